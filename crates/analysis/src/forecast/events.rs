@@ -1,0 +1,183 @@
+//! The windows for the existing nodes and pods, and for the zones.
+
+use nodeloss_engine::Pace;
+use nodeloss_model::{OUT_OF_SERVICE, Ready, Span, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::course::PaceChange;
+use super::fate::{Exit, Presence};
+use super::history::{Change, History};
+use super::report::{Event, Kind};
+use super::windows::{Trace, Window, windows};
+use super::world::World;
+use crate::index::PodId;
+
+/// Whether some Service lists a pod while it is Ready, and whether one lists it regardless.
+pub(super) type Listings = FxHashMap<PodId, [bool; 2]>;
+
+/// Runs in which a pod's own workload, and not its node alone, decided its fate.
+pub(super) type OwnTraces = FxHashMap<PodId, Vec<PodTrace>>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct PodTrace {
+    pub own: Trace,
+    /// When it leaves Services of each kind in [`Listings`].
+    delisted: [Vec<Time>; 2],
+}
+
+pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces) -> Vec<Event> {
+    let (index, mut events) = (world.index, zone_events(world));
+    let add_pod = |events: &mut Vec<Event>, pod: PodId, windows: &PodWindows| {
+        let listed = listings.get(&pod).copied().unwrap_or_default();
+        let delisted =
+            windows.delisted.iter().zip(listed).filter(|(_, listed)| *listed).flat_map(|(w, _)| w);
+        let (name, workload) = (&index.pod(pod).name, &index.workload(pod).title);
+        let event = |window: &Window| Event {
+            workload: Some(workload.clone()),
+            ..window.event(name.to_string())
+        };
+        events.extend(windows.own.iter().chain(delisted).map(event));
+    };
+    for (group, tenants) in world.cast.groups.iter().zip(&world.tenants) {
+        let histories: FxHashSet<&History> = world
+            .courses
+            .iter()
+            .flat_map(|course| &course.histories[group.slots.clone()])
+            .collect();
+        let traces: Vec<Trace> = histories.iter().map(|history| node_trace(history)).collect();
+        for window in windows(&traces, world.breaks()) {
+            let names =
+                world.cast.nodes[group.slots.clone()].iter().map(|node| &index.node(*node).name);
+            events.extend(names.map(|name| window.event(name.to_string())));
+        }
+        for tenants in tenants {
+            let trace = |history: &History, pace| {
+                let exit = tenants.tenancy.exit(index.settings, history, tenants.lags, pace);
+                let presence = tenants.tenancy.presence(history, &exit, None, pace);
+                let trace = PodTrace::new(&exit, &presence);
+                if pace == 0.0 { trace.delisted_with_node(world, history) } else { trace }
+            };
+            let traces: FxHashSet<PodTrace> =
+                histories.iter().flat_map(|h| [0.0, 1.0].map(|pace| trace(h, pace))).collect();
+            let shared = PodWindows::new(world, traces.iter());
+            for &pod in &tenants.pods {
+                match own.remove(&pod) {
+                    Some(more) => add_pod(
+                        &mut events,
+                        pod,
+                        &PodWindows::new(world, traces.iter().chain(&more)),
+                    ),
+                    None => add_pod(&mut events, pod, &shared),
+                }
+            }
+        }
+    }
+    for (pod, traces) in own {
+        add_pod(&mut events, pod, &PodWindows::new(world, traces.iter()));
+    }
+    events
+}
+
+struct PodWindows {
+    own: Vec<Window>,
+    delisted: [Vec<Window>; 2],
+}
+
+impl PodWindows {
+    fn new<'a>(world: &World<'_>, traces: impl Iterator<Item = &'a PodTrace> + Clone) -> Self {
+        let over = |part: &dyn Fn(&PodTrace) -> Trace| {
+            windows(&traces.clone().map(part).collect::<Vec<_>>(), world.breaks())
+        };
+        let delisted = |kind: usize| {
+            over(&|trace| {
+                trace.delisted[kind].iter().map(|at| ((Kind::EndpointRemoved, None), *at)).collect()
+            })
+        };
+        Self { own: over(&|trace| trace.own.clone()), delisted: [delisted(0), delisted(1)] }
+    }
+}
+
+impl PodTrace {
+    pub fn new(exit: &Exit, presence: &[(Time, Presence)]) -> Self {
+        let changes = || presence.windows(2).map(|pair| (pair[1].0, pair[0].1, pair[1].1));
+        let marked =
+            changes().filter(|(_, before, after)| before.ready && !after.ready && after.listed);
+        let evicted = exit.deleted.filter(|_| exit.cause.is_some());
+        let own = (marked.map(|(at, ..)| (Kind::PodNotReady, at)))
+            .chain(evicted.map(|at| (Kind::PodEvicted, at)))
+            .chain(exit.gone.map(|at| (Kind::PodGone, at)));
+        let delisted = [false, true].map(|publishes| {
+            let left = changes().filter(|(_, before, after)| {
+                before.is_endpoint(publishes) && !after.is_endpoint(publishes)
+            });
+            left.map(|(at, ..)| at).collect()
+        });
+        Self { own: own.map(|(kind, at)| ((kind, None), at)).collect(), delisted }
+    }
+
+    /// Once its Node is deleted, a pod leaves its Services at their next sync, which a change to any
+    /// of their pods brings (`k8s.io/endpointslice/reconciler.go`). With one node lost and no
+    /// eviction under way, the first such change is the garbage collector's.
+    fn delisted_with_node(mut self, world: &World<'_>, history: &History) -> Self {
+        let others_change = world.cast.nodes.len() > 1 || history.first_taint().is_some();
+        let deleted = history.when(Time::ZERO, |node| node.deleted).filter(|_| others_change);
+        if let (Some(deleted), Some(last)) = (deleted, self.delisted[0].last_mut()) {
+            *last = deleted.min(*last);
+        }
+        self
+    }
+}
+
+pub(super) fn node_trace(history: &History) -> Trace {
+    let mut before = history.start;
+    let event = |(at, change, after): (Time, Change, _)| {
+        let before = std::mem::replace(&mut before, after);
+        let key = match change {
+            _ if at < Time::ZERO => return None,
+            Change::Unknown => (Kind::NodeUnknown, None),
+            Change::Sick if before.ready != Some(Ready::False) => (Kind::NodeNotReady, None),
+            Change::Recovered if before.ready != Some(Ready::True) => (Kind::NodeReady, None),
+            Change::Tainted(fault) => (Kind::NodeTainted, Some(fault.key())),
+            Change::Untainted(fault, _) => (Kind::NodeUntainted, Some(fault.key())),
+            Change::Fenced if !before.fenced => (Kind::NodeTainted, Some(OUT_OF_SERVICE)),
+            Change::Deleted => (Kind::NodeDeleted, None),
+            _ => return None,
+        };
+        Some((key, at))
+    };
+    history.states().filter_map(event).collect()
+}
+
+fn zone_events(world: &World<'_>) -> Vec<Event> {
+    let kind_of = |pace| match pace {
+        Pace::Normal => Kind::ZoneResumed,
+        Pace::Slowed => Kind::ZoneSlowed,
+        Pace::Halted => Kind::ZoneHalted,
+        Pace::AllZonesDown => Kind::AllZonesDown,
+    };
+    let mut events = Vec::new();
+    for (key, zone) in world.cast.zones.iter().enumerate() {
+        let changes = world
+            .courses
+            .iter()
+            .map(|course| course.paces.iter().filter(|change| change.zone.0 == key));
+        let entry = |change: &PaceChange| ((kind_of(change.pace), None), change.at);
+        let traces: Vec<Trace> = changes.clone().map(|own| own.map(entry).collect()).collect();
+        for window in windows(&traces, world.breaks()) {
+            let alike =
+                changes.clone().flatten().filter(|change| kind_of(change.pace) == window.key.0);
+            let worst = alike.map(|change| change.health).max_by_key(|health| health.not_ready);
+            let detail = worst.map(|health| {
+                let arithmetic = format!("{} of {} nodes down", health.not_ready, health.nodes);
+                match Pace::Slowed.rate(world.index.settings) {
+                    rate if window.key.0 == Kind::ZoneSlowed && rate > 0.0 => {
+                        format!("{arithmetic}, one taint every {}", Span::from_secs_f64(1.0 / rate))
+                    }
+                    _ => arithmetic,
+                }
+            });
+            events.push(Event { detail, ..window.event(zone.name.to_string()) });
+        }
+    }
+    events
+}

@@ -1,0 +1,128 @@
+//! What happens to one node in one run.
+
+use nodeloss_engine::{Fault, Reason};
+use nodeloss_model::{Ready, Span, Time};
+
+use crate::node_state::{Kubelet, NodeState};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Change {
+    Silent,
+    /// The kubelet posts Ready=False.
+    Sick,
+    /// The kubelet posts Ready=True.
+    Recovered,
+    Unknown,
+    /// The controller starts to mark the node's pods unready, which takes up to this long.
+    PodsMarked(Span),
+    Tainted(Fault),
+    Untainted(Fault, Reason),
+    Fenced,
+    Cordoned,
+    Deleted,
+    ControllerDown,
+    ControllerUp,
+}
+
+/// In order of time. Changes before zero had already happened in the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct History {
+    pub start: NodeState,
+    pub changes: Vec<(Time, Change)>,
+}
+
+/// For a node outside the cast.
+pub(super) static UNEVENTFUL: History = History {
+    start: NodeState {
+        kubelet: Kubelet::Healthy,
+        ready: Some(Ready::True),
+        tainted: [false; 2],
+        out_of_service: false,
+        fenced: false,
+        cordoned: false,
+        deleted: false,
+    },
+    changes: Vec::new(),
+};
+
+impl Change {
+    pub fn apply(self, state: &mut NodeState) {
+        match self {
+            Self::Silent => state.kubelet = Kubelet::Silent,
+            Self::Sick => (state.kubelet, state.ready) = (Kubelet::Sick, Some(Ready::False)),
+            Self::Recovered => (state.kubelet, state.ready) = (Kubelet::Healthy, Some(Ready::True)),
+            Self::Unknown => state.ready = Some(Ready::Unknown),
+            Self::Tainted(fault) => state.tainted[fault as usize] = true,
+            Self::Untainted(fault, _) => state.tainted[fault as usize] = false,
+            Self::Fenced => (state.out_of_service, state.fenced) = (true, true),
+            Self::Cordoned => state.cordoned = true,
+            Self::Deleted => state.deleted = true,
+            Self::PodsMarked(_) | Self::ControllerDown | Self::ControllerUp => {}
+        }
+    }
+}
+
+impl History {
+    /// Each change with the state that it leads to.
+    pub fn states(&self) -> impl Iterator<Item = (Time, Change, NodeState)> {
+        self.changes.iter().scan(self.start, |state, &(at, change)| {
+            change.apply(state);
+            Some((at, change, *state))
+        })
+    }
+
+    pub fn state_at(&self, time: Time) -> NodeState {
+        self.states()
+            .take_while(|(at, ..)| *at <= time)
+            .last()
+            .map_or(self.start, |(.., state)| state)
+    }
+
+    /// The first time, not before `from`, that the state is as wanted.
+    pub fn when(&self, from: Time, wanted: impl Fn(&NodeState) -> bool) -> Option<Time> {
+        if wanted(&self.state_at(from)) {
+            return Some(from);
+        }
+        self.states().find(|(at, _, state)| *at > from && wanted(state)).map(|(at, ..)| at)
+    }
+
+    /// When the kubelet, asked at `from`, finishes work that needs `takes` without a break.
+    pub fn kubelet_finishes(&self, mut from: Time, takes: Span) -> Option<Time> {
+        loop {
+            let begins = self.when(from, NodeState::is_working)?;
+            match self.when(begins, |state| !state.is_working()) {
+                Some(breaks) if breaks < begins + takes => from = breaks,
+                _ => return Some(begins + takes),
+            }
+        }
+    }
+
+    /// When a wait ends that the controller manager keeps in memory, and so begins anew on restart.
+    pub fn controller_waits(&self, from: Time, wait: Span) -> Time {
+        let (mut ends, mut interrupted) = (from + wait, false);
+        for &(at, change) in &self.changes {
+            match change {
+                Change::ControllerDown => interrupted |= at < ends,
+                Change::ControllerUp if std::mem::take(&mut interrupted) => {
+                    ends = at.max(from) + wait
+                }
+                _ => {}
+            }
+        }
+        ends
+    }
+
+    pub fn controller_runs_at(&self, time: Time) -> bool {
+        let switches =
+            |change: &Change| [Change::ControllerDown, Change::ControllerUp].contains(change);
+        let last = self.changes.iter().rfind(|(at, change)| *at <= time && switches(change));
+        last.is_none_or(|(_, change)| *change == Change::ControllerUp)
+    }
+
+    pub fn first_taint(&self) -> Option<Time> {
+        self.changes
+            .iter()
+            .find(|(_, change)| matches!(change, Change::Tainted(_)))
+            .map(|(at, _)| *at)
+    }
+}

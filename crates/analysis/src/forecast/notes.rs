@@ -1,0 +1,317 @@
+//! What a forecast rests on, and what it could not judge.
+
+use std::collections::BTreeSet;
+
+use nodeloss_model::{
+    Action, FLAGS, NODE_LEASES, Node, Ready, Settings, Source, Span, Step, Time, UNREACHABLE,
+};
+
+use super::course::STARVATION;
+use super::fate::Tenancy;
+use super::report::{Basis, Forecast, Kind, Setting, Verdict};
+use super::world::World;
+use crate::index::{NodeId, PodId};
+use crate::present::{Heard, Standing};
+use crate::workloads::Policy;
+use crate::{Configuration, VersionSource, count, listed};
+
+const NAMES_SHOWN: usize = 3;
+/// An eviction that is later than this is not merely slow.
+const OVERDUE: Span = Span::secs(60);
+
+pub(super) fn settings(configuration: &Configuration) -> Vec<Setting> {
+    let settings = &configuration.settings;
+    let (source, from) = match configuration.version_source {
+        VersionSource::Flag => (Basis::Given, Some("the command line")),
+        VersionSource::ApiServer => (Basis::Observed, Some("the API server")),
+        VersionSource::NewestKubelet => (Basis::Observed, Some("the newest kubelet")),
+        VersionSource::Assumed => (Basis::Assumed, None),
+    };
+    let (name, value, from) =
+        ("kubernetes-version", settings.version.to_string(), from.map(str::to_owned));
+    let version = Setting { name, value, source, from, is_default: true };
+    let defaults = Settings::defaults(settings.version);
+    let flags = FLAGS.iter().filter_map(|flag| {
+        let (source, from) = match settings.source(flag.name) {
+            Source::Assumed => (Basis::Assumed, None),
+            Source::Observed(from) => (Basis::Observed, Some(from.clone())),
+            Source::Scenario => (Basis::Given, Some("the scenario".to_owned())),
+            Source::Flag => (Basis::Given, Some("the command line".to_owned())),
+        };
+        let value = (flag.show)(settings)?;
+        Some(Setting {
+            is_default: Some(&value) == (flag.show)(&defaults).as_ref(),
+            name: flag.name,
+            value,
+            source,
+            from,
+        })
+    });
+    std::iter::once(version).chain(flags).collect()
+}
+
+pub(super) struct Notes<'a> {
+    pub world: &'a World<'a>,
+    pub steps: &'a [Step],
+    pub forecast: &'a Forecast,
+    /// The least and the most replacements that find no room.
+    pub shortfall: Option<(usize, usize)>,
+}
+
+impl Notes<'_> {
+    pub fn warnings(&self) -> Vec<String> {
+        [
+            self.control_plane(),
+            self.stalled_controller(),
+            self.controllers_off(),
+            self.short_grace(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let notes = [
+            self.already_down(),
+            self.room(),
+            self.not_ready(),
+            self.recreate(),
+            self.finalizers(),
+            self.starvation(),
+            self.old_defaults(),
+            self.missing_owners(),
+            self.hand_written(),
+            self.gaps(),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+
+    fn nodes(&self, wanted: impl Fn(NodeId, &Node) -> bool) -> Option<String> {
+        let nodes = self.world.index.cluster.nodes.iter().enumerate();
+        let names = nodes.filter(|(id, node)| wanted(*id, node)).map(|(_, node)| &node.name);
+        Some(listed(names, NAMES_SHOWN)).filter(|names| !names.is_empty())
+    }
+
+    /// The workloads of the pods on failing nodes that are as wanted.
+    fn workloads(&self, wanted: impl Fn(PodId) -> bool) -> Option<String> {
+        let pods = self.world.exposed_pods().filter(|pod| wanted(*pod));
+        let titles: BTreeSet<&str> =
+            pods.map(|pod| &*self.world.index.workload(pod).title).collect();
+        (!titles.is_empty()).then(|| listed(titles, NAMES_SHOWN))
+    }
+
+    fn control_plane(&self) -> Option<String> {
+        let cluster = self.world.index.cluster;
+        let hosts_it = |node: &Node| {
+            node.is_control_plane()
+                || cluster.control_plane.values().any(|pod| pod.node.as_ref() == Some(&node.name))
+        };
+        let is_lost = |node: &Node| self.forecast.lost.binary_search(&node.name).is_ok();
+        let lost = self.nodes(|_, node| hosts_it(node) && is_lost(node))?;
+        let all = cluster.nodes.iter().filter(|node| hosts_it(node));
+        let left =
+            all.clone().filter(|node| !is_lost(node) && node.ready == Some(Ready::True)).count();
+        let all = all.count();
+        Some(if left * 2 > all {
+            format!(
+                "The control plane runs on {lost}. If its leader is there, detection starts over after the election."
+            )
+        } else {
+            format!(
+                "The control plane runs on {lost}, and {left} of its {} would be left. Without an API server and \
+                 etcd's quorum nothing fails over at all; what follows assumes that they survive.",
+                count(all, "node")
+            )
+        })
+    }
+
+    fn stalled_controller(&self) -> Option<String> {
+        let (index, cast) = (self.world.index, &self.world.cast);
+        let stale = self.nodes(|id, node| {
+            node.ready == Some(Ready::True) && Heard::of(index, id) == Heard::LongAgo
+        });
+        let stale =
+            stale.map(|nodes| format!("the Lease of {nodes} is stale, yet the node is Ready"));
+        let is_overdue = |pod: PodId| {
+            let node = index.node_of(pod).filter(|_| !index.pod(pod).terminating)?;
+            let slot = cast
+                .slot_of(node)
+                .filter(|slot| cast.group(*slot).role.standing.tainted != [None; 2])?;
+            let due = Tenancy::existing(index, pod, node)
+                .deadline(index.settings, &self.world.courses[0].histories[slot])?;
+            Some(due < Time::ZERO - OVERDUE)
+        };
+        let overdue = self.workloads(|pod| is_overdue(pod) == Some(true));
+        let overdue = overdue
+            .map(|workloads| format!("pods of {workloads} should have been deleted already"));
+        let signs: Vec<String> = [stale, overdue].into_iter().flatten().collect();
+        (!signs.is_empty() && index.settings.controllers.node_lifecycle()).then(|| {
+            format!("The controller may be stalled, or a clock wrong: {}. What follows assumes that it works.", signs.join("; "))
+        })
+    }
+
+    fn controllers_off(&self) -> Option<String> {
+        let controllers = &self.world.index.settings.controllers;
+        let off = [
+            ("node-lifecycle", controllers.node_lifecycle()),
+            ("taint-eviction", controllers.taint_eviction()),
+        ];
+        let off = listed(off.iter().filter(|(_, on)| !on).map(|(name, _)| name), 2);
+        (!off.is_empty()).then(|| {
+            format!(
+                "--controllers switches {off} off; what follows assumes that nothing stands in."
+            )
+        })
+    }
+
+    fn short_grace(&self) -> Option<String> {
+        let Settings { grace, heartbeat_interval, .. } = self.world.index.settings;
+        (grace <= heartbeat_interval).then(|| {
+            format!("With {grace} of grace and a heartbeat every {heartbeat_interval}, healthy nodes would flap too.")
+        })
+    }
+
+    fn already_down(&self) -> Option<String> {
+        let index = self.world.index;
+        let nodes = self.nodes(|id, _| {
+            self.world.cast.slot_of(id).is_some() && !Standing::of(index, id).state.is_working()
+        })?;
+        Some(format!("Already down or silent, and counted: {nodes}."))
+    }
+
+    fn room(&self) -> Option<String> {
+        self.forecast.events.iter().find(|event| event.kind == Kind::ReplacementPending)?;
+        let cluster = self.world.index.cluster;
+        let shortfall = self.shortfall.map(|(least, most)| {
+            let least = if least < most { format!("{least}-") } else { String::new() };
+            format!("Room runs out for about {least}{}. ", count(most, "pod"))
+        });
+        let is_autoscaler =
+            |name: &str| name.contains("cluster-autoscaler") || name.contains("karpenter");
+        let has_autoscaler = cluster.pods.iter().any(|pod| is_autoscaler(&pod.name.name))
+            || cluster
+                .nodes
+                .iter()
+                .any(|node| node.labels.iter().any(|(key, _)| is_autoscaler(key)));
+        let autoscaler = match has_autoscaler {
+            true => "This cluster has a node autoscaler, which may add a node for Pending pods.",
+            false if cluster.nodes.iter().any(Node::is_cloud_instance) => {
+                "If the provider runs a node autoscaler, it may add a node for Pending pods."
+            }
+            false => "",
+        };
+        Some(format!("{}{autoscaler}", shortfall.unwrap_or_default()).trim_end().to_owned())
+            .filter(|note| !note.is_empty())
+    }
+
+    fn not_ready(&self) -> Option<String> {
+        self.steps.iter().any(|step| step.action == Action::NotReady).then(|| {
+            "Pods on a NotReady node are taken to serve until deleted, and its kubelet to confirm no deletion. If \
+             they are in fact broken, they are down from the start and still get traffic."
+                .to_owned()
+        })
+    }
+
+    fn recreate(&self) -> Option<String> {
+        let (index, outcome) = (self.world.index, &self.forecast.outcome);
+        let workloads = self.workloads(|pod| {
+            let workload = index.workload(pod);
+            let owner = index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
+            owner.is_some_and(|owner| owner.recreate) && outcome[&workload.title].terminating.1 > 0
+        })?;
+        Some(format!(
+            "The next Recreate rollout of {workloads} will hang on the pod that stays Terminating."
+        ))
+    }
+
+    fn finalizers(&self) -> Option<String> {
+        let index = self.world.index;
+        let workloads = self.workloads(|pod| {
+            index.pod(pod).held_by_finalizer && index.policy(pod).waits_until_gone()
+        })?;
+        Some(format!(
+            "Pods of {workloads} have finalizers, which are assumed to be removed promptly."
+        ))
+    }
+
+    fn starvation(&self) -> Option<String> {
+        let cast = &self.world.cast;
+        let failing = |key| {
+            cast.groups.iter().filter(move |group| group.role.zone.0 == key && group.role.fails())
+        };
+        let is_starved = |key| failing(key).map(|group| group.slots.len()).sum::<usize>() > 1;
+        let (_, zone) = cast
+            .zones
+            .iter()
+            .enumerate()
+            .find(|(key, zone)| zone.counted == 0 && is_starved(*key))?;
+        Some(format!(
+            "Zone {} has only exclude-disruption nodes, whose turns come at random; up to {STARVATION} each is assumed.",
+            zone.name
+        ))
+    }
+
+    fn old_defaults(&self) -> Option<String> {
+        let (index, settings) = (self.world.index, self.world.index.settings);
+        let usual = Settings::defaults(settings.version).unreachable_toleration;
+        let keeps_usual = |pod: PodId| {
+            index
+                .tolerations(pod)
+                .iter()
+                .any(|own| &*own.key == UNREACHABLE && own.seconds == Some(usual))
+        };
+        let workloads =
+            self.workloads(keeps_usual).filter(|_| settings.unreachable_toleration != usual)?;
+        Some(format!(
+            "A changed default toleration reaches new pods only; {workloads} still carry {usual}s."
+        ))
+    }
+
+    fn missing_owners(&self) -> Option<String> {
+        let index = self.world.index;
+        let has_known_owner = |pod| {
+            matches!(index.policy(pod), Policy::Replicas | Policy::Stateful { .. } | Policy::Job(_))
+        };
+        let workloads =
+            self.workloads(|pod| has_known_owner(pod) && index.controller(pod).object.is_none())?;
+        Some(format!(
+            "The owners of {workloads} are not in the input; default policies and no nodeName are assumed."
+        ))
+    }
+
+    fn hand_written(&self) -> Option<String> {
+        let index = self.world.index;
+        let gained = |pod| index.tolerations(pod).len() != index.pod(pod).spec.tolerations.len();
+        let workloads = self.workloads(|pod| gained(pod) && !index.policy(pod).is_per_node())?;
+        Some(format!(
+            "Pods of {workloads} did not come from an API server; admission's tolerations are assumed."
+        ))
+    }
+
+    fn gaps(&self) -> Option<String> {
+        let (index, cluster) = (self.world.index, self.world.index.cluster);
+        let strays = (0..cluster.pods.len())
+            .filter(|pod| index.pod(*pod).node.is_some() && index.node_of(*pod).is_none())
+            .count();
+        let has_leases = cluster.leases.keys().any(|name| &*name.namespace == NODE_LEASES);
+        let is_under_way =
+            self.world.cast.groups.iter().any(|group| group.role.standing.is_troubled());
+        let is_harmed =
+            self.forecast.workloads.iter().any(|workload| workload.verdict < Verdict::PerNode);
+        let gaps = [
+            (!cluster.forbidden.is_empty())
+                .then(|| format!("not allowed to list {}", listed(&cluster.forbidden, usize::MAX))),
+            (strays > 0)
+                .then(|| format!("{} on nodes that are not in the input", count(strays, "pod"))),
+            self.nodes(|_, node| node.allocatable.is_empty())
+                .map(|nodes| format!("the room on {nodes}, which is not stated")),
+            (!has_leases && is_under_way)
+                .then(|| "how far the countdowns have run, without Leases".to_owned()),
+            (cluster.services.is_empty() && is_harmed)
+                .then(|| "traffic, as the input has no Services".to_owned()),
+        ];
+        let gaps: Vec<String> = gaps.into_iter().flatten().collect();
+        (!gaps.is_empty()).then(|| format!("Not judged: {}.", gaps.join("; ")))
+    }
+}

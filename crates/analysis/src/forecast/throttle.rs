@@ -1,0 +1,99 @@
+//! How long the controllers' writes wait for their clients' rate limits.
+//!
+//! Each controller has its own token bucket (`--kube-api-qps`, `--kube-api-burst`). The counts of
+//! requests follow `pkg/controller/nodelifecycle` and `pkg/controller/tainteviction`.
+
+use nodeloss_model::{Settings, Span, Time};
+
+/// A health pass handles this many nodes at once.
+const WORKERS: usize = 8;
+/// A taint is a read and a patch.
+const TAINT_REQUESTS: usize = 2;
+/// A deletion is a read, a status patch and a delete, one after another.
+const DELETE_REQUESTS: usize = 3;
+/// The garbage collector patches and deletes.
+const COLLECT_REQUESTS: usize = 2;
+
+fn delay(settings: &Settings, requests: usize) -> Span {
+    Span::from_secs_f64(requests.saturating_sub(settings.api_burst) as f64 / settings.api_qps)
+}
+
+/// The writes of one health pass.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct PassWork {
+    pub verdicts: usize,
+    /// The least and the most pods to mark unready.
+    pub pods: (usize, usize),
+    pub taint_changes: usize,
+}
+
+impl PassWork {
+    /// The least and the most time that the pass takes.
+    pub fn duration(&self, settings: &Settings) -> (Span, Span) {
+        let own = |pods| self.verdicts + pods + self.taint_changes * TAINT_REQUESTS;
+        // Events go one at a time, so they get one turn for each round of the workers.
+        let events = (self.verdicts + self.pods.1).div_ceil(self.verdicts.clamp(1, WORKERS));
+        // The NoSchedule taints and the first NoExecute one share the bucket too.
+        let beside = (self.verdicts + self.taint_changes / 2 + 1) * TAINT_REQUESTS + events;
+        (delay(settings, own(self.pods.0)), delay(settings, own(self.pods.1) + beside))
+    }
+
+    /// The longest that a node waits for a worker, in a pass that takes `duration`.
+    pub fn turn(&self, duration: Span) -> Span {
+        if self.verdicts + self.taint_changes > WORKERS { duration } else { Span::ZERO }
+    }
+
+    /// The longest that a taint waits behind the pass's other requests.
+    pub fn taint_delay(&self, settings: &Settings, duration: Span) -> Span {
+        let ahead = 2 * self.verdicts.max(1) + 1;
+        let wait = Span::from_secs_f64((ahead * TAINT_REQUESTS) as f64 / settings.api_qps);
+        wait.min(duration).max(self.turn(duration))
+    }
+}
+
+/// The longest that each deletion waits, given when each is due, in order.
+pub(super) fn deletion_lags(settings: &Settings, due: &[Time]) -> Vec<Span> {
+    let (mut lags, burst) = (Vec::with_capacity(due.len()), settings.api_burst as f64);
+    let (mut tokens, mut longest_queue) = (burst, Span::ZERO);
+    let mut reached = 0;
+    for batch in due.chunk_by(|a, b| a == b) {
+        reached += batch.len();
+        tokens -= (batch.len() * DELETE_REQUESTS + batch.len().min(WORKERS)) as f64;
+        let queue = Span::from_secs_f64((-tokens).max(0.0) / settings.api_qps);
+        longest_queue = longest_queue.max(queue);
+        let (drained, next) = (batch[0] + queue, due.get(reached).copied().unwrap_or(Time::MAX));
+        if drained <= next {
+            // Each of a deletion's requests queues anew, behind deletions that fell due later.
+            let most = std::mem::take(&mut longest_queue) * DELETE_REQUESTS as i64;
+            lags.extend(due[lags.len()..reached].iter().map(|at| (drained - *at).min(most)));
+        }
+        tokens = burst.min(tokens + (next - batch[0]).as_secs_f64() * settings.api_qps);
+    }
+    lags
+}
+
+/// The longest that the garbage collector takes over so many pods.
+pub(super) fn collection_lag(settings: &Settings, pods: usize) -> Span {
+    delay(settings, pods * COLLECT_REQUESTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use nodeloss_model::Version;
+
+    use super::*;
+
+    #[test]
+    fn a_lone_deletion_does_not_wait_for_a_later_crowd() {
+        let due = [vec![Time::secs(60)], vec![Time::secs(300); 100]].concat();
+        let lags = deletion_lags(&Settings::defaults(Version::NEWEST), &due);
+        assert_eq!((lags[0], lags[1], lags[100]), (Span::ZERO, Span(13_900), Span(13_900)));
+    }
+
+    #[test]
+    fn a_backlog_carries_over_to_the_next_node() {
+        let due = [vec![Time::secs(0); 100], vec![Time::secs(10); 100]].concat();
+        let lags = deletion_lags(&Settings::defaults(Version::NEWEST), &due);
+        assert_eq!((lags[0], lags[199]), (Span(29_300), Span(19_300)));
+    }
+}

@@ -1,0 +1,143 @@
+//! A cluster with the look-ups that analyses need. Pods and nodes go by their position in it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use nodeloss_engine::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
+use nodeloss_model::{Cluster, Node, Pod, Resources, Selector, Settings, Span, Time, Toleration};
+use rustc_hash::FxHashSet;
+
+use crate::workloads::{Controller, ControllerId, Ownership, Policy, Workload, WorkloadId};
+use crate::{Configuration, present};
+
+pub(crate) type NodeId = usize;
+pub(crate) type PodId = usize;
+
+/// For a workload none of whose pods shows how long it took.
+pub(crate) const ASSUMED_STARTUP: Span = Span::secs(10);
+
+pub(crate) struct Index<'a> {
+    pub cluster: &'a Cluster,
+    pub settings: &'a Settings,
+    /// When the cluster was as it is here.
+    pub now: Option<Time>,
+    /// Finished pods too.
+    pub pods_on: Vec<Vec<PodId>>,
+    pub requested: Vec<Resources>,
+    node_of: Vec<Option<NodeId>>,
+    tolerations: Vec<Arc<[Toleration]>>,
+    ownership: Ownership<'a>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(cluster: &'a Cluster, configuration: &'a Configuration) -> Self {
+        let mut index = Self {
+            cluster,
+            settings: &configuration.settings,
+            now: present::now(cluster),
+            pods_on: vec![Vec::new(); cluster.nodes.len()],
+            requested: vec![Resources::default(); cluster.nodes.len()],
+            node_of: Vec::new(),
+            tolerations: Vec::new(),
+            ownership: Ownership::new(cluster),
+        };
+        let mut distinct: FxHashSet<Arc<[Toleration]>> = FxHashSet::default();
+        for (id, pod) in cluster.pods.iter().enumerate() {
+            let node = pod.node.as_ref().and_then(|name| cluster.node_index(name));
+            index.node_of.push(node);
+            if let Some(node) = node {
+                index.pods_on[node].push(id);
+                if !pod.finished {
+                    index.requested[node].add(&pod.spec.requests);
+                }
+            }
+            let own = as_admitted(pod, index.policy(id), configuration);
+            let shared = distinct.get(&own[..]).cloned().unwrap_or_else(|| own.into());
+            distinct.insert(shared.clone());
+            index.tolerations.push(shared);
+        }
+        index
+    }
+
+    pub fn node(&self, node: NodeId) -> &'a Node {
+        &self.cluster.nodes[node]
+    }
+
+    pub fn pod(&self, pod: PodId) -> &'a Pod {
+        &self.cluster.pods[pod]
+    }
+
+    /// `None` if it is unscheduled, or its node is not in the cluster.
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
+        self.node_of[pod]
+    }
+
+    /// With those that nobody wrote.
+    pub fn tolerations(&self, pod: PodId) -> &Arc<[Toleration]> {
+        &self.tolerations[pod]
+    }
+
+    pub fn workloads(&self) -> &[Workload] {
+        &self.ownership.workloads
+    }
+
+    pub fn workload_id(&self, pod: PodId) -> WorkloadId {
+        self.ownership.of_pod[pod].0
+    }
+
+    pub fn workload(&self, pod: PodId) -> &Workload {
+        &self.workloads()[self.workload_id(pod)]
+    }
+
+    pub fn controller_id(&self, pod: PodId) -> ControllerId {
+        self.ownership.of_pod[pod].1
+    }
+
+    pub fn controller(&self, pod: PodId) -> &Controller<'a> {
+        &self.ownership.controllers[self.controller_id(pod)]
+    }
+
+    pub fn policy(&self, pod: PodId) -> &Policy {
+        &self.controller(pod).policy
+    }
+
+    /// The least and the most time from bound to Ready.
+    pub fn startup(&self, workload: &Workload) -> (Span, Span) {
+        let given = self.settings.startup_time.map(|time| (time, time));
+        given.or(workload.startup).unwrap_or((ASSUMED_STARTUP, ASSUMED_STARTUP))
+    }
+
+    pub fn pods_in(&self, namespace: &str) -> Range<PodId> {
+        let pods = &self.cluster.pods;
+        pods.partition_point(|pod| &*pod.name.namespace < namespace)
+            ..pods.partition_point(|pod| &*pod.name.namespace <= namespace)
+    }
+
+    /// Without finished pods.
+    pub fn select(&self, namespace: &str, selector: &Selector) -> Vec<PodId> {
+        let selected = |pod: &Pod| !pod.finished && selector.matches(&pod.labels);
+        self.pods_in(namespace).filter(|pod| selected(self.pod(*pod))).collect()
+    }
+
+    /// An instant in the cluster's past, on a clock that reads zero now.
+    pub fn past(&self, instant: Option<Time>) -> Option<Time> {
+        Some((Time::ZERO + (instant? - self.now?)).min(Time(-1)))
+    }
+}
+
+/// A stored pod has what admission gave it then. Only a hand-written one still lacks that.
+fn as_admitted(pod: &Pod, policy: &Policy, configuration: &Configuration) -> Vec<Toleration> {
+    let mut tolerations = pod.spec.tolerations.clone();
+    if pod.admitted {
+        return tolerations;
+    }
+    match policy {
+        Policy::Daemon => add_daemon_tolerations(&mut tolerations, pod.spec.host_network),
+        Policy::Static => tolerations.push(static_pod_toleration()),
+        _ => {}
+    }
+    if configuration.admits_defaults {
+        add_default_tolerations(&mut tolerations, &configuration.settings);
+    }
+    tolerations
+}

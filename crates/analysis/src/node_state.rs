@@ -1,0 +1,96 @@
+//! A node at one instant of a forecast.
+
+use std::sync::LazyLock;
+
+use nodeloss_engine::{Fault, NodeConditions, is_condition_taint};
+use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Ready, Taint};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kubelet {
+    Healthy,
+    /// It renews its Lease, but starts and stops nothing.
+    Sick,
+    Silent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct NodeState {
+    pub kubelet: Kubelet,
+    pub ready: Option<Ready>,
+    /// Whether it has each NoExecute taint, in the order of [`Fault::ALL`].
+    pub tainted: [bool; 2],
+    /// It has the `out-of-service` taint, with any effect.
+    pub out_of_service: bool,
+    /// It has that taint as NoExecute.
+    pub fenced: bool,
+    /// By the scenario. An earlier cordon is on the node itself.
+    pub cordoned: bool,
+    pub deleted: bool,
+}
+
+static FAULT_TAINTS: LazyLock<[Taint; 2]> =
+    LazyLock::new(|| Fault::ALL.map(|fault| Taint::new(fault.key(), Effect::NoExecute)));
+
+static FENCE: LazyLock<Taint> = LazyLock::new(|| Taint {
+    value: "nodeshutdown".into(),
+    ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute)
+});
+
+static CONDITION_TAINTS: LazyLock<Vec<Taint>> = LazyLock::new(|| {
+    let all = |ready| NodeConditions {
+        ready,
+        cordoned: true,
+        pressures: [true; 3],
+        network_unavailable: true,
+    };
+    let keys = [Ready::False, Ready::Unknown].map(|ready| all(Some(ready)).no_schedule_keys());
+    keys.into_iter().flatten().map(|key| Taint::new(key, Effect::NoSchedule)).collect()
+});
+
+pub(crate) fn fault_taint(fault: Fault) -> &'static Taint {
+    &FAULT_TAINTS[fault as usize]
+}
+
+pub(crate) fn condition_taint(key: &str) -> Option<&'static Taint> {
+    CONDITION_TAINTS.iter().find(|taint| &*taint.key == key)
+}
+
+/// The NoExecute taints on a node that its health does not decide.
+pub(crate) fn lasting_no_execute(node: &Node) -> impl Iterator<Item = &Taint> + Clone {
+    let taints = node.taints.iter().map(|(taint, _)| taint);
+    taints
+        .filter(|taint| taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_none())
+}
+
+impl NodeState {
+    pub fn is_working(&self) -> bool {
+        self.kubelet == Kubelet::Healthy && !self.deleted
+    }
+
+    /// The NoExecute taints that it has, given those that it had anyway.
+    pub fn no_execute<'a>(
+        self,
+        lasting: impl Iterator<Item = &'a Taint> + Clone,
+    ) -> impl Iterator<Item = &'a Taint> {
+        let newly_fenced = self.fenced && !lasting.clone().any(|taint| taint.key == FENCE.key);
+        let faults = Fault::ALL.into_iter().filter(move |fault| self.tainted[*fault as usize]);
+        lasting.chain(faults.map(|fault| fault_taint(fault))).chain(newly_fenced.then_some(&*FENCE))
+    }
+
+    /// Every taint that the scheduler would see on `node` in this state.
+    pub fn taints(self, node: &Node) -> impl Iterator<Item = &Taint> {
+        let before = node.taints.iter().map(|(taint, _)| taint);
+        let conditions = NodeConditions {
+            ready: self.ready,
+            cordoned: self.cordoned || node.cordoned,
+            ..NodeConditions::from_taints(before.clone())
+        };
+        (conditions.no_schedule_keys().filter_map(|key| condition_taint(key)))
+            .chain(
+                before.filter(|taint| {
+                    taint.effect == Effect::NoSchedule && !is_condition_taint(taint)
+                }),
+            )
+            .chain(self.no_execute(lasting_no_execute(node)))
+    }
+}

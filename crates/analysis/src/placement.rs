@@ -1,0 +1,217 @@
+//! Where a replacement fits: the default scheduler's filters.
+
+mod layout;
+mod peers;
+mod refusal;
+mod rivals;
+mod scores;
+mod volumes;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use nodeloss_engine::{Fault, first_match};
+use nodeloss_model::{Effect, HostPort, OUT_OF_SERVICE, Taint, Text, UNSCHEDULABLE};
+use rustc_hash::FxHashMap;
+
+use crate::index::{Index, NodeId, PodId};
+use crate::node_state::{NodeState, condition_taint};
+pub(crate) use layout::Layout;
+use peers::{PeerCounts, PeerIndex, Peers};
+pub(crate) use refusal::{Refusal, Unplaced};
+pub(crate) use rivals::Rivals;
+pub(crate) use volumes::{Attachment, attachment};
+
+/// The cluster at one instant, as its differences from the index.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment<'a> {
+    pub layout: &'a Layout,
+    /// `None` for a node that is as it was.
+    pub node_state: &'a dyn Fn(NodeId) -> Option<NodeState>,
+}
+
+pub(crate) struct Placer<'a> {
+    index: &'a Index<'a>,
+    peer_index: PeerIndex<'a>,
+    peers: RefCell<FxHashMap<Likeness, Rc<Peers>>>,
+    lowest_priority: i32,
+}
+
+/// Equal for pods that the scheduler cannot tell apart.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Likeness(crate::workloads::ControllerId, usize, nodeloss_model::Labels);
+
+impl<'a> Placer<'a> {
+    pub fn new(index: &'a Index<'a>) -> Self {
+        let priorities = index.cluster.pods.iter().map(|pod| pod.spec.priority);
+        let lowest_priority = priorities.min().unwrap_or(0);
+        Self {
+            index,
+            peer_index: PeerIndex::new(index),
+            peers: RefCell::default(),
+            lowest_priority,
+        }
+    }
+
+    pub fn likeness(&self, pod: PodId) -> Likeness {
+        let own = self.index.pod(pod);
+        Likeness(
+            self.index.controller_id(pod),
+            std::sync::Arc::as_ptr(&own.spec).addr(),
+            own.labels.clone(),
+        )
+    }
+
+    /// The pods whose whereabouts decide where a copy of `pod` may go, room apart.
+    pub fn related(&self, pod: PodId) -> Vec<PodId> {
+        self.peers(pod).pods().collect()
+    }
+
+    /// Sets out to place a copy of `pod`.
+    pub fn attempt<'b>(&'b self, pod: PodId, moment: Moment<'b>) -> Attempt<'b> {
+        let applicant = Applicant { index: self.index, pod, moment };
+        let counts = self.peers(pod).count(&applicant);
+        Attempt { applicant, counts, lowest_priority: self.lowest_priority }
+    }
+
+    fn peers(&self, pod: PodId) -> Rc<Peers> {
+        let mut known = self.peers.borrow_mut();
+        known
+            .entry(self.likeness(pod))
+            .or_insert_with(|| Rc::new(self.peer_index.peers(pod)))
+            .clone()
+    }
+}
+
+/// The checks that depend on the node alone.
+struct Applicant<'a> {
+    index: &'a Index<'a>,
+    pod: PodId,
+    moment: Moment<'a>,
+}
+
+impl Applicant<'_> {
+    fn exists(&self, node: NodeId) -> bool {
+        (self.moment.node_state)(node).is_none_or(|state| !state.deleted)
+    }
+
+    fn selects(&self, node: NodeId) -> bool {
+        let (spec, node) = (&self.index.pod(self.pod).spec, self.index.node(node));
+        spec.node_selector.matches(&node.labels)
+            && spec.node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+    }
+
+    /// To the scheduler a toleration with seconds is a toleration.
+    fn untolerated_taint(&self, id: NodeId) -> Option<&Taint> {
+        let (node, tolerations) = (self.index.node(id), self.index.tolerations(self.pod));
+        let repels = |taint: &&Taint| {
+            taint.effect != Effect::PreferNoSchedule && first_match(tolerations, taint).is_none()
+        };
+        match (self.moment.node_state)(id) {
+            Some(state) => state.taints(node).find(repels),
+            None => {
+                let cordon = if node.cordoned { condition_taint(UNSCHEDULABLE) } else { None };
+                node.taints.iter().map(|(taint, _)| taint).chain(cordon).find(repels)
+            }
+        }
+    }
+}
+
+pub(crate) struct Attempt<'a> {
+    applicant: Applicant<'a>,
+    counts: PeerCounts,
+    lowest_priority: i32,
+}
+
+impl Attempt<'_> {
+    pub fn check(&self, node: NodeId) -> Result<(), Refusal> {
+        let Applicant { index, pod, .. } = self.applicant;
+        if !self.applicant.exists(node) {
+            return Err(Refusal::Lost);
+        }
+        if let Some(taint) = self.applicant.untolerated_taint(node) {
+            return Err(match &*taint.key {
+                UNSCHEDULABLE => Refusal::Cordoned,
+                key if key == OUT_OF_SERVICE || Fault::from_key(key).is_some() => Refusal::Lost,
+                _ => Refusal::Taint(taint.key.clone()),
+            });
+        }
+        if !self.applicant.selects(node) {
+            return Err(Refusal::NodeSelector);
+        }
+        if !volumes::reachable(index, pod, node) {
+            return Err(Refusal::VolumeTopology);
+        }
+        self.counts.check(node)?;
+        if self.port_is_taken(node) {
+            return Err(Refusal::HostPort);
+        }
+        match self.slack(node).find(|(_, slack)| *slack < 0) {
+            Some((resource, _)) => Err(Refusal::Short(resource.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// What the node would have left of each resource that the pod asks for.
+    pub fn slack(&self, node: NodeId) -> impl Iterator<Item = (&Text, i64)> {
+        let Applicant { index, pod, moment } = self.applicant;
+        let offered = &index.node(node).allocatable;
+        // A node that states no capacity at all cannot be judged, and a note says so.
+        let requests = index.pod(pod).spec.requests.iter().filter(|_| !offered.is_empty());
+        requests.filter(|(_, wanted)| *wanted > 0).map(move |(resource, wanted)| {
+            let taken = moment.layout.requested(index, node, resource);
+            (resource, offered.get(resource).saturating_sub(taken).saturating_sub(wanted))
+        })
+    }
+
+    /// The share of its scarcest resource that the node would have left.
+    pub fn emptiness(&self, node: NodeId) -> f64 {
+        let offered = &self.applicant.index.node(node).allocatable;
+        self.slack(node)
+            .map(|(name, left)| left as f64 / offered.get(name) as f64)
+            .fold(1.0, f64::min)
+    }
+
+    /// Why each node refuses the pod.
+    pub fn explain(&self) -> Unplaced {
+        let (mut refusals, mut preemption) = (BTreeMap::new(), false);
+        for node in 0..self.applicant.index.cluster.nodes.len() {
+            if let Err(refusal) = self.check(node) {
+                preemption =
+                    preemption || matches!(refusal, Refusal::Short(_)) && self.could_preempt(node);
+                *refusals.entry(refusal).or_default() += 1;
+            }
+        }
+        Unplaced { refusals, preemption }
+    }
+
+    fn could_preempt(&self, node: NodeId) -> bool {
+        let Applicant { index, pod, moment } = self.applicant;
+        let own = &index.pod(pod).spec;
+        let freed = |resource: &Text| {
+            let others = moment.layout.pods_on(index, node).map(|other| &index.pod(other).spec);
+            let lower = others.filter(|other| other.priority < own.priority);
+            lower.map(|other| other.requests.get(resource)).fold(0, i64::saturating_add)
+        };
+        own.may_preempt
+            && own.priority > self.lowest_priority
+            && self.slack(node).all(|(resource, slack)| slack.saturating_add(freed(resource)) >= 0)
+    }
+
+    fn port_is_taken(&self, node: NodeId) -> bool {
+        let Applicant { index, pod, moment } = self.applicant;
+        let wanted = &index.pod(pod).spec.host_ports;
+        !wanted.is_empty()
+            && (moment.layout.pods_on(index, node))
+                .any(|other| ports_clash(wanted, &index.pod(other).spec.host_ports))
+    }
+}
+
+pub(crate) fn ports_clash(ours: &[HostPort], theirs: &[HostPort]) -> bool {
+    let clash = |a: &HostPort, b: &HostPort| {
+        (a.port, &a.protocol) == (b.port, &b.protocol)
+            && (a.address.is_none() || b.address.is_none() || a.address == b.address)
+    };
+    ours.iter().any(|a| theirs.iter().any(|b| clash(a, b)))
+}

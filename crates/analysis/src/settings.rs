@@ -1,0 +1,129 @@
+//! Works out a cluster's settings: defaults, then what it shows, then the scenario, then flags.
+
+use std::collections::BTreeMap;
+
+use nodeloss_model::{
+    Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, SettingError, Settings, Source,
+    Span, Version,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub version: Option<Version>,
+    pub scenario: Vec<(String, String)>,
+    pub flags: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum VersionSource {
+    Flag,
+    ApiServer,
+    NewestKubelet,
+    Assumed,
+}
+
+#[derive(Debug, Clone)]
+pub struct Configuration {
+    pub settings: Settings,
+    pub version_source: VersionSource,
+    /// Whether admission gives new pods the default tolerations.
+    pub admits_defaults: bool,
+    /// What the user should know about how these were found.
+    pub notes: Vec<String>,
+}
+
+pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configuration, SettingError> {
+    let (version, version_source) = [
+        (overrides.version, VersionSource::Flag),
+        (cluster.server_version, VersionSource::ApiServer),
+        (cluster.nodes.iter().filter_map(|node| node.kubelet).max(), VersionSource::NewestKubelet),
+    ]
+    .into_iter()
+    .find_map(|(version, source)| Some((version?, source)))
+    .unwrap_or((Version::NEWEST, VersionSource::Assumed));
+    let settings = Settings::defaults(version);
+    let mut found =
+        Configuration { settings, version_source, admits_defaults: true, notes: vec![] };
+    let nearest = version.clamp(Version::OLDEST, Version::NEWEST);
+    if nearest != version {
+        found
+            .notes
+            .push(format!("{version} has not been recorded; the rules of {nearest} are assumed."));
+    }
+    found.observe_leases(cluster);
+    found.observe_flags(cluster, Component::ApiServer);
+    found.observe_flags(cluster, Component::ControllerManager);
+    for (given, source) in
+        [(&overrides.scenario, Source::Scenario), (&overrides.flags, Source::Flag)]
+    {
+        for (name, value) in given {
+            found.settings.set(name, value, source.clone())?;
+        }
+    }
+    Ok(found)
+}
+
+impl Configuration {
+    fn observe_leases(&mut self, cluster: &Cluster) {
+        // A kubelet renews four times in its Lease's duration.
+        let mut intervals: BTreeMap<Span, usize> = BTreeMap::new();
+        for (_, lease) in cluster.leases.iter().filter(|(name, _)| &*name.namespace == NODE_LEASES)
+        {
+            if let Some(duration) = lease.duration {
+                *intervals.entry(duration.scaled(0.25)).or_default() += 1;
+            }
+        }
+        if let Some((interval, _)) = intervals.iter().max_by_key(|(_, nodes)| **nodes) {
+            self.observe("heartbeat-interval", &interval.to_string(), "the nodes' Leases");
+        }
+        if let Some(lease) = cluster.manager_lease() {
+            let from = "the controller manager's Lease";
+            self.observe("leader-elect", "true", from);
+            if let Some(duration) = lease.duration {
+                self.observe("leader-elect-lease-duration", &duration.to_string(), from);
+            }
+        }
+    }
+
+    fn observe_flags(&mut self, cluster: &Cluster, component: Component) {
+        let pods = || cluster.control_plane.iter().filter(|(_, pod)| pod.component == component);
+        // The Lease's holder is `HOST_UUID`.
+        let holder = cluster.manager_lease().and_then(|lease| lease.holder.as_deref());
+        let leader = holder.and_then(|holder| holder.split('_').next());
+        let leads = |(_, pod): &(&Name, &ControlPlanePod)| pod.node.as_deref() == leader;
+        let Some((name, chosen)) = pods().find(leads).or(pods().next()) else { return };
+        for flag in FLAGS.iter().filter(|flag| flag.component == Some(component)) {
+            let value = value_of(chosen, flag.name);
+            if let Some(value) = value {
+                self.observe(flag.name, value, &name.to_string());
+            }
+            if let Some((other, _)) = pods().find(|(_, pod)| value_of(pod, flag.name) != value) {
+                let flag = flag.name;
+                self.notes
+                    .push(format!("--{flag} differs between {name}, used here, and {other}."));
+            }
+        }
+        if let Some(disabled) = value_of(chosen, "disable-admission-plugins") {
+            self.admits_defaults =
+                !disabled.split(',').any(|name| name == "DefaultTolerationSeconds");
+        }
+        if value_of(chosen, "pod-eviction-timeout").is_some() {
+            self.notes.push(format!(
+                "--pod-eviction-timeout on {name} has no effect: tolerations decide."
+            ));
+        }
+        if value_of(chosen, "openshift-config").is_some() {
+            self.notes.push(format!("{name} takes settings from a file, which was not read."));
+        }
+    }
+
+    fn observe(&mut self, name: &str, value: &str, from: &str) {
+        if let Err(error) = self.settings.set(name, value, Source::Observed(from.to_owned())) {
+            self.notes.push(format!("Ignored a setting on {from}: {error}."));
+        }
+    }
+}
+
+fn value_of<'a>(pod: &'a ControlPlanePod, flag: &str) -> Option<&'a str> {
+    pod.flags.iter().rfind(|(name, _)| name == flag).map(|(_, value)| value.as_str())
+}

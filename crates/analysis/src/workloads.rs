@@ -1,0 +1,167 @@
+//! Follows each pod's owners up to its workload, and finds the controller that would replace it.
+
+use std::collections::BTreeMap;
+
+use nodeloss_model::{Cluster, Job, Name, Owner, OwnerRef, Pod, Span, Text};
+
+use crate::index::PodId;
+
+pub(crate) type WorkloadId = usize;
+pub(crate) type ControllerId = usize;
+
+/// Owner references can form a loop.
+const LONGEST_CHAIN: usize = 8;
+
+/// A top owner. A bare or static pod is its own.
+#[derive(Debug)]
+pub(crate) struct Workload {
+    pub name: Name,
+    pub kind: Text,
+    /// `namespace/name`, with `#Kind` where two kinds share a name.
+    pub title: String,
+    /// Without finished ones.
+    pub pods: Vec<PodId>,
+    /// The least and the most that its pods took to start.
+    pub startup: Option<(Span, Span)>,
+}
+
+/// A pod's direct owner.
+#[derive(Debug)]
+pub(crate) struct Controller<'a> {
+    pub policy: Policy,
+    /// `None` if the dump has only the reference to it.
+    pub object: Option<&'a Owner>,
+    pub pods: Vec<PodId>,
+}
+
+/// When a deleted pod is replaced.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Policy {
+    /// At once, as by a ReplicaSet.
+    Replicas,
+    /// Once the object is gone, and if `ordered` once every lower ordinal is Ready.
+    Stateful {
+        ordered: bool,
+    },
+    Job(Job),
+    /// On the same node only.
+    Daemon,
+    Static,
+    Bare,
+    /// By a controller whose rules are not known here.
+    Unknown(Text),
+}
+
+impl Policy {
+    /// Whether its pods belong to their node, and are not missed elsewhere.
+    pub fn is_per_node(&self) -> bool {
+        matches!(self, Self::Daemon | Self::Static)
+    }
+
+    /// Whether a pod that is still Terminating has yet to be replaced.
+    pub fn waits_until_gone(&self) -> bool {
+        match self {
+            Self::Stateful { .. } | Self::Daemon => true,
+            Self::Job(job) => job.waits_for_failed,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ownership<'a> {
+    pub workloads: Vec<Workload>,
+    pub controllers: Vec<Controller<'a>>,
+    pub of_pod: Vec<(WorkloadId, ControllerId)>,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let mut all = Self::default();
+        let mut workload_ids: BTreeMap<(Name, Text), WorkloadId> = BTreeMap::new();
+        let mut by_owner: BTreeMap<(Name, Text), (WorkloadId, ControllerId)> = BTreeMap::new();
+        for (id, pod) in cluster.pods.iter().enumerate() {
+            let direct = match pod.owner.as_ref().filter(|_| !pod.mirror) {
+                Some(owner) => (pod.name.sibling(&owner.name), owner.kind.clone()),
+                None => (pod.name.clone(), Text::default()),
+            };
+            let (workload, controller) = *by_owner.entry(direct).or_insert_with(|| {
+                let top = top_owner(cluster, pod);
+                let workload = *workload_ids.entry(top).or_insert_with_key(|(name, kind)| {
+                    let (name, kind, title) = (name.clone(), kind.clone(), name.to_string());
+                    all.workloads.push(Workload { name, kind, title, pods: vec![], startup: None });
+                    all.workloads.len() - 1
+                });
+                all.controllers.push(controller_of(cluster, pod));
+                (workload, all.controllers.len() - 1)
+            });
+            all.of_pod.push((workload, controller));
+            if !pod.finished {
+                all.controllers[controller].pods.push(id);
+                all.workloads[workload].add(id, pod);
+            }
+        }
+        let ids: Vec<_> = workload_ids.into_values().collect();
+        let namesakes = ids.chunk_by(|a, b| all.workloads[*a].name == all.workloads[*b].name);
+        for id in namesakes.filter(|ids| ids.len() > 1).flatten().collect::<Vec<_>>() {
+            let workload = &mut all.workloads[*id];
+            workload.title = format!("{}#{}", workload.name, workload.kind);
+        }
+        all
+    }
+}
+
+impl Workload {
+    fn add(&mut self, id: PodId, pod: &Pod) {
+        self.pods.push(id);
+        if let Some(took) = pod.startup {
+            let (least, most) = self.startup.unwrap_or((took, took));
+            self.startup = Some((least.min(took), most.max(took)));
+        }
+    }
+}
+
+fn object<'a>(cluster: &'a Cluster, pod: &Pod, owner: &OwnerRef) -> Option<&'a Owner> {
+    let key = (owner.kind.clone(), pod.name.sibling(&owner.name));
+    cluster.owners.get(&key).filter(|_| owner.built_in)
+}
+
+fn controller_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Controller<'a> {
+    let object = pod.owner.as_ref().and_then(|owner| object(cluster, pod, owner));
+    let policy = match &pod.owner {
+        _ if pod.mirror => Policy::Static,
+        None => Policy::Bare,
+        Some(owner) => match if owner.built_in { &*owner.kind } else { "" } {
+            "ReplicaSet" | "ReplicationController" => Policy::Replicas,
+            "StatefulSet" => Policy::Stateful { ordered: object.is_none_or(|set| !set.parallel) },
+            "Job" => Policy::Job(object.and_then(|job| job.job).unwrap_or_default()),
+            "DaemonSet" => Policy::Daemon,
+            _ => Policy::Unknown(owner.kind.clone()),
+        },
+    };
+    Controller { policy, object, pods: vec![] }
+}
+
+fn top_owner(cluster: &Cluster, pod: &Pod) -> (Name, Text) {
+    let Some(direct) = pod.owner.as_ref().filter(|_| !pod.mirror) else {
+        return (pod.name.clone(), "Pod".into());
+    };
+    let mut top = match object(cluster, pod, direct) {
+        Some(_) => direct.clone(),
+        None => deployment_by_name(pod, direct).unwrap_or_else(|| direct.clone()),
+    };
+    for _ in 0..LONGEST_CHAIN {
+        match object(cluster, pod, &top).and_then(|object| object.owner.as_ref()) {
+            Some(above) => top = above.clone(),
+            None => break,
+        }
+    }
+    (pod.name.sibling(&top.name), top.kind)
+}
+
+/// A Deployment names its ReplicaSet after itself and the hash that it labels the pods with.
+fn deployment_by_name(pod: &Pod, owner: &OwnerRef) -> Option<OwnerRef> {
+    let hash = pod.labels.get("pod-template-hash").filter(|_| &*owner.kind == "ReplicaSet")?;
+    let name = owner.name.strip_suffix(&**hash)?.strip_suffix('-')?;
+    Some(OwnerRef { kind: "Deployment".into(), name: name.into(), built_in: true })
+}

@@ -1,0 +1,34 @@
+//! The rules of node loss, with no I/O, clock or thread. Internal to nodeloss.
+//!
+//! Two state machines mirror upstream's two controllers, and like them meet only through the
+//! cluster: [`Lifecycle`] turns heartbeats into verdicts and taints, and [`Eviction`] turns taints
+//! into deletions. A driver gives each one facts with `now`, which never goes backwards, drains
+//! its actions, and asks when to wake it.
+
+mod admission;
+mod conditions;
+mod eviction;
+mod health;
+mod lifecycle;
+mod limiter;
+mod toleration;
+mod zone;
+
+pub use admission::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
+pub use conditions::{Fault, NodeConditions, is_condition_taint};
+pub use eviction::{Deletion, Eviction};
+pub use lifecycle::{Lifecycle, NodeAction, NodeFacts, Reason};
+pub use toleration::{Stay, first_match, stay, tolerates};
+pub use zone::{Pace, ZoneHealth, ZoneState};
+
+/// The driver's number for a node. Numbers should be small and dense.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeKey(pub usize);
+
+/// The driver's number for a pod. A pod re-created under the same name gets a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodKey(pub usize);
+
+/// The driver's number for a zone. Numbers should be small and dense.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ZoneKey(pub usize);

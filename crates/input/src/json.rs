@@ -1,0 +1,220 @@
+//! Cuts a stream of JSON documents into list items, by brackets alone. Serde checks the rest.
+
+use std::io::BufRead;
+
+use serde::Deserialize;
+
+use crate::error::{Flaw, TRUNCATED};
+use crate::text::{LOG_BEGINS, Syntax, read_line, skip_log};
+use crate::{LARGEST_OBJECT, Piece, Sink};
+
+pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
+    let mut scanner = Scanner { text, line };
+    while let Some(byte) = scanner.peek()? {
+        let line = scanner.line;
+        match byte {
+            b'{' => scanner.document(sink)?,
+            b'[' => {
+                sink.list_begins(Piece { json: b"{}", line });
+                scanner.items(sink)?;
+                sink.document(Piece { json: b"{}", line }, Syntax::Json)?;
+            }
+            _ => scanner.between_documents()?,
+        }
+    }
+    Ok(())
+}
+
+struct Scanner<R> {
+    text: R,
+    line: usize,
+}
+
+impl<R: BufRead> Scanner<R> {
+    fn document(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+        let (line, mut json) = (self.line, vec![b'{']);
+        let mut mirrored_line = line;
+        self.expect(b'{')?;
+        while !self.take(b'}')? {
+            if json.len() > 1 {
+                self.expect(b',')?;
+                json.push(b',');
+            }
+            self.require()?;
+            json.resize(json.len() + self.line - mirrored_line, b'\n');
+            let key_start = json.len();
+            self.value(&mut json)?;
+            let holds_items = &json[key_start..] == b"\"items\"";
+            self.expect(b':')?;
+            json.push(b':');
+            if self.require()? == b'[' && holds_items {
+                json.extend(b"[]");
+                sink.list_begins(Piece { json: &[&json[..], b"}"].concat(), line });
+                self.items(sink)?;
+            } else {
+                self.value(&mut json)?;
+            }
+            mirrored_line = self.line;
+        }
+        json.push(b'}');
+        sink.document(Piece { json: &json, line }, Syntax::Json)
+    }
+
+    fn items(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+        let mut json = Vec::new();
+        self.expect(b'[')?;
+        while !self.take(b']')? {
+            if !json.is_empty() {
+                self.expect(b',')?;
+            }
+            self.require()?;
+            let line = self.line;
+            json.clear();
+            self.value(&mut json)?;
+            sink.item(Piece { json: &json, line })?;
+        }
+        Ok(())
+    }
+
+    fn between_documents(&mut self) -> Result<(), Flaw> {
+        let mut line = Vec::new();
+        read_line(&mut self.text, &mut line)?;
+        if line.starts_with(LOG_BEGINS) {
+            self.line += skip_log(&mut self.text)?;
+        } else if line.trim_ascii() != b"---" {
+            return Err(Flaw::at(
+                self.line,
+                "expected another JSON object, or the end of the file",
+            ));
+        }
+        self.line += 1;
+        Ok(())
+    }
+
+    /// Copies one value of any type.
+    fn value(&mut self, json: &mut Vec<u8>) -> Result<(), Flaw> {
+        let (start, mut extent) = (json.len(), Extent::default());
+        loop {
+            let chunk = self.text.fill_buf()?;
+            if chunk.is_empty() {
+                return Err(self.unfinished(&json[start..]));
+            }
+            let end = extent.find_end(chunk);
+            let used = end.unwrap_or(chunk.len());
+            json.extend_from_slice(&chunk[..used]);
+            self.text.consume(used);
+            if json.len() > LARGEST_OBJECT {
+                return Err(Flaw::at(self.line, "this object is over 64 MiB, or is never closed"));
+            }
+            if end.is_some() {
+                if json.len() == start {
+                    return Err(Flaw::at(self.line, "expected a JSON value"));
+                }
+                self.line += count_lines(&json[start..]);
+                return Ok(());
+            }
+        }
+    }
+
+    /// A stray quote or bracket also runs to the end of the file; serde can say where it is.
+    fn unfinished(&self, json: &[u8]) -> Flaw {
+        match serde_json::from_slice::<serde::de::IgnoredAny>(json) {
+            Err(error) if !error.is_eof() => located(self.line, &error),
+            _ => Flaw::at(self.line + count_lines(json), TRUNCATED),
+        }
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Result<Option<u8>, Flaw> {
+        loop {
+            let chunk = self.text.fill_buf()?;
+            let blank = chunk.iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+            let next = chunk.get(blank).copied();
+            self.line += count_lines(&chunk[..blank]);
+            self.text.consume(blank);
+            if next.is_some() || blank == 0 {
+                return Ok(next);
+            }
+        }
+    }
+
+    fn require(&mut self) -> Result<u8, Flaw> {
+        self.peek()?.ok_or_else(|| Flaw::at(self.line, TRUNCATED))
+    }
+
+    fn take(&mut self, byte: u8) -> Result<bool, Flaw> {
+        let found = self.require()? == byte;
+        self.text.consume(usize::from(found));
+        Ok(found)
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<(), Flaw> {
+        if self.take(byte)? {
+            return Ok(());
+        }
+        Err(Flaw::at(self.line, format!("expected `{}`", char::from(byte))))
+    }
+}
+
+/// Follows a value across chunks.
+#[derive(Default)]
+struct Extent {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Extent {
+    fn find_end(&mut self, chunk: &[u8]) -> Option<usize> {
+        let mut at = 0;
+        while at < chunk.len() {
+            if std::mem::take(&mut self.escaped) {
+                at += 1;
+                continue;
+            }
+            if self.in_string {
+                at += memchr::memchr2(b'"', b'\\', &chunk[at..])?;
+            }
+            let byte = chunk[at];
+            at += 1;
+            match byte {
+                b'\\' => self.escaped = self.in_string,
+                b'"' => self.in_string = !self.in_string,
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' | b',' if self.depth == 0 => return Some(at - 1),
+                b'}' | b']' => self.depth -= 1,
+                _ => continue,
+            }
+            if self.depth == 0 && !self.in_string {
+                return Some(at);
+            }
+        }
+        None
+    }
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
+}
+
+fn located(first_line: usize, error: &serde_json::Error) -> Flaw {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    Flaw::at(first_line + error.line().saturating_sub(1), cause)
+}
+
+impl<'a> Piece<'a> {
+    /// An error gives the line, and the path to the field.
+    pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, Flaw> {
+        serde_json::from_slice(self.json).map_err(|error| {
+            let flaw = located(self.line, &error);
+            let mut again = serde_json::Deserializer::from_slice(self.json);
+            match serde_path_to_error::deserialize::<_, T>(&mut again) {
+                Err(traced) if error.is_data() && traced.path().iter().len() > 0 => {
+                    flaw.about(&traced.path().to_string())
+                }
+                _ => flaw,
+            }
+        })
+    }
+}

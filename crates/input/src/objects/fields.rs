@@ -1,0 +1,176 @@
+//! Field types that many kinds share.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use nodeloss_model::{Effect, OwnerRef, Quantity, Resources, Text, Time};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// Reads `null` as the default, as the API server does.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Or<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Or<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::deserialize(deserializer).map(|value| Self(value.unwrap_or_default()))
+    }
+}
+
+impl<T> Deref for Or<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+pub(super) type List<T> = Or<Vec<T>>;
+pub(super) type StringMap = Or<BTreeMap<String, Or<String>>>;
+
+/// An RFC 3339 instant.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Stamp(pub Option<Time>);
+
+impl<'de> Deserialize<'de> for Stamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Or::<String>::deserialize(deserializer)?.0;
+        match text.parse::<jiff::Timestamp>() {
+            Ok(stamp) => Ok(Self(Some(Time(stamp.as_millisecond())))),
+            Err(_) if text.is_empty() => Ok(Self(None)),
+            Err(_) => {
+                Err(Error::custom(format!("{text:?} is not a time such as 2026-01-05T09:00:00Z")))
+            }
+        }
+    }
+}
+
+/// The text of a string or a number.
+pub(super) fn scalar_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) => Ok(text),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Null => Ok("0".to_owned()),
+        _ => Err(Error::custom("expected a number or a string")),
+    }
+}
+
+struct Amount(Quantity);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar_text(deserializer)?.parse().map(Self).map_err(Error::custom)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ResourceList(pub Resources);
+
+impl<'de> Deserialize<'de> for ResourceList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut resources = Resources::default();
+        for (name, amount) in Or::<BTreeMap<Text, Amount>>::deserialize(deserializer)?.0 {
+            resources.set(&name, amount.0.amount_of(&name));
+        }
+        Ok(Self(resources))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub(super) enum EffectName {
+    #[default]
+    #[serde(rename = "")]
+    Any,
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl EffectName {
+    pub fn effect(self) -> Option<Effect> {
+        match self {
+            Self::Any => None,
+            Self::NoSchedule => Some(Effect::NoSchedule),
+            Self::PreferNoSchedule => Some(Effect::PreferNoSchedule),
+            Self::NoExecute => Some(Effect::NoExecute),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Meta {
+    pub name: Or<String>,
+    pub generate_name: Or<String>,
+    pub namespace: Or<String>,
+    pub uid: Option<IgnoredAny>,
+    pub resource_version: Value,
+    pub creation_timestamp: Stamp,
+    pub deletion_timestamp: Stamp,
+    pub labels: StringMap,
+    pub annotations: Or<Annotations>,
+    pub finalizers: List<String>,
+    owner_references: List<Reference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    pub mirror: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Reference {
+    api_version: Or<String>,
+    kind: Or<String>,
+    name: Or<String>,
+    controller: Or<bool>,
+}
+
+impl Meta {
+    /// The controlling owner. Failing that the first: some operators mark none.
+    pub fn owner(&self, shared: &mut super::Shared) -> Option<OwnerRef> {
+        let references = &self.owner_references;
+        let owner = references.iter().find(|owner| *owner.controller).or(references.first())?;
+        Some(OwnerRef {
+            kind: shared.text(&owner.kind),
+            name: shared.text(&owner.name),
+            built_in: super::is_built_in(&owner.api_version),
+        })
+    }
+
+    /// Whether an API server stored it, as opposed to a person writing it.
+    pub fn was_stored(&self) -> bool {
+        self.uid.is_some()
+            && !self.resource_version.is_null()
+            && self.creation_timestamp.0.is_some()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Condition {
+    r#type: Or<String>,
+    #[serde(deserialize_with = "condition_status")]
+    pub status: Option<bool>,
+    pub last_heartbeat_time: Stamp,
+    pub last_transition_time: Stamp,
+}
+
+/// `None` is Unknown. People who edit YAML by hand drop the quotes from "True".
+fn condition_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Bool(status) => Ok(Some(status)),
+        Value::String(text) if text.eq_ignore_ascii_case("true") => Ok(Some(true)),
+        Value::String(text) if text.eq_ignore_ascii_case("false") => Ok(Some(false)),
+        Value::String(_) | Value::Null => Ok(None),
+        _ => Err(Error::custom("expected True, False or Unknown")),
+    }
+}
+
+pub(super) fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| *condition.r#type == name)
+}

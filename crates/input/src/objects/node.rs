@@ -1,0 +1,74 @@
+//! Nodes.
+
+use nodeloss_model::{Name, Node, Ready, Taint};
+use serde::Deserialize;
+
+use super::fields::{Condition, EffectName, List, ResourceList, Stamp, condition};
+use super::{Object, Objects, Or};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Spec {
+    taints: List<TaintFields>,
+    unschedulable: Or<bool>,
+    #[serde(rename = "providerID")]
+    provider_id: Or<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TaintFields {
+    key: Or<String>,
+    value: Or<String>,
+    effect: Or<EffectName>,
+    time_added: Stamp,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
+    conditions: List<Condition>,
+    allocatable: ResourceList,
+    capacity: ResourceList,
+    node_info: Or<Info>,
+    images: List<serde::de::IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Info {
+    kubelet_version: Or<String>,
+}
+
+impl Objects {
+    pub(super) fn add_node(&mut self, name: Name, node: Object<Spec, Status>) {
+        let Object { metadata, spec, status: Or(status) } = node;
+        let shared = &mut self.shared;
+        let taints = spec.taints.iter().filter_map(|taint| {
+            let (key, value) = (shared.text(&taint.key), shared.text(&taint.value));
+            Some((Taint { key, value, effect: taint.effect.effect()? }, taint.time_added.0))
+        });
+        let ready = condition(&status.conditions, "Ready");
+        let room =
+            if status.allocatable.0.is_empty() { status.capacity } else { status.allocatable };
+        let node = Node {
+            taints: taints.collect(),
+            name: shared.text(&name.name),
+            created: metadata.creation_timestamp.0,
+            labels: shared.labels(&metadata.labels),
+            cordoned: *spec.unschedulable,
+            ready: ready.map(|ready| match ready.status {
+                Some(true) => Ready::True,
+                Some(false) => Ready::False,
+                None => Ready::Unknown,
+            }),
+            ready_changed: ready.and_then(|ready| ready.last_transition_time.0),
+            status_posted: ready.and_then(|ready| ready.last_heartbeat_time.0),
+            allocatable: room.0,
+            has_images: !status.images.is_empty(),
+            kubelet: status.node_info.kubelet_version.parse().ok(),
+            provider: spec.provider_id.split_once(':').map(|(scheme, _)| shared.text(scheme)),
+        };
+        self.nodes.insert(name.name, node);
+    }
+}

@@ -1,0 +1,104 @@
+//! The built-in controllers that own pods.
+
+use nodeloss_model::{FailureAction, Job, Name, Owner};
+use serde::Deserialize;
+
+use super::fields::List;
+use super::{Object, Objects, Or, pod_spec};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    replicas: Option<u32>,
+    template: Or<Template>,
+    pod_management_policy: Or<String>,
+    strategy: Or<Strategy>,
+    backoff_limit: Option<i32>,
+    backoff_limit_per_index: Option<i32>,
+    pod_replacement_policy: Option<String>,
+    pod_failure_policy: Option<FailurePolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    spec: Or<pod_spec::Spec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    r#type: Or<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FailurePolicy {
+    rules: List<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rule {
+    action: Or<String>,
+    on_pod_conditions: List<Pattern>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pattern {
+    r#type: Or<String>,
+    status: Or<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    failed: Or<i32>,
+}
+
+impl Spec {
+    /// With the defaults of `pkg/apis/batch/v1/defaults.go`.
+    fn job(&self, status: &Status) -> Job {
+        let disrupted = |pattern: &Pattern| {
+            *pattern.r#type == "DisruptionTarget" && ["", "True"].contains(&pattern.status.as_str())
+        };
+        let mut rules = self.pod_failure_policy.iter().flat_map(|policy| policy.rules.iter());
+        let rule = rules.find(|rule| rule.on_pod_conditions.iter().any(disrupted));
+        let default_limit = match self.backoff_limit_per_index {
+            Some(_) => i32::MAX.into(),
+            None => Job::default().retries_left,
+        };
+        Job {
+            retries_left: self.backoff_limit.map_or(default_limit, i64::from)
+                - i64::from(*status.failed),
+            retries_per_index: self.backoff_limit_per_index.map(i64::from),
+            failed: i64::from(*status.failed),
+            waits_for_failed: self.pod_failure_policy.is_some()
+                || self.pod_replacement_policy.as_deref() == Some("Failed"),
+            on_disruption: match rule.map(|rule| rule.action.as_str()) {
+                Some("Ignore") => FailureAction::Ignore,
+                Some("FailIndex") => FailureAction::FailIndex,
+                Some("FailJob") => FailureAction::FailJob,
+                _ => FailureAction::Count,
+            },
+        }
+    }
+}
+
+impl Objects {
+    pub(super) fn add_owner(&mut self, kind: &str, name: Name, owner: Object<Spec, Status>) {
+        let Object { metadata, spec, status } = owner;
+        let (shared, template) = (&mut self.shared, &spec.template.spec);
+        let owner = Owner {
+            owner: metadata.owner(shared),
+            replicas: spec.replicas.map(|count| count as usize),
+            pinned_to: (!template.node_name.is_empty()).then(|| shared.text(&template.node_name)),
+            tolerations: template.tolerations(),
+            parallel: *spec.pod_management_policy == "Parallel",
+            recreate: *spec.strategy.r#type == "Recreate",
+            job: (kind == "Job").then(|| spec.job(&status)),
+        };
+        self.cluster.owners.insert((shared.text(kind), name), owner);
+    }
+}

@@ -1,0 +1,259 @@
+//! Pod specs, with the defaults that the API server would fill in.
+
+use nodeloss_model::{
+    AffinityTerm, HostPort, PodSpec, Resources, Span, Spread, Text, Toleration, TolerationOperator,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Or;
+use super::fields::{EffectName, List, ResourceList, StringMap};
+use super::selectors::{LabelSelector, NodeTerms, equalities};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    pub node_name: Or<String>,
+    pub containers: List<Container>,
+    init_containers: List<Container>,
+    resources: Or<Requirements>,
+    overhead: ResourceList,
+    tolerations: List<TolerationFields>,
+    termination_grace_period_seconds: Option<i64>,
+    node_selector: StringMap,
+    affinity: Or<Affinity>,
+    topology_spread_constraints: List<Constraint>,
+    host_network: Or<bool>,
+    volumes: List<Volume>,
+    priority: Or<i32>,
+    preemption_policy: Or<String>,
+    scheduler_name: Or<Text>,
+    resource_claims: List<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Container {
+    pub name: Or<String>,
+    pub command: serde_json::Value,
+    pub args: serde_json::Value,
+    resources: Or<Requirements>,
+    restart_policy: Or<String>,
+    ports: List<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: ResourceList,
+    limits: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    container_port: Or<u16>,
+    host_port: Or<u16>,
+    #[serde(rename = "hostIP")]
+    host_ip: Or<Text>,
+    protocol: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TolerationFields {
+    key: Or<Text>,
+    operator: Or<OperatorName>,
+    value: Or<Text>,
+    effect: Or<EffectName>,
+    toleration_seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+enum OperatorName {
+    #[default]
+    #[serde(alias = "")]
+    Equal,
+    Exists,
+    Gt,
+    Lt,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Or<Required<Option<NodeTerms>>>,
+    pod_affinity: Or<Required<List<Term>>>,
+    pod_anti_affinity: Or<Required<List<Term>>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Required<T: Default> {
+    #[serde(default, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: T,
+    #[serde(default, rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: List<IgnoredAny>,
+}
+
+/// The API server has already merged `matchLabelKeys` into the selector.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Term {
+    label_selector: Option<LabelSelector>,
+    namespaces: List<Text>,
+    namespace_selector: Option<LabelSelector>,
+    topology_key: Or<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Constraint {
+    label_selector: Option<LabelSelector>,
+    match_label_keys: List<Text>,
+    topology_key: Or<Text>,
+    max_skew: Option<i32>,
+    min_domains: Option<usize>,
+    when_unsatisfiable: Or<String>,
+    node_affinity_policy: Or<String>,
+    node_taints_policy: Or<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<ClaimReference>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimReference {
+    claim_name: Text,
+}
+
+impl Container {
+    fn is_sidecar(&self) -> bool {
+        *self.restart_policy == "Always"
+    }
+
+    /// A limit without a request is also the request.
+    fn requests(&self) -> Resources {
+        overlaid(self.resources.limits.0.clone(), &self.resources.requests.0)
+    }
+}
+
+fn overlaid(mut below: Resources, above: &Resources) -> Resources {
+    above.iter().for_each(|(name, amount)| below.set(name, amount));
+    below
+}
+
+impl Spec {
+    pub fn to_model(&self) -> PodSpec {
+        let terms = |terms: &[Term]| terms.iter().map(Term::to_model).collect();
+        let constraints = self.topology_spread_constraints.iter();
+        let claims =
+            self.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        // The API server makes a negative grace period one second.
+        let grace = self.termination_grace_period_seconds.map_or(30, |s| if s < 0 { 1 } else { s });
+        PodSpec {
+            tolerations: self.tolerations(),
+            termination_grace: Span::secs(grace),
+            requests: self.requests(),
+            node_selector: equalities(&self.node_selector),
+            node_affinity: self.affinity.node_affinity.required.as_ref().map(NodeTerms::to_model),
+            affinity: terms(&self.affinity.pod_affinity.required),
+            anti_affinity: terms(&self.affinity.pod_anti_affinity.required),
+            spread: constraints.filter_map(Constraint::to_model).collect(),
+            has_preferences: self.has_preferences(),
+            host_ports: self.host_ports(),
+            host_network: *self.host_network,
+            claims: claims.map(|claim| claim.claim_name.clone()).collect(),
+            priority: *self.priority,
+            may_preempt: *self.preemption_policy != "Never",
+            other_scheduler: Some(self.scheduler_name.0.clone())
+                .filter(|name| !["", "default-scheduler"].contains(&&**name)),
+            claims_devices: !self.resource_claims.is_empty(),
+        }
+    }
+
+    pub fn tolerations(&self) -> Vec<Toleration> {
+        let toleration = |fields: &TolerationFields| Toleration {
+            key: fields.key.0.clone(),
+            operator: match *fields.operator {
+                OperatorName::Equal => TolerationOperator::Equal,
+                OperatorName::Exists => TolerationOperator::Exists,
+                OperatorName::Gt => TolerationOperator::Gt,
+                OperatorName::Lt => TolerationOperator::Lt,
+            },
+            value: fields.value.0.clone(),
+            effect: fields.effect.effect(),
+            seconds: fields.toleration_seconds,
+        };
+        self.tolerations.iter().map(toleration).collect()
+    }
+
+    /// `PodRequests` in `k8s.io/component-helpers/resource/helpers.go`.
+    fn requests(&self) -> Resources {
+        let (mut running, mut while_starting) = (Resources::default(), Resources::default());
+        for container in self.init_containers.iter() {
+            let mut with_sidecars = running.clone();
+            with_sidecars.add(&container.requests());
+            while_starting.raise_to(&with_sidecars);
+            if container.is_sidecar() {
+                running = with_sidecars;
+            }
+        }
+        self.containers.iter().for_each(|container| running.add(&container.requests()));
+        running.raise_to(&while_starting);
+        let mut requests = overlaid(running, &self.resources.requests.0);
+        requests.add(&self.overhead.0);
+        requests.set(&"pods".into(), 1);
+        requests
+    }
+
+    fn has_preferences(&self) -> bool {
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &*self.affinity;
+        [&node_affinity.preferred, &pod_affinity.preferred, &pod_anti_affinity.preferred]
+            .iter()
+            .any(|terms| !terms.is_empty())
+            || self
+                .topology_spread_constraints
+                .iter()
+                .any(|constraint| constraint.to_model().is_none())
+    }
+
+    fn host_ports(&self) -> Vec<HostPort> {
+        let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
+        let ports = sidecars.chain(self.containers.iter()).flat_map(|c| c.ports.iter());
+        let host_port = |port: &Port| HostPort {
+            address: Some(port.host_ip.0.clone()).filter(|ip| !["", "0.0.0.0"].contains(&&**ip)),
+            protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
+            port: if *self.host_network { *port.container_port } else { *port.host_port },
+        };
+        ports.map(host_port).filter(|host| host.port > 0).collect()
+    }
+}
+
+impl Term {
+    fn to_model(&self) -> AffinityTerm {
+        AffinityTerm {
+            selector: self.label_selector.as_ref().map(LabelSelector::to_model),
+            namespaces: self.namespaces.0.clone(),
+            namespace_selector: self.namespace_selector.as_ref().map(LabelSelector::to_model),
+            topology_key: self.topology_key.0.clone(),
+        }
+    }
+}
+
+impl Constraint {
+    fn to_model(&self) -> Option<Spread> {
+        (*self.when_unsatisfiable != "ScheduleAnyway").then(|| Spread {
+            selector: self.label_selector.as_ref().map(LabelSelector::to_model),
+            match_label_keys: self.match_label_keys.0.clone(),
+            topology_key: self.topology_key.0.clone(),
+            max_skew: self.max_skew.unwrap_or(1).into(),
+            min_domains: self.min_domains.unwrap_or(1),
+            honor_affinity: *self.node_affinity_policy != "Ignore",
+            honor_taints: *self.node_taints_policy == "Honor",
+        })
+    }
+}

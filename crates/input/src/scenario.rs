@@ -1,0 +1,184 @@
+//! Scenario files. Unlike a dump, a scenario may hold no unknown key.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use nodeloss_model::{Action, Scenario, Settings, Span, Step, Text, Time, did_you_mean};
+use serde::de::{Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::error::Flaw;
+use crate::objects::Or;
+use crate::text::{Source, Syntax};
+use crate::{Error, Piece, Sink};
+
+const FORMAT: u32 = 1;
+
+pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
+    let read = || {
+        let mut document = OneDocument(None);
+        Source::open(File::open(path)?)?.feed(&mut document)?;
+        document.0.ok_or_else(|| Flaw::new(EXPECTED))
+    };
+    read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
+}
+
+const EXPECTED: &str =
+    "expected one scenario, such as `steps: [{at: 0, action: silence, nodes: [a-1]}]`";
+
+struct OneDocument(Option<Scenario>);
+
+impl Sink for OneDocument {
+    fn list_begins(&mut self, _: Piece<'_>) {}
+
+    fn item(&mut self, item: Piece<'_>) -> Result<(), Flaw> {
+        Err(Flaw::at(item.line, EXPECTED))
+    }
+
+    fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
+        if self.0.is_some() {
+            return Err(Flaw::at(document.line, EXPECTED));
+        }
+        // A later format may have keys that this one lacks, so its number is read first.
+        if let Some(version) = document.parse::<Versioned>()?.version.filter(|v| *v != FORMAT) {
+            let cause =
+                format!("this is scenario format {version}, and this nodeloss reads {FORMAT}");
+            return Err(Flaw::at(document.line, cause));
+        }
+        let fields: Fields = document.parse()?;
+        if fields.steps.len() > Scenario::MOST_STEPS {
+            return Err(Flaw::new(format!(
+                "a scenario has at most {} steps",
+                Scenario::MOST_STEPS
+            )));
+        }
+        self.0 = Some(Scenario {
+            exact_heartbeats: matches!(*fields.heartbeats, Heartbeats::Exact),
+            settings: fields.settings.0.0.into_iter().collect(),
+            steps: fields.steps.into_iter().map(|step| step.0).collect(),
+            until: fields.until.map(|until| until.0),
+        });
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    #[serde(default, rename = "version")]
+    _version: Option<u32>,
+    #[serde(default)]
+    heartbeats: Or<Heartbeats>,
+    #[serde(default)]
+    settings: Or<Flags>,
+    steps: Vec<CheckedStep>,
+    until: Option<Seconds>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Heartbeats {
+    Exact,
+    #[default]
+    Unknown,
+}
+
+#[derive(Default)]
+struct Flags(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Flags {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Flags::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Flags {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("flag names and values")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = entries.next_entry::<String, Value>()? {
+            let name = name.trim_start_matches('-');
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            Settings::check(name, &value).map_err(A::Error::custom)?;
+            self.0.insert(name.to_owned(), value);
+        }
+        Ok(self)
+    }
+}
+
+/// A number of seconds, or a Go duration.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Seconds(Time);
+
+impl TryFrom<Value> for Seconds {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let span = match value.as_str() {
+            Some(text) => text.parse().or_else(|_| format!("{text}s").parse()).ok(),
+            None => value.as_f64().map(Span::from_secs_f64),
+        };
+        span.filter(|span| (Span::ZERO..=Scenario::LONGEST).contains(span))
+            .map(|span| Self(Time::ZERO + span))
+            .ok_or_else(|| format!("{value} is not a number of seconds from 0 to a year"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ActionName(Action);
+
+impl TryFrom<String> for ActionName {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let names = Action::NAMES.map(|(name, _)| name);
+        let action = Action::NAMES.into_iter().find(|(name, _)| *name == typed);
+        action.map(|(_, action)| Self(action)).ok_or_else(|| {
+            format!("{typed:?} is not one of {}{}", names.join(", "), did_you_mean(&typed, names))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StepFields {
+    at: Seconds,
+    action: ActionName,
+    #[serde(default)]
+    nodes: Or<Vec<Text>>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "StepFields")]
+struct CheckedStep(Step);
+
+impl TryFrom<StepFields> for CheckedStep {
+    type Error = String;
+
+    fn try_from(
+        StepFields { at, action: ActionName(action), nodes }: StepFields,
+    ) -> Result<Self, String> {
+        match (action, nodes.is_empty()) {
+            (Action::RestartController, false) => {
+                Err("restart-controller takes no nodes".to_owned())
+            }
+            (Action::RestartController, true) | (_, false) => {
+                Ok(Self(Step { at: at.0, action, nodes: nodes.0 }))
+            }
+            (_, true) => Err(format!("{} needs `nodes: [NAME, ...]`", action.name())),
+        }
+    }
+}

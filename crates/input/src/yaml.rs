@@ -1,0 +1,246 @@
+//! Cuts a YAML stream into list items, and gives each as the JSON that kubectl would make of it.
+
+mod scalar;
+mod tree;
+
+use std::collections::HashMap;
+use std::io::BufRead;
+use std::rc::Rc;
+
+use granit_parser::{Event, ScalarStyle, ScanError, Span};
+
+use crate::error::Flaw;
+use crate::text::{LOG_BEGINS, Syntax, read_line, skip_log};
+use crate::{LARGEST_OBJECT, Piece, Sink};
+use tree::{Mapping, Tree, Value};
+
+const DEEPEST: usize = 120;
+
+pub(crate) fn split(text: impl BufRead, sink: &mut impl Sink) -> Result<(), Flaw> {
+    let mut characters = Characters { text, line: String::new(), at: 0, lines: 0, flaw: None };
+    let events = granit_parser::Parser::new_from_iter(&mut characters);
+    let loaded = Loader { events, anchors: HashMap::new(), size: 0 }.stream(sink);
+    // A failed read looks like the end of the text to the parser, so it comes first.
+    characters.flaw.map_or(loaded, Err)
+}
+
+struct Characters<R> {
+    text: R,
+    line: String,
+    at: usize,
+    lines: usize,
+    flaw: Option<Flaw>,
+}
+
+impl<R: BufRead> Characters<R> {
+    fn refill(&mut self) -> Result<(), Flaw> {
+        let mut bytes = std::mem::take(&mut self.line).into_bytes();
+        bytes.clear();
+        read_line(&mut self.text, &mut bytes)?;
+        (self.at, self.lines) = (0, self.lines + 1);
+        if bytes.starts_with(LOG_BEGINS) {
+            let skipped = skip_log(&mut self.text)?;
+            self.lines += skipped;
+            bytes = format!("---\n{}", "\n".repeat(skipped)).into_bytes();
+        }
+        // An editor's legacy encoding in a comment or an annotation changes no answer.
+        self.line = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        Ok(())
+    }
+}
+
+impl<R: BufRead> Iterator for Characters<R> {
+    type Item = char;
+
+    fn next(&mut self) -> Option<char> {
+        if self.at == self.line.len() && self.flaw.is_none() {
+            self.flaw = self.refill().err();
+        }
+        let next = self.line.get(self.at..)?.chars().next()?;
+        self.at += next.len_utf8();
+        Some(next)
+    }
+}
+
+struct Loader<I> {
+    events: I,
+    /// Each with the bytes that it expands to.
+    anchors: HashMap<usize, (Rc<Tree>, usize)>,
+    /// Bytes in the current object, with aliases expanded.
+    size: usize,
+}
+
+impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
+    fn stream(mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+        loop {
+            let (event, line) = self.next()?;
+            self.size = 0;
+            let document = match event {
+                Event::StreamEnd { .. } => return Ok(()),
+                Event::MappingStart { .. } => self.root_mapping(line, sink)?,
+                Event::SequenceStart { .. } => {
+                    sink.list_begins(Piece { json: b"{}", line });
+                    self.items(sink)?;
+                    Mapping::default()
+                }
+                _ => continue,
+            };
+            sink.document(Piece { json: &document.to_json(line)?, line }, Syntax::Yaml)?;
+            self.anchors.clear();
+        }
+    }
+
+    fn root_mapping(&mut self, line: usize, sink: &mut impl Sink) -> Result<Mapping, Flaw> {
+        let mut mapping = Mapping::default();
+        while let Some(key) = self.child(1)? {
+            match self.next()? {
+                (Event::SequenceStart { .. }, _) if key.is_string("items") => {
+                    sink.list_begins(Piece { json: &mapping.to_json(line)?, line });
+                    self.items(sink)?;
+                }
+                (event, line) => mapping.insert(&key, self.tree(event, line, 1)?)?,
+            }
+        }
+        Ok(mapping)
+    }
+
+    fn items(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+        while let Some(item) = self.child(1)? {
+            sink.item(Piece { json: &item.to_json()?, line: item.line })?;
+            self.size = 0;
+        }
+        Ok(())
+    }
+
+    /// The next value in a collection, or `None` at its end.
+    fn child(&mut self, depth: usize) -> Result<Option<Rc<Tree>>, Flaw> {
+        match self.next()? {
+            (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => Ok(None),
+            (event, line) => self.tree(event, line, depth).map(Some),
+        }
+    }
+
+    fn tree(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Rc<Tree>, Flaw> {
+        if depth > DEEPEST {
+            return Err(tree::too_deep(line));
+        }
+        let (anchor, size_before) = (event.anchor_id(), self.size);
+        let value = match event {
+            Event::Alias { anchor_id, .. } => {
+                let (tree, size) = self.anchors.get(&anchor_id).cloned().ok_or_else(|| {
+                    Flaw::at(line, "this alias refers to itself, or to another document")
+                })?;
+                self.grow(size, line)?;
+                return Ok(tree);
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                self.grow(value.len(), line)?;
+                let is_string = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
+                    !["int", "float", "bool", "null"].iter().any(|t| tag.is_yaml_core_schema_tag(t))
+                });
+                let literal = if is_string { None } else { scalar::json_literal(&value) };
+                literal.map_or_else(|| Value::String(value.into_owned()), Value::Literal)
+            }
+            Event::SequenceStart { .. } => {
+                let children = std::iter::from_fn(|| self.child(depth + 1).transpose());
+                Value::Sequence(children.collect::<Result<_, _>>()?)
+            }
+            Event::MappingStart { .. } => {
+                let mut mapping = Mapping::default();
+                while let Some(key) = self.child(depth + 1)? {
+                    let (event, line) = self.next()?;
+                    mapping.insert(&key, self.tree(event, line, depth + 1)?)?;
+                }
+                Value::Mapping(mapping)
+            }
+            _ => return Err(Flaw::at(line, "expected a YAML value")),
+        };
+        self.grow(8, line)?;
+        let tree = Rc::new(Tree::new(value, line));
+        if tree.height > DEEPEST {
+            return Err(tree::too_deep(line));
+        }
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, (tree.clone(), self.size - size_before));
+        }
+        Ok(tree)
+    }
+
+    fn grow(&mut self, bytes: usize, line: usize) -> Result<(), Flaw> {
+        self.size += bytes;
+        if self.size > LARGEST_OBJECT {
+            return Err(Flaw::at(line, "this object is over 64 MiB with its aliases expanded"));
+        }
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Flaw> {
+        match self.events.next() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => Err(Flaw::at(error.marker().line(), error.info())),
+            None => Err(Flaw::new(crate::error::TRUNCATED)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    impl Sink for Vec<Value> {
+        fn list_begins(&mut self, _: Piece<'_>) {}
+
+        fn item(&mut self, item: Piece<'_>) -> Result<(), Flaw> {
+            item.parse().map(|value| self.push(value))
+        }
+
+        fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
+            self.item(document)
+        }
+    }
+
+    fn load(text: &str) -> Result<Value, Flaw> {
+        let mut values = Vec::new();
+        split(text.as_bytes(), &mut values).map(|()| values.remove(0))
+    }
+
+    #[test]
+    fn reads_as_kubectl_does() {
+        let cases = [
+            (
+                "[yes, on, y, N, ON, yEs, 'yes', ~]",
+                json!([true, true, true, false, true, "yEs", "yes", null]),
+            ),
+            (
+                "[0644, 089, 0x1f, 1_000, -.5, 1e3, 1.2.3]",
+                json!([420, 89, 31, 1000, -0.5, 1000, "1.2.3"]),
+            ),
+            ("[!!str 1, nan, 100m]", json!(["1", "nan", "100m"])),
+            ("{a: 1, a: 2}", json!({"a": 2})),
+            ("{<<: *b, q: 2}", json!({"q": 2})),
+            ("{q: 2, <<: *b}", json!({"q": 1})),
+            ("{<<: [*b, *c]}", json!({"q": 1, "r": 3})),
+            ("{<<: *b, <<: *c}", json!({"q": 3, "r": 3})),
+            ("{on: 1, 010: 2}", json!({"true": 1, "8": 2})),
+        ];
+        for (text, expected) in cases {
+            let document =
+                load(&format!("b: &b {{q: 1}}\nc: &c {{q: 3, r: 3}}\nv: {text}")).unwrap();
+            assert_eq!(document["v"], expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn alias_bombs_and_deep_nesting_are_refused() {
+        let levels = |line: fn(usize) -> String, count| (1..count).map(line).collect::<String>();
+        let wide = levels(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)), 10);
+        let deep = levels(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1), 500);
+        for (text, cause) in [(wide, "64 MiB"), (deep, "nested")] {
+            let error = load(&format!("a0: &a0 x\n{text}")).unwrap_err().in_file("f").to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A cluster at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::{Labels, Node, NodeSelector, Pod, Selector, Span, Text, Time, Toleration, Version};
+
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    /// Sorted by name.
+    pub nodes: Vec<Node>,
+    /// Sorted by name.
+    pub pods: Vec<Pod>,
+    /// By kind and name.
+    pub owners: BTreeMap<(Text, Name), Owner>,
+    pub services: BTreeMap<Name, Service>,
+    pub budgets: BTreeMap<Name, Budget>,
+    pub claims: BTreeMap<Name, Claim>,
+    pub volumes: BTreeMap<Text, Volume>,
+    /// Whether each CSI driver attaches its volumes to a node.
+    pub driver_attaches: BTreeMap<Text, bool>,
+    pub namespaces: BTreeMap<Text, Labels>,
+    pub leases: BTreeMap<Name, Lease>,
+    pub control_plane: BTreeMap<Name, ControlPlanePod>,
+    pub newest_event: Option<Time>,
+    pub server_version: Option<Version>,
+    /// Resources that a live read was not allowed to list.
+    pub forbidden: BTreeSet<&'static str>,
+}
+
+impl Cluster {
+    pub fn node_index(&self, name: &str) -> Option<usize> {
+        self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
+    }
+
+    pub fn node_lease(&self, node: &Node) -> Option<&Lease> {
+        self.leases.get(&Name { namespace: NODE_LEASES.into(), name: node.name.clone() })
+    }
+
+    /// The Lease that elects the leading kube-controller-manager.
+    pub fn manager_lease(&self) -> Option<&Lease> {
+        self.leases.get(&Name::new("kube-system", "kube-controller-manager"))
+    }
+}
+
+/// The namespace of the nodes' Leases.
+pub const NODE_LEASES: &str = "kube-node-lease";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub namespace: Text,
+    pub name: Text,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Another object in the same namespace.
+    pub fn sibling(&self, name: &Text) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.clone() }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct OwnerRef {
+    pub kind: Text,
+    pub name: Text,
+    /// False for a custom resource, which may borrow a built-in kind's name.
+    pub built_in: bool,
+}
+
+/// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
+#[derive(Debug, Clone, Default)]
+pub struct Owner {
+    pub owner: Option<OwnerRef>,
+    pub replicas: Option<usize>,
+    /// The template's `nodeName`.
+    pub pinned_to: Option<Text>,
+    /// The template's tolerations: those that somebody wrote.
+    pub tolerations: Vec<Toleration>,
+    /// A StatefulSet's `podManagementPolicy` is `Parallel`.
+    pub parallel: bool,
+    /// A Deployment's strategy is `Recreate`.
+    pub recreate: bool,
+    pub job: Option<Job>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Job {
+    /// How many more pods may fail before the Job does.
+    pub retries_left: i64,
+    /// `backoffLimitPerIndex`.
+    pub retries_per_index: Option<i64>,
+    pub failed: i64,
+    /// It replaces a pod only once that pod's phase is Failed.
+    pub waits_for_failed: bool,
+    pub on_disruption: FailureAction,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            retries_left: 6,
+            retries_per_index: None,
+            failed: 0,
+            waits_for_failed: false,
+            on_disruption: FailureAction::Count,
+        }
+    }
+}
+
+/// What a Job's `podFailurePolicy` does about a pod with the `DisruptionTarget` condition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureAction {
+    Count,
+    Ignore,
+    FailIndex,
+    FailJob,
+}
+
+#[derive(Debug, Clone)]
+pub struct Service {
+    /// `None` when something else manages its endpoints.
+    pub selector: Option<Selector>,
+    pub exposure: Exposure,
+    /// `externalTrafficPolicy: Local`.
+    pub local_traffic: bool,
+    pub publishes_not_ready: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exposure {
+    Internal,
+    NodePort,
+    LoadBalancer,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Debug, Clone)]
+pub struct Budget {
+    /// `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub min_available: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Amount {
+    Pods(usize),
+    Percent(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct Claim {
+    /// `None` until it is bound.
+    pub volume: Option<Text>,
+    /// `ReadWriteOncePod`.
+    pub single_pod: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Volume {
+    pub labels: Labels,
+    pub node_affinity: Option<NodeSelector>,
+    /// None of its access modes allows many nodes.
+    pub single_node: bool,
+    pub backing: Backing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Backing {
+    /// By driver name.
+    Csi(Text),
+    /// An in-tree disk, which is attached to a node.
+    Disk,
+    /// Local, NFS and the like: mounted, never attached.
+    Mount,
+}
+
+#[derive(Debug, Clone)]
+pub struct Lease {
+    pub holder: Option<Text>,
+    pub renewed: Option<Time>,
+    pub duration: Option<Span>,
+}
+
+/// A pod that runs the cluster's own API server or controller manager.
+#[derive(Debug, Clone)]
+pub struct ControlPlanePod {
+    pub component: Component,
+    pub node: Option<Text>,
+    /// Without their dashes.
+    pub flags: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Component {
+    ApiServer,
+    ControllerManager,
+}

@@ -1,0 +1,44 @@
+//! The lean cluster model, and settings by version. Internal to nodeloss.
+//!
+//! It holds only the fields that bear on node loss, and knows nothing of files or networks.
+
+mod cluster;
+mod labels;
+mod node;
+mod pod;
+mod quantity;
+mod scenario;
+mod settings;
+mod suggest;
+mod taint;
+mod time;
+mod version;
+
+pub use cluster::*;
+pub use labels::*;
+pub use node::*;
+pub use pod::*;
+pub use quantity::*;
+pub use scenario::*;
+pub use settings::*;
+pub use suggest::*;
+pub use taint::*;
+pub use time::*;
+pub use version::*;
+
+/// A string that many objects share.
+pub type Text = std::sync::Arc<str>;
+
+/// A value that does not follow its grammar.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{found:?} is not {expected}")]
+pub struct ParseError {
+    pub found: String,
+    pub expected: &'static str,
+}
+
+impl ParseError {
+    pub fn new(found: &str, expected: &'static str) -> Self {
+        Self { found: found.to_owned(), expected }
+    }
+}

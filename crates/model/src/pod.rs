@@ -1,0 +1,90 @@
+//! Pods, and the parts of their spec that decide eviction and placement.
+
+use std::sync::Arc;
+
+use crate::{
+    Labels, Name, NodeSelector, OwnerRef, Resources, Selector, Span, Text, Time, Toleration,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Pod {
+    pub name: Name,
+    pub labels: Labels,
+    pub owner: Option<OwnerRef>,
+    pub node: Option<Text>,
+    pub spec: Arc<PodSpec>,
+    /// It came from an API server, so admission has already added its tolerations.
+    pub admitted: bool,
+    /// It stands for a static pod, which the kubelet runs from a file.
+    pub mirror: bool,
+    /// Its phase is Succeeded or Failed.
+    pub finished: bool,
+    pub ready: bool,
+    pub terminating: bool,
+    /// The scheduler has tried it and found no node.
+    pub unschedulable: bool,
+    /// It has a finalizer other than the Job controller's, which that controller removes itself.
+    pub held_by_finalizer: bool,
+    pub bound_at: Option<Time>,
+    /// When its Ready condition last changed.
+    pub ready_changed: Option<Time>,
+    /// From bound to Ready, where its status shows an undisturbed first start.
+    pub startup: Option<Span>,
+}
+
+/// Shared by the pods that have the same one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub tolerations: Vec<Toleration>,
+    pub termination_grace: Span,
+    /// What the scheduler reserves: containers, init containers, sidecars and overhead.
+    pub requests: Resources,
+    pub node_selector: Selector,
+    pub node_affinity: Option<NodeSelector>,
+    pub affinity: Vec<AffinityTerm>,
+    pub anti_affinity: Vec<AffinityTerm>,
+    /// Only the constraints that say `DoNotSchedule`.
+    pub spread: Vec<Spread>,
+    /// It has a preferred affinity, or a spread that says `ScheduleAnyway`.
+    pub has_preferences: bool,
+    pub host_ports: Vec<HostPort>,
+    pub host_network: bool,
+    pub claims: Vec<Text>,
+    pub priority: i32,
+    pub may_preempt: bool,
+    /// Set unless it is the default scheduler.
+    pub other_scheduler: Option<Text>,
+    /// It claims devices through dynamic resource allocation.
+    pub claims_devices: bool,
+}
+
+/// A required pod affinity or anti-affinity term.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct AffinityTerm {
+    /// `None` matches no pod.
+    pub selector: Option<Selector>,
+    /// With no namespace selector either, the pod's own namespace.
+    pub namespaces: Vec<Text>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: Text,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Spread {
+    /// `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub match_label_keys: Vec<Text>,
+    pub topology_key: Text,
+    pub max_skew: i64,
+    pub min_domains: usize,
+    pub honor_affinity: bool,
+    pub honor_taints: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// `None` for every address.
+    pub address: Option<Text>,
+    pub protocol: Text,
+    pub port: u16,
+}

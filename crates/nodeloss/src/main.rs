@@ -1,0 +1,47 @@
+//! The `nodeloss` command: arguments, wiring and exit codes.
+
+mod forecast;
+mod output;
+mod settings;
+mod source;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// Says what happens, and when, if Kubernetes nodes are lost.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = "Try it:\n  nodeloss forecast --demo")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Forecast(forecast::Arguments),
+}
+
+const COULD_NOT: u8 = 2;
+
+fn main() -> ExitCode {
+    let done = match parse().command {
+        Command::Forecast(arguments) => forecast::run(arguments),
+    };
+    done.map_or_else(
+        |error| {
+            output::report(&error);
+            ExitCode::from(COULD_NOT)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn parse() -> Arguments {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-nodeloss");
+    let command =
+        Arguments::command().bin_name(if is_plugin { "kubectl nodeloss" } else { "nodeloss" });
+    Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}

@@ -1,0 +1,92 @@
+//! Where a command gets its cluster: files, the demo, or the API.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use nodeloss_analysis::count;
+use nodeloss_input::Reader;
+use nodeloss_live::Target;
+use nodeloss_model::Cluster;
+
+use crate::output::{Advised, remark};
+
+const DEMO: &str = include_str!("../demo/shop.yaml");
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster (by default the live one, which is only read)")]
+pub struct Source {
+    /// A dump: a JSON or YAML file, plain or gzip, a folder, or - for standard input. Repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
+    files: Vec<PathBuf>,
+
+    /// A built-in shop in three zones
+    #[arg(long, conflicts_with_all = ["files", "kubeconfig", "context"])]
+    pub demo: bool,
+
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// Report on this namespace only. All others still take up room
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+
+    /// Report on every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl Source {
+    pub fn read(&self) -> anyhow::Result<Cluster> {
+        let mut reader = Reader::default();
+        if self.demo {
+            reader.read("the demo", DEMO.as_bytes())?;
+        } else if self.files.is_empty() {
+            return self.read_live();
+        }
+        for path in &self.files {
+            match path.to_str() {
+                Some("-") => reader.read("standard input", std::io::stdin().lock())?,
+                _ => reader.read_path(path)?,
+            }
+        }
+        if reader.skipped_files() > 0 {
+            remark(&format!(
+                "Skipped {} with no Kubernetes objects.",
+                count(reader.skipped_files(), "file")
+            ));
+        }
+        Ok(reader.finish())
+    }
+
+    /// The error for a cluster that has none of `what`.
+    pub fn lacks(&self, cluster: &Cluster, what: &str) -> anyhow::Error {
+        let forbidden =
+            ["nodes", "pods"].into_iter().find(|resource| cluster.forbidden.contains(resource));
+        match forbidden {
+            Some(resource) => anyhow!(
+                "not allowed to list {resource} in the whole cluster, which a forecast needs"
+            ),
+            None if self.files.is_empty() => anyhow!("the cluster has no {what}"),
+            None => anyhow!(Advised {
+                problem: format!(
+                    "the input has no {what}, which a forecast needs. This gathers everything:"
+                ),
+                advice: format!("  kubectl {}", nodeloss_live::kubectl_arguments()),
+            }),
+        }
+    }
+
+    fn read_live(&self) -> anyhow::Result<Cluster> {
+        let target = Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        nodeloss_live::read(&target).map_err(|error| {
+            let advice = "Without a cluster, read a dump with -f, or try --demo.".to_owned();
+            anyhow!(error)
+                .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Where the numbers came from, and the notes.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::forecast::{Basis, Forecast, Range, Setting};
+use nodeloss_analysis::{count, listed};
+
+use crate::page::{DIM, PLAIN, Page};
+use crate::{Detail, clock};
+
+const GRACE: &str = "node-monitor-grace-period";
+const VERSION: &str = "kubernetes-version";
+const STARTUP: &str = "startup-time";
+
+pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
+    for note in &forecast.notes {
+        page.paragraph(PLAIN, note);
+    }
+    page.gap();
+    let shown = |own: &&Setting| {
+        own.name != STARTUP
+            && (detail == Detail::All || !own.is_default || [VERSION, GRACE].contains(&own.name))
+    };
+    let mut sentences: Vec<String> = forecast.settings.iter().filter(shown).map(setting).collect();
+    if detail == Detail::Brief {
+        sentences.push("Other settings: defaults.".to_owned());
+    }
+    sentences.extend(startup(forecast));
+    if let Some(until) = forecast.until {
+        sentences.push(format!("The timeline stops at {}.", clock::time(until)));
+    }
+    page.paragraph(DIM, &sentences.join(" "));
+}
+
+fn setting(setting: &Setting) -> String {
+    let subject = match setting.name {
+        VERSION => format!("Kubernetes {}", setting.value),
+        GRACE => format!("Grace {}", setting.value),
+        name => format!("--{name}={}", setting.value),
+    };
+    match &setting.from {
+        Some(from) => format!("{subject}: from {from}."),
+        None if setting.name == VERSION => format!("{subject}: assumed."),
+        None => format!("{subject}: the version's default (assumed)."),
+    }
+}
+
+fn startup(forecast: &Forecast) -> Option<String> {
+    let mut by_basis: BTreeMap<Basis, Vec<Range<i64>>> = BTreeMap::new();
+    for startup in forecast.workloads.iter().filter_map(|workload| workload.startup) {
+        by_basis.entry(startup.basis).or_default().push(startup.took);
+    }
+    let phrase = |(basis, all): (&Basis, &Vec<Range<i64>>)| {
+        let took = clock::window(
+            Range::over(all.iter().flat_map(|took| [took.0, took.1])).unwrap_or_default(),
+        );
+        match basis {
+            Basis::Given => format!("{took} as given"),
+            Basis::Observed => format!("{took} observed from the pods"),
+            Basis::Assumed => format!(
+                "{took} assumed for {} (--startup-time sets it)",
+                count(all.len(), "workload")
+            ),
+        }
+    };
+    (!by_basis.is_empty())
+        .then(|| format!("Start-up: {}.", listed(by_basis.iter().map(phrase), usize::MAX)))
+}

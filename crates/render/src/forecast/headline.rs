@@ -1,0 +1,75 @@
+//! The answer, in one sentence.
+
+use nodeloss_analysis::forecast::{Forecast, Lasting, Range, Verdict, WorkloadForecast};
+use nodeloss_analysis::{count, listed};
+use nodeloss_model::Action;
+
+use crate::clock;
+
+/// What to say of one workload with each verdict, and of several.
+const SAYINGS: [(Verdict, &str, &str); 5] = [
+    (Verdict::NeverRecovers, "never recovers", "never recover"),
+    (Verdict::MayNotRecover, "may never recover", "may never recover"),
+    (Verdict::Unknown, "cannot be judged", "cannot be judged"),
+    (Verdict::Down, "is down", "are down"),
+    (Verdict::Degraded, "is degraded", "are degraded"),
+];
+
+pub(super) fn headline(forecast: &Forecast) -> String {
+    let mut clauses: Vec<String> = Vec::new();
+    for (verdict, one, many) in SAYINGS {
+        let workloads: Vec<_> =
+            forecast.workloads.iter().filter(|own| own.verdict == verdict).collect();
+        if workloads.is_empty() {
+            continue;
+        }
+        let subject = if clauses.is_empty() {
+            count(workloads.len(), "workload")
+        } else {
+            workloads.len().to_string()
+        };
+        let length =
+            how_long(verdict, &workloads).map(|range| format!(" {}", clock::roughly(range)));
+        clauses.push(format!(
+            "{subject} {}{}",
+            if workloads.len() == 1 { one } else { many },
+            length.unwrap_or_default()
+        ));
+    }
+    if clauses.is_empty() {
+        let has_per_node = forecast.workloads.iter().any(|own| own.verdict == Verdict::PerNode);
+        clauses.push(
+            if has_per_node {
+                "only DaemonSet and static pods are affected"
+            } else {
+                "no workload is harmed"
+            }
+            .to_owned(),
+        );
+    }
+    let scope = forecast.namespace.as_ref().map(|namespace| format!(", in namespace {namespace}"));
+    format!("{}{}: {}.", subject(forecast), scope.unwrap_or_default(), clauses.join(", "))
+}
+
+fn how_long(verdict: Verdict, workloads: &[&WorkloadForecast]) -> Option<Range<i64>> {
+    let lengths = workloads.iter().filter_map(|own| match verdict {
+        Verdict::Down => Some(own.down_for),
+        Verdict::Degraded => Some(own.degraded_for),
+        _ => None,
+    });
+    Range::over(lengths.flat_map(|Lasting(least, most)| [least, most]).flatten())
+}
+
+fn subject(forecast: &Forecast) -> String {
+    let nodes = match forecast.lost.len() {
+        0 => return "In this scenario".to_owned(),
+        1..=3 => listed(&forecast.lost, 3),
+        many => count(many, "node"),
+    };
+    match forecast.steps.as_slice() {
+        [lost, back] if back.action == Action::Recover && back.nodes == lost.nodes => {
+            format!("Losing {nodes} for {}", nodeloss_model::Span::secs(back.at - lost.at))
+        }
+        _ => format!("Losing {nodes}"),
+    }
+}

@@ -1,0 +1,82 @@
+//! Traffic and budgets.
+
+use nodeloss_analysis::forecast::{BudgetForecast, External, Forecast, Lasting, ServiceForecast};
+use nodeloss_analysis::listed;
+
+use crate::page::{PLAIN, Page, RED, Row};
+use crate::{Detail, clock};
+
+const ROWS: usize = 6;
+const NAMES: usize = 3;
+
+pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
+    let is_harmed =
+        |own: &&ServiceForecast| [own.dead_for, own.empty_for] != [Lasting::NOT_AT_ALL; 2];
+    let harmed: Vec<_> = forecast.services.iter().filter(is_harmed).collect();
+    let rows = harmed.iter().take(detail.limit(ROWS)).map(|service| row(service)).collect();
+    page.table(0, &["SERVICE", "NO ENDPOINT", "REQUESTS TO DEAD PODS"], rows);
+    super::more(page, harmed.len(), detail.limit(ROWS), "Service");
+    page.gap();
+    for (load_balancer, local) in [(true, false), (true, true), (false, false), (false, true)] {
+        let entry = |own: &ServiceForecast| {
+            let is_wanted = |it: &External| {
+                (it.load_balancer, it.local) == (load_balancer, local) && it.lost_backends > 0
+            };
+            let external = own.external.filter(is_wanted)?;
+            Some(format!("{} ({} of {})", own.name, external.lost_backends, external.backends))
+        };
+        let names = listed(forecast.services.iter().filter_map(entry), detail.limit(NAMES));
+        if !names.is_empty() {
+            page.paragraph(PLAIN, &external(load_balancer, local, &names));
+        }
+    }
+    if !forecast.budgets.is_empty() {
+        let budgets = listed(forecast.budgets.iter().map(budget), detail.limit(NAMES));
+        page.paragraph(PLAIN, &format!("Budgets broken, since none stops a node loss: {budgets}."));
+    }
+}
+
+fn row(service: &ServiceForecast) -> Row {
+    let empty = match service.empty_for {
+        Lasting::NOT_AT_ALL => "-".to_owned(),
+        some => clock::lasting(some, "for ever"),
+    };
+    let share = format!("{}%", (service.dead_share * 100.0).round().max(1.0));
+    let mut dead = match service.dead_for {
+        Lasting::NOT_AT_ALL => "-".to_owned(),
+        Lasting(None, _) => format!("{share} for ever"),
+        some => format!("{share} for {}", clock::lasting(some, "ever")),
+    };
+    if service.publishes_not_ready {
+        dead += " (publishNotReadyAddresses)";
+    }
+    let style =
+        if service.empty_for.1.is_none() || service.dead_for.1.is_none() { RED } else { PLAIN };
+    Row { cells: vec![service.name.clone(), empty, dead], style }
+}
+
+fn external(load_balancer: bool, local: bool, names: &str) -> String {
+    let policy = if local { "Local" } else { "Cluster" };
+    let (kind, effect) = match (load_balancer, local) {
+        (true, false) => (
+            "Load balancer",
+            "Only its own health check drops them, and live nodes still forward to dead pods",
+        ),
+        (true, true) => {
+            ("Load balancer", "Its own health check drops them, without waiting for Kubernetes")
+        }
+        (false, false) => ("NodePort", "Clients must try another node"),
+        (false, true) => ("NodePort", "Clients must try another node that runs a pod"),
+    };
+    format!("{kind} nodes lost, policy {policy}: {names}. {effect}.")
+}
+
+fn budget(budget: &BudgetForecast) -> String {
+    let length = clock::lasting(budget.broken_for, "ever");
+    format!(
+        "{} ({} of {} for {length})",
+        budget.name,
+        clock::amount(budget.lowest),
+        budget.required
+    )
+}

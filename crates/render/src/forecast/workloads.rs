@@ -1,0 +1,76 @@
+//! The table of workloads, and what a returning node finds.
+
+use nodeloss_analysis::forecast::{Forecast, Lasting, Partition, Range, Verdict, WorkloadForecast};
+use nodeloss_analysis::listed;
+
+use crate::page::{PLAIN, Page, RED, Row, YELLOW};
+use crate::{Detail, clock};
+
+const ROWS: usize = 12;
+const NAMES: usize = 4;
+
+pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
+    let (per_node, others): (Vec<_>, Vec<_>) =
+        forecast.workloads.iter().partition(|own| own.verdict == Verdict::PerNode);
+    let rows = others.iter().take(detail.limit(ROWS)).map(|workload| row(workload)).collect();
+    page.table(0, &["WORKLOAD", "READY", "BACK AFTER", "WHY"], rows);
+    super::more(page, others.len(), detail.limit(ROWS), "workload");
+    page.gap();
+    if !per_node.is_empty() {
+        let names = listed(per_node.iter().map(|own| &own.name), detail.limit(NAMES));
+        page.paragraph(PLAIN, &format!("DaemonSet and static pods go with their node: {names}."));
+    }
+    partition(page, forecast, detail);
+}
+
+fn row(workload: &WorkloadForecast) -> Row {
+    let serving = workload.serving;
+    let mut ready = vec![Range(serving.before, serving.before), serving.lowest, serving.after];
+    ready.dedup();
+    let back = match workload.verdict {
+        Verdict::Unknown => "unknown".to_owned(),
+        Verdict::Unharmed => "-".to_owned(),
+        _ => clock::lasting(workload.back_after, "never"),
+    };
+    let why = match workload.if_terminated {
+        None => workload.why.clone(),
+        Some(Lasting(None, _)) => {
+            format!("{}. Terminating the instance does not help", workload.why)
+        }
+        Some(back) => format!(
+            "{}. If the instance is terminated: back after {}",
+            workload.why,
+            clock::lasting(back, "never")
+        ),
+    };
+    let style = match workload.verdict {
+        Verdict::NeverRecovers | Verdict::MayNotRecover => RED,
+        Verdict::Unknown | Verdict::Down => YELLOW,
+        _ => PLAIN,
+    };
+    let ready = ready.into_iter().map(clock::amount).collect::<Vec<_>>().join(" > ");
+    Row { cells: vec![workload.name.clone(), ready, back, why], style }
+}
+
+fn partition(page: &mut Page, forecast: &Forecast, detail: Detail) {
+    let list = |of: fn(Partition) -> Range<usize>| {
+        let entry = |own: &WorkloadForecast| {
+            let pods = own.partition.map(of).filter(|pods| pods.1 > 0)?;
+            Some(format!("{} ({})", own.name, clock::amount(pods)))
+        };
+        Some(listed(forecast.workloads.iter().filter_map(entry), detail.limit(NAMES)))
+            .filter(|list| !list.is_empty())
+    };
+    if let Some(killed) = list(|partition| partition.killed_on_return) {
+        page.paragraph(
+            PLAIN,
+            &format!("Killed on return, having been deleted meanwhile: {killed}."),
+        );
+    }
+    if let Some(twice) = list(|partition| partition.ran_twice) {
+        page.paragraph(
+            YELLOW,
+            &format!("Ran twice until then, if the old copy was only cut off: {twice}."),
+        );
+    }
+}

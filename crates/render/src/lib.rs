@@ -1,0 +1,24 @@
+//! Reports as text. Internal to nodeloss. It holds no rule.
+//!
+//! The text carries ANSI styles, which the caller strips where they are not wanted.
+
+mod clock;
+mod forecast;
+mod page;
+
+pub use forecast::forecast;
+pub use page::inert;
+
+/// How much of a long report to show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    All,
+}
+
+impl Detail {
+    /// How many of a kind to show, where `brief` is enough for a first look.
+    fn limit(self, brief: usize) -> usize {
+        if self == Self::All { usize::MAX } else { brief }
+    }
+}
