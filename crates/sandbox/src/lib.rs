@@ -1,1 +1,176 @@
+//! A real control plane on loopback, with simulated kubelets. Internal to nodeloss.
+//!
+//! It knows nothing of the engine, so that it can be an independent witness. No container runs.
 
+mod api;
+mod kubelets;
+mod plane;
+mod programs;
+mod recorder;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use api::Api;
+use kubelets::{Health, Kubelets};
+use plane::Plane;
+pub use programs::Programs;
+pub use recorder::{Recorded, Recorder};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is not in KUBEBUILDER_ASSETS or on PATH")]
+    Missing(&'static str),
+    #[error("cannot set up the sandbox")]
+    Io(#[from] std::io::Error),
+    #[error("cannot make the service account key")]
+    Key(#[from] rcgen::Error),
+    #[error("cannot read the sandbox's kubeconfig")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("{request} failed")]
+    Request { request: String, source: Box<kube::Error> },
+    #[error("{program} failed: {log}")]
+    Program { program: String, log: String },
+    #[error("gave up waiting for {0}")]
+    Timeout(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub manager_flags: Vec<String>,
+    /// Whole seconds between a kubelet's Lease renewals.
+    pub heartbeat_seconds: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { manager_flags: Vec::new(), heartbeat_seconds: 10 }
+    }
+}
+
+/// Dropping it stops its programs and removes its files.
+pub struct Sandbox {
+    api: Api,
+    kubelets: Kubelets,
+    runtime: Runtime,
+    plane: Plane,
+}
+
+impl Sandbox {
+    pub fn start(programs: &Programs, options: &Options) -> Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let mut plane = Plane::start_api_server(programs)?;
+        let connect = |kubeconfig: &Path| {
+            runtime.block_on(async { Api::connect(kubeconfig).await?.ready().await }).ok()
+        };
+        let api = wait("the API server", || plane.check().map(|()| connect(&plane.kubeconfig())))?;
+        plane.start_controllers(&options.manager_flags)?;
+        let kubelets = runtime.block_on(Kubelets::start(api.clone(), options.heartbeat_seconds))?;
+        Ok(Self { api, kubelets, runtime, plane })
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.plane.kubeconfig()
+    }
+
+    /// For a user who may do only what RBAC grants to the user `guest`.
+    pub fn guest_kubeconfig(&self) -> PathBuf {
+        self.plane.guest_kubeconfig()
+    }
+
+    /// Registers these Node objects, each with a healthy kubelet, and waits until they take pods.
+    pub fn add_nodes(&self, nodes: impl IntoIterator<Item = Value>) -> Result<()> {
+        for node in nodes {
+            self.runtime.block_on(self.kubelets.register(node))?;
+        }
+        self.wait_until("the nodes to be ready", "/api/v1/nodes", |nodes| {
+            nodes.iter().all(|node| {
+                !node["spec"]["taints"].to_string().contains("node.kubernetes.io/not-ready")
+            })
+        })
+    }
+
+    /// One last heartbeat, now, and then nothing.
+    pub fn silence(&self, node: &str) -> Result<()> {
+        self.runtime.block_on(self.kubelets.set(node, Health::Silent))
+    }
+
+    /// The kubelet reports Ready=False, leaves its pods as they are, and confirms no deletion.
+    pub fn sicken(&self, node: &str) -> Result<()> {
+        self.runtime.block_on(self.kubelets.set(node, Health::Sick))
+    }
+
+    pub fn recover(&self, node: &str) -> Result<()> {
+        self.runtime.block_on(self.kubelets.set(node, Health::Healthy))
+    }
+
+    /// Times each change to the nodes, pods and endpoints from now on.
+    pub fn record(&self) -> Result<Recorder> {
+        self.runtime.block_on(Recorder::start(self.api.clone()))
+    }
+
+    pub fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+        let items: Vec<Value> = objects.into_iter().collect();
+        let file = self.plane.folder().join("objects.json");
+        std::fs::write(
+            &file,
+            json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
+        )?;
+        self.kubectl(["apply", "--server-side", "-f", &file.to_string_lossy()]).map(drop)
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+        self.runtime.block_on(self.api.list(path)).map(|(items, _)| items)
+    }
+
+    /// Lists `path` until `holds` is true of its items.
+    pub fn wait_until(
+        &self,
+        what: &str,
+        path: &str,
+        holds: impl Fn(&[Value]) -> bool,
+    ) -> Result<()> {
+        wait(what, || Ok(holds(&self.list(path)?).then_some(())))
+    }
+
+    /// Returns what it prints.
+    pub fn kubectl<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Result<Vec<u8>> {
+        let output = Command::new(&self.plane.programs.kubectl)
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.plane.folder().join("cache"))
+            .args(arguments)
+            .stdin(Stdio::null())
+            .output()?;
+        if !output.status.success() {
+            let log = String::from_utf8_lossy(&output.stderr).into_owned();
+            return Err(Error::Program { program: "kubectl".to_owned(), log });
+        }
+        Ok(output.stdout)
+    }
+}
+
+fn wait<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
+    while started.elapsed() < PATIENCE {
+        match attempt()? {
+            Some(value) => return Ok(value),
+            None => std::thread::sleep(Duration::from_millis(200)),
+        }
+    }
+    Err(Error::Timeout(what.to_owned()))
+}
+
+/// Whether a pod or a node has this condition, with this status.
+pub fn has_condition(object: &Value, kind: &str, status: &str) -> bool {
+    api::items(&object["status"]["conditions"])
+        .any(|own| own["type"] == kind && own["status"] == status)
+}

@@ -9,7 +9,7 @@ use super::fate::{Exit, Presence};
 use super::history::{Change, History};
 use super::report::{Event, Kind};
 use super::windows::{Trace, Window, windows};
-use super::world::World;
+use super::world::{Tenants, World};
 use crate::index::PodId;
 
 /// Whether some Service lists a pod while it is Ready, and whether one lists it regardless.
@@ -51,14 +51,10 @@ pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces)
             events.extend(names.map(|name| window.event(name.to_string())));
         }
         for tenants in tenants {
-            let trace = |history: &History, pace| {
-                let exit = tenants.tenancy.exit(index.settings, history, tenants.lags, pace);
-                let presence = tenants.tenancy.presence(history, &exit, None, pace);
-                let trace = PodTrace::new(&exit, &presence);
-                if pace == 0.0 { trace.delisted_with_node(world, history) } else { trace }
-            };
-            let traces: FxHashSet<PodTrace> =
-                histories.iter().flat_map(|h| [0.0, 1.0].map(|pace| trace(h, pace))).collect();
+            let mut traces = FxHashSet::default();
+            for history in &histories {
+                Tracer { world, tenants, history }.add_all(&mut traces);
+            }
             let shared = PodWindows::new(world, traces.iter());
             for &pod in &tenants.pods {
                 match own.remove(&pod) {
@@ -76,6 +72,52 @@ pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces)
         add_pod(&mut events, pod, &PodWindows::new(world, traces.iter()));
     }
     events
+}
+
+/// Finds the traces that bound some pods' fate on one history.
+struct Tracer<'a> {
+    world: &'a World<'a>,
+    tenants: &'a Tenants,
+    history: &'a History,
+}
+
+impl Tracer<'_> {
+    /// Halvings of the range of paces, which bring a trace within a fraction of a second of a jump.
+    const DEPTH: usize = 7;
+
+    fn add_all(&self, traces: &mut FxHashSet<PodTrace>) {
+        let (quick, slow) = (self.trace(0.0, 0.0), self.trace(1.0, 1.0));
+        self.add_between((0.0, &quick), (1.0, &slow), Self::DEPTH, traces);
+        // Marking and deleting wait in different queues.
+        let crossed = self.trace(0.0, 1.0);
+        traces.extend([quick.delisted_with_node(self.world, self.history), slow, crossed]);
+    }
+
+    /// Times move smoothly with the pace, except where an event crosses a step or drops out.
+    fn add_between(
+        &self,
+        low: (f64, &PodTrace),
+        high: (f64, &PodTrace),
+        depth: usize,
+        traces: &mut FxHashSet<PodTrace>,
+    ) {
+        let steps = &self.world.cast.step_times;
+        let shape = |&(key, at): &(_, Time)| (key, steps.partition_point(|step| *step <= at));
+        if depth == 0 || low.1.own.iter().map(shape).eq(high.1.own.iter().map(shape)) {
+            return;
+        }
+        let pace = low.0.midpoint(high.0);
+        let middle = self.trace(pace, pace);
+        self.add_between(low, (pace, &middle), depth - 1, traces);
+        self.add_between((pace, &middle), high, depth - 1, traces);
+        traces.insert(middle);
+    }
+
+    fn trace(&self, deleting: f64, marking: f64) -> PodTrace {
+        let Tenants { tenancy, lags, .. } = self.tenants;
+        let exit = tenancy.exit(self.world.index.settings, self.history, *lags, deleting);
+        PodTrace::new(&exit, &tenancy.presence(self.history, &exit, None, marking))
+    }
 }
 
 struct PodWindows {

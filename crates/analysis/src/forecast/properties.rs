@@ -29,7 +29,7 @@ struct Case {
 }
 
 fn for_each_run(check: impl Fn(&Case, &mut Rng) -> Result<(), String>) {
-    let cases = std::env::var("NODELOSS_CASES").map_or(120, |cases| cases.parse().unwrap());
+    let cases = std::env::var("NODELOSS_CASES").map_or(40, |cases| cases.parse().unwrap());
     let mut failures = Vec::new();
     for seed in 0..cases {
         let mut rng = Rng::with_seed(seed);

@@ -1,0 +1,12 @@
+//! Tests that run the real binary.
+
+mod build;
+mod input;
+mod judge;
+mod recordings;
+mod rules;
+mod run;
+mod sandbox;
+mod scheduler;
+mod text;
+mod workloads;

@@ -1,0 +1,9 @@
+heartbeats: exact
+steps:
+- at: 0
+  action: silence
+  nodes: [a-1, a-2, a-3]
+- at: 80
+  action: recover
+  nodes: [a-3]
+until: 150

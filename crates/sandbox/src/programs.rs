@@ -1,0 +1,35 @@
+//! Finds etcd and the Kubernetes programs.
+
+use std::env;
+use std::path::PathBuf;
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Programs {
+    pub(crate) etcd: PathBuf,
+    pub(crate) api_server: PathBuf,
+    pub(crate) scheduler: PathBuf,
+    pub(crate) manager: PathBuf,
+    pub(crate) kubectl: PathBuf,
+}
+
+impl Programs {
+    /// Looks in `KUBEBUILDER_ASSETS`, then on `PATH`.
+    pub fn find() -> Result<Self> {
+        let lists = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
+        let folders: Vec<PathBuf> =
+            lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>()).collect();
+        let find = |name| {
+            let mut candidates = folders.iter().map(|folder| folder.join(name));
+            candidates.find(|path| path.is_file()).ok_or(Error::Missing(name))
+        };
+        Ok(Self {
+            etcd: find("etcd")?,
+            api_server: find("kube-apiserver")?,
+            scheduler: find("kube-scheduler")?,
+            manager: find("kube-controller-manager")?,
+            kubectl: find("kubectl")?,
+        })
+    }
+}
