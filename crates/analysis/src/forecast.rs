@@ -210,8 +210,8 @@ fn topics<'a>(index: &'a Index<'a>, study: &Study<'_>) -> Topics<'a> {
 fn summary(index: &Index<'_>, step: &Step, listings: &Listings) -> StepSummary {
     let nodes = step.nodes.iter().filter_map(|name| index.cluster.node_index(name));
     let pods = nodes.flat_map(|node| &index.pods_on[node]).filter(|pod| listings.contains_key(pod));
-    let serving_pods =
-        pods.filter(|pod| index.pod(**pod).ready && !index.pod(**pod).terminating).count();
+    let serving = pods.map(|pod| index.pod(*pod)).filter(|pod| pod.ready && !pod.terminating);
+    let serving_pods = serving.map(|pod| pod.name.clone()).collect();
     StepSummary {
         at: step.at.0 / 1000,
         action: step.action,

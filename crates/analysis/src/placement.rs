@@ -68,6 +68,12 @@ impl<'a> Placer<'a> {
         self.peers(pod).pods().collect()
     }
 
+    /// Whether the pod could be placed on a node that is not Ready.
+    pub fn tolerates_unready(&self, pod: PodId) -> bool {
+        let mut taints = Fault::ALL.into_iter().filter_map(|fault| condition_taint(fault.key()));
+        taints.any(|taint| first_match(self.index.tolerations(pod), taint).is_some())
+    }
+
     /// Sets out to place a copy of `pod`.
     pub fn attempt<'b>(&'b self, pod: PodId, moment: Moment<'b>) -> Attempt<'b> {
         let applicant = Applicant { index: self.index, pod, moment };
@@ -173,10 +179,10 @@ impl Attempt<'_> {
             .fold(1.0, f64::min)
     }
 
-    /// Why each node refuses the pod.
-    pub fn explain(&self) -> Unplaced {
+    /// Why each of these nodes refuses the pod.
+    pub fn explain(&self, nodes: impl Iterator<Item = NodeId>) -> Unplaced {
         let (mut refusals, mut preemption) = (BTreeMap::new(), false);
-        for node in 0..self.applicant.index.cluster.nodes.len() {
+        for node in nodes {
             if let Err(refusal) = self.check(node) {
                 preemption =
                     preemption || matches!(refusal, Refusal::Short(_)) && self.could_preempt(node);

@@ -35,6 +35,8 @@ pub(super) struct Course {
     pub paces: Vec<PaceChange>,
     /// When a Pending pod's prospects may change, in order.
     pub turning_points: Vec<Time>,
+    /// From then on, every node of the cast is unready or deleted for good.
+    pub all_out: Option<Time>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -470,10 +472,14 @@ impl Player<'_> {
                 .filter(|(_, change)| !matches!(change, Change::Tainted(_) | Change::PodsMarked(_)))
                 .map(|(at, _)| *at)
                 .collect();
+        let all_out = histories
+            .iter()
+            .try_fold(Time::ZERO, |latest, history| Some(latest.max(history.out_for_good()?)));
         Course {
             histories,
             paces: self.paces,
             turning_points: turning_points.into_iter().collect(),
+            all_out,
         }
     }
 }

@@ -119,6 +119,14 @@ impl History {
         last.is_none_or(|(_, change)| *change == Change::ControllerUp)
     }
 
+    /// From when on it is unready or deleted, never to be Ready again.
+    pub fn out_for_good(&self) -> Option<Time> {
+        let is_out = |state: NodeState| state.deleted || state.ready.and_then(Fault::of).is_some();
+        let at_first = is_out(self.start).then_some(Time::MIN);
+        self.states()
+            .fold(at_first, |since, (at, _, state)| since.or(Some(at)).filter(|_| is_out(state)))
+    }
+
     pub fn first_taint(&self) -> Option<Time> {
         self.changes
             .iter()

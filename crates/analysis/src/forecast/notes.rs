@@ -119,9 +119,8 @@ impl Notes<'_> {
             )
         } else {
             format!(
-                "The control plane runs on {lost}, and {left} of its {} would be left. Without an API server and \
-                 etcd's quorum nothing fails over at all; what follows assumes that they survive.",
-                count(all, "node")
+                "The control plane runs on {lost}; its nodes left: {left} of {all}. Without an API server and \
+                 etcd's quorum nothing fails over at all. What follows assumes that they survive."
             )
         })
     }

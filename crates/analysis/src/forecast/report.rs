@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use nodeloss_model::{Action, Text};
+use nodeloss_model::{Action, Name, Text};
 use serde::Serialize;
 
 /// The least and the most, over every way that things may go. Times are whole seconds.
@@ -71,6 +71,9 @@ impl Forecast {
         self.workloads.retain(|workload| is_inside(&workload.name));
         self.services.retain(|service| is_inside(&service.name));
         self.budgets.retain(|budget| is_inside(&budget.name));
+        for step in &mut self.steps {
+            step.serving_pods.retain(|pod| &*pod.namespace == namespace);
+        }
         self.namespace = Some(namespace.to_owned());
     }
 
@@ -103,7 +106,7 @@ pub struct StepSummary {
     pub action: Action,
     pub nodes: Vec<Text>,
     /// Ready pods behind a Service on those nodes.
-    pub serving_pods: usize,
+    pub serving_pods: Vec<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -23,7 +23,7 @@ use crate::workloads::{Policy, WorkloadId};
 /// Pods to simulate, over all runs of one kind.
 const EFFORT: usize = 120_000;
 const FEWEST_RUNS: usize = 8;
-const MOST_RUNS: usize = 2400;
+const MOST_RUNS: usize = 1200;
 /// With more pods to move than this, contested room is bounded rather than played out.
 const MOST_JOINT_PODS: usize = 400;
 
@@ -37,6 +37,7 @@ pub(super) struct Study<'a> {
     watchers: FxHashMap<WorkloadId, Vec<WorkloadId>>,
     rivals: Rivals,
     shared_runs: OnceCell<Vec<Rc<Run>>>,
+    shortfall: OnceCell<Option<(usize, usize)>>,
 }
 
 /// How one run treats the pods in focus. The others get the opposite luck.
@@ -55,9 +56,9 @@ impl<'a> Study<'a> {
         let everyone: Vec<PodId> = involved.values().flatten().copied().collect();
         let rivals =
             Rivals::new(world.index, everyone.iter().copied().filter(|pod| competes(world, *pod)));
-        let (entangled, watchers, shared_runs) = Default::default();
+        let (entangled, watchers, shared_runs, shortfall) = Default::default();
         let mut study =
-            Self { world, involved, everyone, entangled, watchers, rivals, shared_runs };
+            Self { world, involved, everyone, entangled, watchers, rivals, shared_runs, shortfall };
         study.find_relations();
         study
     }
@@ -149,7 +150,9 @@ impl<'a> Study<'a> {
                 .count()
         };
         let counts = || self.shared_runs().iter().map(stranded);
-        Some((counts().min()?, counts().max().filter(|most| *most > 0)?))
+        *self
+            .shortfall
+            .get_or_init(|| Some((counts().min()?, counts().max().filter(|most| *most > 0)?)))
     }
 
     /// Runs of everyone together, in which nobody is favoured.

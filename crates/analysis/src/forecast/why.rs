@@ -24,7 +24,7 @@ pub(super) fn doubt(harm: &Harm<'_>) -> Option<String> {
     let mut deleted = lives().filter(|life| life.exit.cause.is_some());
     let unknown_owner = deleted.find_map(|life| match index.policy(life.origin) {
         Policy::Unknown(kind) => {
-            Some(format!("its owner is a {kind}, whose rules for replacing a pod are not known"))
+            Some(format!("how its owner ({kind}) replaces a pod is not known"))
         }
         _ => None,
     });

@@ -21,7 +21,14 @@ pub(super) enum Value {
 
 /// In source order, with repeats: the last entry for a key wins.
 #[derive(Default)]
-pub(super) struct Mapping(Vec<(String, Rc<Tree>)>);
+pub(super) struct Mapping(Vec<Entry>);
+
+#[derive(Clone)]
+struct Entry {
+    key: String,
+    line: usize,
+    value: Rc<Tree>,
+}
 
 pub(super) fn too_deep(line: usize) -> Flaw {
     Flaw::at(line, format!("values are nested over {} deep", super::DEEPEST))
@@ -31,7 +38,7 @@ impl Tree {
     pub fn new(value: Value, line: usize) -> Self {
         let tallest = match &value {
             Value::Sequence(items) => items.iter().map(|item| item.height).max(),
-            Value::Mapping(mapping) => mapping.0.iter().map(|(_, value)| value.height).max(),
+            Value::Mapping(mapping) => mapping.0.iter().map(|entry| entry.value.height).max(),
             Value::String(_) | Value::Literal(_) => None,
         };
         Self { value, line, height: tallest.unwrap_or(0) + 1 }
@@ -52,7 +59,7 @@ impl Mapping {
         match &key.value {
             Value::String(text) if text == "<<" => self.merge(&value),
             Value::String(text) | Value::Literal(text) => {
-                self.0.push((text.clone(), value));
+                self.0.push(Entry { key: text.clone(), line: key.line, value });
                 Ok(())
             }
             _ => Err(Flaw::at(key.line, "a key must be text; is this an unrendered template?")),
@@ -83,9 +90,13 @@ struct Writer {
 }
 
 impl Writer {
+    fn go_to(&mut self, line: usize) {
+        self.json.resize(self.json.len() + line.saturating_sub(self.line), b'\n');
+        self.line = self.line.max(line);
+    }
+
     fn tree(&mut self, tree: &Tree) -> Result<(), Flaw> {
-        self.json.resize(self.json.len() + tree.line.saturating_sub(self.line), b'\n');
-        self.line = self.line.max(tree.line);
+        self.go_to(tree.line);
         match &tree.value {
             Value::String(text) => self.string(text)?,
             Value::Literal(json) => self.json.extend(json.as_bytes()),
@@ -104,9 +115,13 @@ impl Writer {
 
     fn mapping(&mut self, mapping: &Mapping) -> Result<(), Flaw> {
         let entries = || mapping.0.iter().enumerate();
-        let last: HashMap<_, _> = entries().map(|(position, (key, _))| (key, position)).collect();
+        let last: HashMap<_, _> =
+            entries().map(|(position, entry)| (&entry.key, position)).collect();
         self.json.push(b'{');
-        for (_, (key, value)) in entries().filter(|(position, (key, _))| last[key] == *position) {
+        for (_, Entry { key, line, value }) in
+            entries().filter(|(position, entry)| last[&entry.key] == *position)
+        {
+            self.go_to(*line);
             self.string(key)?;
             self.json.push(b':');
             self.tree(value)?;

@@ -21,7 +21,19 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
         own.name != STARTUP
             && (detail == Detail::All || !own.is_default || [VERSION, GRACE].contains(&own.name))
     };
-    let mut sentences: Vec<String> = forecast.settings.iter().filter(shown).map(setting).collect();
+    let mut by_origin: Vec<(Option<&str>, Vec<String>)> = Vec::new();
+    for setting in forecast.settings.iter().filter(shown) {
+        let origin = setting.from.as_deref();
+        match by_origin.iter_mut().find(|(own, _)| *own == origin) {
+            Some((_, settings)) => settings.push(named(setting)),
+            None => by_origin.push((origin, vec![named(setting)])),
+        }
+    }
+    let sentence = |(origin, settings): (Option<&str>, Vec<String>)| match origin {
+        Some(origin) => format!("{}: from {origin}.", settings.join(", ")),
+        None => format!("{}: assumed default.", settings.join(", ")),
+    };
+    let mut sentences: Vec<String> = by_origin.into_iter().map(sentence).collect();
     if detail == Detail::Brief {
         sentences.push("Other settings: defaults.".to_owned());
     }
@@ -32,16 +44,11 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     page.paragraph(DIM, &sentences.join(" "));
 }
 
-fn setting(setting: &Setting) -> String {
-    let subject = match setting.name {
+fn named(setting: &Setting) -> String {
+    match setting.name {
         VERSION => format!("Kubernetes {}", setting.value),
         GRACE => format!("Grace {}", setting.value),
         name => format!("--{name}={}", setting.value),
-    };
-    match &setting.from {
-        Some(from) => format!("{subject}: from {from}."),
-        None if setting.name == VERSION => format!("{subject}: assumed."),
-        None => format!("{subject}: the version's default (assumed)."),
     }
 }
 

@@ -24,6 +24,8 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
         let windows = kinds.entry((event.kind, event.taint, !event.certain)).or_default();
         windows.entry(Range(event.earliest, event.latest)).or_default().push(event);
     }
+    let gone = forecast.events.iter().filter(|event| event.kind == Kind::PodGone);
+    let removed: BTreeSet<&str> = gone.map(|event| &*event.object).collect();
     for mut windows in kinds.into_values() {
         if windows.len() > detail.limit(WINDOWS_PER_KIND) {
             let whole = Range::over(windows.keys().flat_map(|window| [window.0, window.1]))
@@ -31,7 +33,7 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
             windows = BTreeMap::from([(whole, windows.into_values().flatten().collect())]);
         }
         for (window, events) in windows {
-            phrases.entry(window).or_default().push(event_phrase(&events, detail));
+            phrases.entry(window).or_default().push(event_phrase(&events, &removed, detail));
         }
     }
     let (all, shown) = (phrases.len(), detail.limit(MOST_ROWS));
@@ -78,18 +80,18 @@ fn step_phrase(step: &StepSummary, detail: Detail) -> String {
         Action::DeleteNode => verb("is deleted", "are deleted"),
     };
     match step.action {
-        Action::Silence | Action::Terminate if step.serving_pods > 0 => {
+        Action::Silence | Action::Terminate if !step.serving_pods.is_empty() => {
             format!(
                 "{nodes} {done}; Services still send traffic to {} there",
-                count(step.serving_pods, "pod")
+                count(step.serving_pods.len(), "pod")
             )
         }
         _ => format!("{nodes} {done}"),
     }
 }
 
-/// `events` are of one kind, taint and certainty.
-fn event_phrase(events: &[&Event], detail: Detail) -> String {
+/// `events` are of one kind, taint and certainty. The objects of the `removed` pods may go in time.
+fn event_phrase(events: &[&Event], removed: &BTreeSet<&str>, detail: Detail) -> String {
     let first = events[0];
     let objects: BTreeSet<&str> = events.iter().map(|event| &*event.object).collect();
     let nodes = || names(objects.iter().copied(), "node", detail);
@@ -125,6 +127,9 @@ fn event_phrase(events: &[&Event], detail: Detail) -> String {
         Kind::ZoneHalted => format!("eviction halts in {}", zones()),
         Kind::ZoneResumed => format!("eviction resumes in {}", zones()),
         Kind::AllZonesDown => "every zone is down: eviction stops, and taints come off".to_owned(),
+        Kind::PodEvicted if objects.is_disjoint(removed) => {
+            format!("{pods} deleted, to stay Terminating: {}", owners(events, detail))
+        }
         Kind::PodEvicted => format!("{pods} deleted: {}", owners(events, detail)),
         Kind::PodGone => format!("{pods} removed from the API: {}", owners(events, detail)),
         Kind::ReplacementReady => format!("Ready again: {}", workloads()),

@@ -59,11 +59,19 @@ impl Simulation<'_> {
 
         let nodes = self.index.cluster.nodes.len();
         let start = self.rng.usize(..nodes);
-        let all = || (start..nodes).chain(0..start);
+        // In a large loss, most of the search would go on nodes that are sure to refuse.
+        let cast_is_shut = staging.course.all_out.is_some_and(|since| since <= now)
+            && !self.world.placer.tolerates_unready(pod);
+        let open_cast = if cast_is_shut { &[] } else { &cast.nodes[..] };
+        let all = || {
+            (start..nodes)
+                .chain(0..start)
+                .filter(|node| !cast_is_shut || cast.slot_of(*node).is_none())
+        };
         let sound_nodes = || all().filter(|node| !is_doomed(node)).filter(fits);
         let sound: Vec<NodeId> = sound_nodes().take(CANDIDATES).collect();
         let mut doomed: Vec<NodeId> =
-            cast.nodes.iter().copied().filter(is_doomed).filter(fits).take(CANDIDATES).collect();
+            open_cast.iter().copied().filter(is_doomed).filter(fits).take(CANDIDATES).collect();
         let fitting = sound.len() + doomed.len();
         doomed.retain(|node| !sound.iter().any(|other| attempt.surely_prefers(*other, *node)));
         // Rivals could fill the sound nodes until a lost one scores best.
@@ -71,11 +79,11 @@ impl Simulation<'_> {
             sound.len() + doomed.len() < fitting && self.setup.others.has_rivals();
 
         if sound.is_empty() && doomed.is_empty() {
-            let unplaced = attempt.explain();
+            let unplaced = attempt.explain(all());
             // A rival that leaves a recovered node may make room.
             self.run.contested |= self.setup.others.has_rivals()
                 && unplaced.lacks_room()
-                && cast.nodes.iter().any(|node| {
+                && open_cast.iter().any(|node| {
                     staging.history(*node).when(now, |state| state.is_working()).is_some()
                 });
             return Err(Wait::NoNode(unplaced));

@@ -1,0 +1,97 @@
+//! Tolerations and their timers.
+
+use nodeloss_engine::*;
+use nodeloss_model::{
+    Effect, NOT_READY, Settings, Taint, Time, Toleration, TolerationOperator, UNREACHABLE, Version,
+};
+
+const NODE: NodeKey = NodeKey(0);
+const POD: PodKey = PodKey(0);
+
+fn toleration(key: &str, seconds: impl Into<Option<i64>>) -> Toleration {
+    Toleration::exists(key, Effect::NoExecute, seconds.into())
+}
+
+fn taints(keys: &[&str]) -> Vec<Taint> {
+    keys.iter().map(|key| Taint::new(key, Effect::NoExecute)).collect()
+}
+
+/// The pod's node is tainted unreachable at 0.
+fn tainted(tolerations: &[Toleration]) -> Eviction {
+    let mut engine = Eviction::default();
+    engine.handle_pod(Time::ZERO, POD, NODE, tolerations.into());
+    engine.handle_taints(Time::ZERO, NODE, taints(&[UNREACHABLE]));
+    engine
+}
+
+fn deleted_at(mut engine: Eviction) -> Option<i64> {
+    let at = engine.poll_timeout().unwrap_or(Time::ZERO);
+    engine.handle_timeout(at);
+    engine.poll_action().map(|_| at.0 / 1000)
+}
+
+#[test]
+fn the_first_matching_toleration_counts() {
+    let cases = [
+        (vec![toleration(UNREACHABLE, 300), toleration(UNREACHABLE, 30)], Some(300)),
+        (vec![toleration("", None), toleration(UNREACHABLE, 30)], None),
+        (vec![toleration(UNREACHABLE, 30), toleration("", None)], Some(30)),
+        (vec![toleration(UNREACHABLE, -5)], Some(0)),
+        (vec![toleration(UNREACHABLE, i64::MAX)], None),
+        (vec![toleration(NOT_READY, None)], Some(0)),
+    ];
+    for (tolerations, expected) in cases {
+        assert_eq!(deleted_at(tainted(&tolerations)), expected, "{tolerations:?}");
+    }
+}
+
+#[test]
+fn a_running_timer_is_never_moved_and_only_for_ever_cancels_it() {
+    for (edited, expected) in [(Some(0), Some(300)), (Some(900), Some(300)), (None, None)] {
+        let mut engine = tainted(&[toleration(UNREACHABLE, 300)]);
+        engine.handle_pod(Time::secs(10), POD, NODE, [toleration(UNREACHABLE, edited)].into());
+        assert_eq!(deleted_at(engine), expected);
+    }
+}
+
+#[test]
+fn a_countdown_starts_again_after_a_healthy_spell_even_beside_a_lasting_taint() {
+    let mut engine = tainted(&[toleration(UNREACHABLE, 60), toleration("dedicated", None)]);
+    engine.handle_taints(Time::secs(50), NODE, taints(&["dedicated"]));
+    assert_eq!(engine.poll_timeout(), None);
+    engine.handle_taints(Time::secs(55), NODE, taints(&["dedicated", UNREACHABLE]));
+    assert_eq!(deleted_at(engine), Some(115));
+}
+
+#[test]
+fn a_timer_outlives_its_node_but_not_its_pod() {
+    let mut engine = tainted(&[toleration(UNREACHABLE, 60)]);
+    engine.handle_node_deleted(NODE);
+    assert_eq!(engine.poll_timeout(), Some(Time::secs(60)));
+    engine.handle_pod_gone(POD);
+    assert_eq!(deleted_at(engine), None);
+}
+
+#[test]
+fn a_toleration_can_suppress_the_default_and_still_not_match() {
+    let wrong_value = Toleration {
+        operator: TolerationOperator::Equal,
+        value: "true".into(),
+        ..toleration(UNREACHABLE, 500)
+    };
+    let wrong_effect = Toleration::exists(UNREACHABLE, Effect::NoSchedule, None);
+    for (own, expected) in [(wrong_value, 0), (wrong_effect, 300), (toleration(NOT_READY, 60), 300)]
+    {
+        let mut tolerations = vec![own];
+        add_default_tolerations(&mut tolerations, &Settings::defaults(Version::NEWEST));
+        assert_eq!(deleted_at(tainted(&tolerations)), Some(expected), "{tolerations:?}");
+    }
+}
+
+#[test]
+fn a_daemon_pod_loses_its_own_seconds_and_stays() {
+    let mut tolerations = vec![toleration(UNREACHABLE, 30)];
+    add_daemon_tolerations(&mut tolerations, false);
+    assert_eq!(deleted_at(tainted(&tolerations)), None);
+    assert_eq!(deleted_at(tainted(&[static_pod_toleration()])), None);
+}
