@@ -47,11 +47,11 @@ static CONDITION_TAINTS: LazyLock<Vec<Taint>> = LazyLock::new(|| {
     keys.into_iter().flatten().map(|key| Taint::new(key, Effect::NoSchedule)).collect()
 });
 
-pub(crate) fn fault_taint(fault: Fault) -> &'static Taint {
+pub(crate) fn fault_taint<'a>(fault: Fault) -> &'a Taint {
     &FAULT_TAINTS[fault as usize]
 }
 
-pub(crate) fn condition_taint(key: &str) -> Option<&'static Taint> {
+pub(crate) fn condition_taint<'a>(key: &str) -> Option<&'a Taint> {
     CONDITION_TAINTS.iter().find(|taint| &*taint.key == key)
 }
 
@@ -74,7 +74,7 @@ impl NodeState {
     ) -> impl Iterator<Item = &'a Taint> {
         let newly_fenced = self.fenced && !lasting.clone().any(|taint| taint.key == FENCE.key);
         let faults = Fault::ALL.into_iter().filter(move |fault| self.tainted[*fault as usize]);
-        lasting.chain(faults.map(|fault| fault_taint(fault))).chain(newly_fenced.then_some(&*FENCE))
+        lasting.chain(faults.map(fault_taint)).chain(newly_fenced.then_some(&*FENCE))
     }
 
     /// Every taint that the scheduler would see on `node` in this state.
@@ -85,7 +85,7 @@ impl NodeState {
             cordoned: self.cordoned || node.cordoned,
             ..NodeConditions::from_taints(before.clone())
         };
-        (conditions.no_schedule_keys().filter_map(|key| condition_taint(key)))
+        (conditions.no_schedule_keys().filter_map(condition_taint))
             .chain(
                 before.filter(|taint| {
                     taint.effect == Effect::NoSchedule && !is_condition_taint(taint)

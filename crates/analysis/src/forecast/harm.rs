@@ -21,6 +21,9 @@ use crate::count;
 use crate::index::PodId;
 use crate::workloads::Workload;
 
+/// When something happens to a life, if it does.
+type When = fn(&Life) -> Option<Time>;
+
 pub(super) struct Harm<'a> {
     pub world: &'a World<'a>,
     pub workload: &'a Workload,
@@ -189,9 +192,9 @@ impl<'a> Harm<'a> {
         let pending = |life: &Life| {
             (life.binding.is_none() && life.exit.deleted.is_none()).then_some(life.created)
         };
-        let kinds: [(Kind, &dyn Fn(&Life) -> Option<Time>); 2] =
-            [(Kind::ReplacementReady, &ready), (Kind::ReplacementPending, &pending)];
-        let event = |(kind, when): (Kind, &dyn Fn(&Life) -> Option<Time>)| {
+        let kinds: [(Kind, When); 2] =
+            [(Kind::ReplacementReady, ready), (Kind::ReplacementPending, pending)];
+        let event = |(kind, when): (Kind, When)| {
             let lives = || {
                 self.runs
                     .iter()

@@ -8,14 +8,11 @@ use super::fate::Cause;
 use super::harm::Harm;
 use super::history::Change;
 use super::report::{Serving, Verdict};
-use super::world::World;
+use super::world::{Staging, World};
 use crate::index::{Index, PodId};
-use crate::node_state::fault_taint;
-use crate::placement::{Attachment, attachment};
+use crate::node_state::{Kubelet, fault_taint};
+use crate::placement::{Attachment, Layout, Moment, attachment};
 use crate::workloads::Policy;
-
-/// Fencing a machine that still runs gives a volume two writers.
-const FENCE: &str = "confirm that the machine is off, then fence it";
 
 /// What the answer turns on, if the model cannot judge that.
 pub(super) fn doubt(harm: &Harm<'_>) -> Option<String> {
@@ -115,7 +112,10 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
                 return "other workloads' replacements may take the room that it needs".to_owned();
             }
             (_, Some(Wait::Volume), _) if last.running.is_none() && last.exit.deleted.is_none() => {
-                return format!("its ReadWriteOnce volume stays attached to the old node; {FENCE}");
+                return format!(
+                    "its ReadWriteOnce volume stays attached to the old node; {}",
+                    remedy(world, lives[0])
+                );
             }
             (.., Some(node)) if run.endless => {
                 return format!(
@@ -143,11 +143,41 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
             "an OrderedReady StatefulSet waits for a lower ordinal".to_owned()
         }
         (Policy::Stateful { .. }, _) => {
-            format!("a StatefulSet waits for the dead kubelet; {FENCE}")
+            format!("a StatefulSet waits for the lost kubelet; {}", remedy(world, last))
         }
-        (Policy::Job(_), _) => format!("this Job waits for the kubelet to fail its pod; {FENCE}"),
+        (Policy::Job(_), _) => {
+            format!("this Job waits for the kubelet to fail its pod; {}", remedy(world, last))
+        }
         (Policy::Bare, _) => "a bare pod is deleted, and nothing replaces it".to_owned(),
         _ => "its pod is deleted, and not replaced".to_owned(),
+    }
+}
+
+/// What frees a pod that is stuck Terminating. Fencing a machine that still runs gives a volume
+/// two writers, so that advice never comes without its condition.
+fn remedy(world: &World<'_>, stuck: &Life) -> String {
+    let (index, staging) = (world.index, Staging::new(&world.cast, &world.courses[0]));
+    let node_state =
+        |node| staging.history_in_cast(node).map(|history| history.state_at(Time::MAX));
+    let mut layout = Layout::default();
+    for pod in
+        index.controller(stuck.origin).pods.iter().copied().filter(|pod| world.is_exposed(*pod))
+    {
+        if let Some(node) = index.node_of(pod) {
+            layout.terminate(index, pod, node);
+            layout.remove(index, pod, node);
+        }
+    }
+    let attempt =
+        world.placer.attempt(stuck.origin, Moment { layout: &layout, node_state: &node_state });
+    let nodes = 0..index.cluster.nodes.len();
+    let home = stuck.binding.as_ref().and_then(|binding| node_state(binding.node));
+    if !nodes.clone().any(|node| attempt.check(node).is_ok()) {
+        format!("repair the node, as no other fits: {}", attempt.explain(nodes))
+    } else if home.is_some_and(|state| state.kubelet == Kubelet::Sick) {
+        "repair the node, or power it off and then fence it".to_owned()
+    } else {
+        "confirm that the machine is off, then fence it".to_owned()
     }
 }
 
