@@ -29,8 +29,8 @@ pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>
             assert!(std::env::var_os("CI").is_none(), "{error}");
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             // Past the harness, which would hide it.
-            writeln!(std::io::stderr(), "SKIPPED {test}: {error}. scripts/test installs it.")
-                .unwrap();
+            let notice = format!("SKIPPED {test}: {error}. scripts/test installs it.\n");
+            std::io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         }
     };
