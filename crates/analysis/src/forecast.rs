@@ -25,6 +25,7 @@ mod notes;
 #[cfg(test)]
 mod properties;
 mod report;
+mod roster;
 mod study;
 mod throttle;
 mod traffic;
@@ -34,7 +35,9 @@ mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_model::{Action, Budget, Cluster, Name, Scenario, Selector, Service, Step, Text};
+use nodeloss_model::{
+    Action, Budget, Cluster, Name, Node, Ready, Scenario, Selector, Service, Step, Text, Time,
+};
 
 use crate::Configuration;
 use crate::index::{Index, PodId};
@@ -54,7 +57,8 @@ pub fn forecast(
     configuration: &Configuration,
     scenario: &Scenario,
 ) -> Result<Forecast, Error> {
-    let steps = loss::checked_steps(cluster, scenario)?;
+    let mut steps = loss::checked_steps(cluster, scenario)?;
+    loss::add_elections(cluster, &configuration.settings, &mut steps);
     let index = Index::new(cluster, configuration);
     let mut forecast = play(&index, scenario, &steps);
     forecast.settings = notes::settings(configuration);
@@ -95,6 +99,17 @@ fn as_terminations(cluster: &Cluster, steps: &[Step]) -> Option<Vec<Step>> {
             });
         }
     }
+    let is_in_steps = |name: &Text| steps.iter().any(|step| step.nodes.contains(name));
+    let is_down = |node: &&Node| {
+        node.ready.is_some_and(|ready| ready != Ready::True) && node.is_cloud_instance()
+    };
+    for node in cluster.nodes.iter().filter(is_down).filter(|node| !is_in_steps(&node.name)) {
+        changed.push(Step {
+            at: Time::ZERO,
+            action: Action::Terminate,
+            nodes: vec![node.name.clone()],
+        });
+    }
     changed.sort_by_key(|step| step.at);
     (changed.len() > steps.len()).then_some(changed)
 }
@@ -119,9 +134,15 @@ fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
         until: scenario.until.map(|until| until.0 / 1000),
         ..Forecast::default()
     };
+
     let (mut listings, mut own_traces) = (Listings::default(), OwnTraces::default());
     for (focus, topics) in topics(index, &study) {
         let runs = if focus.is_empty() { Vec::new() } else { study.runs(&focus) };
+        let is_in_doubt = focus.iter().any(|workload| {
+            let workload = &index.workloads()[*workload];
+            why::doubt(&world, &Subject::new(index, &study, &workload.pods), &runs).is_some()
+        });
+        let judged = |lasting: Lasting| if is_in_doubt { lasting.in_doubt() } else { lasting };
         for (topic, pods) in topics {
             let subject = Subject::new(index, &study, &pods);
             let censuses = || runs.iter().map(|run| subject.census(run)).collect::<Vec<Census>>();
@@ -144,22 +165,16 @@ fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
                         listings.entry(*pod).or_default()
                             [usize::from(service.publishes_not_ready)] = true;
                     }
-                    forecast.services.extend(traffic::service(
-                        &world,
-                        name,
-                        service,
-                        &pods,
-                        &censuses(),
-                    ));
+                    let own = traffic::service(&world, name, service, &pods, &censuses());
+                    forecast.services.extend(
+                        own.map(|own| ServiceForecast { empty_for: judged(own.empty_for), ..own }),
+                    );
                 }
                 Topic::Budget(name, budget) => {
-                    forecast.budgets.extend(budgets::budget(
-                        index,
-                        name,
-                        budget,
-                        &pods,
-                        &censuses(),
-                    ));
+                    let own = budgets::budget(index, name, budget, &pods, &censuses());
+                    forecast.budgets.extend(
+                        own.map(|own| BudgetForecast { broken_for: judged(own.broken_for), ..own }),
+                    );
                 }
             }
         }
@@ -172,7 +187,8 @@ fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
     let has_pending = forecast.events.iter().any(|event| event.kind == Kind::ReplacementPending);
     let shortfall = has_pending.then(|| study.shortfall()).flatten();
     let notes = Notes { world: &world, steps, forecast: &forecast, shortfall };
-    (forecast.warnings, forecast.notes) = (notes.warnings(), notes.notes());
+    (forecast.warnings, forecast.notes, forecast.threatens_control_plane) =
+        (notes.warnings(), notes.notes(), notes.threatens_control_plane());
     forecast
 }
 

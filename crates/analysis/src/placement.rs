@@ -77,8 +77,9 @@ impl<'a> Placer<'a> {
     /// Sets out to place a copy of `pod`.
     pub fn attempt<'b>(&'b self, pod: PodId, moment: Moment<'b>) -> Attempt<'b> {
         let applicant = Applicant { index: self.index, pod, moment };
-        let counts = self.peers(pod).count(&applicant);
-        Attempt { applicant, counts, lowest_priority: self.lowest_priority }
+        let peers = self.peers(pod);
+        let counts = peers.count(&applicant);
+        Attempt { applicant, peers, counts, lowest_priority: self.lowest_priority }
     }
 
     fn peers(&self, pod: PodId) -> Rc<Peers> {
@@ -126,6 +127,7 @@ impl Applicant<'_> {
 
 pub(crate) struct Attempt<'a> {
     applicant: Applicant<'a>,
+    peers: Rc<Peers>,
     counts: PeerCounts,
     lowest_priority: i32,
 }
@@ -184,15 +186,14 @@ impl Attempt<'_> {
         let (mut refusals, mut preemption) = (BTreeMap::new(), false);
         for node in nodes {
             if let Err(refusal) = self.check(node) {
-                preemption =
-                    preemption || matches!(refusal, Refusal::Short(_)) && self.could_preempt(node);
+                preemption = preemption || self.could_preempt(node, &refusal);
                 *refusals.entry(refusal).or_default() += 1;
             }
         }
         Unplaced { refusals, preemption }
     }
 
-    fn could_preempt(&self, node: NodeId) -> bool {
+    fn could_preempt(&self, node: NodeId, refusal: &Refusal) -> bool {
         let Applicant { index, pod, moment } = self.applicant;
         let own = &index.pod(pod).spec;
         let freed = |resource: &Text| {
@@ -200,8 +201,20 @@ impl Attempt<'_> {
             let lower = others.filter(|other| other.priority < own.priority);
             lower.map(|other| other.requests.get(resource)).fold(0, i64::saturating_add)
         };
+        let is_in_the_way = |other: PodId| match refusal {
+            Refusal::Short(_) => true,
+            Refusal::HostPort => ports_clash(&own.host_ports, &index.pod(other).spec.host_ports),
+            Refusal::AntiAffinity | Refusal::Spread(_) => {
+                self.peers.pods().any(|peer| peer == other)
+            }
+            _ => false,
+        };
         own.may_preempt
             && own.priority > self.lowest_priority
+            && moment
+                .layout
+                .pods_on(index, node)
+                .any(|other| index.pod(other).spec.priority < own.priority && is_in_the_way(other))
             && self.slack(node).all(|(resource, slack)| slack.saturating_add(freed(resource)) >= 0)
     }
 

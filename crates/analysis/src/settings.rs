@@ -87,9 +87,7 @@ impl Configuration {
 
     fn observe_flags(&mut self, cluster: &Cluster, component: Component) {
         let pods = || cluster.control_plane.iter().filter(|(_, pod)| pod.component == component);
-        // The Lease's holder is `HOST_UUID`.
-        let holder = cluster.manager_lease().and_then(|lease| lease.holder.as_deref());
-        let leader = holder.and_then(|holder| holder.split('_').next());
+        let leader = cluster.manager_host();
         let leads = |(_, pod): &(&Name, &ControlPlanePod)| pod.node.as_deref() == leader;
         let Some((name, chosen)) = pods().find(leads).or(pods().next()) else { return };
         for flag in FLAGS.iter().filter(|flag| flag.component == Some(component)) {

@@ -1,6 +1,6 @@
-//! The taints that mirror a node's conditions (`pkg/controller/nodelifecycle`).
+//! The taints and labels that mirror a node's state (`pkg/controller/nodelifecycle`).
 
-use nodeloss_model::{Effect, NOT_READY, Ready, Taint, UNREACHABLE, UNSCHEDULABLE};
+use nodeloss_model::{Effect, Labels, NOT_READY, Ready, Taint, Text, UNREACHABLE, UNSCHEDULABLE};
 
 pub(crate) const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
 pub(crate) const PRESSURES: [&str; 3] = [
@@ -86,4 +86,17 @@ pub fn is_condition_taint(taint: &Taint) -> bool {
     taint.effect == Effect::NoSchedule
         && (PRESSURES.contains(&key)
             || [NOT_READY, UNREACHABLE, NETWORK_UNAVAILABLE, UNSCHEDULABLE].contains(&key))
+}
+
+/// The legacy labels to set, so that they agree with `kubernetes.io/os` and `kubernetes.io/arch`.
+pub fn labels_to_copy(labels: &Labels) -> Vec<(&'static str, Text)> {
+    let pairs = [
+        ("kubernetes.io/os", "beta.kubernetes.io/os"),
+        ("kubernetes.io/arch", "beta.kubernetes.io/arch"),
+    ];
+    let differs = |(current, legacy)| {
+        let value = labels.get(current).filter(|value| labels.get(legacy) != Some(value))?;
+        Some((legacy, value.clone()))
+    };
+    pairs.into_iter().filter_map(differs).collect()
 }

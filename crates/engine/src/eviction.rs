@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use nodeloss_model::{Taint, Time, Toleration};
+use nodeloss_model::{Effect, Rules, Taint, Time, Toleration};
 use rustc_hash::FxHashMap;
 
-use crate::{NodeKey, PodKey, Stay, stay};
+use crate::{Fault, NodeKey, PodKey, Stay, stay};
 
 /// A pod to delete, and why.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,10 +17,33 @@ pub struct Deletion {
     pub toleration: Option<usize>,
 }
 
-/// Timers live here alone, so a restart, which is a new `Eviction`, starts every countdown again.
-#[derive(Debug, Default)]
+/// Upstream's rules read neither time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DatedTaint {
+    pub taint: Taint,
+    /// When it was added, or the taint that it replaced in a swap.
+    pub since: Time,
+    /// When it replaced that taint.
+    pub swapped: Option<Time>,
+}
+
+/// Which deletions wait on a node, under nodeloss's rules. Countdowns go on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Pause {
+    #[default]
+    None,
+    /// Those for `not-ready` and `unreachable`.
+    Faults,
+    All,
+}
+
+/// Under upstream's rules timers live here alone, so a restart, which is a new `Eviction`, starts
+/// every countdown again. Under nodeloss's, a deadline follows from the facts.
+#[derive(Debug)]
 pub struct Eviction {
-    taints: FxHashMap<NodeKey, Vec<Taint>>,
+    rules: Rules,
+    taints: FxHashMap<NodeKey, Vec<DatedTaint>>,
+    pauses: FxHashMap<NodeKey, Pause>,
     pods: FxHashMap<PodKey, Tenant>,
     by_node: BTreeSet<(NodeKey, PodKey)>,
     timers: BTreeSet<(Time, PodKey)>,
@@ -30,26 +53,39 @@ pub struct Eviction {
 #[derive(Debug)]
 struct Tenant {
     node: NodeKey,
+    bound: Time,
     tolerations: Arc<[Toleration]>,
-    countdown: Option<(Time, Deletion)>,
+    /// It stays after its timer has fired, for as long as the deletion is right.
+    countdown: Option<Box<(Time, Deletion)>>,
 }
 
 impl Eviction {
-    /// A node's taints, whoever set them. Countdowns start now, not at `timeAdded`.
-    pub fn handle_taints(&mut self, now: Time, node: NodeKey, taints: Vec<Taint>) {
-        if self.taints.get(&node) == Some(&taints) {
-            return;
-        }
-        self.taints.insert(node, taints);
-        let on_node = self.by_node.range((node, PodKey(0))..=(node, PodKey(usize::MAX)));
-        for pod in on_node.map(|(_, pod)| *pod).collect::<Vec<_>>() {
-            self.judge(now, pod);
+    pub fn new(rules: Rules) -> Self {
+        let (taints, pauses, pods, by_node, timers, actions) = Default::default();
+        Self { rules, taints, pauses, pods, by_node, timers, actions }
+    }
+
+    /// A node's taints, whoever set them.
+    pub fn handle_taints(&mut self, now: Time, node: NodeKey, taints: Vec<DatedTaint>) {
+        if self.taints.get(&node) != Some(&taints) {
+            self.taints.insert(node, taints);
+            self.judge_all(now, node);
         }
     }
 
-    /// Running timers outlive the Node.
-    pub fn handle_node_deleted(&mut self, node: NodeKey) {
+    /// Upstream's running timers outlive the Node.
+    pub fn handle_node_deleted(&mut self, now: Time, node: NodeKey) {
+        if self.rules == Rules::Nodeloss {
+            self.handle_taints(now, node, Vec::new());
+        }
         self.taints.remove(&node);
+        self.pauses.remove(&node);
+    }
+
+    pub fn set_pause(&mut self, now: Time, node: NodeKey, pause: Pause) {
+        if self.pauses.insert(node, pause).unwrap_or_default() != pause {
+            self.judge_all(now, node);
+        }
     }
 
     /// A pod that is new on its node, or whose tolerations were edited.
@@ -58,13 +94,14 @@ impl Eviction {
         now: Time,
         pod: PodKey,
         node: NodeKey,
+        bound: Time,
         tolerations: Arc<[Toleration]>,
     ) {
         match self.pods.get_mut(&pod) {
             Some(known) if known.tolerations == tolerations => return,
             Some(known) => known.tolerations = tolerations,
             None => {
-                self.pods.insert(pod, Tenant { node, tolerations, countdown: None });
+                self.pods.insert(pod, Tenant { node, bound, tolerations, countdown: None });
                 self.by_node.insert((node, pod));
             }
         }
@@ -72,16 +109,16 @@ impl Eviction {
     }
 
     pub fn handle_pod_gone(&mut self, pod: PodKey) {
-        self.stop_countdown(pod);
+        self.set_countdown(pod, None);
         if let Some(tenant) = self.pods.remove(&pod) {
             self.by_node.remove(&(tenant.node, pod));
         }
     }
 
     pub fn handle_timeout(&mut self, now: Time) {
-        while let Some(&(_, pod)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
-            let deletion = self.stop_countdown(pod);
-            self.actions.extend(deletion);
+        while self.poll_timeout().is_some_and(|deadline| deadline <= now) {
+            let fired = self.timers.pop_first().and_then(|(_, pod)| self.countdown(pod));
+            self.actions.extend(fired.map(|(_, deletion)| deletion.clone()));
         }
     }
 
@@ -93,30 +130,85 @@ impl Eviction {
         self.actions.pop_front()
     }
 
-    fn judge(&mut self, now: Time, pod: PodKey) {
-        let Some(tenant) = self.pods.get_mut(&pod) else { return };
-        let Some(taints) = self.taints.get(&tenant.node) else { return };
-        match stay(&tenant.tolerations, taints) {
-            Stay::Forever => {
-                self.stop_countdown(pod);
-            }
-            Stay::Untolerated(taint) => {
-                self.stop_countdown(pod);
-                self.actions.push_back(Deletion { pod, taint, toleration: None });
-            }
-            // A running timer is never moved, be the new stay longer or shorter.
-            Stay::For { .. } if tenant.countdown.is_some() => {}
-            Stay::For { span, taint, toleration } => {
-                let deletion = Deletion { pod, taint, toleration: Some(toleration) };
-                tenant.countdown = Some((now + span, deletion));
-                self.timers.insert((now + span, pod));
-            }
+    /// When the pod is to be deleted, or was to be, as things stand.
+    pub fn countdown(&self, pod: PodKey) -> Option<&(Time, Deletion)> {
+        self.pods.get(&pod)?.countdown.as_deref()
+    }
+
+    /// The pods on a node whose time has run out by nodeloss's rules, whatever the pause.
+    pub fn overdue(&self, now: Time, node: NodeKey) -> impl Iterator<Item = PodKey> {
+        self.pods_on(node)
+            .filter(move |pod| self.deadline(*pod, Pause::None).is_some_and(|(at, _)| at <= now))
+    }
+
+    fn pods_on(&self, node: NodeKey) -> impl Iterator<Item = PodKey> {
+        self.by_node.range((node, PodKey(0))..=(node, PodKey(usize::MAX))).map(|(_, pod)| *pod)
+    }
+
+    fn judge_all(&mut self, now: Time, node: NodeKey) {
+        for pod in self.pods_on(node).collect::<Vec<_>>() {
+            self.judge(now, pod);
         }
     }
 
-    fn stop_countdown(&mut self, pod: PodKey) -> Option<Deletion> {
-        let (deadline, deletion) = self.pods.get_mut(&pod)?.countdown.take()?;
-        self.timers.remove(&(deadline, pod));
-        Some(deletion)
+    fn judge(&mut self, now: Time, pod: PodKey) {
+        let Some(tenant) = self.pods.get(&pod) else { return };
+        let Some(taints) = self.taints.get(&tenant.node) else { return };
+        let countdown = match self.rules {
+            Rules::Nodeloss => {
+                self.deadline(pod, self.pauses.get(&tenant.node).copied().unwrap_or_default())
+            }
+            Rules::Upstream => {
+                match stay(&tenant.tolerations, taints.iter().map(|dated| &dated.taint)) {
+                    // A running timer is never moved, be the new stay longer or shorter.
+                    Stay::For { .. } if tenant.countdown.is_some() => return,
+                    stay => ends(pod, stay, now),
+                }
+            }
+        };
+        if countdown.as_ref() != tenant.countdown.as_deref() {
+            self.set_countdown(pod, countdown);
+        }
+    }
+
+    fn deadline(&self, pod: PodKey, pause: Pause) -> Option<(Time, Deletion)> {
+        let tenant = self.pods.get(&pod)?;
+        let from = |taint: &Taint, since: Time| {
+            ends(pod, stay(&tenant.tolerations, [taint]), since.max(tenant.bound))
+        };
+        let deadline = |DatedTaint { taint, since, swapped }: &DatedTaint| {
+            let fault = Fault::from_key(&taint.key);
+            if pause == Pause::All || pause == Pause::Faults && fault.is_some() {
+                return None;
+            }
+            let (mut at, deletion) = from(taint, *since)?;
+            // A swap starts no countdown again. Nor does it cut one short, unless the new taint's
+            // own toleration has run out since.
+            if let (Some(fault), Some(swapped)) = (fault, swapped) {
+                let before = from(&Taint::new(fault.opposite().key(), Effect::NoExecute), *since);
+                let (afresh, _) = from(taint, *swapped)?;
+                at = at.max(before.map_or(afresh, |(before, _)| before.min(afresh)));
+            }
+            Some((at, deletion))
+        };
+        self.taints.get(&tenant.node)?.iter().filter_map(deadline).min_by_key(|(at, _)| *at)
+    }
+
+    fn set_countdown(&mut self, pod: PodKey, countdown: Option<(Time, Deletion)>) {
+        let Some(tenant) = self.pods.get_mut(&pod) else { return };
+        if let Some(old) = std::mem::replace(&mut tenant.countdown, countdown.map(Box::new)) {
+            self.timers.remove(&(old.0, pod));
+        }
+        self.timers.extend(tenant.countdown.as_ref().map(|new| (new.0, pod)));
+    }
+}
+
+fn ends(pod: PodKey, stay: Stay, from: Time) -> Option<(Time, Deletion)> {
+    match stay {
+        Stay::Forever => None,
+        Stay::Untolerated(taint) => Some((from, Deletion { pod, taint, toleration: None })),
+        Stay::For { span, taint, toleration } => {
+            Some((from + span, Deletion { pod, taint, toleration: Some(toleration) }))
+        }
     }
 }

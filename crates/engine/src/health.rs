@@ -3,7 +3,7 @@
 //! The time that counts is the controller's own, at the pass that notices a heartbeat. Times that
 //! a node wrote are compared only with each other, so a wrong clock on the node does no harm.
 
-use nodeloss_model::{Settings, Time};
+use nodeloss_model::{Rules, Settings, Time};
 
 use crate::NodeFacts;
 
@@ -15,24 +15,42 @@ pub(crate) struct Health {
     lease: Option<Time>,
 }
 
+pub(crate) struct Noticed {
+    pub heard: bool,
+    /// The next pass must look again.
+    pub look_again: bool,
+}
+
 impl Health {
-    pub fn first_seen(now: Time, facts: &NodeFacts) -> Self {
-        let noticed = if facts.ready.is_some() { now } else { facts.created };
-        Self { noticed, status: facts.ready.map(|_| facts.status_posted), lease: None }
+    /// A Lease that exists counts as just renewed.
+    pub fn first_seen(now: Time, facts: &NodeFacts, lease: Option<Time>) -> Self {
+        let noticed = if facts.ready.is_some() || lease.is_some() { now } else { facts.created };
+        Self { noticed, status: facts.ready.map(|_| facts.status_posted), lease }
     }
 
-    /// Either channel alone keeps a node alive. Returns whether the next pass must look again.
-    pub fn notice(&mut self, now: Time, facts: &NodeFacts, lease: Option<Time>) -> bool {
-        let saved_lease = self.lease;
+    /// Either channel alone keeps a node alive.
+    pub fn notice(
+        &mut self,
+        now: Time,
+        facts: &NodeFacts,
+        lease: Option<Time>,
+        rules: Rules,
+    ) -> Noticed {
         let status = facts.ready.map(|_| facts.status_posted);
-        if status != self.status {
+        // Upstream stops counting renewals when a node's clock steps back.
+        let renewed = lease > self.lease
+            || rules == Rules::Nodeloss && lease.is_some() && lease != self.lease;
+        let posted = std::mem::replace(&mut self.status, status) != status;
+        if renewed {
+            self.lease = lease;
+        } else if posted && rules == Rules::Upstream {
             // Upstream forgets the Lease here, and next pass takes the old one for a renewal.
-            *self = Self { noticed: now, status, lease: None };
+            self.lease = None;
         }
-        if lease > saved_lease {
-            (self.noticed, self.lease) = (now, lease);
+        if renewed || posted {
+            self.noticed = now;
         }
-        lease > self.lease
+        Noticed { heard: renewed || posted, look_again: lease > self.lease }
     }
 
     /// The controller's own verdict is no heartbeat.

@@ -3,10 +3,12 @@
 //! Two state machines mirror upstream's two controllers, and like them meet only through the
 //! cluster: [`Lifecycle`] turns heartbeats into verdicts and taints, and [`Eviction`] turns taints
 //! into deletions. A driver gives each one facts with `now`, which never goes backwards, drains
-//! its actions, and asks when to wake it.
+//! its actions, and asks when to wake it. For a real cluster, where writes fail and watches lag,
+//! [`controller::Controller`] joins the two.
 
 mod admission;
 mod conditions;
+pub mod controller;
 mod eviction;
 mod health;
 mod lifecycle;
@@ -15,8 +17,8 @@ mod toleration;
 mod zone;
 
 pub use admission::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
-pub use conditions::{Fault, NodeConditions, is_condition_taint};
-pub use eviction::{Deletion, Eviction};
+pub use conditions::{Fault, NodeConditions, is_condition_taint, labels_to_copy};
+pub use eviction::{DatedTaint, Deletion, Eviction, Pause};
 pub use lifecycle::{Lifecycle, NodeAction, NodeFacts, Reason};
 pub use toleration::{Stay, first_match, stay, tolerates};
 pub use zone::{Pace, ZoneHealth, ZoneState};

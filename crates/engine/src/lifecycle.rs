@@ -1,14 +1,15 @@
 //! Verdicts and NoExecute taints (`pkg/controller/nodelifecycle/node_lifecycle_controller.go`).
 
+mod safeguards;
 mod simulation;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use nodeloss_model::{Ready, Settings, Span, Time};
+use nodeloss_model::{Ready, Rules, Settings, Span, Time};
 
-use crate::health::Health;
+use crate::health::{Health, Noticed};
 use crate::limiter::Limiter;
-use crate::zone::Zone;
+use crate::zone::{Place, Zone};
 use crate::{Fault, NodeKey, Pace, ZoneHealth, ZoneKey, ZoneState};
 
 /// What the engine needs to know of a Node object.
@@ -23,7 +24,9 @@ pub struct NodeFacts {
     pub status_posted: Option<Time>,
     /// Whether it has each NoExecute taint, in the order of [`Fault::ALL`].
     pub tainted: [bool; 2],
-    /// The lowest rank leaves its zone's queue first. Upstream's order is arbitrary.
+    /// When its Ready condition last changed. It orders the queue after a restart.
+    pub ready_changed: Option<Time>,
+    /// Among equals, the lowest rank leaves its zone's queue first. To upstream all are equal.
     pub rank: u64,
 }
 
@@ -47,6 +50,14 @@ pub enum NodeAction {
         node: NodeKey,
         fault: Fault,
         reason: Reason,
+    },
+    /// Read the node's Lease from the API, and give it to [`Lifecycle::handle_lease_read`].
+    ReadLease {
+        node: NodeKey,
+    },
+    /// The turn asked for with [`Lifecycle::request_turn`] has come.
+    TurnGranted {
+        node: NodeKey,
     },
     /// Nothing to write: the zone's queue now moves at this pace.
     PaceChanged {
@@ -86,6 +97,10 @@ pub struct Lifecycle<'a> {
     /// Taints added since the current pass listed the nodes.
     added_in_pass: BTreeSet<(NodeKey, Fault)>,
     now: Time,
+    /// Whether a verdict waits for a read of the Lease.
+    reads_leases: bool,
+    /// Silent nodes whose pods are yet to be marked, under nodeloss's rules.
+    unmarked: BTreeSet<NodeKey>,
     actions: VecDeque<NodeAction>,
 }
 
@@ -99,10 +114,23 @@ struct Record {
     deleted: bool,
     /// It has had its turn in the queue, and gets no other while it keeps its taint.
     served: bool,
+    /// It waits in the queue for a turn, and not for a taint.
+    wants_turn: bool,
+    failed_at: Option<Time>,
+    lease_read: LeaseRead,
+    /// It is Unknown and not heard from, and its pods have been queued for marking.
+    written_off: bool,
     /// Its entries in `expiries`, in a zone's queue, and in a zone's counts.
     expiry: Option<Time>,
-    queued: Option<(ZoneKey, u64)>,
+    queued: Option<(ZoneKey, Place)>,
     counted: Option<(ZoneKey, bool)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum LeaseRead {
+    Stale,
+    Asked,
+    Fresh,
 }
 
 impl<'a> Lifecycle<'a> {
@@ -116,6 +144,8 @@ impl<'a> Lifecycle<'a> {
             pass_origin: Some(first_pass),
             added_in_pass: BTreeSet::new(),
             now: Time::MIN,
+            reads_leases: false,
+            unmarked: BTreeSet::new(),
             actions: VecDeque::new(),
         }
     }
@@ -125,6 +155,12 @@ impl<'a> Lifecycle<'a> {
         if self.nodes.len() <= node.0 {
             self.nodes.resize_with(node.0 + 1, || None);
         }
+        // A Node made again under the same key inherits nothing.
+        if self.record(node).is_some_and(|record| record.deleted) {
+            self.examine(now, node);
+            self.set_queued(node, None);
+            self.nodes[node.0] = None;
+        }
         let record = self.nodes[node.0].get_or_insert(Record {
             facts,
             lease: None,
@@ -132,11 +168,15 @@ impl<'a> Lifecycle<'a> {
             assumed_renewing: false,
             deleted: false,
             served: false,
+            wants_turn: false,
+            failed_at: None,
+            lease_read: LeaseRead::Stale,
+            written_off: false,
             expiry: None,
             queued: None,
             counted: None,
         });
-        (record.facts, record.deleted) = (facts, false);
+        record.facts = facts;
         self.touch(now, node);
     }
 
@@ -164,10 +204,13 @@ impl<'a> Lifecycle<'a> {
         self.actions.pop_front()
     }
 
-    /// The next pass that has work to do. Idle passes are skipped.
+    /// The next pass that has work to do. Upstream's fall on a grid, and nodeloss's when due.
     pub fn next_pass(&self) -> Option<Time> {
         let origin = self.pass_origin?;
         let due = if self.changed.is_empty() { self.expiries.first()?.0 } else { self.now };
+        if self.is_own_rules() {
+            return Some(due.max(self.now));
+        }
         let period = self.settings.monitor_period;
         let wait = (due.max(self.now) - origin).max(Span::ZERO);
         Some(origin + period * wait.0.unsigned_abs().div_ceil(period.0.unsigned_abs()) as i64)
@@ -178,7 +221,8 @@ impl<'a> Lifecycle<'a> {
         (self.now, self.pass_origin) = (now, None);
         self.added_in_pass.clear();
         // Upstream forgets a zone with no counted node after each pass, limiter and all.
-        for zone in self.zones.iter_mut().filter(|zone| zone.state.is_none()) {
+        let forgets = !self.is_own_rules();
+        for zone in self.zones.iter_mut().filter(|zone| forgets && zone.state.is_none()) {
             (zone.limiter, zone.pace) = (Limiter::full(self.settings.eviction_rate), Pace::Normal);
         }
         let mut due = std::mem::take(&mut self.changed);
@@ -204,19 +248,24 @@ impl<'a> Lifecycle<'a> {
             let zone = &mut self.zones[key.0];
             let state = zone.health.state(self.settings);
             let state_changed = std::mem::replace(&mut zone.state, state) != state;
-            if state.is_none() && self.settings.eviction_rate > 0.0 {
+            if state.is_none()
+                && self.settings.eviction_rate > 0.0
+                && self.settings.rules == Rules::Upstream
+            {
                 self.changed.extend(zone.queue.first().map(|(_, node)| *node));
             }
             // The rate follows changes of state only, not a zone's growing or shrinking.
             if state_changed || are_all_down != were_all_down {
                 self.set_pace(now, key, are_all_down);
             }
+            self.zones[key.0].wary = false;
         }
+        self.mark_written_off(now);
     }
 
     /// When some zone next has both a waiting node and a token.
     pub fn next_taint(&self) -> Option<Time> {
-        let waiting = self.zones.iter().filter(|zone| !zone.queue.is_empty());
+        let waiting = self.zones.iter().filter(|zone| !zone.queue.is_empty() && !zone.wary);
         waiting.filter_map(|zone| zone.limiter.next_token()).min().map(|due| due.max(self.now))
     }
 
@@ -224,8 +273,14 @@ impl<'a> Lifecycle<'a> {
     pub fn taint_due(&mut self, now: Time) {
         self.now = now;
         for key in 0..self.zones.len() {
+            let zone = &self.zones[key];
+            if zone.queue.is_empty() || zone.limiter.next_token().is_none_or(|due| due > now) {
+                continue;
+            }
+            let wary = self.is_own_rules() && self.is_about_to_halt(now, ZoneKey(key));
             let zone = &mut self.zones[key];
-            if zone.limiter.next_token().is_none_or(|due| due > now) {
+            zone.wary = wary;
+            if wary {
                 continue;
             }
             let Some((_, node)) = zone.queue.pop_first() else { continue };
@@ -233,6 +288,9 @@ impl<'a> Lifecycle<'a> {
             zone.limiter.spend(now);
             let Some(record) = self.record(node) else { continue };
             (record.queued, record.served) = (None, true);
+            if std::mem::take(&mut record.wants_turn) {
+                self.actions.push_back(NodeAction::TurnGranted { node });
+            }
             if let Some(fault) = self.facts(node).and_then(|facts| Fault::of(facts.ready?)) {
                 self.taint(node, fault, Reason::TurnInQueue);
             }
@@ -253,26 +311,47 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn examine(&mut self, now: Time, node: NodeKey) {
-        let settings = self.settings;
-        let Some(record) = self.record(node) else { return };
+        let (settings, own_rules, reads_leases) =
+            (self.settings, self.is_own_rules(), self.reads_leases);
+        let Some(record) = self.nodes.get_mut(node.0).and_then(Option::as_mut) else { return };
         if record.deleted {
-            record.health = None;
+            (record.health, record.written_off) = (None, false);
             return self.file(node);
         }
         let first_seen = record.health.is_none();
-        let health = record.health.get_or_insert_with(|| Health::first_seen(now, &record.facts));
-        let look_again = health.notice(now, &record.facts, record.lease);
+        let health = record
+            .health
+            .get_or_insert_with(|| Health::first_seen(now, &record.facts, record.lease));
+        let Noticed { heard, look_again } =
+            health.notice(now, &record.facts, record.lease, settings.rules);
         let before = record.facts.ready;
         let silent = !record.assumed_renewing && now >= health.expires(settings);
-        let verdict = silent && before != Some(Ready::Unknown);
+        let mut verdict = silent && before != Some(Ready::Unknown);
+        record.lease_read = match record.lease_read {
+            LeaseRead::Stale if verdict && reads_leases => {
+                self.actions.push_back(NodeAction::ReadLease { node });
+                LeaseRead::Asked
+            }
+            LeaseRead::Asked if verdict => LeaseRead::Asked,
+            _ => LeaseRead::Stale,
+        };
+        verdict &= record.lease_read != LeaseRead::Asked;
         if verdict {
             record.facts.ready = Some(Ready::Unknown);
             health.record_verdict(&record.facts);
         }
         let after = record.facts.ready;
-        let trails = verdict && settings.version.release().taint_trails_verdict;
+        let failed_at = record.facts.ready_changed.filter(|_| first_seen).unwrap_or(now).min(now);
+        record.failed_at = after.and_then(Fault::of).map(|_| record.failed_at.unwrap_or(failed_at));
+        // By state, but not while a returning kubelet renews its Lease and has yet to post its status.
+        let written_off =
+            after == Some(Ready::Unknown) && (silent || first_seen || record.written_off && !heard);
+        if own_rules && !std::mem::replace(&mut record.written_off, written_off) && written_off {
+            self.unmarked.insert(node);
+        }
+        let trails = verdict && !own_rules && settings.version.release().taint_trails_verdict;
 
-        if first_seen {
+        if first_seen && !own_rules {
             self.clear(node, Reason::FirstSeen);
         }
         if verdict {
@@ -282,8 +361,8 @@ impl<'a> Lifecycle<'a> {
         if let Some(ready) = if trails { before.or(after) } else { after } {
             self.follow_readiness(node, ready);
         }
-        // Not when the kubelet reports False itself, nor from False to Unknown.
-        if verdict && before == Some(Ready::True) {
+        // Upstream marks none when the kubelet reports False itself, nor from False to Unknown.
+        if verdict && !own_rules && before == Some(Ready::True) {
             self.actions.push_back(NodeAction::MarkPodsNotReady { node });
         }
         if look_again || trails {
@@ -299,8 +378,8 @@ impl<'a> Lifecycle<'a> {
             Some(fault) if facts.tainted[fault.opposite() as usize] => {
                 self.taint(node, fault, Reason::Swap);
             }
-            Some(fault) if facts.tainted[fault as usize] && served => {}
-            Some(_) => self.set_queued(node, Some((facts.zone, facts.rank))),
+            Some(fault) if facts.tainted[fault as usize] && (served || self.is_own_rules()) => {}
+            Some(_) => self.join_queue(node),
         }
     }
 
@@ -326,7 +405,7 @@ impl<'a> Lifecycle<'a> {
         for fault in Fault::ALL {
             self.untaint(node, fault, reason);
         }
-        self.set_queued(node, None);
+        self.leave_queue(node);
     }
 
     /// Upstream works from the list taken when the pass began, and misses any taint added since.
@@ -340,7 +419,7 @@ impl<'a> Lifecycle<'a> {
                     self.untaint(node, fault, Reason::AllZonesDown);
                 }
             }
-            self.set_queued(node, None);
+            self.leave_queue(node);
             self.changed.insert(node);
         }
     }
@@ -354,7 +433,23 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    fn set_queued(&mut self, node: NodeKey, place: Option<(ZoneKey, u64)>) {
+    /// Under nodeloss's rules the first to fail is the first to be tainted.
+    fn join_queue(&mut self, node: NodeKey) {
+        let in_order = self.is_own_rules();
+        if let Some(&mut Record { facts, failed_at, .. }) = self.record(node) {
+            let place = (failed_at.filter(|_| in_order).unwrap_or(Time::ZERO), facts.rank);
+            self.set_queued(node, Some((facts.zone, place)));
+        }
+    }
+
+    fn leave_queue(&mut self, node: NodeKey) {
+        self.set_queued(node, None);
+        if self.record(node).is_some_and(|record| std::mem::take(&mut record.wants_turn)) {
+            self.actions.push_back(NodeAction::TurnGranted { node });
+        }
+    }
+
+    fn set_queued(&mut self, node: NodeKey, place: Option<(ZoneKey, Place)>) {
         let Some(record) = self.record(node) else { return };
         record.served = false;
         if let Some((zone, rank)) = std::mem::replace(&mut record.queued, place) {
@@ -370,7 +465,10 @@ impl<'a> Lifecycle<'a> {
         let settings = self.settings;
         let Some(record) = self.record(node) else { return };
         let facts = record.facts;
-        let can_expire = !record.assumed_renewing && facts.ready != Some(Ready::Unknown);
+        let is_judged = facts.ready == Some(Ready::Unknown)
+            && (record.written_off || settings.rules == Rules::Upstream);
+        let can_expire =
+            !record.assumed_renewing && !is_judged && record.lease_read != LeaseRead::Asked;
         let expiry = record.health.filter(|_| can_expire).map(|health| health.expires(settings));
         let counted = (record.health.is_some() && !facts.excluded)
             .then_some((facts.zone, facts.ready == Some(Ready::True)));
@@ -390,6 +488,10 @@ impl<'a> Lifecycle<'a> {
             health.nodes += 1;
             health.not_ready += usize::from(!ready);
         }
+    }
+
+    fn is_own_rules(&self) -> bool {
+        self.settings.rules == Rules::Nodeloss
     }
 
     fn touch(&mut self, now: Time, node: NodeKey) {

@@ -34,9 +34,9 @@ pub enum Stay {
 }
 
 /// The shortest stay that any NoExecute taint allows.
-pub fn stay(tolerations: &[Toleration], taints: &[Taint]) -> Stay {
+pub fn stay<'a>(tolerations: &[Toleration], taints: impl IntoIterator<Item = &'a Taint>) -> Stay {
     let mut shortest: Option<(i64, &Taint, usize)> = None;
-    for taint in taints.iter().filter(|taint| taint.effect == Effect::NoExecute) {
+    for taint in taints.into_iter().filter(|taint| taint.effect == Effect::NoExecute) {
         let Some(position) = first_match(tolerations, taint) else {
             return Stay::Untolerated(taint.clone());
         };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_model::Settings;
+use nodeloss_model::{Settings, Time};
 
 use crate::NodeKey;
 use crate::limiter::Limiter;
@@ -74,9 +74,14 @@ pub(crate) struct Zone {
     pub state: Option<ZoneState>,
     pub pace: Pace,
     pub limiter: Limiter,
-    /// Nodes waiting for their NoExecute taint, by rank.
-    pub queue: BTreeSet<(u64, NodeKey)>,
+    /// Nodes waiting for their NoExecute taint.
+    pub queue: BTreeSet<(Place, NodeKey)>,
+    /// Its queue waits for the next pass, as enough nodes are silent to halt it.
+    pub wary: bool,
 }
+
+/// When a node failed, and its rank.
+pub(crate) type Place = (Time, u64);
 
 impl Zone {
     pub fn new(settings: &Settings) -> Self {
@@ -86,6 +91,7 @@ impl Zone {
             pace: Pace::Normal,
             limiter: Limiter::full(settings.eviction_rate),
             queue: BTreeSet::new(),
+            wary: false,
         }
     }
 }

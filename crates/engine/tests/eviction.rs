@@ -2,7 +2,8 @@
 
 use nodeloss_engine::*;
 use nodeloss_model::{
-    Effect, NOT_READY, Settings, Taint, Time, Toleration, TolerationOperator, UNREACHABLE, Version,
+    Effect, NOT_READY, Rules, Settings, Taint, Time, Toleration, TolerationOperator, UNREACHABLE,
+    Version,
 };
 
 const NODE: NodeKey = NodeKey(0);
@@ -12,14 +13,20 @@ fn toleration(key: &str, seconds: impl Into<Option<i64>>) -> Toleration {
     Toleration::exists(key, Effect::NoExecute, seconds.into())
 }
 
-fn taints(keys: &[&str]) -> Vec<Taint> {
-    keys.iter().map(|key| Taint::new(key, Effect::NoExecute)).collect()
+fn taints(keys: &[&str]) -> Vec<DatedTaint> {
+    keys.iter()
+        .map(|key| DatedTaint {
+            taint: Taint::new(key, Effect::NoExecute),
+            since: Time::ZERO,
+            swapped: None,
+        })
+        .collect()
 }
 
 /// The pod's node is tainted unreachable at 0.
 fn tainted(tolerations: &[Toleration]) -> Eviction {
-    let mut engine = Eviction::default();
-    engine.handle_pod(Time::ZERO, POD, NODE, tolerations.into());
+    let mut engine = Eviction::new(Rules::Upstream);
+    engine.handle_pod(Time::ZERO, POD, NODE, Time::MIN, tolerations.into());
     engine.handle_taints(Time::ZERO, NODE, taints(&[UNREACHABLE]));
     engine
 }
@@ -49,7 +56,13 @@ fn the_first_matching_toleration_counts() {
 fn a_running_timer_is_never_moved_and_only_for_ever_cancels_it() {
     for (edited, expected) in [(Some(0), Some(300)), (Some(900), Some(300)), (None, None)] {
         let mut engine = tainted(&[toleration(UNREACHABLE, 300)]);
-        engine.handle_pod(Time::secs(10), POD, NODE, [toleration(UNREACHABLE, edited)].into());
+        engine.handle_pod(
+            Time::secs(10),
+            POD,
+            NODE,
+            Time::MIN,
+            [toleration(UNREACHABLE, edited)].into(),
+        );
         assert_eq!(deleted_at(engine), expected);
     }
 }
@@ -66,7 +79,7 @@ fn a_countdown_starts_again_after_a_healthy_spell_even_beside_a_lasting_taint() 
 #[test]
 fn a_timer_outlives_its_node_but_not_its_pod() {
     let mut engine = tainted(&[toleration(UNREACHABLE, 60)]);
-    engine.handle_node_deleted(NODE);
+    engine.handle_node_deleted(Time::ZERO, NODE);
     assert_eq!(engine.poll_timeout(), Some(Time::secs(60)));
     engine.handle_pod_gone(POD);
     assert_eq!(deleted_at(engine), None);

@@ -21,6 +21,7 @@ fn healthy(zone: usize) -> NodeFacts {
         ready: Some(Ready::True),
         status_posted: Some(Time::ZERO),
         tainted: [false; 2],
+        ready_changed: None,
         rank: 0,
     }
 }

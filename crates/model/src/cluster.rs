@@ -37,6 +37,11 @@ impl Cluster {
         self.leases.get(&Name { namespace: NODE_LEASES.into(), name: node.name.clone() })
     }
 
+    /// The host of the leading kube-controller-manager, whose identity is `HOST_UUID`.
+    pub fn manager_host(&self) -> Option<&str> {
+        self.manager_lease()?.holder.as_deref()?.split('_').next()
+    }
+
     /// The Lease that elects the leading kube-controller-manager.
     pub fn manager_lease(&self) -> Option<&Lease> {
         self.leases.get(&Name::new("kube-system", "kube-controller-manager"))
@@ -134,6 +139,8 @@ pub struct Service {
     /// `externalTrafficPolicy: Local`.
     pub local_traffic: bool,
     pub publishes_not_ready: bool,
+    /// It has no cluster IP, so clients find its pods through DNS.
+    pub headless: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -19,6 +19,8 @@ pub struct Pod {
     pub mirror: bool,
     /// Its phase is Succeeded or Failed.
     pub finished: bool,
+    /// Its phase is Pending, and it has a node.
+    pub starting: bool,
     pub ready: bool,
     pub terminating: bool,
     /// The scheduler has tried it and found no node.

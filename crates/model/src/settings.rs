@@ -9,6 +9,9 @@ use crate::{Component, ParseError, Span, Version, did_you_mean};
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub version: Version,
+    pub rules: Rules,
+    /// Leave pods Ready when nearly every node goes silent at once.
+    pub readiness_brake: bool,
     pub monitor_period: Span,
     pub grace: Span,
     pub startup_grace: Span,
@@ -40,6 +43,30 @@ pub enum Source {
     Observed(String),
     Scenario,
     Flag,
+}
+
+/// Whose decisions the engine makes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Rules {
+    #[default]
+    Upstream,
+    Nodeloss,
+}
+
+impl FromStr for Rules {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let rules =
+            [Self::Upstream, Self::Nodeloss].into_iter().find(|rules| rules.to_string() == text);
+        rules.ok_or_else(|| ParseError::new(text, "upstream or nodeloss"))
+    }
+}
+
+impl std::fmt::Display for Rules {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Upstream { "upstream" } else { "nodeloss" })
+    }
 }
 
 /// The value of `--controllers`.
@@ -104,7 +131,11 @@ macro_rules! flag {
 }
 
 #[rustfmt::skip]
-pub static FLAGS: [Flag; 17] = [
+pub static FLAGS: [Flag; 19] = [
+    flag!("rules", "RULES", None, rules = Rules::from_str,
+        "Whose decisions apply: upstream or nodeloss"),
+    flag!("readiness-brake", "BOOL", None, readiness_brake = boolean,
+        "Under nodeloss's rules, keep endpoints when nearly every node goes silent [default: false]"),
     flag!("node-monitor-grace-period", "DURATION", MANAGER, grace = period,
         "Silence before a node is marked Unknown [default: 50s; 40s before 1.32]"),
     flag!("node-monitor-period", "DURATION", MANAGER, monitor_period = period,
@@ -120,9 +151,9 @@ pub static FLAGS: [Flag; 17] = [
     flag!("unhealthy-zone-threshold", "SHARE", MANAGER, unhealthy_zone = share,
         "Share of nodes down at which a zone is unhealthy [default: 0.55]"),
     flag!("kube-api-qps", "RATE", MANAGER, api_qps = request_rate,
-        "Requests per second that each controller may make [default: 20]"),
+        "Requests per second that each controller may make [default: 20; nodeloss: 200]"),
     flag!("kube-api-burst", "REQUESTS", MANAGER, api_burst = count,
-        "Requests that each controller may make at once [default: 30]"),
+        "Requests that each controller may make at once [default: 30; nodeloss: 400]"),
     flag!("leader-elect", "BOOL", MANAGER, leader_elect = boolean,
         "Whether a restarted controller waits for a Lease [default: true if the cluster has one]"),
     flag!("leader-elect-lease-duration", "DURATION", MANAGER, leader_lease = period,
@@ -160,6 +191,8 @@ impl Settings {
     pub fn defaults(version: Version) -> Self {
         Self {
             version,
+            rules: Rules::Upstream,
+            readiness_brake: false,
             monitor_period: Span::secs(5),
             grace: version.release().grace,
             startup_grace: Span::secs(60),
@@ -188,6 +221,16 @@ impl Settings {
         (flag.set)(self, value).map_err(|error| SettingError::Value(flag.name, error))?;
         self.sources.insert(flag.name, source);
         Ok(())
+    }
+
+    /// Takes the defaults of nodeloss's own controller, for the settings that nothing has set.
+    pub fn assume_own_controller(&mut self) {
+        if *self.source("kube-api-qps") == Source::Assumed {
+            self.api_qps = 200.0;
+        }
+        if *self.source("kube-api-burst") == Source::Assumed {
+            self.api_burst = 400;
+        }
     }
 
     /// Whether [`Settings::set`] would take this.

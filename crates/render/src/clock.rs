@@ -20,6 +20,7 @@ pub(crate) fn window(Range(earliest, latest): Range<i64>) -> String {
 pub(crate) fn lasting(lasting: Lasting, endless: &str) -> String {
     match lasting {
         Lasting(Some(least), Some(most)) => window(Range(least, most)),
+        Lasting(Some(0), None) => format!("perhaps {endless}"),
         Lasting(Some(least), None) => format!("{} or {endless}", time(least)),
         Lasting(None, _) => endless.to_owned(),
     }

@@ -151,7 +151,18 @@ pub(super) fn run<'a>(world: &'a World<'a>, setup: Setup<'a>) -> Run {
         jobs: FxHashMap::default(),
         claimants: FxHashMap::default(),
     };
-    pods.iter().for_each(|pod| simulation.follow(*pod));
+    // A pod that is starting may wait for the volume of one that is not.
+    let (starting, others): (Vec<PodId>, _) =
+        pods.iter().partition(|pod| world.roster.starting.contains(pod));
+    others.into_iter().chain(starting).for_each(|pod| simulation.follow(pod));
+    for life in &mut simulation.run.lives {
+        life.successor = world
+            .roster
+            .successors
+            .get(&life.origin)
+            .and_then(|new| simulation.latest.get(new))
+            .copied();
+    }
     while let Some((now, _, task)) = simulation.agenda.pop_first() {
         simulation.now = now;
         simulation.perform(task);
@@ -163,7 +174,12 @@ impl Simulation<'_> {
     fn follow(&mut self, pod: PodId) {
         let life = self.add_life(pod, 0);
         match self.index.node_of(pod) {
-            Some(node) => self.settle(life, node, Tenancy::existing(self.index, pod, node), false),
+            Some(node) => {
+                if self.world.roster.starting.contains(&pod) {
+                    self.start(life, node);
+                }
+                self.settle(life, node, Tenancy::existing(self.index, pod, node), false);
+            }
             None => self.follow_pending(life),
         }
     }
@@ -191,11 +207,11 @@ impl Simulation<'_> {
     fn settle(&mut self, id: LifeId, node: NodeId, tenancy: Tenancy, only_choice: bool) {
         let (history, life) = (self.setup.staging.history(node), &self.run.lives[id]);
         // A countdown on a node that the scenario leaves alone is no part of the loss.
-        let exit = match self.setup.staging.history_in_cast(node) {
-            Some(history) => {
-                tenancy.exit(self.index.settings, history, self.world.lags(life.origin), life.pace)
-            }
-            None => Exit::default(),
+        let is_leaving = life.generation == 0 && self.index.pod(life.origin).terminating;
+        let exit = if is_leaving || self.world.cast.slot_of(node).is_some() {
+            tenancy.exit(self.index.settings, history, self.world.lags(life.origin), life.pace)
+        } else {
+            Exit::default()
         };
         let presence = tenancy.presence(history, &exit, life.started, life.pace);
         let life = &mut self.run.lives[id];
@@ -219,12 +235,22 @@ impl Simulation<'_> {
     }
 
     fn bind(&mut self, id: LifeId, node: NodeId, only_choice: bool) {
+        let origin = self.run.lives[id].origin;
+        self.start(id, node);
+        self.layout.bind(self.index, origin, node);
+        self.settle(id, node, Tenancy::new(self.index, origin, node, self.now), only_choice);
+        self.wake_peers(origin);
+    }
+
+    /// Works out when a pod that is bound by now turns Ready.
+    fn start(&mut self, id: LifeId, node: NodeId) {
         let (origin, pace) = (self.run.lives[id].origin, self.run.lives[id].pace);
         let (history, pod) = (self.setup.staging.history(node), self.index.pod(origin));
         let attached = self.volumes_free(id, node);
         let (least, most) = self.index.startup(self.index.workload(origin));
         // The copy of a pod that was failing anyway may well fail too.
         let was_failing = !pod.ready
+            && !self.world.roster.starting.contains(&origin)
             && self
                 .index
                 .node_of(origin)
@@ -237,9 +263,6 @@ impl Simulation<'_> {
         if attached != Some(self.now) {
             life.wait = Some(Wait::Volume);
         }
-        self.layout.bind(self.index, origin, node);
-        self.settle(id, node, Tenancy::new(self.index, origin, node, self.now), only_choice);
-        self.wake_peers(origin);
         if let Some(at) = self.run.lives[id].started {
             self.plan(at, Task::Retry(Some(self.index.workload_id(origin))));
         }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use nodeloss_engine::{
     Fault, Lifecycle, NodeAction, NodeFacts, NodeKey, Pace, ZoneHealth, ZoneKey,
 };
-use nodeloss_model::{Action, Ready, Settings, Span, Time};
+use nodeloss_model::{Action, Ready, Rules, Settings, Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::cast::{Cast, Slot};
@@ -56,6 +56,8 @@ enum Cue {
     CloudDeletes(Slot),
     ControllerDown,
     ControllerUp,
+    /// Kubelets have had time to return since the restart.
+    Settled,
 }
 
 /// What comes first at one instant.
@@ -164,7 +166,18 @@ impl Player<'_> {
 
     fn add_actor(&mut self, slot: Slot) {
         let group = self.cast.group(slot);
-        let standing = group.role.standing;
+        let mut standing = group.role.standing;
+        if self.luck.clocks_are_slow
+            && standing.last_heard.is_some()
+            && !group.role.script.iter().any(|(_, action)| action.is_failure())
+        {
+            standing.last_heard = None;
+            standing.state.kubelet = if standing.state.ready == Some(Ready::True) {
+                Kubelet::Healthy
+            } else {
+                Kubelet::Sick
+            };
+        }
         let taints = Fault::ALL.into_iter().zip(standing.tainted);
         let mut changes: Vec<_> =
             taints.filter_map(|(fault, at)| Some((at?, Change::Tainted(fault)))).collect();
@@ -227,6 +240,12 @@ impl Player<'_> {
             ready: actor.state.ready,
             status_posted: Some(actor.status_posted),
             tainted: actor.state.tainted,
+            ready_changed: actor
+                .history
+                .changes
+                .iter()
+                .rfind(|(_, change)| matches!(change, Change::Unknown | Change::Sick))
+                .map(|(at, _)| *at),
             rank: actor.rank,
         };
         self.engine.handle_node(self.now, NodeKey(slot), facts);
@@ -275,16 +294,21 @@ impl Player<'_> {
             Cue::CloudDeletes(slot) => self.step(slot, Action::DeleteNode),
             Cue::ControllerDown => {
                 (self.running, self.pass) = (false, None);
-                self.cues.retain(|(.., cue)| *cue != Cue::ControllerUp);
-                let election = self.settings.leader_lease + ELECTION_RETRY;
-                let longest = CONTROLLER_START
-                    + if self.settings.leader_elect { election } else { Span::ZERO };
+                self.cues.retain(|(.., cue)| ![Cue::ControllerUp, Cue::Settled].contains(cue));
+                let (least, most) = match self.settings.leader_lease {
+                    // The old leader last renewed up to one retry ago, and a candidate looks as often.
+                    lease if self.settings.leader_elect => (
+                        (lease - ELECTION_RETRY).max(Span::ZERO),
+                        lease + ELECTION_RETRY * 2 + CONTROLLER_START,
+                    ),
+                    _ => (Span::ZERO, CONTROLLER_START),
+                };
                 // Its start sets the phase of every later pass, so it is drawn as finely.
                 let share = match self.luck.order {
                     Order::Shuffled => self.luck.lag.draw(&mut self.rng),
                     _ => self.luck.phase.0 as f64 / self.settings.monitor_period.0 as f64,
                 };
-                self.cue(self.now + longest.scaled(share), Cue::ControllerUp);
+                self.cue(self.now + least + (most - least).scaled(share), Cue::ControllerUp);
                 (0..self.actors.len()).for_each(|slot| self.happen(slot, Change::ControllerDown));
             }
             Cue::ControllerUp => {
@@ -292,13 +316,36 @@ impl Player<'_> {
                 (self.engine, self.tainter_held) =
                     (Lifecycle::new(self.settings, self.now), self.now);
                 self.introduce_nodes();
+                if self.settings.rules == Rules::Nodeloss {
+                    self.cue(self.now + Lifecycle::settling_time(self.settings), Cue::Settled);
+                    self.tainted_slots()
+                        .into_iter()
+                        .for_each(|slot| self.happen(slot, Change::Gated(true)));
+                }
                 (0..self.actors.len()).for_each(|slot| self.happen(slot, Change::ControllerUp));
+            }
+            Cue::Settled => {
+                // Whether a node has an overdue pod is not known here, so it is drawn.
+                let tainted = self.tainted_slots();
+                for slot in 0..self.actors.len() {
+                    if tainted.contains(&slot) && self.luck.lag.flip(&mut self.rng) {
+                        self.engine.request_turn(self.now, NodeKey(slot));
+                    } else {
+                        self.happen(slot, Change::Gated(false));
+                    }
+                }
             }
         }
     }
 
+    fn tainted_slots(&self) -> BTreeSet<Slot> {
+        (0..self.actors.len())
+            .filter(|slot| self.actors[*slot].state.tainted.contains(&true))
+            .collect()
+    }
+
     fn step(&mut self, slot: Slot, action: Action) {
-        if self.actors[slot].state.deleted {
+        if self.actors[slot].state.deleted && action != Action::Silence {
             return;
         }
         match action {
@@ -341,7 +388,10 @@ impl Player<'_> {
             self.engine.assume_token_spent(zone, self.now);
         }
         let duration = self.carry_out();
-        self.pass = Some((self.now + duration, self.luck.race.flip(&mut self.rng)));
+        self.pass = Some(match self.settings.rules {
+            Rules::Upstream => (self.now + duration, self.luck.race.flip(&mut self.rng)),
+            Rules::Nodeloss => (self.now, false),
+        });
     }
 
     fn end_pass(&mut self) {
@@ -356,7 +406,7 @@ impl Player<'_> {
             self.record(action, self.now, Span::ZERO);
             if let NodeAction::AddTaint { node, .. } = action {
                 let zone = self.cast.group(node.0).role.zone;
-                if self.cast.zones[zone.0].counted == 0 {
+                if self.cast.zones[zone.0].counted == 0 && self.settings.rules == Rules::Upstream {
                     let until = self.now + self.lag(STARVATION);
                     self.starved.insert(zone, until);
                 }
@@ -380,7 +430,9 @@ impl Player<'_> {
         for action in actions {
             let at = match action {
                 NodeAction::AddTaint { .. } | NodeAction::RemoveTaint { .. } => taints_land,
-                NodeAction::PaceChanged { .. } => self.now,
+                NodeAction::PaceChanged { .. }
+                | NodeAction::ReadLease { .. }
+                | NodeAction::TurnGranted { .. } => self.now,
                 NodeAction::MarkUnknown { .. } | NodeAction::MarkPodsNotReady { .. } => turn,
             };
             self.record(action, at, self.now + duration - at);
@@ -407,7 +459,9 @@ impl Player<'_> {
                     work.pods.1 += pods(slots.start + *before).len();
                     *before += 1;
                 }
-                NodeAction::PaceChanged { .. } => {}
+                NodeAction::PaceChanged { .. }
+                | NodeAction::ReadLease { .. }
+                | NodeAction::TurnGranted { .. } => {}
             }
         }
         work.pods.0 = work.pods.0.min(work.pods.1);
@@ -424,6 +478,8 @@ impl Player<'_> {
             NodeAction::RemoveTaint { node, fault, reason } => {
                 (node, Change::Untainted(fault, reason))
             }
+            NodeAction::TurnGranted { node } => (node, Change::Gated(false)),
+            NodeAction::ReadLease { .. } => return,
             NodeAction::PaceChanged { zone, pace, health } => {
                 return self.paces.push(PaceChange { at, zone, pace, health });
             }

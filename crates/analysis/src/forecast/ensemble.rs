@@ -37,6 +37,12 @@ pub(super) fn courses(index: &Index<'_>, cast: &Cast, until: Option<Time>) -> Ve
         let mut rng = Rng::with_seed(0);
         lucks.resize_with(budget, || mixture(index, cast, &phases, &mut rng));
     }
+    if cast.groups.iter().any(|group| group.role.standing.last_heard.is_some()) {
+        lucks = lucks
+            .into_iter()
+            .flat_map(|luck| [luck, NodeLuck { clocks_are_slow: true, ..luck }])
+            .collect();
+    }
     let mut seen = FxHashSet::default();
     let courses = lucks.into_iter().map(|luck| play(index, cast, luck));
     let mut courses: Vec<Course> = courses.filter(|course| seen.insert(course.clone())).collect();
@@ -88,6 +94,7 @@ fn corners(index: &Index<'_>, cast: &Cast, phases: &[Span]) -> Vec<NodeLuck> {
                         order,
                         lag,
                         race,
+                        clocks_are_slow: false,
                         seed: 0,
                     }));
                 }
@@ -112,6 +119,7 @@ fn mixture(index: &Index<'_>, cast: &Cast, phases: &[Span], rng: &mut Rng) -> No
         order: Order::Shuffled,
         lag,
         race,
+        clocks_are_slow: false,
         seed: rng.u64(..),
     }
 }

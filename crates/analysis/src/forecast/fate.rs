@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nodeloss_engine::{Deletion, Eviction, NodeKey, PodKey, Stay, stay};
+use nodeloss_engine::{DatedTaint, Deletion, Eviction, Fault, NodeKey, Pause, PodKey, Stay, stay};
 use nodeloss_model::{Effect, Ready, Settings, Span, Taint, Time, Toleration};
 
 use super::history::{Change, History};
@@ -142,47 +142,55 @@ impl Tenancy {
             return None;
         }
         let (node, pod) = (NodeKey(0), PodKey(0));
-        let mut engine = Eviction::default();
-        let arrival = self.bound;
-        let mut running = history.controller_runs_at(arrival);
-        let first = (arrival, None, history.state_at(arrival));
-        let later = history
-            .states()
-            .filter(|(at, ..)| *at > arrival)
-            .map(|(at, c, state)| (at, Some(c), state));
-        let fire = |engine: &mut Eviction, by: Time| {
-            let due = engine.poll_timeout().filter(|due| *due <= by);
+        let mut engine = Eviction::new(settings.rules);
+        let (mut running, mut pause) = (true, Pause::None);
+        let mut taints: Vec<DatedTaint> = Vec::new();
+        let fire = |engine: &mut Eviction, since: Time, by: Time| {
+            let due = engine.poll_timeout()?;
             engine.handle_timeout(by);
-            engine.poll_action().map(|deletion| (due.unwrap_or(by), deletion))
+            engine.poll_action().map(|deletion| (due.max(since), deletion))
         };
-        for (at, change, state) in std::iter::once(first).chain(later) {
-            if let Some(fired) = fire(&mut engine, if hasty { at } else { at - Span(1) }) {
+        let changes = || history.states().map(|(at, change, state)| (at, Some(change), state));
+        let arrival = (self.bound, None, history.state_at(self.bound));
+        let before = changes().take_while(|(at, ..)| *at <= self.bound);
+        let mut last = Time::MIN;
+        for (at, change, state) in
+            before.chain([arrival]).chain(changes().filter(|(at, ..)| *at > self.bound))
+        {
+            if let Some(fired) = fire(&mut engine, last, if hasty { at } else { at - Span(1) }) {
                 return Some(fired);
             }
             match change {
-                Some(Change::ControllerDown) => (engine, running) = (Eviction::default(), false),
+                Some(Change::ControllerDown) => {
+                    (engine, running) = (Eviction::new(settings.rules), false)
+                }
                 Some(Change::ControllerUp) => running = true,
+                Some(Change::Gated(gated)) => {
+                    pause = if gated { Pause::Faults } else { Pause::None }
+                }
                 Some(
                     Change::Tainted(_) | Change::Untainted(..) | Change::Fenced | Change::Deleted,
                 )
                 | None => {}
                 Some(_) => continue,
             }
+            taints = state
+                .no_execute(self.lasting_taints.iter())
+                .map(|taint| dated(taint, &taints, at))
+                .collect();
+            last = at;
             if state.deleted {
-                engine.handle_node_deleted(node);
-            } else if running {
-                engine.handle_taints(
-                    at,
-                    node,
-                    state.no_execute(self.lasting_taints.iter()).cloned().collect(),
-                );
-                engine.handle_pod(at, pod, node, self.tolerations.clone());
+                engine.handle_node_deleted(at, node);
+            } else if running && at >= self.bound {
+                engine.set_pause(at, node, pause);
+                engine.handle_taints(at, node, taints.clone());
+                engine.handle_pod(at, pod, node, self.bound, self.tolerations.clone());
             }
-            if let Some(fired) = fire(&mut engine, at) {
+            if let Some(fired) = fire(&mut engine, at, at) {
                 return Some(fired);
             }
         }
-        fire(&mut engine, Time::MAX)
+        fire(&mut engine, last, Time::MAX)
     }
 
     /// When the object of a pod that is deleted then is removed, while its Node exists.
@@ -280,6 +288,17 @@ impl Tenancy {
         }
         changes
     }
+}
+
+/// A taint that the node has `now`, given those that it had just before.
+fn dated(taint: &Taint, before: &[DatedTaint], now: Time) -> DatedTaint {
+    let is_fault = |taint: &Taint| Fault::from_key(&taint.key).is_some();
+    let replaced = before.iter().find(|old| is_fault(&old.taint) && is_fault(taint));
+    before.iter().find(|old| old.taint == *taint).cloned().unwrap_or_else(|| DatedTaint {
+        taint: taint.clone(),
+        since: replaced.map_or(now, |old| old.since),
+        swapped: replaced.map(|_| now),
+    })
 }
 
 /// When an existing pod's countdowns can have begun. A lasting taint's begins when it was added.

@@ -19,7 +19,7 @@ use super::windows::{Window, lasting, seconds};
 use super::world::World;
 use crate::count;
 use crate::index::PodId;
-use crate::workloads::Workload;
+use crate::workloads::{Policy, Workload};
 
 /// When something happens to a life, if it does.
 type When = fn(&Life) -> Option<Time>;
@@ -30,6 +30,7 @@ pub(super) struct Harm<'a> {
     pub subject: &'a Subject,
     pub runs: &'a [Rc<Run>],
     censuses: Vec<Census>,
+    doubt: Option<String>,
 }
 
 impl<'a> Harm<'a> {
@@ -44,6 +45,7 @@ impl<'a> Harm<'a> {
             workload,
             subject,
             runs,
+            doubt: why::doubt(world, subject, runs),
             censuses: runs.iter().map(|run| subject.census(run)).collect(),
         }
     }
@@ -52,11 +54,11 @@ impl<'a> Harm<'a> {
         let until = self.world.until.unwrap_or(Time::MAX);
         let mut outcome = outcome_of(self.censuses.iter().map(|census| census.at(until)));
         // The scheduler may yet place what the model cannot, or refuse what it can.
-        if why::doubt(self).is_some() {
+        if self.doubt.is_some() {
             let in_doubt = self.replacements(|_| true).1;
             outcome.ready = Range(
                 outcome.ready.0.saturating_sub(in_doubt).max(self.ready_anyway(outcome)),
-                outcome.ready.1 + outcome.pending.1,
+                (outcome.ready.1 + in_doubt.max(outcome.pending.1)).min(self.workload.pods.len()),
             );
             outcome.pending = Range(0, outcome.pending.1.max(in_doubt));
         }
@@ -88,7 +90,7 @@ impl<'a> Harm<'a> {
             let back = census.end_of(is_short).unwrap_or(Span(i64::MAX));
             (back, std::cmp::Reverse((census.at(Time::MAX).serving(), *run)))
         })?;
-        let doubt = why::doubt(self);
+        let doubt = self.doubt.clone();
         let verdict = match back_after {
             _ if self.exposed().all(|pod| index.policy(pod).is_per_node()) => Verdict::PerNode,
             _ if doubt.is_some() => Verdict::Unknown,
@@ -99,14 +101,23 @@ impl<'a> Harm<'a> {
             _ => Verdict::Degraded,
         };
         let was_replaced = self.replacements(|life| life.started.is_some()).1 > 0;
+        let judged = |lasting: Lasting| {
+            if verdict == Verdict::Unknown { lasting.in_doubt() } else { lasting }
+        };
+        let lost = |pod: PodId| index.node_of(pod).and_then(|node| self.world.cast.slot_of(node));
+        let predates_loss = self
+            .exposed()
+            .filter_map(lost)
+            .all(|slot| self.world.cast.group(slot).role.script.is_empty());
         Some(WorkloadForecast {
+            predates_loss,
             name: self.workload.title.clone(),
             kind: self.workload.kind.clone(),
             verdict,
             serving,
-            back_after,
-            down_for: lasting(censuses().map(|census| census.time_while(is_down))),
-            degraded_for: lasting(censuses().map(|census| census.time_while(is_short))),
+            back_after: judged(back_after),
+            down_for: judged(lasting(censuses().map(|census| census.time_while(is_down)))),
+            degraded_for: judged(lasting(censuses().map(|census| census.time_while(is_short)))),
             why: doubt
                 .unwrap_or_else(|| why::why(self, &self.runs[worst], exposed, verdict, serving)),
             if_terminated: None,
@@ -126,9 +137,14 @@ impl<'a> Harm<'a> {
         let is_already_down =
             standing.is_some_and(|slot| self.world.cast.group(slot).role.standing.is_troubled());
         if pod.terminating {
-            return is_already_down && index.policy(id).waits_until_gone();
+            let is_unreplaced = index.policy(id).waits_until_gone()
+                || matches!(index.policy(id), Policy::Bare | Policy::Unknown(_));
+            return is_already_down
+                && (is_unreplaced || self.world.roster.successors.contains_key(&id));
         }
-        pod.ready || is_already_down
+        pod.ready
+            || is_already_down
+            || self.world.is_exposed(id) && self.world.roster.starting.contains(&id)
     }
 
     /// How many pods end with a replacement that is as wanted.
@@ -219,7 +235,7 @@ impl<'a> Harm<'a> {
             let window = Window {
                 key: (kind, None),
                 seconds: seconds(times),
-                certain: least > 0 && why::doubt(self).is_none(),
+                certain: least > 0 && self.doubt.is_none(),
             };
             Some(Event { detail: Some(detail), ..window.event(self.workload.title.clone()) })
         };

@@ -22,6 +22,8 @@ pub(super) enum Change {
     Deleted,
     ControllerDown,
     ControllerUp,
+    /// Under nodeloss's rules, after a restart: its pods' deletions wait, or wait no longer.
+    Gated(bool),
 }
 
 /// In order of time. Changes before zero had already happened in the cluster.
@@ -57,7 +59,7 @@ impl Change {
             Self::Fenced => (state.out_of_service, state.fenced) = (true, true),
             Self::Cordoned => state.cordoned = true,
             Self::Deleted => state.deleted = true,
-            Self::PodsMarked(_) | Self::ControllerDown | Self::ControllerUp => {}
+            Self::PodsMarked(_) | Self::ControllerDown | Self::ControllerUp | Self::Gated(_) => {}
         }
     }
 }
@@ -110,13 +112,6 @@ impl History {
             }
         }
         ends
-    }
-
-    pub fn controller_runs_at(&self, time: Time) -> bool {
-        let switches =
-            |change: &Change| [Change::ControllerDown, Change::ControllerUp].contains(change);
-        let last = self.changes.iter().rfind(|(at, change)| *at <= time && switches(change));
-        last.is_none_or(|(_, change)| *change == Change::ControllerUp)
     }
 
     /// From when on it is unready or deleted, never to be Ready again.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, Cluster, Node, Scenario, Selector, Span, Step, Text, Time, ZONE_LABELS, did_you_mean,
-    nearest,
+    Action, Cluster, Node, Rules, Scenario, Selector, Settings, Span, Step, Text, Time,
+    ZONE_LABELS, did_you_mean, nearest,
 };
 
 use crate::listed;
@@ -109,6 +109,22 @@ fn not_found<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a
         did_you_mean(name, known)
     };
     Error::NotFound { what, name: name.to_owned(), hint }
+}
+
+/// Losing the leading controller manager's node is a restart, on another node.
+pub(super) fn add_elections(cluster: &Cluster, settings: &Settings, steps: &mut Vec<Step>) {
+    let leader = cluster
+        .manager_host()
+        .filter(|_| settings.leader_elect && settings.rules == Rules::Upstream);
+    let stops_leader = |step: &Step| {
+        [Action::Silence, Action::Terminate].contains(&step.action)
+            && step.nodes.iter().any(|node| Some(&**node) == leader)
+    };
+    if let Some(position) = steps.iter().position(stops_leader) {
+        let election =
+            Step { at: steps[position].at, action: Action::RestartController, nodes: Vec::new() };
+        steps.insert(position + 1, election);
+    }
 }
 
 /// The steps in order of time.

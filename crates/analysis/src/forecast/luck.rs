@@ -48,6 +48,8 @@ pub(super) struct NodeLuck {
     pub lag: Bias,
     /// High: the tainter gets in before a pass applies a zone's brake.
     pub race: Bias,
+    /// The nodes whose Leases look overdue are not silent, and only have slow clocks.
+    pub clocks_are_slow: bool,
     pub seed: u64,
 }
 

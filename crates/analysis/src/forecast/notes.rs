@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, FLAGS, NODE_LEASES, Node, Ready, Settings, Source, Span, Step, Time, UNREACHABLE,
+    Action, FLAGS, NODE_LEASES, Node, Ready, Rules, Settings, Source, Span, Step, Time, UNREACHABLE,
 };
 
 use super::course::STARVATION;
@@ -62,6 +62,8 @@ impl Notes<'_> {
     pub fn warnings(&self) -> Vec<String> {
         [
             self.control_plane(),
+            self.providers_brake(),
+            self.overdue_leases(),
             self.stalled_controller(),
             self.controllers_off(),
             self.short_grace(),
@@ -101,28 +103,59 @@ impl Notes<'_> {
         (!titles.is_empty()).then(|| listed(titles, NAMES_SHOWN))
     }
 
-    fn control_plane(&self) -> Option<String> {
+    /// Whether half or more of the control plane's nodes would be gone.
+    pub fn threatens_control_plane(&self) -> bool {
+        self.control_plane_loss().is_some_and(|(_, left, all)| left * 2 <= all)
+    }
+
+    /// The control plane's lost nodes, how many are left, and how many there were.
+    fn control_plane_loss(&self) -> Option<(String, usize, usize)> {
         let cluster = self.world.index.cluster;
         let hosts_it = |node: &Node| {
             node.is_control_plane()
                 || cluster.control_plane.values().any(|pod| pod.node.as_ref() == Some(&node.name))
         };
         let is_lost = |node: &Node| self.forecast.lost.binary_search(&node.name).is_ok();
-        let lost = self.nodes(|_, node| hosts_it(node) && is_lost(node))?;
         let all = cluster.nodes.iter().filter(|node| hosts_it(node));
         let left =
             all.clone().filter(|node| !is_lost(node) && node.ready == Some(Ready::True)).count();
-        let all = all.count();
-        Some(if left * 2 > all {
-            format!(
-                "The control plane runs on {lost}. If its leader is there, detection starts over after the election."
-            )
-        } else {
-            format!(
+        Some((self.nodes(|_, node| hosts_it(node) && is_lost(node))?, left, all.count()))
+    }
+
+    fn control_plane(&self) -> Option<String> {
+        let (lost, left, all) = self.control_plane_loss()?;
+        if self.threatens_control_plane() {
+            return Some(format!(
                 "The control plane runs on {lost}; its nodes left: {left} of {all}. Without an API server and \
-                 etcd's quorum nothing fails over at all. What follows assumes that they survive."
-            )
+                 etcd's quorum nothing fails over at all."
+            ));
+        }
+        self.world.index.cluster.manager_lease().is_none().then(|| {
+            format!("The control plane runs on {lost}. If its leader is there, detection starts over after an election.")
         })
+    }
+
+    fn providers_brake(&self) -> Option<String> {
+        let index = self.world.index;
+        let is_eks =
+            |node: &Node| node.labels.iter().any(|(key, _)| key.starts_with("eks.amazonaws.com/"));
+        (self.forecast.events.iter().any(|event| event.kind == Kind::ZoneSlowed)
+            && *index.settings.source("large-cluster-size-threshold") == Source::Assumed
+            && index.cluster.nodes.iter().any(is_eks))
+        .then(|| {
+            "EKS halts eviction where this slows it; add --large-cluster-size-threshold=100000."
+                .to_owned()
+        })
+    }
+
+    fn overdue_leases(&self) -> Option<String> {
+        let nodes = self.nodes(|id, _| {
+            self.world.cast.slot_of(id).is_some()
+                && Standing::of(self.world.index, id).last_heard.is_some()
+        })?;
+        Some(format!(
+            "Heartbeats are overdue from {nodes}: either a loss is under way, or a clock is wrong."
+        ))
     }
 
     fn stalled_controller(&self) -> Option<String> {
@@ -174,9 +207,10 @@ impl Notes<'_> {
     fn already_down(&self) -> Option<String> {
         let index = self.world.index;
         let nodes = self.nodes(|id, _| {
-            self.world.cast.slot_of(id).is_some() && !Standing::of(index, id).state.is_working()
+            self.world.cast.slot_of(id).is_some()
+                && Standing::of(index, id).state.ready != Some(Ready::True)
         })?;
-        Some(format!("Already down or silent, and counted: {nodes}."))
+        Some(format!("Already down, and counted: {nodes}."))
     }
 
     fn room(&self) -> Option<String> {
@@ -184,21 +218,24 @@ impl Notes<'_> {
         let cluster = self.world.index.cluster;
         let shortfall = self.shortfall.map(|(least, most)| {
             let least = if least < most { format!("{least}-") } else { String::new() };
-            format!("Room runs out for about {least}{}. ", count(most, "pod"))
+            let is_job = |pod: PodId| {
+                matches!(self.world.index.policy(pod), Policy::Job(_))
+                    && !cluster.pods[pod].finished
+                    && !self.world.is_exposed(pod)
+            };
+            let jobs = if (0..cluster.pods.len()).any(is_job) {
+                ", until running Jobs end and free some"
+            } else {
+                ""
+            };
+            format!("Room runs out for about {least}{}{jobs}. ", count(most, "pod"))
         });
-        let is_autoscaler =
-            |name: &str| name.contains("cluster-autoscaler") || name.contains("karpenter");
-        let has_autoscaler = cluster.pods.iter().any(|pod| is_autoscaler(&pod.name.name))
-            || cluster
-                .nodes
-                .iter()
-                .any(|node| node.labels.iter().any(|(key, _)| is_autoscaler(key)));
-        let autoscaler = match has_autoscaler {
-            true => "This cluster has a node autoscaler, which may add a node for Pending pods.",
-            false if cluster.nodes.iter().any(Node::is_cloud_instance) => {
-                "If the provider runs a node autoscaler, it may add a node for Pending pods."
-            }
-            false => "",
+        let may_hide_one =
+            !self.world.has_autoscaler && cluster.nodes.iter().any(Node::is_cloud_instance);
+        let autoscaler = if may_hide_one {
+            "If the provider runs a node autoscaler, it may add a node for Pending pods."
+        } else {
+            ""
         };
         Some(format!("{}{autoscaler}", shortfall.unwrap_or_default()).trim_end().to_owned())
             .filter(|note| !note.is_empty())
@@ -240,11 +277,11 @@ impl Notes<'_> {
             cast.groups.iter().filter(move |group| group.role.zone.0 == key && group.role.fails())
         };
         let is_starved = |key| failing(key).map(|group| group.slots.len()).sum::<usize>() > 1;
-        let (_, zone) = cast
-            .zones
-            .iter()
-            .enumerate()
-            .find(|(key, zone)| zone.counted == 0 && is_starved(*key))?;
+        let (_, zone) = cast.zones.iter().enumerate().find(|(key, zone)| {
+            zone.counted == 0
+                && is_starved(*key)
+                && self.world.index.settings.rules == Rules::Upstream
+        })?;
         Some(format!(
             "Zone {} has only exclude-disruption nodes, whose turns come at random; up to {STARVATION} each is assumed.",
             zone.name

@@ -115,6 +115,7 @@ fn every_run_of_the_whole_cluster_falls_inside_the_forecast() {
             order: Order::Shuffled,
             lag: Bias::Uniform,
             race: Bias::Uniform,
+            clocks_are_slow: false,
             seed: rng.u64(..),
         };
         let course = course::play(&index, &cast, luck);

@@ -29,6 +29,11 @@ pub struct Lasting(pub Option<i64>, pub Option<i64>);
 impl Lasting {
     pub const NOT_AT_ALL: Self = Self(Some(0), Some(0));
 
+    /// The same, where something that is not modelled could end it at any time, or never.
+    pub(super) fn in_doubt(self) -> Self {
+        if self == Self::NOT_AT_ALL { self } else { Self(Some(0), None) }
+    }
+
     fn worst(self) -> i64 {
         self.1.unwrap_or(i64::MAX)
     }
@@ -46,6 +51,9 @@ pub struct Forecast {
     pub until: Option<i64>,
     #[serde(skip)]
     pub namespace: Option<String>,
+    /// The loss may take the API or etcd's quorum, without which nothing fails over.
+    #[serde(skip)]
+    pub threatens_control_plane: bool,
     /// In order of their earliest times.
     pub events: Vec<Event>,
     /// Every workload, at the end.
@@ -183,6 +191,8 @@ pub struct WorkloadForecast {
     pub name: String,
     pub kind: Text,
     pub verdict: Verdict,
+    /// Its harm comes from nodes that were already down.
+    pub predates_loss: bool,
     pub serving: Serving,
     /// From zero until it has all its pods again.
     pub back_after: Lasting,

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use nodeloss_model::{Action, Name};
+use nodeloss_model::Name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::aftermath::{Others, Run, Setup, Wait, run};
@@ -52,7 +52,7 @@ struct Take {
 
 impl<'a> Study<'a> {
     pub fn new(world: &'a World<'a>) -> Self {
-        let involved = involved(world);
+        let involved = world.roster.by_workload(world.index);
         let everyone: Vec<PodId> = involved.values().flatten().copied().collect();
         let rivals =
             Rivals::new(world.index, everyone.iter().copied().filter(|pod| competes(world, *pod)));
@@ -106,8 +106,14 @@ impl<'a> Study<'a> {
 
     /// Runs that cover the ways in which `focus` may fare. They may hold other workloads too.
     pub fn runs(&self, focus: &[WorkloadId]) -> Vec<Rc<Run>> {
-        let pods: Vec<PodId> =
-            self.with_entangled(focus).iter().flat_map(|w| &self.involved[w]).copied().collect();
+        let members = self.with_entangled(focus);
+        let own = members.iter().flat_map(|workload| &self.involved[workload]);
+        let pods: Vec<PodId> = own
+            .chain(&self.world.roster.leaving)
+            .copied()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         let competing = pods.iter().copied().filter(|pod| competes(self.world, *pod));
         let rivals = self.rivals.without(self.world.index, competing);
         let is_crowd = self.everyone.len() > MOST_JOINT_PODS;
@@ -285,37 +291,4 @@ fn competes(world: &World<'_>, pod: PodId) -> bool {
     let is_replaced =
         !matches!(world.index.policy(pod), Policy::Daemon | Policy::Static | Policy::Bare);
     world.index.node_of(pod).is_none() || is_replaced && world.is_exposed(pod)
-}
-
-/// Pods on failing nodes, the other pods of their Jobs, and Pending pods that may yet find a node.
-fn involved(world: &World<'_>) -> BTreeMap<WorkloadId, Vec<PodId>> {
-    let index = world.index;
-    let mut pods: BTreeSet<PodId> = world.exposed_pods().collect();
-    let is_job = |pod: &PodId| matches!(index.policy(*pod), Policy::Job(_));
-    let jobs: BTreeMap<_, _> =
-        pods.iter().copied().filter(is_job).map(|pod| (index.controller_id(pod), pod)).collect();
-    let is_placed = |pod: &PodId| index.node_of(*pod).is_some() && !index.pod(*pod).terminating;
-    pods.extend(
-        jobs.values().flat_map(|pod| &index.controller(*pod).pods).copied().filter(is_placed),
-    );
-
-    let exposed: BTreeSet<WorkloadId> = pods.iter().map(|pod| index.workload_id(*pod)).collect();
-    let scripts = || world.cast.groups.iter().flat_map(|group| &group.role.script);
-    let makes_room = scripts().any(|(_, action)| {
-        [Action::Recover, Action::DeleteNode, Action::Terminate].contains(action)
-    });
-    for (id, pod) in index.cluster.pods.iter().enumerate() {
-        let is_pending = pod.node.is_none() && !pod.finished && !pod.terminating;
-        if is_pending
-            && !index.policy(id).is_per_node()
-            && (makes_room || exposed.contains(&index.workload_id(id)))
-        {
-            pods.insert(id);
-        }
-    }
-    let mut involved: BTreeMap<WorkloadId, Vec<PodId>> = BTreeMap::new();
-    for pod in pods {
-        involved.entry(index.workload_id(pod)).or_default().push(pod);
-    }
-    involved
 }

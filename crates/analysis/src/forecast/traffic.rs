@@ -15,7 +15,7 @@ use crate::node_state::Kubelet;
 fn in_use(service: &Service, counts: Counts) -> (usize, usize) {
     let (all, dead) = match counts.get(State::Ready) {
         _ if service.publishes_not_ready => (State::Listed, State::ListedButDead),
-        0 => (State::Draining, State::DrainingButDead),
+        0 if !service.headless => (State::Draining, State::DrainingButDead),
         _ => (State::Ready, State::ReadyButDead),
     };
     (counts.get(all), counts.get(dead))

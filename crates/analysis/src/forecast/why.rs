@@ -1,9 +1,12 @@
 //! Says in a few words why a workload fares as it does.
 
+use std::rc::Rc;
+
 use nodeloss_engine::{Deletion, Fault, Pace, Stay, stay};
 use nodeloss_model::{Effect, OUT_OF_SERVICE, Span, Taint, Time, Toleration};
 
 use super::aftermath::{Life, Run, Wait};
+use super::census::Subject;
 use super::fate::Cause;
 use super::harm::Harm;
 use super::history::Change;
@@ -15,10 +18,11 @@ use crate::placement::{Attachment, Layout, Moment, attachment};
 use crate::workloads::Policy;
 
 /// What the answer turns on, if the model cannot judge that.
-pub(super) fn doubt(harm: &Harm<'_>) -> Option<String> {
-    let index = harm.world.index;
-    let lives = || harm.runs.iter().flat_map(|run| harm.subject.lives(run));
-    let mut deleted = lives().filter(|life| life.exit.cause.is_some());
+pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> Option<String> {
+    let index = world.index;
+    let lives = || runs.iter().flat_map(|run| subject.lives(run));
+    let mut deleted =
+        lives().filter(|life| life.exit.deleted.is_some() && world.is_exposed(life.origin));
     let unknown_owner = deleted.find_map(|life| match index.policy(life.origin) {
         Policy::Unknown(kind) => {
             Some(format!("how its owner ({kind}) replaces a pod is not known"))
@@ -26,7 +30,10 @@ pub(super) fn doubt(harm: &Harm<'_>) -> Option<String> {
         _ => None,
     });
     unknown_owner.or_else(|| {
-        lives().filter(|life| life.generation > 0).find_map(|life| {
+        let is_replacement = |life: &&Life| {
+            life.generation > 0 || world.roster.successors.values().any(|new| *new == life.origin)
+        };
+        lives().filter(is_replacement).find_map(|life| {
             let pod = index.pod(life.origin);
             let is_unknown = |claim: &&_| {
                 attachment(index.cluster, &pod.name.sibling(claim)) == Attachment::Unknown
@@ -34,6 +41,9 @@ pub(super) fn doubt(harm: &Harm<'_>) -> Option<String> {
             match (&life.wait, &pod.spec.other_scheduler) {
                 (Some(Wait::NoNode(why)), _) if why.preemption && life.binding.is_none() => {
                     Some(format!("Pending ({why}) unless it preempts pods of lower priority"))
+                }
+                (Some(Wait::NoNode(why)), _) if world.has_autoscaler && life.binding.is_none() => {
+                    Some(format!("Pending ({why}) unless the cluster's autoscaler adds a node"))
                 }
                 (_, Some(scheduler)) => {
                     Some(format!("it is placed by {scheduler}, whose rules are not known"))
@@ -75,7 +85,12 @@ pub(super) fn why(
     let Some(lives) =
         chains.max_by_key(|lives| serves_from(lives[lives.len() - 1]).unwrap_or(Time::MAX))
     else {
-        return "its pods here were not Ready anyway".to_owned();
+        let why = if index.pod(any).terminating {
+            "its pods here are already deleted and replaced"
+        } else {
+            "its pods here were not Ready anyway"
+        };
+        return why.to_owned();
     };
     let (first, last) = (lives[0], lives[lives.len() - 1]);
     let story = match serves_from(last) {
@@ -83,6 +98,7 @@ pub(super) fn why(
         Some(_) if first.exit.deleted.is_none() => why_it_stays(world, first),
         Some(_) => why_so_long(world, &lives),
     };
+
     match serving.before {
         _ if verdict != Verdict::Down => story,
         1 => format!("only replica; {story}"),
@@ -103,7 +119,7 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
     let (index, last) = (world.index, lives[lives.len() - 1]);
     let controller = index.controller(last.origin);
     let pinned = controller.object.and_then(|owner| owner.pinned_to.as_ref());
-    if last.generation > 0 && last.exit.cause != Some(Cause::JobFailed) {
+    if lives.len() > 1 && last.exit.cause != Some(Cause::JobFailed) {
         match (&last.binding, &last.wait, pinned) {
             (None, Some(Wait::NoNode(why)), _) => {
                 return format!("its replacement stays Pending: {why}");
@@ -138,6 +154,9 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
     }
     match (&controller.policy, &last.wait) {
         _ if last.exit.deleted.is_none() => why_not_deleted(world, last),
+        (_, Some(Wait::JobFailed)) if &*index.workload(last.origin).kind == "CronJob" => {
+            "this run uses up its retries and fails; the next starts on schedule".to_owned()
+        }
         (_, Some(Wait::JobFailed)) => "the loss uses up the Job's retries, and it fails".to_owned(),
         (_, Some(Wait::Predecessor)) => {
             "an OrderedReady StatefulSet waits for a lower ordinal".to_owned()
@@ -174,6 +193,8 @@ fn remedy(world: &World<'_>, stuck: &Life) -> String {
     let home = stuck.binding.as_ref().and_then(|binding| node_state(binding.node));
     if !nodes.clone().any(|node| attempt.check(node).is_ok()) {
         format!("repair the node, as no other fits: {}", attempt.explain(nodes))
+    } else if home.is_some_and(|state| state.deleted) {
+        "confirm that the machine is off, then release what it holds by hand".to_owned()
     } else if home.is_some_and(|state| state.kubelet == Kubelet::Sick) {
         "repair the node, or power it off and then fence it".to_owned()
     } else {

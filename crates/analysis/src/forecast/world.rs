@@ -1,12 +1,13 @@
 //! A scenario on a cluster, with the courses that its nodes may take.
 
-use nodeloss_model::{Span, Time};
+use nodeloss_model::{Cluster, Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::cast::{Cast, Slot};
 use super::course::Course;
 use super::fate::{Lags, Tenancy};
 use super::history::{Change, History, UNEVENTFUL};
+use super::roster::Roster;
 use super::throttle::{collection_lag, deletion_lags};
 use super::windows::Breaks;
 use crate::index::{Index, NodeId, PodId};
@@ -21,6 +22,8 @@ pub(super) struct World<'a> {
     pub cast: Cast,
     pub courses: Vec<Course>,
     pub until: Option<Time>,
+    pub roster: Roster,
+    pub has_autoscaler: bool,
     /// For each group of the cast, its pods by what decides their fate.
     pub tenants: Vec<Vec<Tenants>>,
     lags: FxHashMap<PodId, Lags>,
@@ -61,9 +64,20 @@ impl<'a> World<'a> {
             tenants.push(own);
         }
         let (placer, lags) = (Placer::new(index), FxHashMap::default());
-        let mut world =
-            Self { index, placer, cast, courses, until, tenants, lags, longest_lag: Span::ZERO };
+        let mut world = Self {
+            index,
+            placer,
+            cast,
+            courses,
+            until,
+            roster: Roster::default(),
+            has_autoscaler: has_autoscaler(index.cluster),
+            tenants,
+            lags,
+            longest_lag: Span::ZERO,
+        };
         world.bound_lags();
+        world.roster = Roster::new(index, &world.cast, world.exposed_pods().collect());
         world
     }
 
@@ -143,6 +157,13 @@ impl<'a> World<'a> {
             gap: self.index.settings.monitor_period + self.longest_lag,
         }
     }
+}
+
+fn has_autoscaler(cluster: &Cluster) -> bool {
+    let is_autoscaler =
+        |name: &str| name.contains("cluster-autoscaler") || name.contains("karpenter");
+    cluster.pods.iter().any(|pod| is_autoscaler(&pod.name.name))
+        || cluster.nodes.iter().any(|node| node.labels.iter().any(|(key, _)| is_autoscaler(key)))
 }
 
 /// A course with the nodes of each group given to its histories in some order.

@@ -24,8 +24,9 @@ impl Lifecycle<'_> {
     pub fn resume(&mut self, now: Time) {
         for node in (0..self.nodes.len()).map(NodeKey) {
             if let Some(record) = self.record(node) {
-                record.health = Some(Health::first_seen(now, &record.facts));
+                record.health = Some(Health::first_seen(now, &record.facts, record.lease));
                 record.served = true;
+                record.failed_at = record.facts.ready_changed;
                 self.file(node);
             }
         }

@@ -77,6 +77,7 @@ impl Objects {
             mirror: metadata.annotations.mirror.is_some()
                 || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node"),
             finished,
+            starting: node.is_some() && *status.phase == "Pending",
             // A trimmed or hand-written pod has no conditions to go by.
             ready: match ready {
                 Some(ready) => ready.status == Some(true),

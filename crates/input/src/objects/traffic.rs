@@ -15,6 +15,8 @@ pub(super) struct ServiceSpec {
     r#type: Or<String>,
     external_traffic_policy: Or<String>,
     publish_not_ready_addresses: Or<bool>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Or<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +55,7 @@ impl Objects {
             },
             local_traffic: *spec.external_traffic_policy == "Local",
             publishes_not_ready: *spec.publish_not_ready_addresses,
+            headless: *spec.cluster_ip == "None",
         };
         self.cluster.services.insert(name, service);
     }

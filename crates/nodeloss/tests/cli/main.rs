@@ -9,4 +9,5 @@ mod run;
 mod sandbox;
 mod scheduler;
 mod text;
+mod under_way;
 mod workloads;

@@ -129,7 +129,7 @@ fn a_stale_lease_is_a_loss_under_way_or_a_warning() {
     };
     assert_eq!(
         answer(&with_leases("09:30"), "--node a-3").windows("node-unknown", "a-1"),
-        [(20, 25, CERTAIN)]
+        [(20, 25, POSSIBLE)]
     );
     answer(&with_leases("01:00"), "--node a-3").mentions("warnings", "the Lease of a-1 is stale");
 }

@@ -36,6 +36,14 @@ pub(super) fn headline(forecast: &Forecast) -> String {
             length.unwrap_or_default()
         ));
     }
+    let emptied = forecast
+        .services
+        .iter()
+        .filter(|service| service.endpoints > 0 && service.empty_for.0.is_none())
+        .count();
+    if emptied > 0 && forecast.workloads.iter().all(|own| own.verdict != Verdict::NeverRecovers) {
+        clauses.insert(0, format!("{} left with no endpoint for ever", count(emptied, "Service")));
+    }
     if clauses.is_empty() {
         let has_per_node = forecast.workloads.iter().any(|own| own.verdict == Verdict::PerNode);
         clauses.push(
@@ -48,7 +56,26 @@ pub(super) fn headline(forecast: &Forecast) -> String {
         );
     }
     let scope = forecast.namespace.as_ref().map(|namespace| format!(", in namespace {namespace}"));
-    format!("{}{}: {}.", subject(forecast), scope.unwrap_or_default(), clauses.join(", "))
+    let proviso = if forecast.threatens_control_plane {
+        "the control plane may fail. If it survives, "
+    } else {
+        ""
+    };
+    let earlier = match forecast
+        .workloads
+        .iter()
+        .filter(|own| own.predates_loss && own.verdict < Verdict::PerNode)
+        .count()
+    {
+        0 => String::new(),
+        some => format!(" For {some} of them the cause is a node that is already down."),
+    };
+    format!(
+        "{}{}: {proviso}{}.{earlier}",
+        subject(forecast),
+        scope.unwrap_or_default(),
+        clauses.join(", ")
+    )
 }
 
 fn how_long(verdict: Verdict, workloads: &[&WorkloadForecast]) -> Option<Range<i64>> {
@@ -67,7 +94,7 @@ fn subject(forecast: &Forecast) -> String {
         many => count(many, "node"),
     };
     match forecast.steps.as_slice() {
-        [lost, back] if back.action == Action::Recover && back.nodes == lost.nodes => {
+        [lost, .., back] if back.action == Action::Recover && back.nodes == lost.nodes => {
             format!("Losing {nodes} for {}", nodeloss_model::Span::secs(back.at - lost.at))
         }
         _ => format!("Losing {nodes}"),

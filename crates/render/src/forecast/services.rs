@@ -44,8 +44,8 @@ fn row(service: &ServiceForecast) -> Row {
     let share = format!("{}%", (service.dead_share * 100.0).round().max(1.0));
     let mut dead = match service.dead_for {
         Lasting::NOT_AT_ALL => "-".to_owned(),
-        Lasting(None, _) => format!("{share} for ever"),
-        some => format!("{share} for {}", clock::lasting(some, "ever")),
+        some @ Lasting(Some(_), Some(_)) => format!("{share} for {}", clock::lasting(some, "")),
+        endless => format!("{share}, {}", clock::lasting(endless, "for ever")),
     };
     if service.publishes_not_ready {
         dead += " (publishNotReadyAddresses)";
@@ -72,11 +72,6 @@ fn external(load_balancer: bool, local: bool, names: &str) -> String {
 }
 
 fn budget(budget: &BudgetForecast) -> String {
-    let length = clock::lasting(budget.broken_for, "ever");
-    format!(
-        "{} ({} of {} for {length})",
-        budget.name,
-        clock::amount(budget.lowest),
-        budget.required
-    )
+    let length = clock::lasting(budget.broken_for, "for ever");
+    format!("{} ({} of {}, {length})", budget.name, clock::amount(budget.lowest), budget.required)
 }

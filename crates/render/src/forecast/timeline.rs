@@ -68,8 +68,7 @@ fn step_phrase(step: &StepSummary, detail: Detail) -> String {
     let verb = |one, many| if step.nodes.len() == 1 { one } else { many };
     let done = match step.action {
         Action::RestartController => {
-            return "the controller restarts: taints come off and every countdown starts again"
-                .to_owned();
+            return "the controller restarts, or another takes over".to_owned();
         }
         Action::Silence => verb("stops", "stop"),
         Action::Terminate => verb("is terminated", "are terminated"),

@@ -16,7 +16,7 @@ const LONGEST_JOB_BACKOFF: Span = Span::secs(600);
 
 /// A replacement that is evicted in its turn is followed this far past the scenario's end,
 const GENERATIONS_SHOWN: usize = 3;
-/// and this far in all.
+/// and this far in all, after which it skips to its node's next change.
 const MOST_GENERATIONS: usize = 500;
 
 #[derive(Debug, Default)]
@@ -42,6 +42,9 @@ impl Simulation<'_> {
 
     pub(super) fn after_removal(&mut self, id: LifeId) {
         match self.index.policy(self.run.lives[id].origin) {
+            // It may be leaving because its owner is scaling down.
+            _ if self.run.lives[id].generation == 0
+                && self.is_surplus(self.run.lives[id].origin) => {}
             Policy::Job(job) if job.waits_for_failed => self.count_failure(id, job),
             policy if policy.waits_until_gone() => self.replace(id),
             _ => {}
@@ -81,8 +84,17 @@ impl Simulation<'_> {
         }
         let scenario_ends =
             self.setup.staging.course.turning_points.last().copied().max(self.world.until);
-        if generation >= MOST_GENERATIONS
-            || generation >= GENERATIONS_SHOWN && Some(self.now) > scenario_ends
+        let home = self.run.lives[id]
+            .binding
+            .as_ref()
+            .map(|binding| self.setup.staging.history(binding.node));
+        let is_home_again = home.is_some_and(|history| history.state_at(self.now).is_working());
+        let points = &self.setup.staging.course.turning_points;
+        if generation >= MOST_GENERATIONS && points.last().is_some_and(|last| *last > self.now) {
+            return self.hold(id, Task::Replace(id));
+        }
+        if generation >= MOST_GENERATIONS + 2 * points.len()
+            || generation >= GENERATIONS_SHOWN && Some(self.now) > scenario_ends && !is_home_again
         {
             return self.run.endless = true;
         }
@@ -92,6 +104,13 @@ impl Simulation<'_> {
             Some(node) => self.bind(successor, node, true),
             None => self.plan(self.now, Task::Schedule(successor)),
         }
+    }
+
+    fn is_surplus(&self, pod: PodId) -> bool {
+        let controller = self.index.controller(pod);
+        let replicas = controller.object.and_then(|owner| owner.replicas);
+        self.index.pod(pod).terminating
+            && replicas.is_some_and(|replicas| ordinal(self.index, pod) >= Some(replicas as u64))
     }
 
     fn waits_for_predecessor(&self, pod: PodId) -> bool {

@@ -37,6 +37,7 @@ impl Simulation<'_> {
     /// and the clock for a forced detach starts only when its object is gone.
     fn detached(&self, holder: &Life, node: NodeId) -> Option<Time> {
         let was_mounted = holder.generation == 0
+            && !self.world.roster.starting.contains(&holder.origin)
             || holder.running.is_some_and(|at| Some(at) <= holder.exit.deleted);
         if !was_mounted {
             return holder.exit.deleted;

@@ -136,6 +136,7 @@ pub fn scenario(rng: &mut Rng, cluster: &Cluster) -> Scenario {
     let settings = [
         ("node-monitor-grace-period", "24s"),
         ("node-eviction-rate", "0.5"),
+        ("rules", "nodeloss"),
         ("large-cluster-size-threshold", "3"),
     ];
     Scenario {

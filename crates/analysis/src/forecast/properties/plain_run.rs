@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use nodeloss_engine::{
-    Eviction, Fault, Lifecycle, NodeAction, NodeFacts, NodeKey, PodKey, ZoneKey,
+    DatedTaint, Eviction, Fault, Lifecycle, NodeAction, NodeFacts, NodeKey, PodKey, ZoneKey,
 };
-use nodeloss_model::{Action, Cluster, Effect, OUT_OF_SERVICE, Ready, Scenario, Span, Taint, Time};
+use nodeloss_model::{
+    Action, Cluster, Effect, OUT_OF_SERVICE, Ready, Rules, Scenario, Span, Taint, Time,
+};
 
 use crate::forecast::Kind;
 use crate::forecast::windows::Trace;
@@ -25,7 +27,7 @@ pub fn can_play(cluster: &Cluster, scenario: &Scenario) -> bool {
         .iter()
         .any(|step| [Action::DeleteNode, Action::Terminate].contains(&step.action));
     let crowds = cluster.pods.len() + 3 * cluster.nodes.len() > 30;
-    !has_job && !deletes && !crowds
+    !has_job && !deletes && !crowds && scenario.settings.iter().all(|(name, _)| name != "rules")
 }
 
 struct Machine {
@@ -56,6 +58,7 @@ pub fn play(index: &Index<'_>, scenario: &Scenario, rng: &mut Rng) -> BTreeMap<S
             ready: Some(Ready::True),
             status_posted: Some(start),
             tainted: [false; 2],
+            ready_changed: None,
             rank: rng.u64(..),
         },
         renews: Some(start + Span(rng.i64(0..settings.heartbeat_interval.0))),
@@ -69,7 +72,7 @@ pub fn play(index: &Index<'_>, scenario: &Scenario, rng: &mut Rng) -> BTreeMap<S
     let mut driver = Driver {
         index,
         lifecycle: Lifecycle::new(settings, start),
-        eviction: Eviction::default(),
+        eviction: Eviction::new(settings.rules),
         machines: machines.collect(),
         traces: names.map(|name| (name, Trace::new())).collect(),
         now: start,
@@ -122,7 +125,7 @@ pub fn play(index: &Index<'_>, scenario: &Scenario, rng: &mut Rng) -> BTreeMap<S
 impl Driver<'_> {
     fn restart(&mut self) {
         (self.lifecycle, self.eviction) =
-            (Lifecycle::new(self.index.settings, self.now), Eviction::default());
+            (Lifecycle::new(self.index.settings, self.now), Eviction::new(Rules::Upstream));
         for node in 0..self.machines.len() {
             self.lifecycle.handle_node(self.now, NodeKey(node), self.machines[node].facts);
             self.lifecycle.handle_lease(self.now, NodeKey(node), Time::MIN);
@@ -132,6 +135,7 @@ impl Driver<'_> {
                     self.now,
                     PodKey(pod),
                     NodeKey(node),
+                    Time::MIN,
                     self.index.tolerations(pod).clone(),
                 );
             }
@@ -184,7 +188,7 @@ impl Driver<'_> {
                         Some(fault.key()),
                     );
                 }
-                NodeAction::MarkPodsNotReady { .. } | NodeAction::PaceChanged { .. } => {}
+                _ => {}
             }
         }
         while let Some(deletion) = self.eviction.poll_action() {
@@ -207,9 +211,11 @@ impl Driver<'_> {
             .into_iter()
             .filter(|fault| machine.facts.tainted[*fault as usize])
             .map(Fault::key);
-        let taints = faults
-            .chain(machine.fenced.then_some(OUT_OF_SERVICE))
-            .map(|key| Taint::new(key, Effect::NoExecute));
+        let taints = faults.chain(machine.fenced.then_some(OUT_OF_SERVICE)).map(|key| DatedTaint {
+            taint: Taint::new(key, Effect::NoExecute),
+            since: Time::MIN,
+            swapped: None,
+        });
         self.eviction.handle_taints(self.now, NodeKey(node), taints.collect());
         self.eviction.handle_timeout(self.now);
     }

@@ -1,0 +1,95 @@
+//! The existing pods that a forecast follows, beside those on the failing nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_model::{Action, Span, Time};
+
+use super::cast::Cast;
+use crate::index::{Index, PodId};
+use crate::workloads::{Policy, WorkloadId};
+
+/// A pod that has been starting for longer than this, with no excuse, is taken to be stuck.
+const LONGEST_START: Span = Span::secs(600);
+
+#[derive(Debug, Default)]
+pub(super) struct Roster {
+    followed: BTreeSet<PodId>,
+    /// Terminating on sound nodes: their room will soon be free.
+    pub leaving: Vec<PodId>,
+    /// Bound, and expected to turn Ready.
+    pub starting: BTreeSet<PodId>,
+    /// Pods that are already Terminating on a lost node, with replacements that are yet to serve.
+    pub successors: BTreeMap<PodId, PodId>,
+}
+
+impl Roster {
+    /// `exposed` are the unfinished pods on the failing nodes.
+    pub fn new(index: &Index<'_>, cast: &Cast, exposed: BTreeSet<PodId>) -> Self {
+        let mut roster = Self { followed: exposed.clone(), ..Self::default() };
+        let controllers: BTreeMap<_, _> =
+            exposed.iter().map(|pod| (index.controller_id(*pod), *pod)).collect();
+        for &pod in controllers.values() {
+            roster.add_siblings(index, pod, &exposed);
+        }
+        let workloads: BTreeSet<WorkloadId> =
+            exposed.iter().map(|pod| index.workload_id(*pod)).collect();
+        let mut actions = cast.groups.iter().flat_map(|group| &group.role.script);
+        let makes_room = actions.any(|(_, action)| {
+            [Action::Recover, Action::DeleteNode, Action::Terminate].contains(action)
+        });
+        for (id, pod) in index.cluster.pods.iter().enumerate().filter(|(_, pod)| !pod.finished) {
+            let is_affected = workloads.contains(&index.workload_id(id));
+            let is_recent =
+                index.past(pod.bound_at).is_none_or(|bound| Time::ZERO - bound <= LONGEST_START);
+            if pod.terminating {
+                let is_leaving =
+                    index.node_of(id).is_some() && !exposed.contains(&id) && !pod.held_by_finalizer;
+                roster.leaving.extend(is_leaving.then_some(id));
+            } else if pod.node.is_none()
+                && !index.policy(id).is_per_node()
+                && (makes_room || is_affected)
+            {
+                roster.followed.insert(id);
+            } else if pod.starting && is_affected && is_recent && index.node_of(id).is_some() {
+                roster.starting.insert(id);
+            }
+        }
+        roster.followed.extend(roster.leaving.iter().chain(&roster.starting));
+        roster
+    }
+
+    fn add_siblings(&mut self, index: &Index<'_>, pod: PodId, exposed: &BTreeSet<PodId>) {
+        let controller = index.controller(pod);
+        let staying = || controller.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
+        // A Job that fails deletes all its pods.
+        if matches!(controller.policy, Policy::Job(_)) {
+            self.followed.extend(staying().filter(|pod| index.node_of(*pod).is_some()));
+        }
+        if controller.policy.waits_until_gone() {
+            return;
+        }
+        let deleted = controller
+            .pods
+            .iter()
+            .copied()
+            .filter(|pod| exposed.contains(pod) && index.pod(*pod).terminating);
+        let is_starting = |pod: &PodId| {
+            index.pod(*pod).starting && index.node_of(*pod).is_some() && !exposed.contains(pod)
+        };
+        for (old, new) in
+            deleted.zip(staying().filter(|pod| index.pod(*pod).node.is_none() || is_starting(pod)))
+        {
+            self.successors.insert(old, new);
+            // However long it has taken, it may be waiting for the old pod's volume.
+            self.starting.extend(is_starting(&new).then_some(new));
+        }
+    }
+
+    pub fn by_workload(&self, index: &Index<'_>) -> BTreeMap<WorkloadId, Vec<PodId>> {
+        let mut pods: BTreeMap<WorkloadId, Vec<PodId>> = BTreeMap::new();
+        for &pod in &self.followed {
+            pods.entry(index.workload_id(pod)).or_default().push(pod);
+        }
+        pods
+    }
+}

@@ -1,0 +1,95 @@
+//! What nodeloss's rules add to upstream's.
+
+use nodeloss_model::{Ready, Settings, Span, Time};
+
+use super::{LeaseRead, Lifecycle, NodeAction};
+use crate::{NodeKey, Pace, ZoneHealth, ZoneKey};
+
+/// The readiness brake applies from this share of the counted nodes, in quarters.
+const BRAKE_QUARTERS: usize = 3;
+
+impl Lifecycle<'_> {
+    /// How long a kubelet that was cut off from the API needs to be heard from again.
+    pub fn settling_time(settings: &Settings) -> Span {
+        (settings.heartbeat_interval * 2).min(settings.grace)
+    }
+
+    /// From now on a verdict waits for [`NodeAction::ReadLease`], so a stale watch condemns nobody.
+    pub fn read_leases_before_verdicts(&mut self) {
+        self.reads_leases = true;
+    }
+
+    /// `renewed` is `None` if the node has no Lease.
+    pub fn handle_lease_read(&mut self, now: Time, node: NodeKey, renewed: Option<Time>) {
+        if let Some(record) =
+            self.record(node).filter(|record| record.lease_read == LeaseRead::Asked)
+        {
+            (record.lease, record.lease_read) = (renewed.or(record.lease), LeaseRead::Fresh);
+            self.touch(now, node);
+        }
+    }
+
+    /// Queues a node that is already tainted, so that its overdue pods go at the zone's pace.
+    pub fn request_turn(&mut self, now: Time, node: NodeKey) {
+        self.now = now;
+        if let Some(record) = self.record(node) {
+            record.wants_turn = true;
+            self.join_queue(node);
+        }
+    }
+
+    /// Whether any Ready pod on the node should be marked not Ready.
+    pub fn is_written_off(&self, node: NodeKey) -> bool {
+        let record = self.nodes.get(node.0).and_then(Option::as_ref);
+        record.is_some_and(|record| record.written_off) && !self.unmarked.contains(&node)
+    }
+
+    /// As of the last pass.
+    pub fn zone_health(&self, zone: ZoneKey) -> ZoneHealth {
+        self.zones.get(zone.0).map(|zone| zone.health).unwrap_or_default()
+    }
+
+    pub(super) fn mark_written_off(&mut self, now: Time) {
+        let nodes = &self.nodes;
+        self.unmarked
+            .retain(|node| nodes[node.0].as_ref().is_some_and(|record| record.written_off));
+        if self.unmarked.is_empty() {
+            return;
+        }
+        if self.settings.readiness_brake {
+            let zones = self.health_with_suspects(now);
+            let (all, down) =
+                zones.iter().fold((0, 0), |sum, zone| (sum.0 + zone.nodes, sum.1 + zone.not_ready));
+            if down > 1 && down * 4 >= all * BRAKE_QUARTERS {
+                return;
+            }
+        }
+        let marked = std::mem::take(&mut self.unmarked);
+        self.actions.extend(marked.into_iter().map(|node| NodeAction::MarkPodsNotReady { node }));
+    }
+
+    /// Whether the zone's queue would stop, if the nodes that are silent now got their verdicts.
+    pub(super) fn is_about_to_halt(&self, now: Time, zone: ZoneKey) -> bool {
+        let zones = self.health_with_suspects(now);
+        let all_down = zones.iter().any(|zone| zone.nodes > 0)
+            && zones.iter().all(|zone| zone.not_ready == zone.nodes);
+        let pace = if all_down { Pace::AllZonesDown } else { zones[zone.0].pace(self.settings) };
+        pace.rate(self.settings) == 0.0
+    }
+
+    /// Counts as down the Ready nodes that have been silent for over two heartbeat intervals.
+    fn health_with_suspects(&self, now: Time) -> Vec<ZoneHealth> {
+        let mut zones: Vec<ZoneHealth> = self.zones.iter().map(|zone| zone.health).collect();
+        let silent_since = now - self.settings.heartbeat_interval * 2;
+        for record in self.nodes.iter().flatten() {
+            let is_silent = !record.assumed_renewing
+                && record.health.is_some_and(|health| health.noticed < silent_since);
+            if let Some((zone, _)) =
+                record.counted.filter(|_| is_silent && record.facts.ready == Some(Ready::True))
+            {
+                zones[zone.0].not_ready += 1;
+            }
+        }
+        zones
+    }
+}
