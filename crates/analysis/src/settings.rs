@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use nodeloss_model::{
-    Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, SettingError, Settings, Source,
-    Span, Version,
+    CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, Rules,
+    SettingError, Settings, Source, Span, Version,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -53,12 +53,16 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
     found.observe_leases(cluster);
     found.observe_flags(cluster, Component::ApiServer);
     found.observe_flags(cluster, Component::ControllerManager);
+    found.observe_own_controller(cluster);
     for (given, source) in
         [(&overrides.scenario, Source::Scenario), (&overrides.flags, Source::Flag)]
     {
         for (name, value) in given {
             found.settings.set(name, value, source.clone())?;
         }
+    }
+    if found.settings.rules == Rules::Nodeloss {
+        found.settings.assume_own_controller();
     }
     Ok(found)
 }
@@ -91,27 +95,49 @@ impl Configuration {
         let leads = |(_, pod): &(&Name, &ControlPlanePod)| pod.node.as_deref() == leader;
         let Some((name, chosen)) = pods().find(leads).or(pods().next()) else { return };
         for flag in FLAGS.iter().filter(|flag| flag.component == Some(component)) {
-            let value = value_of(chosen, flag.name);
+            let value = chosen.flag(flag.name);
             if let Some(value) = value {
                 self.observe(flag.name, value, &name.to_string());
             }
-            if let Some((other, _)) = pods().find(|(_, pod)| value_of(pod, flag.name) != value) {
+            if let Some((other, _)) = pods().find(|(_, pod)| pod.flag(flag.name) != value) {
                 let flag = flag.name;
                 self.notes
                     .push(format!("--{flag} differs between {name}, used here, and {other}."));
             }
         }
-        if let Some(disabled) = value_of(chosen, "disable-admission-plugins") {
+        if let Some(disabled) = chosen.flag("disable-admission-plugins") {
             self.admits_defaults =
                 !disabled.split(',').any(|name| name == "DefaultTolerationSeconds");
         }
-        if value_of(chosen, "pod-eviction-timeout").is_some() {
+        if chosen.flag("pod-eviction-timeout").is_some() {
             self.notes.push(format!(
                 "--pod-eviction-timeout on {name} has no effect: tolerations decide."
             ));
         }
-        if value_of(chosen, "openshift-config").is_some() {
+        if chosen.flag("openshift-config").is_some() {
             self.notes.push(format!("{name} takes settings from a file, which was not read."));
+        }
+    }
+
+    /// A nodeloss controller counts only while it renews its Lease.
+    fn observe_own_controller(&mut self, cluster: &Cluster) {
+        let lease = cluster.leases.get(&Name::new("kube-system", CONTROLLER_LEASE));
+        let Some((lease, declared)) =
+            lease.and_then(|lease| Some((lease, lease.declaration.as_ref()?)))
+        else {
+            return;
+        };
+        let expires =
+            lease.renewed.zip(lease.duration).map(|(renewed, duration)| renewed + duration);
+        if lease.holder.as_deref().is_none_or(str::is_empty)
+            || expires <= crate::present::now(cluster)
+        {
+            return self
+                .notes
+                .push("The nodeloss controller has no live leader, so it is left out.".to_owned());
+        }
+        for (name, value) in declared {
+            self.observe(name, value, "the nodeloss controller's Lease");
         }
     }
 
@@ -120,8 +146,4 @@ impl Configuration {
             self.notes.push(format!("Ignored a setting on {from}: {error}."));
         }
     }
-}
-
-fn value_of<'a>(pod: &'a ControlPlanePod, flag: &str) -> Option<&'a str> {
-    pod.flags.iter().rfind(|(name, _)| name == flag).map(|(_, value)| value.as_str())
 }

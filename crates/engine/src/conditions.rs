@@ -88,6 +88,12 @@ pub fn is_condition_taint(taint: &Taint) -> bool {
             || [NOT_READY, UNREACHABLE, NETWORK_UNAVAILABLE, UNSCHEDULABLE].contains(&key))
 }
 
+/// Whether the controller adds and removes this taint.
+pub fn is_controllers_taint(taint: &Taint) -> bool {
+    is_condition_taint(taint)
+        || taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_some()
+}
+
 /// The legacy labels to set, so that they agree with `kubernetes.io/os` and `kubernetes.io/arch`.
 pub fn labels_to_copy(labels: &Labels) -> Vec<(&'static str, Text)> {
     let pairs = [

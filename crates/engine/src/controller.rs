@@ -178,6 +178,7 @@ impl<'a> Controller<'a> {
         self.notices.pop_front()
     }
 
+    /// `None` on standby.
     pub fn zone_health(&self, zone: ZoneKey) -> Option<ZoneHealth> {
         self.duty.as_ref().map(|duty| duty.lifecycle.zone_health(zone))
     }

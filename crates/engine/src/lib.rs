@@ -17,7 +17,9 @@ mod toleration;
 mod zone;
 
 pub use admission::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
-pub use conditions::{Fault, NodeConditions, is_condition_taint, labels_to_copy};
+pub use conditions::{
+    Fault, NodeConditions, is_condition_taint, is_controllers_taint, labels_to_copy,
+};
 pub use eviction::{DatedTaint, Deletion, Eviction, Pause};
 pub use lifecycle::{Lifecycle, NodeAction, NodeFacts, Reason};
 pub use toleration::{Stay, first_match, stay, tolerates};

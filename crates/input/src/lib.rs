@@ -13,6 +13,7 @@ mod text;
 mod yaml;
 
 pub use error::Error;
+pub use objects::stored;
 pub use reader::Reader;
 pub use scenario::read_scenario;
 

@@ -8,6 +8,7 @@ mod pod;
 mod pod_spec;
 mod selectors;
 mod storage;
+pub mod stored;
 mod traffic;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -144,9 +145,14 @@ impl Objects {
         self.cluster.namespaces.insert(name.name, self.shared.labels(&namespace.metadata.labels));
     }
 
-    fn add_lease(&mut self, name: Name, Object { spec, .. }: Object<LeaseSpec>) {
+    fn add_lease(&mut self, name: Name, Object { metadata, spec, .. }: Object<LeaseSpec>) {
         let lease = Lease {
             holder: spec.holder_identity.clone(),
+            declaration: metadata
+                .annotations
+                .declaration
+                .as_deref()
+                .and_then(stored::Declaration::settings_in_force),
             renewed: spec.renew_time.0,
             duration: spec.lease_duration_seconds.map(Span::secs),
         };

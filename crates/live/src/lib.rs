@@ -2,6 +2,8 @@
 //!
 //! It only lists, never lists Secrets, and shrinks each page as it arrives.
 
+pub mod watch;
+
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -65,18 +67,27 @@ pub enum Error {
 }
 
 pub fn read(target: &Target) -> Result<Cluster, Error> {
+    read_only(target, &RESOURCES.map(|(api, resource, _)| (api, resource)))
+}
+
+/// The server's version, and the pods that may show the control plane's flags.
+pub fn read_control_plane(target: &Target) -> Result<Cluster, Error> {
+    read_only(target, &[("/api/v1/namespaces/kube-system", "pods")])
+}
+
+fn read_only(target: &Target, resources: &[(&str, &'static str)]) -> Result<Cluster, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut config = target.config().await?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
-        Lister { client, server, reader: RefCell::default() }.cluster().await
+        Lister { client, server, reader: RefCell::default() }.cluster(resources).await
     })
 }
 
 impl Target {
-    async fn config(&self) -> Result<Config, Error> {
+    pub async fn config(&self) -> Result<Config, Error> {
         let kubeconfig =
             self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         // A kubeconfig that was asked for and is broken must not silently become another cluster.
@@ -101,8 +112,8 @@ struct Lister {
 }
 
 impl Lister {
-    async fn cluster(self) -> Result<Cluster, Error> {
-        let lists = RESOURCES.map(|(api, resource, _)| self.list(api, resource));
+    async fn cluster(self, resources: &[(&str, &'static str)]) -> Result<Cluster, Error> {
+        let lists = resources.iter().map(|(api, resource)| self.list(api, resource));
         let forbidden = futures::future::try_join_all(lists).await?;
         let version = tokio::time::timeout(REQUEST_TIMEOUT, self.client.apiserver_version()).await;
         let version = version.ok().and_then(Result::ok);

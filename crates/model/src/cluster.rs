@@ -48,6 +48,9 @@ impl Cluster {
     }
 }
 
+/// The Lease in `kube-system` that elects the leading nodeloss controller.
+pub const CONTROLLER_LEASE: &str = "nodeloss-controller";
+
 /// The namespace of the nodes' Leases.
 pub const NODE_LEASES: &str = "kube-node-lease";
 
@@ -195,6 +198,8 @@ pub enum Backing {
 #[derive(Debug, Clone)]
 pub struct Lease {
     pub holder: Option<Text>,
+    /// The settings of a nodeloss controller that holds it and has replaced the built-in ones.
+    pub declaration: Option<Vec<(String, String)>>,
     pub renewed: Option<Time>,
     pub duration: Option<Span>,
 }
@@ -206,6 +211,12 @@ pub struct ControlPlanePod {
     pub node: Option<Text>,
     /// Without their dashes.
     pub flags: Vec<(String, String)>,
+}
+
+impl ControlPlanePod {
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.flags.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -114,6 +114,14 @@ pub enum SettingError {
     Value(&'static str, ParseError),
 }
 
+impl Flag {
+    /// Whether it sets something that nodeloss's own controller does.
+    pub fn is_controllers(&self) -> bool {
+        self.component != API_SERVER
+            && !["startup-time", "disable-force-detach-on-timeout"].contains(&self.name)
+    }
+}
+
 const MANAGER: Option<Component> = Some(Component::ControllerManager);
 const API_SERVER: Option<Component> = Some(Component::ApiServer);
 
@@ -133,7 +141,7 @@ macro_rules! flag {
 #[rustfmt::skip]
 pub static FLAGS: [Flag; 19] = [
     flag!("rules", "RULES", None, rules = Rules::from_str,
-        "Whose decisions apply: upstream or nodeloss"),
+        "Whose decisions apply: upstream or nodeloss [default: nodeloss for the controller; else whichever runs]"),
     flag!("readiness-brake", "BOOL", None, readiness_brake = boolean,
         "Under nodeloss's rules, keep endpoints when nearly every node goes silent [default: false]"),
     flag!("node-monitor-grace-period", "DURATION", MANAGER, grace = period,
@@ -155,7 +163,7 @@ pub static FLAGS: [Flag; 19] = [
     flag!("kube-api-burst", "REQUESTS", MANAGER, api_burst = count,
         "Requests that each controller may make at once [default: 30; nodeloss: 400]"),
     flag!("leader-elect", "BOOL", MANAGER, leader_elect = boolean,
-        "Whether a restarted controller waits for a Lease [default: true if the cluster has one]"),
+        "Whether the controller is elected on a Lease [default: true; in a forecast, if the cluster shows one]"),
     flag!("leader-elect-lease-duration", "DURATION", MANAGER, leader_lease = period,
         "How long it waits for that Lease [default: 15s]"),
     flag!("default-not-ready-toleration-seconds", "SECONDS", API_SERVER, not_ready_toleration = seconds,

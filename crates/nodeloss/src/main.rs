@@ -1,6 +1,8 @@
 //! The `nodeloss` command: arguments, wiring and exit codes.
 
+mod controller;
 mod forecast;
+mod hold;
 mod output;
 mod settings;
 mod source;
@@ -21,6 +23,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Forecast(forecast::Arguments),
+    Controller(controller::Arguments),
+    Hold(hold::Hold),
+    Release(hold::Release),
 }
 
 const COULD_NOT: u8 = 2;
@@ -28,6 +33,9 @@ const COULD_NOT: u8 = 2;
 fn main() -> ExitCode {
     let done = match parse().command {
         Command::Forecast(arguments) => forecast::run(arguments),
+        Command::Controller(arguments) => controller::run(arguments),
+        Command::Hold(arguments) => hold::hold(arguments),
+        Command::Release(arguments) => hold::release(arguments),
     };
     done.map_or_else(
         |error| {

@@ -23,13 +23,8 @@ pub struct Source {
     #[arg(long, conflicts_with_all = ["files", "kubeconfig", "context"])]
     pub demo: bool,
 
-    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
 
     /// Report on this namespace only. All others still take up room
     #[arg(short, long, value_name = "NAME")]
@@ -38,6 +33,23 @@ pub struct Source {
     /// Report on every namespace, which is the default
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Connection {
+    pub fn target(&self) -> Target {
+        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
 }
 
 impl Source {
@@ -82,8 +94,7 @@ impl Source {
     }
 
     fn read_live(&self) -> anyhow::Result<Cluster> {
-        let target = Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
-        nodeloss_live::read(&target).map_err(|error| {
+        nodeloss_live::read(&self.connection.target()).map_err(|error| {
             let advice = "Without a cluster, read a dump with -f, or try --demo.".to_owned();
             anyhow!(error)
                 .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })

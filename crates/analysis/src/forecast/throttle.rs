@@ -74,7 +74,12 @@ pub(super) fn deletion_lags(settings: &Settings, due: &[Time]) -> Vec<Span> {
 
 /// The longest that the garbage collector takes over so many pods.
 pub(super) fn collection_lag(settings: &Settings, pods: usize) -> Span {
-    delay(settings, pods * COLLECT_REQUESTS)
+    // It stays in the controller manager when nodeloss's controller, with its own limits, runs.
+    let built_in = Settings::defaults(settings.version);
+    delay(
+        if settings.rules == nodeloss_model::Rules::Nodeloss { &built_in } else { settings },
+        pods * COLLECT_REQUESTS,
+    )
 }
 
 #[cfg(test)]

@@ -63,6 +63,14 @@ pub(super) enum Subject {
 }
 
 impl Job {
+    /// `None` for a job about a pod.
+    pub fn node(&self) -> Option<NodeKey> {
+        match self.subject() {
+            Subject::Node(node) => Some(node),
+            Subject::Pod(_) => None,
+        }
+    }
+
     fn subject(&self) -> Subject {
         match *self {
             Self::ReadLease { node }
@@ -155,9 +163,9 @@ impl Controller<'_> {
             Job::ReadLease { node } if duty.lease_reads.remove(&node) => {
                 duty.lifecycle.handle_lease_read(now, node, self.leases.get(&node).copied());
             }
-            Job::ReadNode { node } => {
+            Job::ReadNode { node } if now - sent < super::OUTAGE => {
                 duty.agenda.node_reads.remove(&node);
-                duty.verified.insert(node, sent);
+                duty.verified.insert(node, now);
                 self.look_at_pods(node);
             }
             _ => {}

@@ -3,7 +3,7 @@
 use nodeloss_model::{Effect, Ready, Rules, Taint, Time};
 
 use super::{Controller, Job, NodeView, Notice, STORED_PRECISION, Subject, pods};
-use crate::{DatedTaint, Fault, NodeFacts, NodeKey, is_condition_taint};
+use crate::{DatedTaint, Fault, NodeFacts, NodeKey, is_controllers_taint};
 
 pub(super) struct NodeEntry {
     pub view: NodeView,
@@ -197,9 +197,8 @@ impl Controller<'_> {
         let is = |taint: &Taint, key: &str, effect| &*taint.key == key && taint.effect == effect;
         let mut taints = view.taints.clone();
         taints.retain(|(taint, _)| {
-            let is_ours = is_condition_taint(taint)
-                || taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_some();
-            !is_ours || wanted.iter().any(|(key, effect, _)| is(taint, key, *effect))
+            !is_controllers_taint(taint)
+                || wanted.iter().any(|(key, effect, _)| is(taint, key, *effect))
         });
         for (key, effect, inherited) in wanted {
             if !taints.iter().any(|(taint, _)| is(taint, key, effect)) {

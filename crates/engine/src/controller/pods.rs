@@ -104,7 +104,7 @@ impl Controller<'_> {
         }
         let (deadline, deletion) =
             duty.eviction.countdown(pod).filter(|(deadline, _)| *deadline <= now)?;
-        if self.is_taint_leaving(node, deletion) {
+        if self.is_taint_leaving(node, deletion) || !self.settings.controllers.taint_eviction() {
             return None;
         }
         if seen.is_some() && duty.verified.get(&node).is_none_or(|at| now - *at > VERIFIED_FOR) {

@@ -119,6 +119,8 @@ pub(super) struct Meta {
 pub(super) struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub mirror: Option<IgnoredAny>,
+    #[serde(rename = "nodeloss.io/controller")]
+    pub declaration: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -153,7 +155,8 @@ impl Meta {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Condition {
-    r#type: Or<String>,
+    pub r#type: Or<String>,
+    pub reason: Or<String>,
     #[serde(deserialize_with = "condition_status")]
     pub status: Option<bool>,
     pub last_heartbeat_time: Stamp,

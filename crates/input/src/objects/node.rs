@@ -27,7 +27,7 @@ struct TaintFields {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
-    conditions: List<Condition>,
+    pub conditions: List<Condition>,
     allocatable: ResourceList,
     capacity: ResourceList,
     node_info: Or<Info>,
@@ -42,8 +42,13 @@ struct Info {
 
 impl Objects {
     pub(super) fn add_node(&mut self, name: Name, node: Object<Spec, Status>) {
-        let Object { metadata, spec, status: Or(status) } = node;
-        let shared = &mut self.shared;
+        self.nodes.insert(name.name, node.into_model(&mut self.shared));
+    }
+}
+
+impl Object<Spec, Status> {
+    pub(super) fn into_model(self, shared: &mut super::Shared) -> Node {
+        let Object { metadata, spec, status: Or(status) } = self;
         let taints = spec.taints.iter().filter_map(|taint| {
             let (key, value) = (shared.text(&taint.key), shared.text(&taint.value));
             Some((Taint { key, value, effect: taint.effect.effect()? }, taint.time_added.0))
@@ -51,9 +56,9 @@ impl Objects {
         let ready = condition(&status.conditions, "Ready");
         let room =
             if status.allocatable.0.is_empty() { status.capacity } else { status.allocatable };
-        let node = Node {
+        Node {
             taints: taints.collect(),
-            name: shared.text(&name.name),
+            name: shared.text(&metadata.name),
             created: metadata.creation_timestamp.0,
             labels: shared.labels(&metadata.labels),
             cordoned: *spec.unschedulable,
@@ -68,7 +73,6 @@ impl Objects {
             has_images: !status.images.is_empty(),
             kubelet: status.node_info.kubelet_version.parse().ok(),
             provider: spec.provider_id.split_once(':').map(|(scheme, _)| shared.text(scheme)),
-        };
-        self.nodes.insert(name.name, node);
+        }
     }
 }

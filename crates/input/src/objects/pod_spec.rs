@@ -61,7 +61,7 @@ struct Port {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct TolerationFields {
+pub(super) struct TolerationFields {
     key: Or<Text>,
     operator: Or<OperatorName>,
     value: Or<Text>,
@@ -176,19 +176,7 @@ impl Spec {
     }
 
     pub fn tolerations(&self) -> Vec<Toleration> {
-        let toleration = |fields: &TolerationFields| Toleration {
-            key: fields.key.0.clone(),
-            operator: match *fields.operator {
-                OperatorName::Equal => TolerationOperator::Equal,
-                OperatorName::Exists => TolerationOperator::Exists,
-                OperatorName::Gt => TolerationOperator::Gt,
-                OperatorName::Lt => TolerationOperator::Lt,
-            },
-            value: fields.value.0.clone(),
-            effect: fields.effect.effect(),
-            seconds: fields.toleration_seconds,
-        };
-        self.tolerations.iter().map(toleration).collect()
+        self.tolerations.iter().map(TolerationFields::to_model).collect()
     }
 
     /// `PodRequests` in `k8s.io/component-helpers/resource/helpers.go`.
@@ -230,6 +218,23 @@ impl Spec {
             port: if *self.host_network { *port.container_port } else { *port.host_port },
         };
         ports.map(host_port).filter(|host| host.port > 0).collect()
+    }
+}
+
+impl TolerationFields {
+    pub fn to_model(&self) -> Toleration {
+        Toleration {
+            key: self.key.0.clone(),
+            operator: match *self.operator {
+                OperatorName::Equal => TolerationOperator::Equal,
+                OperatorName::Exists => TolerationOperator::Exists,
+                OperatorName::Gt => TolerationOperator::Gt,
+                OperatorName::Lt => TolerationOperator::Lt,
+            },
+            value: self.value.0.clone(),
+            effect: self.effect.effect(),
+            seconds: self.toleration_seconds,
+        }
     }
 }
 

@@ -1,0 +1,144 @@
+//! Leader election on a Lease. Writes carry its resource version, and expiry is timed on the local
+//! monotonic clock, so the hosts' clocks need not agree.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nodeloss_input::stored::{Declaration, Identity, StoredLease};
+use nodeloss_model::CONTROLLER_LEASE;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::api::{Api, Failure, OWN_LEASES, Request};
+
+pub(crate) struct Election {
+    pub api: Api,
+    pub identity: String,
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+    /// What to say on the Lease. `None` asks for it to be released.
+    pub declaration: watch::Receiver<Option<Declaration>>,
+    /// Until when this process may write.
+    pub mandate: watch::Sender<Option<Instant>>,
+}
+
+/// Tells when another holder's Lease has gone unchanged for its whole duration.
+#[derive(Default)]
+struct Vigil(Option<(String, Instant)>);
+
+impl Vigil {
+    fn has_expired(&mut self, now: Instant, version: &str, duration: Duration) -> bool {
+        self.0.take_if(|(seen, _)| seen != version);
+        now - self.0.get_or_insert_with(|| (version.to_owned(), now)).1 >= duration
+    }
+}
+
+fn path() -> String {
+    format!("{OWN_LEASES}/{CONTROLLER_LEASE}")
+}
+
+impl Election {
+    pub async fn run(mut self) {
+        let (mut vigil, mut reported) = (Vigil::default(), None);
+        while let Some(declaration) = { self.declaration.borrow_and_update().clone() } {
+            let began = Instant::now();
+            let attempt =
+                timeout(self.renew_deadline / 2, self.try_to_lead(&mut vigil, &declaration)).await;
+            match attempt.map_err(Failure::other).flatten() {
+                Ok(leads) => {
+                    reported = None;
+                    self.mandate.send_replace(leads.then(|| began + self.renew_deadline));
+                }
+                Err(error) if reported.replace(error.to_string()) != Some(error.to_string()) => {
+                    tracing::warn!(
+                        error = error.to_string(),
+                        "cannot read or renew the leader's Lease"
+                    );
+                }
+                Err(_) => {}
+            }
+            tokio::select! {
+                () = sleep(self.retry_period) => {}
+                changed = self.declaration.changed() => if changed.is_err() { break },
+            }
+        }
+        self.mandate.send_replace(None);
+        if let Err(error) = self.release().await {
+            tracing::warn!(error = error.to_string(), "cannot release the leader's Lease");
+        }
+    }
+
+    async fn try_to_lead(
+        &self,
+        vigil: &mut Vigil,
+        declaration: &Declaration,
+    ) -> Result<bool, Failure> {
+        let now = format!("{:.6}", Timestamp::now());
+        let seconds = self.lease_duration.as_secs_f64().ceil() as u64;
+        let mut body = json!({
+            "metadata": {"name": CONTROLLER_LEASE, "annotations": {Declaration::ANNOTATION: json!(declaration).to_string()}},
+            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now},
+        });
+        let lease = self.api.find::<StoredLease>(path()).await?;
+        if lease.as_ref().is_none_or(|lease| !self.holds(lease)) {
+            body["spec"]["acquireTime"] = json!(now);
+        }
+        let request = match lease {
+            // Whoever held a Lease that was deleted under it may write until its deadline.
+            None if vigil.0.is_some()
+                && !vigil.has_expired(Instant::now(), "", self.lease_duration) =>
+            {
+                return Ok(false);
+            }
+            None => Request::post(OWN_LEASES.to_owned(), body),
+            Some(lease) => {
+                let duration = lease.seconds.map_or(self.lease_duration, |seconds| {
+                    Duration::from_secs(seconds.unsigned_abs())
+                });
+                if lease.holder.is_some()
+                    && !self.holds(&lease)
+                    && !vigil.has_expired(Instant::now(), &lease.identity.version, duration)
+                {
+                    return Ok(false);
+                }
+                body["metadata"]["resourceVersion"] = json!(lease.identity.version);
+                Request::patch(path(), body)
+            }
+        };
+        match self.api.fetch::<Identity>(request).await {
+            Err(Failure::Conflict) => Ok(false),
+            written => written.map(|_| vigil.0 = None).map(|()| true),
+        }
+    }
+
+    async fn release(&self) -> Result<(), Failure> {
+        let Some(lease) = self.api.find(path()).await?.filter(|lease| self.holds(lease)) else {
+            return Ok(());
+        };
+        let body = json!({"metadata": {"resourceVersion": lease.identity.version}, "spec": {"holderIdentity": Value::Null}});
+        self.api.send(Request::patch(path(), body)).await.map(drop)
+    }
+
+    fn holds(&self, lease: &StoredLease) -> bool {
+        lease.holder.as_deref() == Some(&self.identity)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_expires_only_after_going_unchanged_for_its_duration_here() {
+        let (mut vigil, start) = (Vigil::default(), Instant::now());
+        let mut look = |at, version| {
+            vigil.has_expired(start + Duration::from_secs(at), version, Duration::from_secs(15))
+        };
+        assert_eq!(
+            [look(0, "1"), look(14, "1"), look(16, "2"), look(30, "2"), look(31, "2")],
+            [false, false, false, false, true]
+        );
+    }
+}

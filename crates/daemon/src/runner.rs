@@ -1,0 +1,309 @@
+//! The main loop: facts in, jobs out, on one thread.
+
+mod errands;
+mod facts;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use nodeloss_engine::controller::Controller;
+use nodeloss_input::stored::{Declaration, Identity, Stored, StoredLease, StoredNode, StoredPod};
+use nodeloss_live::watch::{Change, Watch};
+use nodeloss_model::{FLAGS, Settings, Span, Time};
+use prometheus_client::registry::Registry;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES};
+use crate::bucket::Bucket;
+use crate::clock::{Clock, duration};
+use crate::election::Election;
+use crate::events::Events;
+use crate::ledger::Ledger;
+use crate::metrics::Metrics;
+use crate::requests::{Errand, Seen};
+use crate::rivalry::Rivalry;
+use crate::store::Store;
+use crate::{Error, Mode, Options, Summary, holds, server};
+
+const INBOX: usize = 256;
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const TIDY_PERIOD: Span = Span::secs(60);
+/// With no answer from the API for this long, `/readyz` fails.
+const STALE: Span = Span::secs(10);
+/// Without an election, a mandate for as long as any process lives.
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+enum Message {
+    Node(Change<Box<StoredNode>>),
+    Pod(Change<StoredPod>),
+    Lease(Change<StoredLease>),
+    Holds(Change<StoredLease>),
+    /// The API answered a probe that was sent then, or did not.
+    Probed(Option<Time>),
+    Answer {
+        errand: Box<Errand>,
+        sent: Time,
+        result: Result<(), Failure>,
+        seen: Seen,
+    },
+}
+
+struct Runner<'a> {
+    options: &'a Options,
+    api: Api,
+    clock: Clock,
+    inbox: mpsc::Sender<Message>,
+    engine: Controller<'a>,
+    store: Store,
+    /// For nodes, pods, Leases and holds.
+    listed: [bool; 4],
+    holds: Option<StoredLease>,
+    /// In shadow mode: the cluster as it really is, and how the two compare.
+    shadow: Option<(Controller<'a>, Ledger)>,
+    mandate: watch::Receiver<Option<Instant>>,
+    declaration: watch::Sender<Option<Declaration>>,
+    ready: watch::Sender<bool>,
+    rivalry: Rivalry,
+    bucket: Bucket,
+    in_flight: usize,
+    events: Events,
+    metrics: Metrics,
+    last_contact: Time,
+    next_tidy: Time,
+    last_summary: Summary,
+}
+
+pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
+    let (settings, clock) = (&options.settings, Clock::start());
+    let api = Api::connect(&options.target).await?;
+    let (inbox, mut messages) = mpsc::channel(INBOX);
+    let (mut registry, (ready, readiness)) = (Registry::default(), watch::channel(false));
+    let metrics = Metrics::new(&mut registry);
+    if let Some(address) = options.listen {
+        server::start(address, registry, readiness).await?;
+    }
+    let elects = settings.leader_elect && options.mode == Mode::Replace;
+    let (grant, mandate) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
+    let (declaration, declared) = watch::channel(Some(declare(settings, true)));
+    let mut candidacy = elects.then(|| Election {
+        api: api.clone(),
+        identity: format!(
+            "{}_{:016x}",
+            std::env::var("NODE_NAME").or(std::env::var("HOSTNAME")).unwrap_or_default(),
+            fastrand::u64(..)
+        ),
+        lease_duration: duration(settings.leader_lease),
+        renew_deadline: options.renew_deadline,
+        retry_period: options.retry_period,
+        declaration: declared,
+        mandate: grant.clone(),
+    });
+    let mut runner = Runner {
+        options,
+        clock,
+        inbox,
+        engine: Controller::new(settings),
+        store: Store::default(),
+        listed: [false; 4],
+        holds: None,
+        shadow: (options.mode == Mode::Shadow)
+            .then(|| (Controller::new(settings), Ledger::default())),
+        events: Events::start(api.clone(), mandate.clone()),
+        api,
+        mandate,
+        declaration,
+        ready,
+        rivalry: Rivalry::default(),
+        bucket: Bucket::new(settings, clock.now()),
+        in_flight: 0,
+        metrics,
+        last_contact: Time::MIN,
+        next_tidy: Time::MIN,
+        last_summary: Summary::default(),
+    };
+    runner.start_watches();
+    let (mut stop, mut mandates, mut election) =
+        (std::pin::pin!(stop_signal()?), runner.mandate.clone(), None);
+    loop {
+        // A leader with no view of the cluster would keep a better candidate waiting.
+        if let Some(candidate) = candidacy.take_if(|_| runner.listed == [true; 4]) {
+            election = Some(tokio::spawn(candidate.run()));
+        }
+        let wake = runner.act();
+        tokio::select! {
+            biased;
+            () = &mut stop => break,
+            Some(message) = messages.recv() => runner.take_in(message),
+            Ok(()) = mandates.changed() => {}
+            () = sleep_until(wake) => {}
+        }
+        // Decide on all that has arrived, and not on part of it.
+        for _ in 0..messages.len() {
+            messages.try_recv().into_iter().for_each(|message| runner.take_in(message));
+        }
+    }
+    tracing::info!("stopping");
+    runner.declaration.send_replace(None);
+    if let Some(election) = election {
+        let _ = timeout(RELEASE_TIMEOUT, election).await;
+    }
+    Ok(runner.summary(clock.now()))
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+/// The settings that a forecast should take from this controller.
+fn declare(settings: &Settings, acting: bool) -> Declaration {
+    let own = FLAGS.iter().filter(|flag| flag.is_controllers());
+    let values: BTreeMap<_, _> =
+        own.filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?))).collect();
+    Declaration::new(acting, values)
+}
+
+impl Runner<'_> {
+    fn start_watches(&self) {
+        self.watch(NODES, None, |change: Change<StoredNode>| Message::Node(change.map(Box::new)));
+        self.watch("/api/v1/pods", Some("spec.nodeName!=".to_owned()), Message::Pod);
+        self.watch(NODE_LEASES, None, Message::Lease);
+        self.watch(OWN_LEASES, Some(format!("metadata.name={}", holds::LEASE)), Message::Holds);
+        let (api, clock, inbox) = (self.api.clone(), self.clock, self.inbox.clone());
+        tokio::spawn(async move {
+            loop {
+                // Even "not found" shows that the server reaches its store.
+                let (sent, probe) =
+                    (clock.now(), api.find::<Identity>(format!("{NODE_LEASES}/nodeloss-probe")));
+                let answered = matches!(timeout(PROBE_TIMEOUT, probe).await, Ok(Ok(_)));
+                if inbox.send(Message::Probed(answered.then_some(sent))).await.is_err() {
+                    return;
+                }
+                sleep(PROBE_PERIOD).await;
+            }
+        });
+    }
+
+    fn watch<T: Stored>(
+        &self,
+        path: &'static str,
+        fields: Option<String>,
+        wrap: fn(Change<T>) -> Message,
+    ) {
+        tokio::spawn(
+            Watch { client: self.api.0.clone(), path, fields, sender: self.inbox.clone(), wrap }
+                .run(),
+        );
+    }
+
+    fn take_in(&mut self, message: Message) {
+        let now = self.clock.now();
+        match message {
+            Message::Node(change) => self.node_changed(now, change),
+            Message::Pod(change) => self.pod_changed(now, change),
+            Message::Lease(change) => self.lease_changed(now, change),
+            Message::Holds(change) => self.holds_changed(now, change),
+            Message::Answer { errand, sent, result, seen } => {
+                self.answered(now, &errand, sent, result, seen)
+            }
+            Message::Probed(sent) => {
+                if let Some(sent) = sent {
+                    self.last_contact = sent;
+                    self.engine.handle_contact(now, sent);
+                }
+                self.keep_house(now);
+            }
+        }
+    }
+
+    /// Does what is due, and returns when to look again.
+    fn act(&mut self) -> Instant {
+        let now = self.clock.now();
+        self.follow_mandate(now);
+        let began = Instant::now();
+        self.engine.handle_timeout(now);
+        self.metrics.pass.observe(began.elapsed().as_secs_f64());
+        self.report_notices();
+        let throttled = self.send_jobs(now);
+        let wake = [self.engine.poll_timeout(now), throttled]
+            .into_iter()
+            .flatten()
+            .fold(now + TIDY_PERIOD, Time::min);
+        self.clock.instant_after(wake)
+    }
+
+    fn has_mandate(&self) -> bool {
+        self.mandate.borrow().is_some_and(|until| Instant::now() < until)
+    }
+
+    fn follow_mandate(&mut self, now: Time) {
+        let yields = self.rivalry.yields(now);
+        if self.metrics.yielded.set(yields.into()) != i64::from(yields) {
+            self.declaration.send_replace(Some(declare(&self.options.settings, !yields)));
+        }
+        let should_act = self.listed == [true; 4] && self.has_mandate() && !yields;
+        match (self.engine.is_on_duty(), should_act) {
+            (false, true) => {
+                tracing::info!(mode = ?self.options.mode, rules = %self.options.settings.rules, "on duty");
+                self.engine.take_over(now);
+                self.register_nodes();
+                self.acknowledge_holds();
+            }
+            (true, false) => {
+                tracing::warn!(yields, "standing by");
+                self.engine.stand_by();
+            }
+            _ => {}
+        }
+        self.metrics.leader.set((should_act && self.options.mode == Mode::Replace).into());
+    }
+
+    fn keep_house(&mut self, now: Time) {
+        self.ready.send_replace(self.listed == [true; 4] && now - self.last_contact < STALE);
+        for (key, zone) in self.store.zones.iter().enumerate() {
+            self.metrics.set_zone(zone, self.engine.zone_health(nodeloss_engine::ZoneKey(key)));
+        }
+        self.acknowledge_holds();
+        if now < self.next_tidy || !self.engine.is_on_duty() && self.shadow.is_some() {
+            return;
+        }
+        self.next_tidy = now + TIDY_PERIOD;
+        if self.in_flight == 0 {
+            self.store.tidy(|node| self.engine.knows_of(node));
+        }
+        if let Some(summary) = self.summary(now).filter(|summary| *summary != self.last_summary) {
+            let agreed: usize = summary.agreed.values().map(|(count, ..)| count).sum();
+            tracing::info!(agreed, differences = summary.differences, overdue_at_switch_over = ?summary.overdue, "summary");
+            self.last_summary = summary;
+        }
+    }
+
+    fn summary(&mut self, now: Time) -> Option<Summary> {
+        let (real, ledger) = self.shadow.as_mut()?;
+        real.take_over(now);
+        let mut overdue: Vec<String> = real
+            .overdue(now)
+            .into_iter()
+            .filter_map(|pod| Some(self.store.pod(pod)?.name.to_string()))
+            .collect();
+        real.stand_by();
+        overdue.sort();
+        Some(ledger.summary(now, overdue))
+    }
+}

@@ -1,0 +1,226 @@
+//! Single objects as an API server sends them, with the identity that a safe write needs.
+
+use std::collections::BTreeMap;
+
+use nodeloss_model::{Name, Node, Text, Time, Toleration};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::fields::{Condition, List, Stamp, condition};
+use super::pod_spec::TolerationFields;
+use super::{LeaseSpec, Object, Or, Shared, node};
+use crate::{Error, Piece};
+
+/// The reason in a `DisruptionTarget` condition, for a pod that a taint evicts.
+pub const DELETION_BY_TAINT: &str = "DeletionByTaintManager";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub name: Name,
+    pub uid: Text,
+    pub version: String,
+}
+
+impl Identity {
+    /// A watch can deliver a version after an answer has already shown a later one.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        (self.version.len(), &self.version) < (other.version.len(), &other.version)
+    }
+}
+
+/// What a watch needs of a kind.
+pub trait Stored: Sized + Send + 'static {
+    fn parse(json: &[u8]) -> Result<Self, Error>;
+}
+
+fn parse<'a, T: Deserialize<'a>>(kind: &str, json: &'a [u8]) -> Result<T, Error> {
+    Piece { json, line: 1 }.parse().map_err(|flaw| flaw.in_file(kind))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta<Annotations: Default> {
+    name: Text,
+    namespace: Text,
+    uid: Text,
+    resource_version: String,
+    creation_timestamp: Stamp,
+    deletion_timestamp: Stamp,
+    annotations: Annotations,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    bound = "Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default, Annotations: DeserializeOwned + Default"
+)]
+struct Lean<Spec, Status = Skipped, Annotations: Default = Skipped> {
+    metadata: Meta<Annotations>,
+    #[serde(default)]
+    spec: Or<Spec>,
+    #[serde(default)]
+    status: Or<Status>,
+}
+
+type Skipped = serde::de::IgnoredAny;
+
+impl<Annotations: Default> Meta<Annotations> {
+    fn identity(&self) -> Identity {
+        let name = Name { namespace: self.namespace.clone(), name: self.name.clone() };
+        Identity { name, uid: self.uid.clone(), version: self.resource_version.clone() }
+    }
+}
+
+impl Stored for Identity {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        parse::<Lean<Skipped>>("object", json).map(|object| object.metadata.identity())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredNode {
+    pub identity: Identity,
+    pub node: Node,
+    /// By type. `None` is Unknown.
+    pub conditions: Vec<(String, Option<bool>)>,
+    /// Whether the controller manager was the last to change its taints, and its Ready condition.
+    pub manager_set_taints: bool,
+    pub manager_set_ready: bool,
+}
+
+#[derive(Deserialize)]
+struct Managed<'a> {
+    #[serde(borrow)]
+    metadata: Managers<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Managers<'a> {
+    #[serde(borrow, default)]
+    managed_fields: Vec<Manager<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manager<'a> {
+    #[serde(default)]
+    manager: String,
+    #[serde(borrow)]
+    fields_v1: Option<&'a RawValue>,
+}
+
+impl Stored for StoredNode {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        let object: Object<node::Spec, node::Status> = parse("Node", json)?;
+        let managers = parse::<Managed<'_>>("Node", json)?.metadata.managed_fields;
+        let built_in = managers.iter().filter(|entry| entry.manager == "kube-controller-manager");
+        let fields: Vec<serde_json::Value> = built_in
+            .filter_map(|entry| serde_json::from_str(entry.fields_v1?.get()).ok())
+            .collect();
+        let owns = |path: &str| fields.iter().any(|fields| fields.pointer(path).is_some());
+        Ok(Self {
+            identity: Identity::parse(json)?,
+            conditions: object
+                .status
+                .conditions
+                .iter()
+                .map(|own| (own.r#type.0.clone(), own.status))
+                .collect(),
+            node: object.into_model(&mut Shared::default()),
+            manager_set_taints: owns("/f:spec/f:taints"),
+            manager_set_ready: owns(r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#),
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredPod {
+    pub identity: Identity,
+    pub node: Text,
+    pub tolerations: Vec<Toleration>,
+    pub created: Option<Time>,
+    pub scheduled: Option<Time>,
+    pub ready: bool,
+    pub condemned: bool,
+    pub terminating: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    node_name: Text,
+    tolerations: List<TolerationFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodStatus {
+    conditions: List<Condition>,
+}
+
+impl Stored for StoredPod {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        let Lean::<PodSpec, PodStatus> { metadata, spec: Or(spec), status } = parse("Pod", json)?;
+        let holds =
+            |name| condition(&status.conditions, name).filter(|own| own.status == Some(true));
+        Ok(Self {
+            identity: metadata.identity(),
+            node: spec.node_name,
+            tolerations: spec.tolerations.iter().map(TolerationFields::to_model).collect(),
+            created: metadata.creation_timestamp.0,
+            scheduled: holds("PodScheduled").and_then(|own| own.last_transition_time.0),
+            ready: holds("Ready").is_some(),
+            condemned: holds("DisruptionTarget")
+                .is_some_and(|own| *own.reason == DELETION_BY_TAINT),
+            terminating: metadata.deletion_timestamp.0.is_some(),
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredLease {
+    pub identity: Identity,
+    pub holder: Option<Text>,
+    pub renewed: Option<Time>,
+    pub seconds: Option<i64>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Stored for StoredLease {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        let Lean::<LeaseSpec, Skipped, BTreeMap<String, String>> {
+            metadata, spec: Or(spec), ..
+        } = parse("Lease", json)?;
+        Ok(Self {
+            identity: metadata.identity(),
+            holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+            renewed: spec.renew_time.0,
+            seconds: spec.lease_duration_seconds,
+            annotations: metadata.annotations,
+        })
+    }
+}
+
+/// What a leading controller says of itself, in an annotation on its Lease. Format 1.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Declaration {
+    version: u32,
+    /// `replace`, or `yielded` while it stands aside for the built-in controllers.
+    mode: String,
+    settings: BTreeMap<String, String>,
+}
+
+impl Declaration {
+    pub const ANNOTATION: &str = "nodeloss.io/controller";
+
+    pub fn new(acting: bool, settings: BTreeMap<String, String>) -> Self {
+        Self { version: 1, mode: if acting { "replace" } else { "yielded" }.to_owned(), settings }
+    }
+
+    pub(super) fn settings_in_force(json: &str) -> Option<Vec<(String, String)>> {
+        let own: Self = serde_json::from_str(json).ok()?;
+        (own.version == 1 && own.mode == "replace" && own.settings.contains_key("rules"))
+            .then(|| own.settings.into_iter().collect())
+    }
+}

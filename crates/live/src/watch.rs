@@ -1,0 +1,190 @@
+//! Lists a kind in pages, then watches it, and lists again whenever the watch falls too far behind.
+
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt};
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use nodeloss_input::stored::{Identity, Stored};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{sleep, timeout};
+
+use crate::{PAGE_SIZE, REQUEST_TIMEOUT};
+
+/// The server sends a bookmark every minute, so a longer silence is a dead connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(100);
+const RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RELIST_WAIT: Duration = Duration::from_secs(8);
+const GONE: u16 = 410;
+
+#[derive(Debug)]
+pub enum Change<T> {
+    /// Whatever is not listed between this and [`Change::ListEnds`] no longer exists.
+    ListBegins,
+    Listed(T),
+    ListEnds,
+    Applied(T),
+    /// Also an object that cannot be read, so that nothing is done to it on old facts.
+    Deleted(Identity),
+}
+
+impl<T> Change<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
+        match self {
+            Self::ListBegins => Change::ListBegins,
+            Self::Listed(object) => Change::Listed(convert(object)),
+            Self::ListEnds => Change::ListEnds,
+            Self::Applied(object) => Change::Applied(convert(object)),
+            Self::Deleted(identity) => Change::Deleted(identity),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Interrupted {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error(transparent)]
+    Request(#[from] kube::core::request::Error),
+    #[error(transparent)]
+    Stream(#[from] std::io::Error),
+    #[error(transparent)]
+    Answer(#[from] serde_json::Error),
+    #[error("no answer")]
+    Silence(#[from] tokio::time::error::Elapsed),
+    #[error("the watch has expired")]
+    Expired,
+    #[error("nobody listens")]
+    Closed,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    r#continue: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+pub struct Watch<T, Message> {
+    pub client: Client,
+    pub path: &'static str,
+    pub fields: Option<String>,
+    pub sender: Sender<Message>,
+    pub wrap: fn(Change<T>) -> Message,
+}
+
+impl<T: Stored, Message> Watch<T, Message> {
+    /// Goes on until the receiver is dropped.
+    pub async fn run(self) {
+        let (mut version, mut wait, mut reported) = (None, RETRY, None);
+        loop {
+            let ended = match &mut version {
+                None => self.list().await.map(|listed| version = Some(listed)),
+                Some(version) => self.watch(version).await,
+            };
+            let Err(error) = ended else {
+                (wait, reported) = (RETRY, None);
+                continue;
+            };
+            match &error {
+                Interrupted::Closed => return,
+                Interrupted::Expired => version = None,
+                Interrupted::Api(kube::Error::Api(status)) if status.code == GONE => version = None,
+                _ => {}
+            }
+            let message = error.to_string();
+            if reported.replace(message.clone()).as_ref() != Some(&message) {
+                tracing::warn!(path = self.path, error = message, "watch interrupted");
+            }
+            sleep(wait).await;
+            // A list is heavy, and a watch is not.
+            wait = if version.is_none() { (wait * 2).min(LONGEST_RELIST_WAIT) } else { RETRY };
+        }
+    }
+
+    async fn list(&self) -> Result<String, Interrupted> {
+        let mut params = ListParams {
+            field_selector: self.fields.clone(),
+            ..ListParams::default().limit(PAGE_SIZE)
+        };
+        self.send(Change::ListBegins).await?;
+        loop {
+            let request = Request::new(self.path).list(&params)?;
+            let text = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await??;
+            let page: Page<'_> = serde_json::from_str(&text)?;
+            for item in page.items.into_iter().flatten() {
+                self.forward(item, Change::Listed).await?;
+            }
+            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                self.send(Change::ListEnds).await?;
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    async fn watch(&self, version: &mut String) -> Result<(), Interrupted> {
+        let params = WatchParams { field_selector: self.fields.clone(), ..WatchParams::default() };
+        let request = Request::new(self.path).watch(&params, version)?;
+        let stream = timeout(REQUEST_TIMEOUT, self.client.request_stream(request)).await??;
+        let mut lines = std::pin::pin!(stream.lines());
+        while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
+            let line = line?;
+            let Event { r#type, object } = serde_json::from_str(&line)?;
+            let Ok(identity) = Identity::parse(object.get().as_bytes()) else {
+                return Err(Interrupted::Expired);
+            };
+            match r#type {
+                "ADDED" | "MODIFIED" => self.forward(object, Change::Applied).await?,
+                "DELETED" => self.send(Change::Deleted(identity.clone())).await?,
+                "BOOKMARK" => {}
+                _ => return Err(Interrupted::Expired),
+            }
+            *version = identity.version;
+        }
+        // A server that is shutting down ends each new watch at once.
+        sleep(RETRY / 5).await;
+        Ok(())
+    }
+
+    async fn forward(
+        &self,
+        object: &RawValue,
+        change: fn(T) -> Change<T>,
+    ) -> Result<(), Interrupted> {
+        let json = object.get().as_bytes();
+        match T::parse(json) {
+            Ok(parsed) => self.send(change(parsed)).await,
+            Err(error) => {
+                let Ok(identity) = Identity::parse(json) else { return Ok(()) };
+                tracing::error!(
+                    object = identity.name.to_string(),
+                    error = error.to_string(),
+                    "cannot read it, and leaves it alone"
+                );
+                self.send(Change::Deleted(identity)).await
+            }
+        }
+    }
+
+    async fn send(&self, change: Change<T>) -> Result<(), Interrupted> {
+        self.sender.send((self.wrap)(change)).await.map_err(|_| Interrupted::Closed)
+    }
+}

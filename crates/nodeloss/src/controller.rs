@@ -1,0 +1,156 @@
+//! `nodeloss controller`.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use nodeloss_analysis::{Overrides, configure, listed};
+use nodeloss_daemon::{Mode, Options, Summary};
+use nodeloss_model::{Cluster, Component, Settings, Source, Span, Version};
+use nodeloss_render::inert;
+
+use crate::output::print;
+use crate::settings::SettingFlags;
+use crate::source::Connection;
+
+const EXAMPLES: &str = "\
+Examples:
+  nodeloss controller --mode shadow               # compare it with the built-in controllers
+  nodeloss controller --mode replace --dry-run    # log the writes that it would make
+  nodeloss controller --mode replace --listen 127.0.0.1:9713
+
+Replace mode needs the built-in controllers off:
+  kube-controller-manager --controllers=*,-node-lifecycle-controller,-taint-eviction-controller";
+
+/// Run in place of the node-lifecycle and taint-eviction controllers, or in their shadow
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// What to do
+    #[arg(long, value_enum)]
+    mode: ModeName,
+
+    /// In replace mode, log each write instead of making it
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Serve /healthz, /readyz and /metrics here. By default no port is opened
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+
+    /// Log as JSON lines
+    #[arg(long)]
+    log_json: bool,
+
+    /// A leader stops writing this long after its last renewal [default: 2/3 of the lease duration]
+    #[arg(long, value_name = "DURATION", hide_short_help = true)]
+    leader_elect_renew_deadline: Option<Span>,
+
+    /// Time between tries for the Lease [default: 2/15 of the lease duration]
+    #[arg(long, value_name = "DURATION", hide_short_help = true)]
+    leader_elect_retry_period: Option<Span>,
+
+    #[command(flatten)]
+    connection: Connection,
+
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ModeName {
+    /// Write nothing, and report each decision beside what the cluster did
+    Shadow,
+    /// Do the job
+    Replace,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mode = match (arguments.mode, arguments.dry_run) {
+        (ModeName::Shadow, _) => Mode::Shadow,
+        (ModeName::Replace, true) => Mode::DryRun,
+        (ModeName::Replace, false) => Mode::Replace,
+    };
+    let target = arguments.connection.target();
+    let cluster =
+        nodeloss_live::read_control_plane(&target).context("cannot read the live cluster")?;
+    if !cluster.forbidden.is_empty() {
+        bail!("not allowed to list pods, which the controller needs");
+    }
+    if mode == Mode::Replace {
+        require_built_ins_off(&cluster)?;
+    }
+    let settings = settings(&cluster, arguments.settings.0)?;
+    let lease = settings.leader_lease;
+    let renew_deadline = arguments.leader_elect_renew_deadline.unwrap_or(lease.scaled(2.0 / 3.0));
+    let retry_period = arguments.leader_elect_retry_period.unwrap_or(lease.scaled(2.0 / 15.0));
+    if !(Span::ZERO < retry_period && retry_period < renew_deadline && renew_deadline < lease) {
+        bail!(
+            "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must rise in that order"
+        );
+    }
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    if arguments.log_json {
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.init();
+    }
+    let [renew_deadline, retry_period] =
+        [renew_deadline, retry_period].map(|span| Duration::from_secs_f64(span.as_secs_f64()));
+    let options =
+        Options { target, mode, settings, renew_deadline, retry_period, listen: arguments.listen };
+    nodeloss_daemon::run(&options)?.map_or(Ok(()), |summary| print(&summary_text(&summary)))
+}
+
+/// The controller's own defaults, then what the controller manager was set to, then flags.
+fn settings(cluster: &Cluster, mut overrides: Overrides) -> anyhow::Result<Settings> {
+    let own = [("rules", "nodeloss"), ("leader-elect", "true"), ("controllers", "*")];
+    overrides.flags.splice(0..0, own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let mut settings = configure(cluster, &overrides)?.settings;
+    settings.assume_own_controller();
+    if !settings.controllers.node_lifecycle() {
+        bail!(
+            "--controllers here says what nodeloss runs, and it cannot run without node-lifecycle-controller"
+        );
+    }
+    Ok(settings)
+}
+
+fn require_built_ins_off(cluster: &Cluster) -> anyhow::Result<()> {
+    for (name, pod) in cluster
+        .control_plane
+        .iter()
+        .filter(|(_, pod)| pod.component == Component::ControllerManager)
+    {
+        let mut theirs = Settings::defaults(Version::NEWEST);
+        if let Some(list) = pod.flag("controllers") {
+            theirs.set("controllers", list, Source::Flag)?;
+        }
+        if theirs.controllers.node_lifecycle() || theirs.controllers.taint_eviction() {
+            bail!(
+                "{name} still runs the built-in controllers; add -node-lifecycle-controller,-taint-eviction-controller to its --controllers"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn summary_text(summary: &Summary) -> String {
+    let agreed = summary.agreed.iter().map(|(kind, (count, least, most))| {
+        format!("Both decided {kind}: {count}, the cluster later by {least} to {most}.")
+    });
+    let sides = [("nodeloss", &summary.only_nodeloss), ("the cluster", &summary.only_cluster)];
+    let only = sides.into_iter().flat_map(|(side, list)| {
+        list.iter().map(move |(kind, object)| format!("Only {side}: {kind} {object}"))
+    });
+    let overdue = if summary.overdue.is_empty() {
+        "none".to_owned()
+    } else {
+        listed(&summary.overdue, usize::MAX)
+    };
+    let totals = [
+        format!("Differences: {}.", summary.differences),
+        format!("Overdue at a switch-over: {overdue}."),
+    ];
+    agreed.chain(only).chain(totals).map(|line| inert(&line) + "\n").collect()
+}

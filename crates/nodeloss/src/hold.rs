@@ -1,0 +1,46 @@
+//! `nodeloss hold` and `nodeloss release`.
+
+use anyhow::bail;
+use nodeloss_daemon::holds;
+use nodeloss_model::Span;
+use nodeloss_render::inert;
+
+use crate::output::print;
+use crate::source::Connection;
+
+/// Pause a node's evictions for a time. Needs the controller, in replace mode
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  nodeloss hold worker-3 --for 30m")]
+pub struct Hold {
+    node: String,
+
+    /// How long, up to 24h. Countdowns go on, so overdue pods are deleted when it ends
+    #[arg(long = "for", value_name = "DURATION")]
+    lasting: Span,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// End a node's hold, so that its overdue pods are deleted at once
+#[derive(clap::Args)]
+pub struct Release {
+    node: String,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn hold(Hold { node, lasting, connection }: Hold) -> anyhow::Result<()> {
+    if lasting < Span::secs(1) || lasting > holds::LONGEST {
+        bail!("a hold lasts from 1s to {}", holds::LONGEST);
+    }
+    let until = holds::hold(&connection.target(), &node, lasting)?;
+    print(&format!("{} is held until {until}.\n", inert(&node)))
+}
+
+pub fn release(Release { node, connection }: Release) -> anyhow::Result<()> {
+    let outcome =
+        if holds::release(&connection.target(), &node)? { "is released" } else { "was not held" };
+    print(&format!("{} {outcome}.\n", inert(&node)))
+}
