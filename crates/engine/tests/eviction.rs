@@ -108,3 +108,37 @@ fn a_daemon_pod_loses_its_own_seconds_and_stays() {
     assert_eq!(deleted_at(tainted(&tolerations)), None);
     assert_eq!(deleted_at(tainted(&[static_pod_toleration()])), None);
 }
+
+#[test]
+fn under_own_rules_a_deadline_follows_from_the_facts() {
+    // Seconds of not-ready and of unreachable, when the pod was bound, when the taints were swapped.
+    let cases = [
+        ((300, 300), 0, None, 300),
+        ((300, 300), 40, None, 340),
+        ((300, 300), 0, Some(60), 300),
+        ((150, 20), 0, Some(60), 80),
+        ((70, 20), 0, Some(60), 70),
+        ((100, 130), 0, Some(60), 130),
+    ];
+    for ((not_ready, unreachable), bound, swapped, expected) in cases {
+        let (mut engine, now) = (Eviction::new(Rules::Nodeloss), Time::secs(65));
+        let taint =
+            DatedTaint { swapped: swapped.map(Time::secs), ..taints(&[UNREACHABLE]).remove(0) };
+        engine.handle_taints(now, NODE, vec![taint]);
+        engine.handle_pod(
+            now,
+            POD,
+            NODE,
+            Time::secs(bound),
+            [toleration(UNREACHABLE, 9000)].into(),
+        );
+        engine.handle_pod(
+            now,
+            POD,
+            NODE,
+            Time::secs(bound),
+            [toleration(NOT_READY, not_ready), toleration(UNREACHABLE, unreachable)].into(),
+        );
+        assert_eq!(deleted_at(engine), Some(expected));
+    }
+}

@@ -289,3 +289,77 @@ fn no_schedule_taints_follow_the_conditions() {
     assert_eq!(keys(Ready::False), ["disk-pressure", "not-ready", "unschedulable"]);
     assert_eq!(keys(Ready::Unknown), ["unreachable", "unschedulable"]);
 }
+
+fn own_rules() -> Settings {
+    let mut settings = newest();
+    settings.rules = nodeloss_model::Rules::Nodeloss;
+    settings
+}
+
+#[test]
+fn own_rules_strip_no_taint_at_a_restart() {
+    assert_eq!(
+        Sim::new(&own_rules(), &[5]).silence(0..1).until(100).restart().until(300).untaints(),
+        [0; 0]
+    );
+}
+
+#[test]
+fn own_rules_leak_no_first_node_and_delay_no_single_loss() {
+    let settings = own_rules();
+    for size in [3, 4] {
+        assert_eq!(
+            Sim::new(&settings, &[size])
+                .until(1)
+                .silence(0..1)
+                .until(11)
+                .silence(1..3)
+                .until(900)
+                .taints(),
+            [0; 0]
+        );
+    }
+    assert_eq!(Sim::new(&settings, &[4]).until(1).silence(0..1).until(900).taints(), [50]);
+}
+
+#[test]
+fn own_rules_taint_the_first_to_fail_first() {
+    let settings = own_rules();
+    let mut sim = Sim::new(&settings, &[9]);
+    sim.until(1)
+        .post(3, Ready::False)
+        .until(2)
+        .post(2, Ready::False)
+        .until(3)
+        .post(0, Ready::False)
+        .until(4)
+        .post(1, Ready::False)
+        .until(60);
+    let tainted = |(at, action): &(i64, NodeAction)| match action {
+        NodeAction::AddTaint { node, .. } => Some((*at, node.0)),
+        _ => None,
+    };
+    assert_eq!(
+        sim.log.iter().filter_map(tainted).collect::<Vec<_>>(),
+        [(1, 3), (11, 2), (21, 0), (31, 1)]
+    );
+}
+
+#[test]
+fn own_rules_mark_pods_after_false_too_unless_the_readiness_brake_holds() {
+    let mut settings = own_rules();
+    assert_eq!(
+        Sim::new(&settings, &[3])
+            .until(1)
+            .post(0, Ready::False)
+            .silence(0..1)
+            .until(200)
+            .markings(),
+        [51]
+    );
+    settings.readiness_brake = true;
+    assert_eq!(Sim::new(&settings, &[4]).until(1).silence(0..1).until(200).markings(), [50]);
+    let mut sim = Sim::new(&settings, &[4]);
+    sim.until(1).silence(0..1).until(11).silence(1..3).until(100).post(2, Ready::True).until(200);
+    assert_eq!(sim.markings(), [100, 100]);
+}

@@ -29,6 +29,8 @@ pub(crate) struct Kubelets {
     api: Api,
     /// Held during a renewal, so that none slips in after a silence.
     health: Arc<Mutex<BTreeMap<String, Health>>>,
+    /// Hours by which some nodes' clocks are wrong.
+    clocks: Arc<Mutex<BTreeMap<String, i64>>>,
     work: mpsc::UnboundedSender<Value>,
     heartbeat_seconds: u64,
     version: String,
@@ -46,6 +48,7 @@ impl Kubelets {
         let kubelets = Self {
             api: api.clone(),
             health: Arc::default(),
+            clocks: Arc::default(),
             work: work.clone(),
             heartbeat_seconds,
             version,
@@ -68,9 +71,12 @@ impl Kubelets {
         self.api.call(Method::POST, "/api/v1/nodes", &node).await?;
         let spec =
             json!({"holderIdentity": name, "leaseDurationSeconds": 4 * self.heartbeat_seconds});
-        self.api
-            .call(Method::POST, LEASES, &json!({"metadata": {"name": name}, "spec": spec}))
-            .await?;
+        // A Node that is made again finds its old Lease.
+        if self.api.get(&format!("{LEASES}/{name}")).await.is_err() {
+            self.api
+                .call(Method::POST, LEASES, &json!({"metadata": {"name": name}, "spec": spec}))
+                .await?;
+        }
         self.set(&name, Health::Healthy).await
     }
 
@@ -98,8 +104,15 @@ impl Kubelets {
         Ok(())
     }
 
+    pub async fn skew_clock(&self, node: &str, hours: i64) {
+        self.clocks.lock().await.insert(node.to_owned(), hours);
+    }
+
     async fn renew(&self, node: &str) -> Result<()> {
-        let patch = json!({"spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())}});
+        let skew = jiff::SignedDuration::from_hours(
+            self.clocks.lock().await.get(node).copied().unwrap_or(0),
+        );
+        let patch = json!({"spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now() + skew)}});
         self.api.call(Method::PATCH, &format!("{LEASES}/{node}"), &patch).await.map(drop)
     }
 

@@ -89,14 +89,16 @@ impl Sandbox {
 
     /// Registers these Node objects, each with a healthy kubelet, and waits until they take pods.
     pub fn add_nodes(&self, nodes: impl IntoIterator<Item = Value>) -> Result<()> {
-        for node in nodes {
-            self.runtime.block_on(self.kubelets.register(node))?;
-        }
+        nodes.into_iter().try_for_each(|node| self.register_node(node))?;
         self.wait_until("the nodes to be ready", "/api/v1/nodes", |nodes| {
             nodes.iter().all(|node| {
                 !node["spec"]["taints"].to_string().contains("node.kubernetes.io/not-ready")
             })
         })
+    }
+
+    pub fn register_node(&self, node: Value) -> Result<()> {
+        self.runtime.block_on(self.kubelets.register(node))
     }
 
     /// One last heartbeat, now, and then nothing.
@@ -111,6 +113,30 @@ impl Sandbox {
 
     pub fn recover(&self, node: &str) -> Result<()> {
         self.runtime.block_on(self.kubelets.set(node, Health::Healthy))
+    }
+
+    /// The node's Lease renewals are dated this far from the truth.
+    pub fn skew_clock(&self, node: &str, hours: i64) {
+        self.runtime.block_on(self.kubelets.skew_clock(node, hours));
+    }
+
+    /// Freezes the API server for this long.
+    pub fn interrupt_api(&self, lasting: Duration) -> Result<()> {
+        let id = self.plane.api_server_id().ok_or(Error::Missing("kube-apiserver"))?;
+        signal(id, "STOP")?;
+        std::thread::sleep(lasting);
+        signal(id, "CONT")
+    }
+
+    /// A kubeconfig with the rights of this service account alone.
+    pub fn account_kubeconfig(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        let token = self.kubectl(["create", "token", "--namespace", namespace, account])?;
+        let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(self.kubeconfig())?)
+            .map_err(std::io::Error::from)?;
+        kubeconfig["users"][0]["user"]["token"] = json!(String::from_utf8_lossy(&token).trim());
+        let path = self.plane.folder().join(format!("{account}-kubeconfig"));
+        std::fs::write(&path, kubeconfig.to_string())?;
+        Ok(path)
     }
 
     /// Times each change to the nodes, pods and endpoints from now on.
@@ -156,6 +182,15 @@ impl Sandbox {
         }
         Ok(output.stdout)
     }
+}
+
+/// Sends a signal, by its name, to a child process.
+pub fn signal(process: u32, name: &str) -> Result<()> {
+    let output = Command::new("sh")
+        .args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()])
+        .output()?;
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    output.status.success().then_some(()).ok_or(Error::Program { program: "kill".to_owned(), log })
 }
 
 fn wait<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {

@@ -83,6 +83,13 @@ impl Plane {
         Ok(())
     }
 
+    pub fn api_server_id(&self) -> Option<u32> {
+        self.children
+            .iter()
+            .find(|(name, _)| *name == "kube-apiserver")
+            .map(|(_, child)| child.id())
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }

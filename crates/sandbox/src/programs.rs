@@ -17,13 +17,7 @@ pub struct Programs {
 impl Programs {
     /// Looks in `KUBEBUILDER_ASSETS`, then on `PATH`.
     pub fn find() -> Result<Self> {
-        let lists = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
-        let folders: Vec<PathBuf> =
-            lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>()).collect();
-        let find = |name| {
-            let mut candidates = folders.iter().map(|folder| folder.join(name));
-            candidates.find(|path| path.is_file()).ok_or(Error::Missing(name))
-        };
+        let find = Self::locate;
         Ok(Self {
             etcd: find("etcd")?,
             api_server: find("kube-apiserver")?,
@@ -31,5 +25,14 @@ impl Programs {
             manager: find("kube-controller-manager")?,
             kubectl: find("kubectl")?,
         })
+    }
+
+    /// Any other program, from the same places.
+    pub fn locate(name: &'static str) -> Result<PathBuf> {
+        let lists = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
+        let mut folders = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
+        folders
+            .find_map(|folder| Some(folder.join(name)).filter(|path| path.is_file()))
+            .ok_or(Error::Missing(name))
     }
 }

@@ -23,7 +23,7 @@ static TURN: Mutex<()> = Mutex::new(());
 
 /// `None` if the programs are missing, which in CI is a failure.
 pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
-    let programs = match Programs::find() {
+    let programs = match Programs::locate("helm").and_then(|_| Programs::find()) {
         Ok(programs) => programs,
         Err(error) => {
             assert!(std::env::var_os("CI").is_none(), "{error}");
@@ -48,7 +48,7 @@ pub fn dump(sandbox: &Sandbox) -> Vec<u8> {
     sandbox.kubectl(nodeloss_live::kubectl_arguments().split(' ')).unwrap()
 }
 
-fn live(kubeconfig: &Path, arguments: &str) -> crate::run::Ran {
+pub fn live(kubeconfig: &Path, arguments: &str) -> crate::run::Ran {
     run(
         command().env("KUBECONFIG", kubeconfig).arg("forecast").args(arguments.split_whitespace()),
         b"",

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: nodeloss
+description: Runs the nodeloss controller in the shadow of the built-in node controllers, or in their place
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,15 @@
+# A Prometheus rule file, for replace mode.
+groups:
+- name: nodeloss-controller
+  rules:
+  - alert: NodelossNoLeader
+    expr: absent(nodeloss_leader == 1)
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: No nodeloss controller leads, so lost nodes go unnoticed and new nodes stay tainted.
+  - alert: NodelossYielded
+    expr: nodeloss_yielded == 1
+    labels: {severity: warning}
+    annotations:
+      summary: The built-in node controllers are running too, and nodeloss stands aside.

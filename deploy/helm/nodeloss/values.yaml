@@ -1,0 +1,21 @@
+image:
+  # Build it from deploy/Dockerfile, and push it where your nodes can pull it.
+  repository: nodeloss
+  # Defaults to the chart's appVersion.
+  tag: ""
+
+controller:
+  # shadow: one pod that can only read. replace: one on every control-plane host.
+  mode: shadow
+  # Such as --readiness-brake or --node-monitor-grace-period=40s.
+  extraArgs: []
+  # For /healthz, /readyz and /metrics. In replace mode it is a port on the host.
+  port: 9713
+  # A label that the control-plane hosts have, with any value.
+  controlPlaneLabel: node-role.kubernetes.io/control-plane
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+# A PodMonitor and alert rules. They need the Prometheus operator.
+monitoring:
+  enabled: false
