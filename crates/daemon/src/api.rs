@@ -126,3 +126,23 @@ impl Api {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn too_many_requests_asks_for_the_servers_wait() {
+        let busy = tower::service_fn(async |_| {
+            http::Response::builder()
+                .status(429)
+                .header("Retry-After", "7")
+                .body(kube::client::Body::empty())
+        });
+        let answer = Api(Client::new(busy, "default")).send(Request::get(NODES.to_owned())).await;
+        assert!(
+            matches!(answer, Err(Failure::Other { retry_after: Span(7000), .. })),
+            "{answer:?}"
+        );
+    }
+}

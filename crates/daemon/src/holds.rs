@@ -1,16 +1,12 @@
-//! Holds, which pause a node's evictions.
-//!
-//! They live in an annotation on one Lease in `kube-system`, where no kubelet can write. The leader
-//! acknowledges them by copying that annotation to a second one.
+//! Asks for a hold, and waits for the leader to acknowledge it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodeloss_input::holds::{ACKNOWLEDGED, ASKED, Hold, Holds, LEASE};
 use nodeloss_input::stored::{Identity, StoredLease};
 use nodeloss_live::Target;
-use nodeloss_model::{Span, Time};
-use serde::{Deserialize, Serialize};
+use nodeloss_model::Span;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -18,75 +14,18 @@ use crate::Error;
 use crate::api::{Api, Failure, NODES, OWN_LEASES, Request};
 use crate::clock::{timestamp, wall};
 
-pub const LONGEST: Span = Span::secs(24 * 3600);
-
-pub(crate) const LEASE: &str = "nodeloss-holds";
-const ASKED: &str = "nodeloss.io/holds";
-const ACKNOWLEDGED: &str = "nodeloss.io/holds-acknowledged";
-const FORMAT: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(10);
-/// The clock of whoever asks may be this far ahead.
-const SKEW: Span = Span::secs(3600);
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Holds {
-    version: u32,
-    /// Differs with each request, so that an old acknowledgement never passes for a new one.
-    request: String,
-    /// By node name.
-    pub holds: BTreeMap<String, Hold>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    /// The Node's.
-    pub uid: String,
-    until: Timestamp,
-}
-
-impl Hold {
-    pub fn is_over(&self, now: Time) -> bool {
-        self.until.as_millisecond() < now.0
-    }
-
-    /// `None` if it is over, or would last longer than any hold may.
-    pub fn until(&self, now: Time) -> Option<Time> {
-        Some(Time(self.until.as_millisecond()))
-            .filter(|until| (now..=now + LONGEST + SKEW).contains(until))
-    }
-}
-
-impl Holds {
-    pub fn of(lease: &StoredLease) -> Result<Self, String> {
-        Self::read(lease, ASKED)
-    }
-
-    fn read(lease: &StoredLease, annotation: &str) -> Result<Self, String> {
-        let Some(json) = lease.annotations.get(annotation) else { return Ok(Self::default()) };
-        let holds = serde_json::from_str::<Self>(json).map_err(|error| error.to_string());
-        let holds = holds.and_then(|own| {
-            if own.version == FORMAT {
-                Ok(own)
-            } else {
-                Err(format!("it has format {}", own.version))
-            }
-        });
-        holds.map_err(|cause| {
-            format!("cannot read {annotation} on the Lease kube-system/{LEASE}: {cause}")
-        })
-    }
-
-    /// `None` if there is nothing new to acknowledge.
-    pub fn acknowledgement(lease: &StoredLease) -> Option<Request> {
-        let asked = lease
-            .annotations
-            .get(ASKED)
-            .filter(|asked| lease.annotations.get(ACKNOWLEDGED) != Some(asked))?;
-        Some(Request::patch(
-            path(),
-            json!({"metadata": {"resourceVersion": lease.identity.version, "annotations": {ACKNOWLEDGED: asked}}}),
-        ))
-    }
+/// `None` if there is nothing new to acknowledge.
+pub(crate) fn acknowledgement(lease: &StoredLease) -> Option<Request> {
+    let asked = lease
+        .annotations
+        .get(ASKED)
+        .filter(|asked| lease.annotations.get(ACKNOWLEDGED) != Some(asked))?;
+    Some(Request::patch(
+        path(),
+        json!({"metadata": {"resourceVersion": lease.identity.version, "annotations": {ACKNOWLEDGED: asked}}}),
+    ))
 }
 
 fn path() -> String {
@@ -153,9 +92,7 @@ async fn set(api: &Api, node: &str, hold: Option<Hold>) -> Result<Option<Hold>, 
             return Ok(None);
         }
         holds.extend(hold.clone().map(|hold| (node.to_owned(), hold)));
-        let asked =
-            json!(Holds { version: FORMAT, request: format!("{:016x}", fastrand::u64(..)), holds })
-                .to_string();
+        let asked = json!(Holds::new(format!("{:016x}", fastrand::u64(..)), holds)).to_string();
         let version = lease.as_ref().map_or(Value::Null, |lease| json!(lease.identity.version));
         let body = json!({"metadata": {"name": LEASE, "resourceVersion": version, "annotations": {ASKED: asked}}});
         let request = if lease.is_some() {
@@ -174,9 +111,9 @@ async fn is_acknowledged(api: &Api, node: &str, hold: Option<&Hold>) -> bool {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         let lease = api.find::<StoredLease>(path()).await.ok().flatten();
-        let settled = lease.filter(|lease| Holds::acknowledgement(lease).is_none());
+        let settled = lease.filter(|lease| acknowledgement(lease).is_none());
         if settled
-            .and_then(|lease| Holds::read(&lease, ACKNOWLEDGED).ok())
+            .and_then(|lease| Holds::parse(lease.annotations.get(ACKNOWLEDGED)?).ok())
             .is_some_and(|own| own.holds.get(node) == hold)
         {
             return true;
@@ -184,19 +121,4 @@ async fn is_acknowledged(api: &Api, node: &str, hold: Option<&Hold>) -> bool {
         sleep(Duration::from_millis(100)).await;
     }
     false
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Frozen: each later release must read it.
-    const FORMAT_1: &str = r#"{"version":1,"request":"00c0ffee","holds":{"a-1":{"uid":"u","until":"1970-01-03T00:00:00Z"}}}"#;
-
-    #[test]
-    fn format_1_opens_and_a_hold_always_expires() {
-        let hold = &serde_json::from_str::<Holds>(FORMAT_1).unwrap().holds["a-1"];
-        let hours = |hours: i64| Time::secs(hours * 3600);
-        assert_eq!([0, 47, 49].map(|now| hold.until(hours(now))), [None, Some(hours(48)), None]);
-    }
 }

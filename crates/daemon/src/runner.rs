@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nodeloss_engine::controller::Controller;
+use nodeloss_input::holds;
 use nodeloss_input::stored::{Declaration, Identity, Stored, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::{Change, Watch};
 use nodeloss_model::{FLAGS, Settings, Span, Time};
@@ -24,7 +25,7 @@ use crate::metrics::Metrics;
 use crate::requests::{Errand, Seen};
 use crate::rivalry::Rivalry;
 use crate::store::Store;
-use crate::{Error, Mode, Options, Summary, holds, server};
+use crate::{Error, Mode, Options, Summary, server};
 
 const INBOX: usize = 256;
 const PROBE_PERIOD: Duration = Duration::from_secs(1);

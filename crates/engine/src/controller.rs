@@ -215,10 +215,13 @@ impl<'a> Controller<'a> {
         while let Some(action) = self.duty.as_mut().and_then(|duty| duty.lifecycle.poll_action()) {
             let Some(duty) = &mut self.duty else { return };
             match action {
-                NodeAction::MarkUnknown { node, .. }
-                | NodeAction::AddTaint { node, .. }
-                | NodeAction::RemoveTaint { node, .. } => {
+                NodeAction::MarkUnknown { node, .. } | NodeAction::RemoveTaint { node, .. } => {
+                    self.compare_node(node)
+                }
+                NodeAction::AddTaint { node, .. } => {
                     self.compare_node(node);
+                    // It may be one that was about to come off, for which deletions were held back.
+                    self.look_at_pods(node);
                 }
                 NodeAction::ReadLease { node } => {
                     duty.lease_reads.insert(node);
@@ -272,5 +275,21 @@ impl<'a> Controller<'a> {
     /// A time that the cluster stored, rounded up, for a change that was not seen as it happened.
     fn dated(now: Time, stored: Option<Time>, witnessed: bool) -> Time {
         stored.filter(|_| !witnessed).map_or(now, |stored| (stored + STORED_PRECISION).min(now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_time_is_never_taken_for_earlier_than_the_truth() {
+        let dated = |stored, witnessed| {
+            Controller::dated(Time::secs(100), Some(Time::secs(stored)), witnessed).0
+        };
+        assert_eq!(
+            [dated(40, false), dated(40, true), dated(7200, false)],
+            [41_000, 100_000, 100_000]
+        );
     }
 }

@@ -27,6 +27,9 @@ enum Object {
     Lease(NodeKey, Time),
 }
 
+/// With its resource version.
+type Versioned = (u64, Object);
+
 struct Machine {
     up: bool,
     healthy: bool,
@@ -39,22 +42,22 @@ struct Machine {
 
 #[derive(Default)]
 struct Cluster {
-    /// By kind and key, each with its resource version.
-    objects: BTreeMap<(u8, usize), (u64, Object)>,
+    /// By kind and key.
+    objects: BTreeMap<(u8, usize), Versioned>,
     version: u64,
     bound_at: BTreeMap<PodKey, Time>,
     machines: Vec<Machine>,
     down_until: Time,
-    changes: Vec<(u64, Object)>,
+    changes: Vec<Versioned>,
 }
 
 struct Process<'a> {
     engine: Controller<'a>,
     known: BTreeMap<(u8, usize), (u64, usize)>,
-    watch: VecDeque<(u64, Object)>,
+    watch: VecDeque<Versioned>,
     /// When each was sent and lands, and the version that it rests on.
     requests: Vec<(Time, Time, u64, Job)>,
-    answers: Vec<(Job, Outcome, Option<(u64, Object)>)>,
+    answers: Vec<(Job, Outcome, Option<Versioned>)>,
     paused_until: Time,
     stalled_until: Time,
 }
@@ -102,7 +105,7 @@ impl Cluster {
     }
 
     fn pods(&self) -> Vec<(PodKey, PodView)> {
-        let pod = |(_, object): &(u64, Object)| match object {
+        let pod = |(_, object): &Versioned| match object {
             Object::Pod(key, Some(view)) => Some((*key, view.clone())),
             _ => None,
         };
@@ -239,7 +242,7 @@ impl<'a> Process<'a> {
         process
     }
 
-    fn see(&mut self, now: Time, (version, object): (u64, Object), witnessed: bool) {
+    fn see(&mut self, now: Time, (version, object): Versioned, witnessed: bool) {
         let (known, uid) = self.known.entry(object.id()).or_default();
         if version < *known {
             return;

@@ -5,6 +5,7 @@
 
 mod error;
 mod folder;
+pub mod holds;
 mod json;
 mod objects;
 mod reader;

@@ -14,7 +14,7 @@ mod traffic;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, Labels, Lease, Name, Node, Pod, PodSpec, Span, Text};
+use nodeloss_model::{Cluster, Labels, Lease, Name, Node, Pod, PodSpec, Span, Text, Time};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -156,6 +156,16 @@ impl Objects {
             renewed: spec.renew_time.0,
             duration: spec.lease_duration_seconds.map(Span::secs),
         };
+        if name == Name::new("kube-system", crate::holds::LEASE) {
+            let holds = metadata
+                .annotations
+                .holds
+                .as_deref()
+                .and_then(|json| crate::holds::Holds::parse(json).ok());
+            let all = holds.unwrap_or_default().holds.into_iter();
+            self.cluster.holds =
+                all.map(|(node, hold)| (node.into(), Time(hold.until.as_millisecond()))).collect();
+        }
         self.cluster.leases.insert(name, lease);
     }
 }

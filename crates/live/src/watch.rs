@@ -188,3 +188,76 @@ impl<T: Stored, Message> Watch<T, Message> {
         self.sender.send((self.wrap)(change)).await.map_err(|_| Interrupted::Closed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn object(name: &str, version: &str) -> Value {
+        json!({"metadata": {"name": name, "resourceVersion": version}})
+    }
+
+    #[tokio::test]
+    async fn it_pages_resumes_a_watch_and_lists_again_once_that_has_expired() {
+        let event =
+            |kind: &str, object: Value| format!("{}\n", json!({"type": kind, "object": object}));
+        let mut script = [
+            (
+                "limit=500",
+                json!({"metadata": {"continue": "more"}, "items": [object("a", "1")]}).to_string(),
+            ),
+            (
+                "continue=more",
+                json!({"metadata": {"resourceVersion": "2"}, "items": [object("b", "2")]})
+                    .to_string(),
+            ),
+            (
+                "resourceVersion=2",
+                event("DELETED", object("a", "3")) + &event("BOOKMARK", object("", "9")),
+            ),
+            (
+                "resourceVersion=9",
+                event("ERROR", json!({"kind": "Status", "metadata": {}, "code": 410})),
+            ),
+            (
+                "limit=500",
+                json!({"metadata": {"resourceVersion": "20"}, "items": [object("c", "15")]})
+                    .to_string(),
+            ),
+        ]
+        .into_iter();
+        let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            let (expected, answer) = script.next().unwrap_or_default();
+            let status = if request.uri().to_string().contains(expected) { 200 } else { 400 };
+            async move {
+                http::Response::builder()
+                    .status(status)
+                    .body(kube::client::Body::from(answer.into_bytes()))
+            }
+        });
+        let (sender, mut changes) = tokio::sync::mpsc::channel(16);
+        let wrap = |change: Change<Identity>| match change {
+            Change::ListBegins => "[".to_owned(),
+            Change::ListEnds => "]".to_owned(),
+            Change::Listed(own) | Change::Applied(own) => own.name.name.to_string(),
+            Change::Deleted(own) => format!("-{}", own.name.name),
+        };
+        tokio::spawn(
+            Watch {
+                client: Client::new(server, "default"),
+                path: "/api/v1/nodes",
+                fields: None,
+                sender,
+                wrap,
+            }
+            .run(),
+        );
+        let mut seen = String::new();
+        for _ in 0..8 {
+            seen += &timeout(REQUEST_TIMEOUT, changes.recv()).await.unwrap().unwrap();
+        }
+        assert_eq!(seen, "[ab]-a[c]");
+    }
+}

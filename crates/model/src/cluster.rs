@@ -22,6 +22,8 @@ pub struct Cluster {
     pub namespaces: BTreeMap<Text, Labels>,
     pub leases: BTreeMap<Name, Lease>,
     pub control_plane: BTreeMap<Name, ControlPlanePod>,
+    /// Until when the nodeloss controller holds each node's evictions.
+    pub holds: BTreeMap<Text, Time>,
     pub newest_event: Option<Time>,
     pub server_version: Option<Version>,
     /// Resources that a live read was not allowed to list.

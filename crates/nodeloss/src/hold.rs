@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 use nodeloss_daemon::holds;
+use nodeloss_input::holds::LONGEST;
 use nodeloss_model::Span;
 use nodeloss_render::inert;
 
@@ -32,8 +33,8 @@ pub struct Release {
 }
 
 pub fn hold(Hold { node, lasting, connection }: Hold) -> anyhow::Result<()> {
-    if lasting < Span::secs(1) || lasting > holds::LONGEST {
-        bail!("a hold lasts from 1s to {}", holds::LONGEST);
+    if lasting < Span::secs(1) || lasting > LONGEST {
+        bail!("a hold lasts from 1s to {}", LONGEST);
     }
     let until = holds::hold(&connection.target(), &node, lasting)?;
     print(&format!("{} is held until {until}.\n", inert(&node)))

@@ -62,6 +62,7 @@ impl Notes<'_> {
     pub fn warnings(&self) -> Vec<String> {
         [
             self.control_plane(),
+            self.holds(),
             self.providers_brake(),
             self.overdue_leases(),
             self.stalled_controller(),
@@ -132,6 +133,20 @@ impl Notes<'_> {
         }
         self.world.index.cluster.manager_lease().is_none().then(|| {
             format!("The control plane runs on {lost}. If its leader is there, detection starts over after an election.")
+        })
+    }
+
+    fn holds(&self) -> Option<String> {
+        let index = self.world.index;
+        let is_held = |node: &Node| {
+            index.cluster.holds.get(&node.name).is_some_and(|until| Some(*until) > index.now)
+        };
+        let nodes =
+            self.nodes(|id, node| is_held(node) && self.world.cast.slot_of(id).is_some())?;
+        (index.settings.rules == Rules::Nodeloss).then(|| {
+            format!(
+                "A hold on {nodes} puts off its pods' deletion, which the times below leave out."
+            )
         })
     }
 

@@ -2,13 +2,14 @@
 
 use nodeloss_engine::controller::Controller;
 use nodeloss_engine::{NodeKey, PodKey, is_controllers_taint};
+use nodeloss_input::holds::{Hold, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::Change;
 use nodeloss_model::{Ready, Rules, Time};
 
 use super::Runner;
 use crate::events::Reason;
-use crate::holds::Holds;
+
 use crate::ledger::Side;
 use crate::{Mode, rehearsal};
 
@@ -239,7 +240,7 @@ impl<'a> Runner<'a> {
         let now = self.clock.now();
         let keeps =
             self.options.mode == Mode::Replace && self.options.settings.rules == Rules::Nodeloss;
-        let is_kept = |(name, hold): (&String, &crate::holds::Hold)| {
+        let is_kept = |(name, hold): (&String, &Hold)| {
             let identity =
                 self.store.find_node(name).and_then(|key| self.store.node(key).identity.as_ref());
             identity.is_none_or(|identity| *identity.uid != hold.uid)
@@ -251,7 +252,7 @@ impl<'a> Runner<'a> {
             .as_ref()
             .filter(|lease| Holds::of(lease).is_ok_and(|own| own.holds.iter().all(is_kept)));
         if let Some(request) = lease
-            .and_then(Holds::acknowledgement)
+            .and_then(crate::holds::acknowledgement)
             .filter(|_| keeps && self.engine.is_on_duty() && self.has_mandate())
         {
             let api = self.api.clone();

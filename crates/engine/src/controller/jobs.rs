@@ -174,7 +174,7 @@ impl Controller<'_> {
 
     /// Reads come first, so that a write that keeps failing holds up no deletion for long.
     fn node_job(&self, now: Time, node: NodeKey) -> Option<Job> {
-        let duty = self.duty.as_ref()?;
+        let duty = self.duty.as_ref().filter(|_| self.nodes.contains_key(&node))?;
         if duty.lease_reads.contains(&node) {
             return Some(Job::ReadLease { node });
         }

@@ -103,6 +103,7 @@ impl Controller<'_> {
             }
             duty.verified.remove(&node);
         }
+        self.look_at_pods(node);
     }
 
     /// `renewed` is on the node's clock, and `None` once the Lease is deleted.

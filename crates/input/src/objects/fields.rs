@@ -121,6 +121,8 @@ pub(super) struct Annotations {
     pub mirror: Option<IgnoredAny>,
     #[serde(rename = "nodeloss.io/controller")]
     pub declaration: Option<String>,
+    #[serde(rename = "nodeloss.io/holds-acknowledged")]
+    pub holds: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

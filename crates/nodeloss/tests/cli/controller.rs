@@ -149,7 +149,7 @@ fn deadlines_survive_killed_and_paused_leaders() {
 
 #[test]
 fn after_an_outage_it_waits_for_heartbeats_and_overdue_nodes_take_turns() {
-    let Some((rig, controller)) = replacing("", 6) else { return };
+    let Some((rig, controller)) = replacing("--leader-elect=false", 6) else { return };
     rig.run_pods(&[("one", "a-1", 9), ("two", "a-2", 9), ("healthy", "a-3", 0)]);
     let recorder = rig.sandbox.record().unwrap();
     for node in ["a-1", "a-2"] {

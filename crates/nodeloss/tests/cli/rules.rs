@@ -208,3 +208,44 @@ fn a_stored_pod_keeps_the_tolerations_that_it_was_admitted_with() {
     assert_eq!(deleted, [340, 40, 70]);
     answer.mentions("notes", "prod/old still carry 300s");
 }
+
+/// Frozen: each later release must read these annotations.
+fn own_controller(renewed: &str) -> Vec<Value> {
+    let declaration = r#"{"version":1,"mode":"replace","settings":{"node-monitor-grace-period":"30s","rules":"nodeloss"}}"#;
+    let holds =
+        r#"{"version":1,"request":"1","holds":{"a-2":{"uid":"u","until":"2026-01-05T10:00:00Z"}}}"#;
+    let stored = |name, annotation: &str, value| {
+        let meta =
+            json!({"name": name, "namespace": "kube-system", "annotations": {annotation: value}});
+        lease("", renewed).with(json!({"metadata": meta, "spec": {"holderIdentity": "cp-1_1", "leaseDurationSeconds": 15}}))
+    };
+    let leases = vec![
+        stored("nodeloss-controller", "nodeloss.io/controller", declaration),
+        stored("nodeloss-holds", "nodeloss.io/holds-acknowledged", holds),
+        lease("a-3", "10:00"),
+    ];
+    [cluster(&[("a", 4)], json!({})), leases].concat()
+}
+
+#[test]
+fn only_a_live_leader_switches_the_forecast_to_its_rules() {
+    let verdict = |renewed, flags| {
+        answer(&own_controller(renewed), &format!("--node a-1 {flags}"))
+            .windows("node-unknown", "a-1")
+    };
+    assert_eq!(verdict("09:55", ""), [(20, 30, CERTAIN)]);
+    assert_eq!(verdict("09:40", ""), [(40, 55, CERTAIN)]);
+    assert_eq!(verdict("09:40", "--rules nodeloss"), [(40, 50, CERTAIN)]);
+    answer(&own_controller("09:55"), "--node a-2").mentions("warnings", "A hold on a-2");
+}
+
+#[test]
+fn under_nodelosss_rules_nothing_leaks_and_a_restart_moves_no_deadline() {
+    let cluster = cluster(&[("a", 4)], json!({}));
+    assert_eq!(
+        answer(&cluster, "--node a-1,a-2,a-3 --rules nodeloss").windows("node-tainted", "a-1"),
+        []
+    );
+    let restart = "settings: {rules: nodeloss}\nsteps: [{at: 0, action: silence, nodes: [a-1]}, {at: 120, action: restart-controller}]";
+    assert_eq!(play(&cluster, restart).windows("pod-evicted", "prod/web-0"), [(340, 350, CERTAIN)]);
+}
