@@ -58,7 +58,7 @@ pub fn forecast(
     scenario: &Scenario,
 ) -> Result<Forecast, Error> {
     let mut steps = loss::checked_steps(cluster, scenario)?;
-    loss::add_elections(cluster, &configuration.settings, &mut steps);
+    loss::add_elections(configuration, &mut steps);
     let index = Index::new(cluster, configuration);
     let mut forecast = play(&index, scenario, &steps);
     forecast.settings = notes::settings(configuration);

@@ -28,6 +28,8 @@ pub struct Configuration {
     pub version_source: VersionSource,
     /// Whether admission gives new pods the default tolerations.
     pub admits_defaults: bool,
+    /// The node of the controller that leads now.
+    pub leader_host: Option<String>,
     /// What the user should know about how these were found.
     pub notes: Vec<String>,
 }
@@ -42,8 +44,13 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
     .find_map(|(version, source)| Some((version?, source)))
     .unwrap_or((Version::NEWEST, VersionSource::Assumed));
     let settings = Settings::defaults(version);
-    let mut found =
-        Configuration { settings, version_source, admits_defaults: true, notes: vec![] };
+    let mut found = Configuration {
+        settings,
+        version_source,
+        admits_defaults: true,
+        leader_host: cluster.manager_host().map(str::to_owned),
+        notes: vec![],
+    };
     let nearest = version.clamp(Version::OLDEST, Version::NEWEST);
     if nearest != version {
         found
@@ -136,6 +143,7 @@ impl Configuration {
                 .notes
                 .push("The nodeloss controller has no live leader, so it is left out.".to_owned());
         }
+        self.leader_host = lease.holders_host().map(str::to_owned);
         for (name, value) in declared {
             self.observe(name, value, "the nodeloss controller's Lease");
         }

@@ -39,9 +39,9 @@ impl Cluster {
         self.leases.get(&Name { namespace: NODE_LEASES.into(), name: node.name.clone() })
     }
 
-    /// The host of the leading kube-controller-manager, whose identity is `HOST_UUID`.
+    /// The host of the leading kube-controller-manager.
     pub fn manager_host(&self) -> Option<&str> {
-        self.manager_lease()?.holder.as_deref()?.split('_').next()
+        self.manager_lease()?.holders_host()
     }
 
     /// The Lease that elects the leading kube-controller-manager.
@@ -204,6 +204,13 @@ pub struct Lease {
     pub declaration: Option<Vec<(String, String)>>,
     pub renewed: Option<Time>,
     pub duration: Option<Span>,
+}
+
+impl Lease {
+    /// A leader's identity is `HOST_UUID`.
+    pub fn holders_host(&self) -> Option<&str> {
+        self.holder.as_deref()?.split('_').next()
+    }
 }
 
 /// A pod that runs the cluster's own API server or controller manager.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use nodeloss_analysis::{Overrides, configure, listed};
 use nodeloss_daemon::{Mode, Options, Summary};
-use nodeloss_model::{Cluster, Component, Settings, Source, Span, Version};
+use nodeloss_model::{Cluster, Component, FLAGS, Settings, Source, Span, Version};
 use nodeloss_render::inert;
 
 use crate::output::print;
@@ -24,7 +24,7 @@ Replace mode needs the built-in controllers off:
 
 /// Run in place of the node-lifecycle and taint-eviction controllers, or in their shadow
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args = hide_if_unused)]
 pub struct Arguments {
     /// What to do
     #[arg(long, value_enum)]
@@ -63,6 +63,13 @@ enum ModeName {
     Shadow,
     /// Do the job
     Replace,
+}
+
+/// The forecast's other settings are accepted, so that one list of flags serves both commands.
+fn hide_if_unused(argument: clap::Arg) -> clap::Arg {
+    let is_unused =
+        FLAGS.iter().any(|flag| argument.get_id() == flag.name && !flag.is_controllers());
+    argument.hide(is_unused)
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, Cluster, Node, Rules, Scenario, Selector, Settings, Span, Step, Text, Time,
-    ZONE_LABELS, did_you_mean, nearest,
+    Action, Cluster, Node, Scenario, Selector, Span, Step, Text, Time, ZONE_LABELS, did_you_mean,
+    nearest,
 };
 
-use crate::listed;
+use crate::{Configuration, listed};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -111,11 +111,10 @@ fn not_found<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a
     Error::NotFound { what, name: name.to_owned(), hint }
 }
 
-/// Losing the leading controller manager's node is a restart, on another node.
-pub(super) fn add_elections(cluster: &Cluster, settings: &Settings, steps: &mut Vec<Step>) {
-    let leader = cluster
-        .manager_host()
-        .filter(|_| settings.leader_elect && settings.rules == Rules::Upstream);
+/// Losing the leading controller's node is a restart, on another node.
+pub(super) fn add_elections(configuration: &Configuration, steps: &mut Vec<Step>) {
+    let leader =
+        configuration.leader_host.as_deref().filter(|_| configuration.settings.leader_elect);
     let stops_leader = |step: &Step| {
         [Action::Silence, Action::Terminate].contains(&step.action)
             && step.nodes.iter().any(|node| Some(&**node) == leader)

@@ -1,24 +1,23 @@
 //! What a forecast rests on, and what it could not judge.
 
+mod warnings;
+
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, FLAGS, NODE_LEASES, Node, Ready, Rules, Settings, Source, Span, Step, Time, UNREACHABLE,
+    Action, FLAGS, NODE_LEASES, Node, Ready, Rules, Settings, Source, Step, UNREACHABLE,
 };
 
 use super::course::STARVATION;
-use super::fate::Tenancy;
+
 use super::report::{Basis, Forecast, Kind, Setting, Verdict};
 use super::world::World;
 use crate::index::{NodeId, PodId};
-use crate::present::{Heard, Standing};
+use crate::present::Standing;
 use crate::workloads::Policy;
 use crate::{Configuration, VersionSource, count, listed};
 
 const NAMES_SHOWN: usize = 3;
-/// An eviction that is later than this is not merely slow.
-const OVERDUE: Span = Span::secs(60);
-
 pub(super) fn settings(configuration: &Configuration) -> Vec<Setting> {
     let settings = &configuration.settings;
     let (source, from) = match configuration.version_source {
@@ -59,21 +58,6 @@ pub(super) struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    pub fn warnings(&self) -> Vec<String> {
-        [
-            self.control_plane(),
-            self.holds(),
-            self.providers_brake(),
-            self.overdue_leases(),
-            self.stalled_controller(),
-            self.controllers_off(),
-            self.short_grace(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
-    }
-
     pub fn notes(&self) -> Vec<String> {
         let notes = [
             self.already_down(),
@@ -102,121 +86,6 @@ impl Notes<'_> {
         let titles: BTreeSet<&str> =
             pods.map(|pod| &*self.world.index.workload(pod).title).collect();
         (!titles.is_empty()).then(|| listed(titles, NAMES_SHOWN))
-    }
-
-    /// Whether half or more of the control plane's nodes would be gone.
-    pub fn threatens_control_plane(&self) -> bool {
-        self.control_plane_loss().is_some_and(|(_, left, all)| left * 2 <= all)
-    }
-
-    /// The control plane's lost nodes, how many are left, and how many there were.
-    fn control_plane_loss(&self) -> Option<(String, usize, usize)> {
-        let cluster = self.world.index.cluster;
-        let hosts_it = |node: &Node| {
-            node.is_control_plane()
-                || cluster.control_plane.values().any(|pod| pod.node.as_ref() == Some(&node.name))
-        };
-        let is_lost = |node: &Node| self.forecast.lost.binary_search(&node.name).is_ok();
-        let all = cluster.nodes.iter().filter(|node| hosts_it(node));
-        let left =
-            all.clone().filter(|node| !is_lost(node) && node.ready == Some(Ready::True)).count();
-        Some((self.nodes(|_, node| hosts_it(node) && is_lost(node))?, left, all.count()))
-    }
-
-    fn control_plane(&self) -> Option<String> {
-        let (lost, left, all) = self.control_plane_loss()?;
-        if self.threatens_control_plane() {
-            return Some(format!(
-                "The control plane runs on {lost}; its nodes left: {left} of {all}. Without an API server and \
-                 etcd's quorum nothing fails over at all."
-            ));
-        }
-        self.world.index.cluster.manager_lease().is_none().then(|| {
-            format!("The control plane runs on {lost}. If its leader is there, detection starts over after an election.")
-        })
-    }
-
-    fn holds(&self) -> Option<String> {
-        let index = self.world.index;
-        let is_held = |node: &Node| {
-            index.cluster.holds.get(&node.name).is_some_and(|until| Some(*until) > index.now)
-        };
-        let nodes =
-            self.nodes(|id, node| is_held(node) && self.world.cast.slot_of(id).is_some())?;
-        (index.settings.rules == Rules::Nodeloss).then(|| {
-            format!(
-                "A hold on {nodes} puts off its pods' deletion, which the times below leave out."
-            )
-        })
-    }
-
-    fn providers_brake(&self) -> Option<String> {
-        let index = self.world.index;
-        let is_eks =
-            |node: &Node| node.labels.iter().any(|(key, _)| key.starts_with("eks.amazonaws.com/"));
-        (self.forecast.events.iter().any(|event| event.kind == Kind::ZoneSlowed)
-            && *index.settings.source("large-cluster-size-threshold") == Source::Assumed
-            && index.cluster.nodes.iter().any(is_eks))
-        .then(|| {
-            "EKS halts eviction where this slows it; add --large-cluster-size-threshold=100000."
-                .to_owned()
-        })
-    }
-
-    fn overdue_leases(&self) -> Option<String> {
-        let nodes = self.nodes(|id, _| {
-            self.world.cast.slot_of(id).is_some()
-                && Standing::of(self.world.index, id).last_heard.is_some()
-        })?;
-        Some(format!(
-            "Heartbeats are overdue from {nodes}: either a loss is under way, or a clock is wrong."
-        ))
-    }
-
-    fn stalled_controller(&self) -> Option<String> {
-        let (index, cast) = (self.world.index, &self.world.cast);
-        let stale = self.nodes(|id, node| {
-            node.ready == Some(Ready::True) && Heard::of(index, id) == Heard::LongAgo
-        });
-        let stale =
-            stale.map(|nodes| format!("the Lease of {nodes} is stale, yet the node is Ready"));
-        let is_overdue = |pod: PodId| {
-            let node = index.node_of(pod).filter(|_| !index.pod(pod).terminating)?;
-            let slot = cast
-                .slot_of(node)
-                .filter(|slot| cast.group(*slot).role.standing.tainted != [None; 2])?;
-            let due = Tenancy::existing(index, pod, node)
-                .deadline(index.settings, &self.world.courses[0].histories[slot])?;
-            Some(due < Time::ZERO - OVERDUE)
-        };
-        let overdue = self.workloads(|pod| is_overdue(pod) == Some(true));
-        let overdue = overdue
-            .map(|workloads| format!("pods of {workloads} should have been deleted already"));
-        let signs: Vec<String> = [stale, overdue].into_iter().flatten().collect();
-        (!signs.is_empty() && index.settings.controllers.node_lifecycle()).then(|| {
-            format!("The controller may be stalled, or a clock wrong: {}. What follows assumes that it works.", signs.join("; "))
-        })
-    }
-
-    fn controllers_off(&self) -> Option<String> {
-        let controllers = &self.world.index.settings.controllers;
-        let off = [
-            ("node-lifecycle", controllers.node_lifecycle()),
-            ("taint-eviction", controllers.taint_eviction()),
-        ];
-        let off = listed(off.iter().filter(|(_, on)| !on).map(|(name, _)| name), 2);
-        (!off.is_empty()).then(|| {
-            format!(
-                "--controllers switches {off} off; what follows assumes that nothing stands in."
-            )
-        })
-    }
-
-    fn short_grace(&self) -> Option<String> {
-        let Settings { grace, heartbeat_interval, .. } = self.world.index.settings;
-        (grace <= heartbeat_interval).then(|| {
-            format!("With {grace} of grace and a heartbeat every {heartbeat_interval}, healthy nodes would flap too.")
-        })
     }
 
     fn already_down(&self) -> Option<String> {
