@@ -13,11 +13,7 @@ pub(crate) fn node(mut real: NodeView, believed: Option<&NodeView>) -> NodeView 
     }
     real.taints.retain(|(taint, _)| !is_controllers_taint(taint));
     for (taint, added) in &mut real.taints {
-        *added = added.or(believed
-            .taints
-            .iter()
-            .find(|(own, _)| own == taint)
-            .and_then(|(_, added)| *added));
+        *added = believed.taints.iter().find(|(own, _)| own == taint).map_or(*added, |(_, at)| *at);
     }
     real.taints
         .extend(believed.taints.iter().filter(|(taint, _)| is_controllers_taint(taint)).cloned());

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nodeloss_engine::controller::Controller;
 use nodeloss_input::holds;
-use nodeloss_input::stored::{Declaration, Identity, Stored, StoredLease, StoredNode, StoredPod};
+use nodeloss_input::stored::{Declaration, Stored, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::{Change, Watch};
 use nodeloss_model::{FLAGS, Settings, Span, Time};
 use prometheus_client::registry::Registry;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES};
 use crate::bucket::Bucket;
-use crate::clock::{Clock, duration};
+use crate::clock::{Clock, duration, wall};
 use crate::election::Election;
 use crate::events::Events;
 use crate::ledger::Ledger;
@@ -29,8 +29,9 @@ use crate::{Error, Mode, Options, Summary, server};
 
 const INBOX: usize = 256;
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const LARGEST_CLOCK_STEP: Span = Span::secs(2);
 const TIDY_PERIOD: Span = Span::secs(60);
 /// With no answer from the API for this long, `/readyz` fails.
 const STALE: Span = Span::secs(10);
@@ -43,7 +44,7 @@ enum Message {
     Lease(Change<StoredLease>),
     Holds(Change<StoredLease>),
     /// The API answered a probe that was sent then, or did not.
-    Probed(Option<Time>),
+    Probed(Option<(Time, Option<StoredLease>)>),
     Answer {
         errand: Box<Errand>,
         sent: Time,
@@ -75,6 +76,8 @@ struct Runner<'a> {
     last_contact: Time,
     next_tidy: Time,
     last_summary: Summary,
+    /// Why what it knows can no longer be trusted. Only a new start mends that.
+    fatal: Option<&'static str>,
 }
 
 pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
@@ -124,11 +127,12 @@ pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
         last_contact: Time::MIN,
         next_tidy: Time::MIN,
         last_summary: Summary::default(),
+        fatal: None,
     };
     runner.start_watches();
     let (mut stop, mut mandates, mut election) =
         (std::pin::pin!(stop_signal()?), runner.mandate.clone(), None);
-    loop {
+    while runner.fatal.is_none() {
         // A leader with no view of the cluster would keep a better candidate waiting.
         if let Some(candidate) = candidacy.take_if(|_| runner.listed == [true; 4]) {
             election = Some(tokio::spawn(candidate.run()));
@@ -151,7 +155,10 @@ pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
     if let Some(election) = election {
         let _ = timeout(RELEASE_TIMEOUT, election).await;
     }
-    Ok(runner.summary(clock.now()))
+    match runner.fatal {
+        Some(why) => Err(Error::Refused(format!("{why}; start the controller again"))),
+        None => Ok(runner.summary(clock.now())),
+    }
 }
 
 #[cfg(unix)]
@@ -172,6 +179,14 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
+/// It reads the holds, so that a stale watch cannot hide one. Even "not found" shows that the server
+/// reaches its store.
+async fn probe(api: Api, clock: Clock, inbox: mpsc::Sender<Message>) {
+    let (sent, holds) = (clock.now(), api.find(format!("{OWN_LEASES}/{}", holds::LEASE)));
+    let answer = timeout(PROBE_TIMEOUT, holds).await.ok().and_then(Result::ok);
+    let _ = inbox.send(Message::Probed(answer.map(|holds| (sent, holds)))).await;
+}
+
 /// The settings that a forecast should take from this controller.
 fn declare(settings: &Settings, acting: bool) -> Declaration {
     let own = FLAGS.iter().filter(|flag| flag.is_controllers());
@@ -189,13 +204,8 @@ impl Runner<'_> {
         let (api, clock, inbox) = (self.api.clone(), self.clock, self.inbox.clone());
         tokio::spawn(async move {
             loop {
-                // Even "not found" shows that the server reaches its store.
-                let (sent, probe) =
-                    (clock.now(), api.find::<Identity>(format!("{NODE_LEASES}/nodeloss-probe")));
-                let answered = matches!(timeout(PROBE_TIMEOUT, probe).await, Ok(Ok(_)));
-                if inbox.send(Message::Probed(answered.then_some(sent))).await.is_err() {
-                    return;
-                }
+                // Side by side, so that one slow answer is no outage.
+                tokio::spawn(probe(api.clone(), clock, inbox.clone()));
                 sleep(PROBE_PERIOD).await;
             }
         });
@@ -223,9 +233,17 @@ impl Runner<'_> {
             Message::Answer { errand, sent, result, seen } => {
                 self.answered(now, &errand, sent, result, seen)
             }
-            Message::Probed(sent) => {
-                if let Some(sent) = sent {
-                    self.last_contact = sent;
+            Message::Probed(answer) => {
+                if let Some((sent, holds)) = answer {
+                    let is_news = |seen: &StoredLease| {
+                        self.holds
+                            .as_ref()
+                            .is_none_or(|known| known.identity.is_older_than(&seen.identity))
+                    };
+                    if let Some(holds) = holds.filter(is_news) {
+                        self.holds_changed(now, Change::Applied(holds));
+                    }
+                    self.last_contact = self.last_contact.max(sent);
                     self.engine.handle_contact(now, sent);
                 }
                 self.keep_house(now);
@@ -272,10 +290,17 @@ impl Runner<'_> {
             }
             _ => {}
         }
-        self.metrics.leader.set((should_act && self.options.mode == Mode::Replace).into());
+        self.metrics.leader.set(
+            (should_act && self.options.mode == Mode::Replace && !self.engine.is_blind(now)).into(),
+        );
     }
 
     fn keep_house(&mut self, now: Time) {
+        // The times that it writes would be wrong, and the next leader would trust them.
+        let (before, wall, after) = (self.clock.now(), wall(), self.clock.now());
+        if !(before - LARGEST_CLOCK_STEP..=after + LARGEST_CLOCK_STEP).contains(&wall) {
+            self.fatal = Some("this host's clock has stepped");
+        }
         self.ready.send_replace(self.listed == [true; 4] && now - self.last_contact < STALE);
         for (key, zone) in self.store.zones.iter().enumerate() {
             self.metrics.set_zone(zone, self.engine.zone_health(nodeloss_engine::ZoneKey(key)));

@@ -11,7 +11,7 @@ mod views;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use nodeloss_model::{Rules, Settings, Span, Time};
+use nodeloss_model::{Ready, Rules, Settings, Span, Time};
 use rustc_hash::FxHashMap;
 
 use crate::{Eviction, Lifecycle, NodeAction, NodeKey, Pause, PodKey, ZoneHealth, ZoneKey};
@@ -46,6 +46,7 @@ struct Duty<'a> {
     lifecycle: Lifecycle<'a>,
     eviction: Eviction,
     agenda: Agenda,
+    began: Time,
     /// When the pass under way began.
     pass: Option<Time>,
     /// Until then, kubelets may still be finding their way back to the API.
@@ -86,10 +87,11 @@ impl<'a> Controller<'a> {
             lifecycle.read_leases_before_verdicts();
         }
         let (agenda, unwritten, lease_reads, verified, marks) = Default::default();
-        let tainted = self
-            .nodes
-            .iter()
-            .filter(|(_, entry)| own_rules && entry.view.tainted().contains(&true));
+        let doubted = self.nodes.iter().filter(|(_, entry)| {
+            own_rules
+                && (entry.view.tainted().contains(&true)
+                    || entry.view.conditions.ready == Some(Ready::Unknown))
+        });
         self.last_contact = now;
         self.duty = Some(Duty {
             lifecycle,
@@ -97,7 +99,8 @@ impl<'a> Controller<'a> {
             agenda,
             pass: None,
             settles: own_rules.then(|| now + Lifecycle::settling_time(self.settings)),
-            gated: tainted.map(|(node, _)| *node).collect(),
+            began: now,
+            gated: doubted.map(|(node, _)| *node).collect(),
             unwritten,
             lease_reads,
             verified,
@@ -249,13 +252,20 @@ impl<'a> Controller<'a> {
         if duty.settles.take_if(|settles| *settles <= now).is_none() {
             return;
         }
+        // A kubelet that renews its Lease again gets a whole grace period to post its status.
+        let last_chance = Some(duty.began + self.settings.grace).filter(|at| *at > now);
+        let returning: BTreeSet<_> = duty
+            .gated
+            .extract_if(.., |node| last_chance.is_some() && duty.lifecycle.is_returning(*node))
+            .collect();
+        duty.settles = last_chance.filter(|_| !returning.is_empty());
         let (overdue, free): (BTreeSet<_>, BTreeSet<_>) = duty.gated.iter().partition(|node| {
             let is_tainted =
                 duty.lifecycle.facts(**node).is_some_and(|facts| facts.tainted.contains(&true));
             is_tainted && duty.eviction.overdue(now, **node).next().is_some()
         });
         overdue.iter().for_each(|node| duty.lifecycle.request_turn(now, *node));
-        duty.gated = overdue;
+        duty.gated = &overdue | &returning;
         free.into_iter().for_each(|node| self.update_pause(now, node));
     }
 

@@ -37,10 +37,6 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub fn is_over(&self, now: Time) -> bool {
-        self.until.as_millisecond() < now.0
-    }
-
     /// `None` if it is over, or would last longer than any hold may.
     pub fn until(&self, now: Time) -> Option<Time> {
         Some(Time(self.until.as_millisecond()))

@@ -113,9 +113,19 @@ impl<T: Stored, Message> Watch<T, Message> {
             if reported.replace(message.clone()).as_ref() != Some(&message) {
                 tracing::warn!(path = self.path, error = message, "watch interrupted");
             }
-            sleep(wait).await;
-            // A list is heavy, and a watch is not.
-            wait = if version.is_none() { (wait * 2).min(LONGEST_RELIST_WAIT) } else { RETRY };
+            let asked = match &error {
+                Interrupted::Api(kube::Error::Api(status)) => {
+                    Some(status.details.as_ref().map_or(0, |own| own.retry_after_seconds))
+                }
+                _ => None,
+            };
+            sleep(wait.max(Duration::from_secs(asked.unwrap_or(0).into()))).await;
+            // A watch that merely cannot connect costs the server nothing.
+            wait = if version.is_none() || asked.is_some() {
+                (wait * 2).min(LONGEST_RELIST_WAIT)
+            } else {
+                RETRY
+            };
         }
     }
 

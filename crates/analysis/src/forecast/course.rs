@@ -320,9 +320,14 @@ impl Player<'_> {
                 self.introduce_nodes();
                 if self.settings.rules == Rules::Nodeloss {
                     self.cue(self.now + Lifecycle::settling_time(self.settings), Cue::Settled);
-                    self.tainted_slots()
-                        .into_iter()
-                        .for_each(|slot| self.happen(slot, Change::Gated(true)));
+                    let tainted = self.tainted_slots();
+                    for slot in 0..self.actors.len() {
+                        if tainted.contains(&slot)
+                            || self.actors[slot].state.ready == Some(Ready::Unknown)
+                        {
+                            self.happen(slot, Change::Gated(true));
+                        }
+                    }
                 }
                 (0..self.actors.len()).for_each(|slot| self.happen(slot, Change::ControllerUp));
             }

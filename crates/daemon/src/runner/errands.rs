@@ -79,6 +79,14 @@ impl Runner<'_> {
     ) {
         let Errand { job, about, request, .. } = errand;
         self.in_flight -= 1;
+        let answered = match &seen {
+            Seen::Node(node) => Some(&node.identity),
+            Seen::Pod(pod) => Some(&pod.identity),
+            _ => None,
+        };
+        if answered.is_some_and(|answered| answered.is_older_than(about)) {
+            self.fatal = Some("the cluster's resource versions went backwards, as after a restore");
+        }
         if result.is_ok() && !matches!(seen, Seen::Absent) {
             self.report_success(now, errand);
         }

@@ -2,7 +2,7 @@
 
 use nodeloss_engine::controller::Controller;
 use nodeloss_engine::{NodeKey, PodKey, is_controllers_taint};
-use nodeloss_input::holds::{Hold, Holds};
+use nodeloss_input::holds::{ACKNOWLEDGED, Hold, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::Change;
 use nodeloss_model::{Ready, Rules, Time};
@@ -240,12 +240,19 @@ impl<'a> Runner<'a> {
         let now = self.clock.now();
         let keeps =
             self.options.mode == Mode::Replace && self.options.settings.rules == Rules::Nodeloss;
+        let before = self
+            .holds
+            .as_ref()
+            .and_then(|lease| Holds::parse(lease.annotations.get(ACKNOWLEDGED)?).ok());
         let is_kept = |(name, hold): (&String, &Hold)| {
+            // A new hold that is already over came from a clock that is behind.
+            let was_kept =
+                before.as_ref().is_some_and(|before| before.holds.get(name) == Some(hold));
             let identity =
                 self.store.find_node(name).and_then(|key| self.store.node(key).identity.as_ref());
             identity.is_none_or(|identity| *identity.uid != hold.uid)
                 || hold.until(now).is_some()
-                || hold.is_over(now)
+                || was_kept
         };
         let lease = self
             .holds

@@ -1,9 +1,12 @@
 //! Keeps each Node in step with what the lifecycle engine has decided.
 
-use nodeloss_model::{Effect, Ready, Rules, Taint, Time};
+use nodeloss_model::{Effect, Ready, Rules, Span, Taint, Time};
 
 use super::{Controller, Job, NodeView, Notice, STORED_PRECISION, Subject, pods};
 use crate::{DatedTaint, Fault, NodeFacts, NodeKey, is_controllers_taint};
+
+/// A `timeAdded` this far from when the taint was seen to come is corrected.
+const WRONG_DATE: Span = Span::secs(5);
 
 pub(super) struct NodeEntry {
     pub view: NodeView,
@@ -171,7 +174,7 @@ impl Controller<'_> {
         if decided.ready == Some(Ready::Unknown) && view.conditions.ready != decided.ready {
             return Some(Job::MarkUnknown { node });
         }
-        let taints = self.wanted_taints(now, view, decided.tainted);
+        let taints = self.wanted_taints(now, self.nodes.get(&node)?, decided.tainted);
         if taints != view.taints {
             return Some(Job::SetTaints { node, taints });
         }
@@ -182,10 +185,10 @@ impl Controller<'_> {
     fn wanted_taints(
         &self,
         now: Time,
-        view: &NodeView,
+        entry: &NodeEntry,
         tainted: [bool; 2],
     ) -> Vec<(Taint, Option<Time>)> {
-        let own_rules = self.settings.rules == Rules::Nodeloss;
+        let (view, own_rules) = (&entry.view, self.settings.rules == Rules::Nodeloss);
         let no_schedule =
             view.conditions.no_schedule_keys().map(|key| (key, Effect::NoSchedule, None));
         let no_execute =
@@ -206,11 +209,17 @@ impl Controller<'_> {
                 taints.push((Taint::new(key, effect), inherited.or(Some(now))));
             }
         }
-        // Without a date, someone else's taint would start its countdowns again at each restart.
-        for (_, added) in
-            taints.iter_mut().filter(|(taint, _)| own_rules && taint.effect == Effect::NoExecute)
+        // With no date or a wrong one, someone else's taint would get other deadlines after a restart.
+        for (taint, added) in
+            taints.iter_mut().filter(|(taint, _)| own_rules && !is_controllers_taint(taint))
         {
-            added.get_or_insert(now);
+            if let Some(since) =
+                entry.dated.iter().find(|dated| dated.taint == *taint).map(|dated| dated.since)
+            {
+                *added = added
+                    .filter(|at| (since - WRONG_DATE..=since + WRONG_DATE).contains(at))
+                    .or(Some(since));
+            }
         }
         taints
     }

@@ -44,6 +44,13 @@ impl Lifecycle<'_> {
         record.is_some_and(|record| record.written_off) && !self.unmarked.contains(&node)
     }
 
+    /// Whether it is Unknown, and has renewed its Lease since.
+    pub fn is_returning(&self, node: NodeKey) -> bool {
+        let record = self.nodes.get(node.0).and_then(Option::as_ref);
+        record
+            .is_some_and(|record| record.facts.ready == Some(Ready::Unknown) && !record.written_off)
+    }
+
     /// As of the last pass.
     pub fn zone_health(&self, zone: ZoneKey) -> ZoneHealth {
         self.zones.get(zone.0).map(|zone| zone.health).unwrap_or_default()

@@ -30,7 +30,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: {{ .Release.Name }}, namespace: kube-system}
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [get, list, watch]}
 {{- if $writes }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-controller], verbs: [get, patch]}
