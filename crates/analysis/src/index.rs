@@ -10,13 +10,13 @@ use rustc_hash::FxHashSet;
 use crate::workloads::{Controller, ControllerId, Ownership, Policy, Workload, WorkloadId};
 use crate::{Configuration, present};
 
-pub(crate) type NodeId = usize;
-pub(crate) type PodId = usize;
+pub type NodeId = usize;
+pub type PodId = usize;
 
 /// For a workload none of whose pods shows how long it took.
-pub(crate) const ASSUMED_STARTUP: Span = Span::secs(10);
+pub const ASSUMED_STARTUP: Span = Span::secs(10);
 
-pub(crate) struct Index<'a> {
+pub struct Index<'a> {
     pub cluster: &'a Cluster,
     pub settings: &'a Settings,
     /// When the cluster was as it is here.

@@ -1,13 +1,14 @@
 //! Pure functions from a cluster to a report. Internal to nodeloss.
 
 pub mod forecast;
-mod index;
-mod node_state;
+pub mod index;
+pub mod node_state;
 mod placement;
-mod present;
+pub mod present;
 mod settings;
 mod words;
-mod workloads;
+pub mod workloads;
 
+pub use placement::why_pending;
 pub use settings::{Configuration, Overrides, VersionSource, configure};
 pub use words::{count, listed};

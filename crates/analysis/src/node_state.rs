@@ -6,7 +6,7 @@ use nodeloss_engine::{Fault, NodeConditions, is_condition_taint};
 use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Ready, Taint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kubelet {
+pub enum Kubelet {
     Healthy,
     /// It renews its Lease, but starts and stops nothing.
     Sick,
@@ -14,7 +14,7 @@ pub(crate) enum Kubelet {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct NodeState {
+pub struct NodeState {
     pub kubelet: Kubelet,
     pub ready: Option<Ready>,
     /// Whether it has each NoExecute taint, in the order of [`Fault::ALL`].
@@ -47,16 +47,16 @@ static CONDITION_TAINTS: LazyLock<Vec<Taint>> = LazyLock::new(|| {
     keys.into_iter().flatten().map(|key| Taint::new(key, Effect::NoSchedule)).collect()
 });
 
-pub(crate) fn fault_taint<'a>(fault: Fault) -> &'a Taint {
+pub fn fault_taint<'a>(fault: Fault) -> &'a Taint {
     &FAULT_TAINTS[fault as usize]
 }
 
-pub(crate) fn condition_taint<'a>(key: &str) -> Option<&'a Taint> {
+pub fn condition_taint<'a>(key: &str) -> Option<&'a Taint> {
     CONDITION_TAINTS.iter().find(|taint| &*taint.key == key)
 }
 
 /// The NoExecute taints on a node that its health does not decide.
-pub(crate) fn lasting_no_execute(node: &Node) -> impl Iterator<Item = &Taint> + Clone {
+pub fn lasting_no_execute(node: &Node) -> impl Iterator<Item = &Taint> + Clone {
     let taints = node.taints.iter().map(|(taint, _)| taint);
     taints
         .filter(|taint| taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_none())

@@ -91,6 +91,18 @@ impl<'a> Placer<'a> {
     }
 }
 
+/// Why no node takes each of these pods, as the cluster stands. `None` where one would.
+pub fn why_pending(index: &Index<'_>, pods: &[PodId]) -> Vec<Option<String>> {
+    let (placer, layout) = (Placer::new(index), Layout::default());
+    let why = |pod: &PodId| {
+        let attempt = placer.attempt(*pod, Moment { layout: &layout, node_state: &|_| None });
+        let nodes = 0..index.cluster.nodes.len();
+        let fits = nodes.clone().any(|node| attempt.check(node).is_ok());
+        (!fits).then(|| attempt.explain(nodes).to_string())
+    };
+    pods.iter().map(why).collect()
+}
+
 /// The checks that depend on the node alone.
 struct Applicant<'a> {
     index: &'a Index<'a>,

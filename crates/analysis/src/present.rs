@@ -10,7 +10,7 @@ use crate::node_state::{Kubelet, NodeState};
 const API_SERVER_RENEWAL: Span = Span::secs(10);
 
 /// The newest heartbeat or event.
-pub(crate) fn now(cluster: &Cluster) -> Option<Time> {
+pub fn now(cluster: &Cluster) -> Option<Time> {
     let newest_lease = |wanted: &dyn Fn(&nodeloss_model::Name) -> bool| {
         cluster.leases.iter().filter(|(name, _)| wanted(name)).filter_map(|(_, l)| l.renewed).max()
     };
@@ -36,7 +36,7 @@ pub(crate) fn now(cluster: &Cluster) -> Option<Time> {
 
 /// A node at time zero. Its times are in the past.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Standing {
+pub struct Standing {
     pub state: NodeState,
     /// When it got each NoExecute taint that it has, in the order of [`Fault::ALL`].
     pub tainted: [Option<Time>; 2],
@@ -93,7 +93,7 @@ impl Standing {
 
 /// What a node's Lease says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Heard {
+pub enum Heard {
     Lately,
     /// It has missed two heartbeats since then.
     Overdue(Time),

@@ -6,15 +6,15 @@ use nodeloss_model::{Cluster, Job, Name, Owner, OwnerRef, Pod, Span, Text};
 
 use crate::index::PodId;
 
-pub(crate) type WorkloadId = usize;
-pub(crate) type ControllerId = usize;
+pub type WorkloadId = usize;
+pub type ControllerId = usize;
 
 /// Owner references can form a loop.
 const LONGEST_CHAIN: usize = 8;
 
 /// A top owner. A bare or static pod is its own.
 #[derive(Debug)]
-pub(crate) struct Workload {
+pub struct Workload {
     pub name: Name,
     pub kind: Text,
     /// `namespace/name`, with `#Kind` where two kinds share a name.
@@ -27,7 +27,7 @@ pub(crate) struct Workload {
 
 /// A pod's direct owner.
 #[derive(Debug)]
-pub(crate) struct Controller<'a> {
+pub struct Controller<'a> {
     pub policy: Policy,
     /// `None` if the dump has only the reference to it.
     pub object: Option<&'a Owner>,
@@ -36,7 +36,7 @@ pub(crate) struct Controller<'a> {
 
 /// When a deleted pod is replaced.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Policy {
+pub enum Policy {
     /// At once, as by a ReplicaSet.
     Replicas,
     /// Once the object is gone, and if `ordered` once every lower ordinal is Ready.
@@ -69,7 +69,7 @@ impl Policy {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Ownership<'a> {
+pub struct Ownership<'a> {
     pub workloads: Vec<Workload>,
     pub controllers: Vec<Controller<'a>>,
     pub of_pod: Vec<(WorkloadId, ControllerId)>,

@@ -5,6 +5,7 @@ mod bucket;
 mod clock;
 mod election;
 mod events;
+pub mod exporter;
 pub mod holds;
 mod ledger;
 mod metrics;

@@ -4,9 +4,11 @@
 //! `objects` keeps the few fields that matter. Only one list item is in memory at a time.
 
 mod error;
+pub mod evidence;
 mod folder;
 pub mod holds;
 mod json;
+pub mod manifest;
 mod objects;
 mod reader;
 mod scenario;
@@ -15,7 +17,7 @@ mod yaml;
 
 pub use error::Error;
 pub use objects::stored;
-pub use reader::Reader;
+pub use reader::{Reader, Tap, Tapped};
 pub use scenario::read_scenario;
 
 /// Far above etcd's own limit on an object.

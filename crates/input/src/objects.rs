@@ -10,6 +10,7 @@ mod selectors;
 mod storage;
 pub mod stored;
 mod traffic;
+mod webhook;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -57,6 +58,7 @@ struct Object<Spec, Status = serde::de::IgnoredAny> {
     metadata: Meta,
     spec: Or<Spec>,
     status: Or<Status>,
+    webhooks: fields::List<webhook::Fields>,
 }
 
 #[derive(Default)]
@@ -93,6 +95,13 @@ impl Objects {
             "CSIDriver" => self.keep(kind, object, Self::add_driver),
             "Namespace" => self.keep(kind, object, Self::add_namespace),
             "Lease" => self.keep(kind, object, Self::add_lease),
+            "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+                self.keep(kind, object, |objects, name, own: Object<serde::de::IgnoredAny>| {
+                    let webhooks =
+                        own.webhooks.iter().filter_map(webhook::Fields::to_model).collect();
+                    objects.cluster.webhooks.insert((kind.into(), name.name), webhooks);
+                })
+            }
             "Event" => {
                 // An Event only helps to date the dump, so an odd one is not worth a refusal.
                 let event: EventTimes = object.parse().unwrap_or_default();

@@ -12,13 +12,32 @@ use crate::objects::{Objects, Or, TypeMeta};
 use crate::text::{Source, Syntax};
 use crate::{Error, Piece, Sink, folder, json};
 
+/// One object as it was read, for a command that needs more of it than the model keeps.
+pub struct Tapped<'a> {
+    /// The file, or the resource of a live list.
+    pub origin: &'a str,
+    /// Of the object's start. The JSON's lines match the source's from there.
+    pub line: usize,
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a [u8],
+}
+
+/// Sees every object, of any kind, in the order of the input.
+pub type Tap<'a> = &'a mut (dyn FnMut(Tapped<'_>) + Send);
+
 #[derive(Default)]
-pub struct Reader {
+pub struct Reader<'t> {
+    tap: Option<Tap<'t>>,
     objects: Objects,
     skipped_files: usize,
 }
 
-impl Reader {
+impl<'t> Reader<'t> {
+    pub fn tapped(tap: Option<Tap<'t>>) -> Self {
+        Self { tap, ..Self::default() }
+    }
+
     /// A file, or every file below a folder.
     pub fn read_path(&mut self, path: &Path) -> Result<(), Error> {
         if !path.is_dir() {
@@ -35,7 +54,8 @@ impl Reader {
 
     /// `name` is for error messages.
     pub fn read(&mut self, name: &str, bytes: impl Read) -> Result<(), Error> {
-        let found = Source::open(bytes).map_err(Flaw::from).and_then(|source| self.feed(source));
+        let found =
+            Source::open(bytes).map_err(Flaw::from).and_then(|source| self.feed(name, source));
         match found.map_err(|flaw| flaw.in_file(name))? {
             true => Ok(()),
             false => Err(Flaw::new("no Kubernetes objects; expected kubectl's -o json or -o yaml")
@@ -45,7 +65,7 @@ impl Reader {
 
     /// One page of an API server's list. Returns the token for the next.
     pub fn read_page(&mut self, name: &str, page: &[u8]) -> Result<Option<String>, Error> {
-        let mut stream = Stream::new(&mut self.objects);
+        let mut stream = Stream::new(&mut self.objects, &mut self.tap, name);
         json::split(page, 1, &mut stream).map_err(|flaw| flaw.in_file(name))?;
         Ok(stream.next_page)
     }
@@ -61,11 +81,12 @@ impl Reader {
 
     fn read_if_objects(&mut self, file: &Path) -> Result<bool, Flaw> {
         let source = Source::open(File::open(file)?)?;
-        Ok(folder::holds_objects(file, &source.head) && self.feed(source)?)
+        Ok(folder::holds_objects(file, &source.head)
+            && self.feed(&file.to_string_lossy(), source)?)
     }
 
-    fn feed(&mut self, source: Source<'_>) -> Result<bool, Flaw> {
-        let mut stream = Stream::new(&mut self.objects);
+    fn feed(&mut self, name: &str, source: Source<'_>) -> Result<bool, Flaw> {
+        let mut stream = Stream::new(&mut self.objects, &mut self.tap, name);
         source.feed(&mut stream)?;
         if stream.next_page.is_some() {
             return Err(Flaw::new("this is one page of a longer list; dump it with kubectl get"));
@@ -75,8 +96,10 @@ impl Reader {
 }
 
 /// Gives the items of a typed list their kind, which may come before them, after, or never.
-struct Stream<'a> {
+struct Stream<'a, 't> {
     objects: &'a mut Objects,
+    tap: &'a mut Option<Tap<'t>>,
+    origin: &'a str,
     /// The type of the current list's items, once inside a list.
     list: Option<TypeMeta>,
     kindless: Vec<(Vec<u8>, usize)>,
@@ -97,10 +120,12 @@ struct Continuation {
     r#continue: Or<String>,
 }
 
-impl<'a> Stream<'a> {
-    fn new(objects: &'a mut Objects) -> Self {
+impl<'a, 't> Stream<'a, 't> {
+    fn new(objects: &'a mut Objects, tap: &'a mut Option<Tap<'t>>, origin: &'a str) -> Self {
         Self {
             objects,
+            tap,
+            origin,
             list: None,
             kindless: Vec::new(),
             nested: false,
@@ -115,14 +140,19 @@ impl<'a> Stream<'a> {
             if self.nested {
                 return Err(Flaw::at(object.line, "lists are nested more than two deep"));
             }
-            let mut inner = Stream { nested: true, ..Stream::new(self.objects) };
+            let mut inner =
+                Stream { nested: true, ..Stream::new(self.objects, self.tap, self.origin) };
             return json::split(object.json, object.line, &mut inner);
+        }
+        if let Some(tap) = self.tap {
+            let (api_version, kind, Piece { json, line }) = (&of.api_version, &of.kind, object);
+            tap(Tapped { origin: self.origin, line, api_version, kind, json });
         }
         self.objects.add(of, object)
     }
 }
 
-impl Sink for Stream<'_> {
+impl Sink for Stream<'_, '_> {
     fn list_begins(&mut self, head: Piece<'_>) {
         self.list = Some(head.parse::<TypeMeta>().unwrap_or_default().of_items());
     }

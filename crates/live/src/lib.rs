@@ -12,15 +12,17 @@ use kube::Client;
 use kube::api::ListParams;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::core::Request;
-use nodeloss_input::Reader;
+use nodeloss_input::{Reader, Tap};
 use nodeloss_model::Cluster;
 
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+
 /// Everything that a forecast reads, as API path, resource and kubectl's name for it.
-const RESOURCES: [(&str, &str, &str); 15] = [
+const RESOURCES: [(&str, &str, &str); 17] = [
     ("/api/v1", "nodes", "nodes"),
     ("/apis/coordination.k8s.io/v1", "leases", "leases"),
     ("/api/v1", "pods", "pods"),
@@ -36,6 +38,8 @@ const RESOURCES: [(&str, &str, &str); 15] = [
     ("/api/v1", "persistentvolumeclaims", "pvc"),
     ("/apis/storage.k8s.io/v1", "csidrivers", "csidrivers"),
     ("/api/v1", "namespaces", "ns"),
+    (ADMISSION, "mutatingwebhookconfigurations", "mutatingwebhookconfigurations"),
+    (ADMISSION, "validatingwebhookconfigurations", "validatingwebhookconfigurations"),
 ];
 
 /// The arguments with which kubectl dumps what [`read`] reads.
@@ -66,23 +70,38 @@ pub enum Error {
     Answer(#[from] nodeloss_input::Error),
 }
 
-pub fn read(target: &Target) -> Result<Cluster, Error> {
-    read_only(target, &RESOURCES.map(|(api, resource, _)| (api, resource)))
+/// An API path, such as `/apis/apps/v1`, and a resource below it.
+pub type Resource<'a> = (&'a str, &'static str);
+
+/// `extra` are for the tap, beside what a forecast reads.
+pub fn read(
+    target: &Target,
+    extra: &[Resource<'_>],
+    tap: Option<Tap<'_>>,
+) -> Result<Cluster, Error> {
+    let usual = RESOURCES.map(|(api, resource, _)| (api, resource));
+    read_only(target, &[&usual, extra].concat(), tap)
 }
 
 /// The server's version, and the pods that may show the control plane's flags.
 pub fn read_control_plane(target: &Target) -> Result<Cluster, Error> {
-    read_only(target, &[("/api/v1/namespaces/kube-system", "pods")])
+    read_only(target, &[("/api/v1/namespaces/kube-system", "pods")], None)
 }
 
-fn read_only(target: &Target, resources: &[(&str, &'static str)]) -> Result<Cluster, Error> {
+pub fn read_only(
+    target: &Target,
+    resources: &[Resource<'_>],
+    tap: Option<Tap<'_>>,
+) -> Result<Cluster, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut config = target.config().await?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
-        Lister { client, server, reader: RefCell::default() }.cluster(resources).await
+        Lister { client, server, reader: RefCell::new(Reader::tapped(tap)) }
+            .cluster(resources)
+            .await
     })
 }
 
@@ -105,14 +124,14 @@ impl Target {
     }
 }
 
-struct Lister {
+struct Lister<'t> {
     client: Client,
     server: String,
-    reader: RefCell<Reader>,
+    reader: RefCell<Reader<'t>>,
 }
 
-impl Lister {
-    async fn cluster(self, resources: &[(&str, &'static str)]) -> Result<Cluster, Error> {
+impl Lister<'_> {
+    async fn cluster(self, resources: &[Resource<'_>]) -> Result<Cluster, Error> {
         let lists = resources.iter().map(|(api, resource)| self.list(api, resource));
         let forbidden = futures::future::try_join_all(lists).await?;
         let version = tokio::time::timeout(REQUEST_TIMEOUT, self.client.apiserver_version()).await;

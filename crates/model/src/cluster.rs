@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Labels, Node, NodeSelector, Pod, Selector, Span, Text, Time, Toleration, Version};
+use crate::{Labels, Node, NodeSelector, Pod, PodSpec, Selector, Span, Text, Time, Version};
 
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
@@ -20,6 +21,8 @@ pub struct Cluster {
     /// Whether each CSI driver attaches its volumes to a node.
     pub driver_attaches: BTreeMap<Text, bool>,
     pub namespaces: BTreeMap<Text, Labels>,
+    /// By the kind and name of their configuration.
+    pub webhooks: BTreeMap<(Text, Text), Vec<Webhook>>,
     pub leases: BTreeMap<Name, Lease>,
     pub control_plane: BTreeMap<Name, ControlPlanePod>,
     /// Until when the nodeloss controller holds each node's evictions.
@@ -31,6 +34,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// The API server labels each namespace with its name.
+    pub fn namespace_labels(&self, namespace: &Text) -> Labels {
+        let by_name = [("kubernetes.io/metadata.name".into(), namespace.clone())];
+        let own = self.namespaces.get(namespace).into_iter().flat_map(Labels::iter).cloned();
+        own.filter(|(key, _)| *key != by_name[0].0).chain(by_name.clone()).collect()
+    }
+
     pub fn node_index(&self, name: &str) -> Option<usize> {
         self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
     }
@@ -52,6 +62,9 @@ impl Cluster {
 
 /// The Lease in `kube-system` that elects the leading nodeloss controller.
 pub const CONTROLLER_LEASE: &str = "nodeloss-controller";
+
+/// The annotation that gives a workload's objective, as a Go duration.
+pub const MAX_RECOVERY: &str = "nodeloss.io/max-recovery";
 
 /// The namespace of the nodes' Leases.
 pub const NODE_LEASES: &str = "kube-node-lease";
@@ -94,8 +107,12 @@ pub struct Owner {
     pub replicas: Option<usize>,
     /// The template's `nodeName`.
     pub pinned_to: Option<Text>,
-    /// The template's tolerations: those that somebody wrote.
-    pub tolerations: Vec<Toleration>,
+    /// The template's labels.
+    pub labels: Labels,
+    /// The template's spec, with only the tolerations that somebody wrote.
+    pub template: Arc<PodSpec>,
+    /// Its annotation [`MAX_RECOVERY`], as written.
+    pub max_recovery: Option<Text>,
     /// A StatefulSet's `podManagementPolicy` is `Parallel`.
     pub parallel: bool,
     /// A Deployment's strategy is `Recreate`.
@@ -162,6 +179,19 @@ pub struct Budget {
     pub selector: Option<Selector>,
     pub min_available: Option<Amount>,
     pub max_unavailable: Option<Amount>,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub lets_unready_go: bool,
+}
+
+/// An admission webhook that is called for new pods, and refuses them if it gives no answer.
+#[derive(Debug, Clone)]
+pub struct Webhook {
+    pub name: Text,
+    pub service: Name,
+    pub namespace_selector: Selector,
+    pub object_selector: Selector,
+    /// It has `matchConditions`, which may spare some pods.
+    pub is_conditional: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

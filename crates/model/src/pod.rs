@@ -32,6 +32,8 @@ pub struct Pod {
     pub ready_changed: Option<Time>,
     /// From bound to Ready, where its status shows an undisturbed first start.
     pub startup: Option<Span>,
+    /// Its annotation [`crate::MAX_RECOVERY`], as written.
+    pub max_recovery: Option<Text>,
 }
 
 /// Shared by the pods that have the same one.
@@ -52,6 +54,8 @@ pub struct PodSpec {
     pub host_ports: Vec<HostPort>,
     pub host_network: bool,
     pub claims: Vec<Text>,
+    /// It has an `emptyDir` volume, whose data goes with it.
+    pub has_scratch: bool,
     pub priority: i32,
     pub may_preempt: bool,
     /// Set unless it is the default scheduler.

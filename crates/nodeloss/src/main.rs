@@ -1,11 +1,14 @@
 //! The `nodeloss` command: arguments, wiring and exit codes.
 
+mod check;
 mod controller;
 mod forecast;
 mod hold;
+mod incident;
 mod output;
 mod settings;
 mod source;
+mod triage;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -23,6 +26,12 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Forecast(forecast::Arguments),
+    #[command(flatten)]
+    Check(check::Command),
+    #[command(flatten)]
+    Incident(incident::Command),
+    #[command(flatten)]
+    Triage(triage::Command),
     Controller(controller::Arguments),
     Hold(hold::Hold),
     Release(hold::Release),
@@ -31,19 +40,20 @@ enum Command {
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {
+    let fine = |()| output::status(true);
     let done = match parse().command {
-        Command::Forecast(arguments) => forecast::run(arguments),
-        Command::Controller(arguments) => controller::run(arguments),
-        Command::Hold(arguments) => hold::hold(arguments),
-        Command::Release(arguments) => hold::release(arguments),
+        Command::Forecast(arguments) => forecast::run(arguments).map(fine),
+        Command::Check(command) => check::run(command),
+        Command::Incident(command) => incident::run(command),
+        Command::Triage(command) => triage::run(command),
+        Command::Controller(arguments) => controller::run(arguments).map(fine),
+        Command::Hold(arguments) => hold::hold(arguments).map(fine),
+        Command::Release(arguments) => hold::release(arguments).map(fine),
     };
-    done.map_or_else(
-        |error| {
-            output::report(&error);
-            ExitCode::from(COULD_NOT)
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    done.unwrap_or_else(|error| {
+        output::report(&error);
+        ExitCode::from(COULD_NOT)
+    })
 }
 
 fn parse() -> Arguments {

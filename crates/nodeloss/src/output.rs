@@ -1,9 +1,15 @@
 //! Results go to stdout, and everything else to stderr.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Context;
 use nodeloss_render::inert;
+
+/// Exit status 1: findings, trouble or a missed objective.
+pub fn status(is_fine: bool) -> ExitCode {
+    ExitCode::from(u8::from(!is_fine))
+}
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use nodeloss_analysis::count;
-use nodeloss_input::Reader;
-use nodeloss_live::Target;
+use nodeloss_input::{Reader, Tap};
+use nodeloss_live::{Resource, Target};
 use nodeloss_model::Cluster;
 
 use crate::output::{Advised, remark};
@@ -17,14 +17,14 @@ const DEMO: &str = include_str!("../demo/shop.yaml");
 pub struct Source {
     /// A dump: a JSON or YAML file, plain or gzip, a folder, or - for standard input. Repeatable
     #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
 
     /// A built-in shop in three zones
     #[arg(long, conflicts_with_all = ["files", "kubeconfig", "context"])]
     pub demo: bool,
 
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 
     /// Report on this namespace only. All others still take up room
     #[arg(short, long, value_name = "NAME")]
@@ -54,11 +54,25 @@ impl Connection {
 
 impl Source {
     pub fn read(&self) -> anyhow::Result<Cluster> {
-        let mut reader = Reader::default();
+        self.read_tapped(&[], None)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.files.is_empty() && !self.demo
+    }
+
+    /// `extra` are listed for the tap, if the cluster is live.
+    pub fn read_tapped(
+        &self,
+        extra: &[Resource<'_>],
+        tap: Option<Tap<'_>>,
+    ) -> anyhow::Result<Cluster> {
+        if self.is_live() {
+            return self.read_live(extra, tap);
+        }
+        let mut reader = Reader::tapped(tap);
         if self.demo {
             reader.read("the demo", DEMO.as_bytes())?;
-        } else if self.files.is_empty() {
-            return self.read_live();
         }
         for path in &self.files {
             match path.to_str() {
@@ -93,8 +107,8 @@ impl Source {
         }
     }
 
-    fn read_live(&self) -> anyhow::Result<Cluster> {
-        nodeloss_live::read(&self.connection.target()).map_err(|error| {
+    fn read_live(&self, extra: &[Resource<'_>], tap: Option<Tap<'_>>) -> anyhow::Result<Cluster> {
+        nodeloss_live::read(&self.connection.target(), extra, tap).map_err(|error| {
             let advice = "Without a cluster, read a dump with -f, or try --demo.".to_owned();
             anyhow!(error)
                 .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })

@@ -2,9 +2,13 @@
 //!
 //! The text carries ANSI styles, which the caller strips where they are not wanted.
 
+pub mod check;
 mod clock;
 mod forecast;
+pub mod html;
+pub mod incident;
 mod page;
+pub mod triage;
 
 pub use forecast::forecast;
 pub use page::inert;

@@ -299,7 +299,7 @@ fn toleration(index: &Index<'_>, pod: PodId, deletion: &Deletion) -> String {
     let has_default_shape =
         *own == Toleration::exists(&deletion.taint.key, Effect::NoExecute, own.seconds);
     let is_default = match index.controller(pod).object {
-        Some(owner) => has_default_shape && !owner.tolerations.contains(own),
+        Some(owner) => has_default_shape && !owner.template.tolerations.contains(own),
         None => {
             has_default_shape && seconds == index.settings.default_toleration(&deletion.taint.key)
         }

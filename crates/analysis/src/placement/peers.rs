@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use nodeloss_model::{AffinityTerm, Labels, Pod, Requirement, Spread, Text};
+use nodeloss_model::{AffinityTerm, Pod, Requirement, Spread, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Applicant, Refusal};
@@ -133,11 +133,7 @@ impl<'a> PeerIndex<'a> {
 
     fn matches(&self, term: &AffinityTerm, holder: &Pod, other: &Pod) -> bool {
         let namespace = &other.name.namespace;
-        let namespace_labels = || {
-            let by_name =
-                || Labels::from_iter([("kubernetes.io/metadata.name".into(), namespace.clone())]);
-            self.index.cluster.namespaces.get(namespace).cloned().unwrap_or_else(by_name)
-        };
+        let namespace_labels = || self.index.cluster.namespace_labels(namespace);
         term.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
             && (is_local(term) && *namespace == holder.name.namespace
                 || term.namespaces.contains(namespace)

@@ -123,6 +123,8 @@ pub(super) struct Annotations {
     pub declaration: Option<String>,
     #[serde(rename = "nodeloss.io/holds-acknowledged")]
     pub holds: Option<String>,
+    #[serde(rename = "nodeloss.io/max-recovery")]
+    pub max_recovery: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

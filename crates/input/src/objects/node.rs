@@ -48,7 +48,7 @@ impl Objects {
 
 impl Object<Spec, Status> {
     pub(super) fn into_model(self, shared: &mut super::Shared) -> Node {
-        let Object { metadata, spec, status: Or(status) } = self;
+        let Object { metadata, spec, status: Or(status), .. } = self;
         let taints = spec.taints.iter().filter_map(|taint| {
             let (key, value) = (shared.text(&taint.key), shared.text(&taint.value));
             Some((Taint { key, value, effect: taint.effect.effect()? }, taint.time_added.0))

@@ -3,7 +3,7 @@
 use nodeloss_model::{FailureAction, Job, Name, Owner};
 use serde::Deserialize;
 
-use super::fields::List;
+use super::fields::{List, StringMap};
 use super::{Object, Objects, Or, pod_spec};
 
 #[derive(Default, Deserialize)]
@@ -22,7 +22,14 @@ pub(super) struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template {
+    metadata: Or<TemplateMeta>,
     spec: Or<pod_spec::Spec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateMeta {
+    labels: StringMap,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,13 +95,15 @@ impl Spec {
 
 impl Objects {
     pub(super) fn add_owner(&mut self, kind: &str, name: Name, owner: Object<Spec, Status>) {
-        let Object { metadata, spec, status } = owner;
+        let Object { metadata, spec, status, .. } = owner;
         let (shared, template) = (&mut self.shared, &spec.template.spec);
         let owner = Owner {
             owner: metadata.owner(shared),
             replicas: spec.replicas.map(|count| count as usize),
             pinned_to: (!template.node_name.is_empty()).then(|| shared.text(&template.node_name)),
-            tolerations: template.tolerations(),
+            labels: shared.labels(&spec.template.metadata.labels),
+            template: shared.spec(template.to_model()),
+            max_recovery: metadata.annotations.max_recovery.clone(),
             parallel: *spec.pod_management_policy == "Parallel",
             recreate: *spec.strategy.r#type == "Recreate",
             job: (kind == "Job").then(|| spec.job(&status)),

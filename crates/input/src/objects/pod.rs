@@ -56,7 +56,7 @@ impl Status {
 
 impl Objects {
     pub(super) fn add_pod(&mut self, name: Name, pod: Object<Spec, Status>) {
-        let Object { metadata, spec, status } = pod;
+        let Object { metadata, spec, status, .. } = pod;
         let shared = &mut self.shared;
         let owner = metadata.owner(shared);
         let node = (!spec.node_name.is_empty()).then(|| shared.text(&spec.node_name));
@@ -92,6 +92,7 @@ impl Objects {
             bound_at,
             ready_changed: ready.and_then(|ready| ready.last_transition_time.0),
             startup: status.startup(bound_at),
+            max_recovery: metadata.annotations.max_recovery.clone(),
             owner,
             node,
         };

@@ -122,6 +122,7 @@ struct Constraint {
 #[serde(default, rename_all = "camelCase")]
 struct Volume {
     persistent_volume_claim: Option<ClaimReference>,
+    empty_dir: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -155,7 +156,7 @@ impl Spec {
         // The API server makes a negative grace period one second.
         let grace = self.termination_grace_period_seconds.map_or(30, |s| if s < 0 { 1 } else { s });
         PodSpec {
-            tolerations: self.tolerations(),
+            tolerations: self.tolerations.iter().map(TolerationFields::to_model).collect(),
             termination_grace: Span::secs(grace),
             requests: self.requests(),
             node_selector: equalities(&self.node_selector),
@@ -167,16 +168,13 @@ impl Spec {
             host_ports: self.host_ports(),
             host_network: *self.host_network,
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
+            has_scratch: self.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             priority: *self.priority,
             may_preempt: *self.preemption_policy != "Never",
             other_scheduler: Some(self.scheduler_name.0.clone())
                 .filter(|name| !["", "default-scheduler"].contains(&&**name)),
             claims_devices: !self.resource_claims.is_empty(),
         }
-    }
-
-    pub fn tolerations(&self) -> Vec<Toleration> {
-        self.tolerations.iter().map(TolerationFields::to_model).collect()
     }
 
     /// `PodRequests` in `k8s.io/component-helpers/resource/helpers.go`.

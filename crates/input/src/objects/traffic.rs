@@ -25,6 +25,7 @@ pub(super) struct BudgetSpec {
     selector: Option<LabelSelector>,
     min_available: Option<PodsOrPercent>,
     max_unavailable: Option<PodsOrPercent>,
+    unhealthy_pod_eviction_policy: Or<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +66,7 @@ impl Objects {
             selector: spec.selector.as_ref().map(LabelSelector::to_model),
             min_available: spec.min_available.map(|amount| amount.0),
             max_unavailable: spec.max_unavailable.map(|amount| amount.0),
+            lets_unready_go: *spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         };
         self.cluster.budgets.insert(name, budget);
     }

@@ -1,7 +1,9 @@
 //! Tests that run the real binary.
 
 mod build;
+mod check;
 mod controller;
+mod incident;
 mod input;
 mod judge;
 mod recordings;
@@ -11,5 +13,6 @@ mod run;
 mod sandbox;
 mod scheduler;
 mod text;
+mod triage;
 mod under_way;
 mod workloads;

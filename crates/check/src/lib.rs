@@ -1,0 +1,1 @@
+//! Finds node-loss faults in manifests, and fixes them. Internal to nodeloss.

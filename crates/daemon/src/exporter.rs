@@ -1,0 +1,1 @@
+//! Serves metrics about a cluster that it only reads.

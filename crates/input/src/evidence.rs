@@ -1,0 +1,1 @@
+//! What an incident leaves in a cluster, beyond the model.

@@ -1,0 +1,1 @@
+//! Manifests with the place of each value in their source.
