@@ -7,7 +7,7 @@
 //! 2. `fate` runs the eviction engine for a pod against its node's history, and `events` gathers
 //!    the `windows` that cover all runs.
 //! 3. `aftermath` replaces and places the pods, in the runs that `study` chooses. `harm`, `traffic`
-//!    and `budgets` add those up.
+//!    and `budgets` add those up. Of workloads with the same `sketch`, only one is played.
 
 mod aftermath;
 mod budgets;
@@ -17,8 +17,11 @@ mod course;
 mod ensemble;
 mod events;
 mod fate;
+mod fates;
+mod ground;
 mod harm;
 mod history;
+mod lifelines;
 mod loss;
 mod luck;
 mod notes;
@@ -26,8 +29,10 @@ mod notes;
 mod properties;
 mod report;
 mod roster;
+mod sketch;
 mod study;
 mod throttle;
+mod topics;
 mod traffic;
 mod why;
 mod windows;
@@ -35,21 +40,24 @@ mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_model::{
-    Action, Budget, Cluster, Name, Node, Ready, Scenario, Selector, Service, Step, Text, Time,
-};
+use nodeloss_model::{Action, Cluster, Node, Ready, Scenario, Step, Text, Time};
 
 use crate::Configuration;
-use crate::index::{Index, PodId};
-use crate::workloads::{Workload, WorkloadId};
+use crate::index::Index;
+pub use aftermath::FORCE_DETACH;
+pub(crate) use budgets::required;
 use cast::Cast;
-use census::{Census, Subject};
-use events::{Listings, OwnTraces};
-use harm::{Harm, outcome_of};
+use events::Listings;
+pub(crate) use fates::{Fate, Fates};
+pub(crate) use ground::Ground;
 pub use loss::{Error, Loss, require_namespace};
+pub(crate) use loss::{checked_steps, not_found, require_nodes_and_pods};
 use notes::Notes;
+pub(crate) use notes::settings;
 pub use report::*;
 use study::Study;
+pub use throttle::deletion_lags;
+use topics::Tally;
 use world::World;
 
 pub fn forecast(
@@ -58,21 +66,25 @@ pub fn forecast(
     scenario: &Scenario,
 ) -> Result<Forecast, Error> {
     let mut steps = loss::checked_steps(cluster, scenario)?;
-    loss::add_elections(configuration, &mut steps);
     let index = Index::new(cluster, configuration);
-    let mut forecast = play(&index, scenario, &steps);
+    let ground = Ground::new(&index);
+    loss::add_elections(&ground, configuration, &mut steps);
+    let mut forecast = play(&ground, scenario, &steps);
     forecast.settings = notes::settings(configuration);
     forecast.notes.extend(configuration.notes.iter().cloned());
 
-    let may_never = |workload: &WorkloadForecast| workload.verdict <= Verdict::MayNotRecover;
-    if forecast.workloads.iter().any(may_never)
+    let stuck = forecast.workloads.iter_mut().filter(|own| own.verdict <= Verdict::MayNotRecover);
+    let mut stuck: BTreeMap<String, _> =
+        stuck.map(|own| (own.name.clone(), &mut own.if_terminated)).collect();
+    if !stuck.is_empty()
         && let Some(steps) = as_terminations(cluster, &steps)
     {
-        let instead = play(&index, &Scenario { until: None, ..scenario.clone() }, &steps);
-        let back: BTreeMap<_, _> =
-            instead.workloads.into_iter().map(|own| (own.name, own.back_after)).collect();
-        for workload in forecast.workloads.iter_mut().filter(|workload| may_never(workload)) {
-            workload.if_terminated = back.get(&workload.name).copied();
+        let title = |workload: usize| &index.workloads()[workload].title;
+        let is_stuck = |workload, _: &_| stuck.contains_key(title(workload));
+        let (instead, _) =
+            Fates::new(&ground, configuration).under(&steps, scenario.exact_heartbeats, &is_stuck);
+        for (workload, fate) in instead {
+            stuck.entry(title(workload).clone()).and_modify(|back| **back = Some(fate.back_after));
         }
     }
     Ok(forecast)
@@ -114,17 +126,20 @@ fn as_terminations(cluster: &Cluster, steps: &[Step]) -> Option<Vec<Step>> {
     (changed.len() > steps.len()).then_some(changed)
 }
 
-/// Something that a forecast reports on, by the pods that it covers.
-enum Topic<'a> {
-    Workload(&'a Workload),
-    Service(&'a Name, &'a Service),
-    Budget(&'a Name, &'a Budget),
+fn stage<'a>(
+    ground: &'a Ground<'a>,
+    steps: &[Step],
+    exact_heartbeats: bool,
+    until: Option<Time>,
+) -> World<'a> {
+    let cast = Cast::new(ground, steps, exact_heartbeats);
+    let ensemble = ground.ensemble(&cast, until);
+    World::new(ground, cast, ensemble, until)
 }
 
-fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
-    let cast = Cast::new(index, steps, scenario.exact_heartbeats);
-    let courses = ensemble::courses(index, &cast, scenario.until);
-    let world = World::new(index, cast, courses, scenario.until);
+fn play<'a>(ground: &'a Ground<'a>, scenario: &Scenario, steps: &[Step]) -> Forecast {
+    let (index, world) =
+        (ground.index, stage(ground, steps, scenario.exact_heartbeats, scenario.until));
     let study = Study::new(&world);
     let lost: BTreeSet<&Text> =
         steps.iter().filter(|step| step.action.is_failure()).flat_map(|step| &step.nodes).collect();
@@ -132,53 +147,12 @@ fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
         schema: "nodeloss.forecast/1",
         lost: lost.into_iter().cloned().collect(),
         until: scenario.until.map(|until| until.0 / 1000),
+        knock_on: ground.lifelines.knock_on(&world, steps),
+        provider: index.settings.provider.title,
         ..Forecast::default()
     };
 
-    let (mut listings, mut own_traces) = (Listings::default(), OwnTraces::default());
-    for (focus, topics) in topics(index, &study) {
-        let runs = if focus.is_empty() { Vec::new() } else { study.runs(&focus) };
-        let is_in_doubt = focus.iter().any(|workload| {
-            let workload = &index.workloads()[*workload];
-            why::doubt(&world, &Subject::new(index, &study, &workload.pods), &runs).is_some()
-        });
-        let judged = |lasting: Lasting| if is_in_doubt { lasting.in_doubt() } else { lasting };
-        for (topic, pods) in topics {
-            let subject = Subject::new(index, &study, &pods);
-            let censuses = || runs.iter().map(|run| subject.census(run)).collect::<Vec<Census>>();
-            match topic {
-                Topic::Workload(workload) if runs.is_empty() => {
-                    forecast.outcome.insert(
-                        workload.title.clone(),
-                        outcome_of([subject.unchanged].into_iter()),
-                    );
-                }
-                Topic::Workload(workload) => {
-                    let harm = Harm::new(&world, workload, &subject, &runs);
-                    forecast.outcome.insert(workload.title.clone(), harm.outcome());
-                    forecast.workloads.extend(harm.forecast());
-                    forecast.events.extend(harm.replacement_events());
-                    harm.add_own_traces(&mut own_traces);
-                }
-                Topic::Service(name, service) => {
-                    for pod in &subject.followed {
-                        listings.entry(*pod).or_default()
-                            [usize::from(service.publishes_not_ready)] = true;
-                    }
-                    let own = traffic::service(&world, name, service, &pods, &censuses());
-                    forecast.services.extend(
-                        own.map(|own| ServiceForecast { empty_for: judged(own.empty_for), ..own }),
-                    );
-                }
-                Topic::Budget(name, budget) => {
-                    let own = budgets::budget(index, name, budget, &pods, &censuses());
-                    forecast.budgets.extend(
-                        own.map(|own| BudgetForecast { broken_for: judged(own.broken_for), ..own }),
-                    );
-                }
-            }
-        }
-    }
+    let (listings, own_traces) = Tally::add_up(&world, &study, &mut forecast);
     forecast.events.extend(events::events(&world, &listings, own_traces));
     forecast.events.retain(|event| forecast.until.is_none_or(|until| event.earliest <= until));
     forecast.steps = steps.iter().map(|step| summary(index, step, &listings)).collect();
@@ -187,40 +161,8 @@ fn play(index: &Index<'_>, scenario: &Scenario, steps: &[Step]) -> Forecast {
     let has_pending = forecast.events.iter().any(|event| event.kind == Kind::ReplacementPending);
     let shortfall = has_pending.then(|| study.shortfall()).flatten();
     let notes = Notes { world: &world, steps, forecast: &forecast, shortfall };
-    (forecast.warnings, forecast.notes, forecast.threatens_control_plane) =
-        (notes.warnings(), notes.notes(), notes.threatens_control_plane());
+    (forecast.warnings, forecast.notes) = (notes.warnings(), notes.notes());
     forecast
-}
-
-type Topics<'a> = BTreeMap<Vec<WorkloadId>, Vec<(Topic<'a>, Vec<PodId>)>>;
-
-/// By the workloads that the scenario can change among their pods, so that they share runs.
-fn topics<'a>(index: &'a Index<'a>, study: &Study<'_>) -> Topics<'a> {
-    let select = |name: &Name, selector: &Option<Selector>| {
-        Some(index.select(&name.namespace, selector.as_ref()?))
-    };
-    let workloads =
-        index.workloads().iter().map(|own| Some((Topic::Workload(own), own.pods.clone())));
-    let services = index
-        .cluster
-        .services
-        .iter()
-        .map(|(name, own)| Some((Topic::Service(name, own), select(name, &own.selector)?)));
-    let budgets = index
-        .cluster
-        .budgets
-        .iter()
-        .map(|(name, own)| Some((Topic::Budget(name, own), select(name, &own.selector)?)));
-    let mut topics = Topics::new();
-    for (topic, pods) in workloads.chain(services).chain(budgets).flatten() {
-        let focus: BTreeSet<WorkloadId> = pods
-            .iter()
-            .filter(|pod| study.follows(**pod))
-            .map(|pod| index.workload_id(*pod))
-            .collect();
-        topics.entry(focus.into_iter().collect()).or_default().push((topic, pods));
-    }
-    topics
 }
 
 fn summary(index: &Index<'_>, step: &Step, listings: &Listings) -> StepSummary {

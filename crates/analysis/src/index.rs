@@ -1,14 +1,17 @@
 //! A cluster with the look-ups that analyses need. Pods and nodes go by their position in it.
 
+mod labels;
+
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use nodeloss_engine::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
 use nodeloss_model::{Cluster, Node, Pod, Resources, Selector, Settings, Span, Time, Toleration};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::workloads::{Controller, ControllerId, Ownership, Policy, Workload, WorkloadId};
 use crate::{Configuration, present};
+use labels::LabelIndex;
 
 pub type NodeId = usize;
 pub type PodId = usize;
@@ -27,6 +30,7 @@ pub struct Index<'a> {
     node_of: Vec<Option<NodeId>>,
     tolerations: Vec<Arc<[Toleration]>>,
     ownership: Ownership<'a>,
+    by_label: OnceLock<LabelIndex>,
 }
 
 impl<'a> Index<'a> {
@@ -40,10 +44,13 @@ impl<'a> Index<'a> {
             node_of: Vec::new(),
             tolerations: Vec::new(),
             ownership: Ownership::new(cluster),
+            by_label: OnceLock::new(),
         };
         let mut distinct: FxHashSet<Arc<[Toleration]>> = FxHashSet::default();
+        let nodes = cluster.nodes.iter().enumerate();
+        let by_name: FxHashMap<&str, NodeId> = nodes.map(|(id, node)| (&*node.name, id)).collect();
         for (id, pod) in cluster.pods.iter().enumerate() {
-            let node = pod.node.as_ref().and_then(|name| cluster.node_index(name));
+            let node = pod.node.as_deref().and_then(|name| by_name.get(name).copied());
             index.node_of.push(node);
             if let Some(node) = node {
                 index.pods_on[node].push(id);
@@ -51,12 +58,24 @@ impl<'a> Index<'a> {
                     index.requested[node].add(&pod.spec.requests);
                 }
             }
+            if id > 0 && index.are_alike(id - 1, id) {
+                index.tolerations.push(index.tolerations[id - 1].clone());
+                continue;
+            }
             let own = as_admitted(pod, index.policy(id), configuration);
             let shared = distinct.get(&own[..]).cloned().unwrap_or_else(|| own.into());
             distinct.insert(shared.clone());
             index.tolerations.push(shared);
         }
         index
+    }
+
+    /// Whether two pods have one controller and one spec. Such pods mostly lie side by side.
+    pub(crate) fn are_alike(&self, one: PodId, other: PodId) -> bool {
+        let (a, b) = (self.pod(one), self.pod(other));
+        self.controller_id(one) == self.controller_id(other)
+            && a.admitted == b.admitted
+            && a.spec == b.spec
     }
 
     pub fn node(&self, node: NodeId) -> &'a Node {
@@ -115,8 +134,10 @@ impl<'a> Index<'a> {
 
     /// Without finished pods.
     pub fn select(&self, namespace: &str, selector: &Selector) -> Vec<PodId> {
-        let selected = |pod: &Pod| !pod.finished && selector.matches(&pod.labels);
-        self.pods_in(namespace).filter(|pod| selected(self.pod(*pod))).collect()
+        let by_label = self.by_label.get_or_init(|| LabelIndex::new(&self.cluster.pods));
+        let mut pods = by_label.select(namespace, self.pods_in(namespace), selector);
+        pods.retain(|pod| !self.pod(*pod).finished);
+        pods
     }
 
     /// An instant in the cluster's past, on a clock that reads zero now.

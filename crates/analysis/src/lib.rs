@@ -1,14 +1,19 @@
 //! Pure functions from a cluster to a report. Internal to nodeloss.
 
+pub mod drain;
 pub mod forecast;
 pub mod index;
 pub mod node_state;
+mod overlay;
 mod placement;
 pub mod present;
 mod settings;
+pub mod sweep;
 mod words;
 pub mod workloads;
 
-pub use placement::why_pending;
+pub use forecast::{FORCE_DETACH, deletion_lags};
+pub use overlay::overlay;
+pub use placement::{Attachment, attachment, why_pending};
 pub use settings::{Configuration, Overrides, VersionSource, configure};
 pub use words::{count, listed};

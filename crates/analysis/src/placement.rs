@@ -1,15 +1,17 @@
 //! Where a replacement fits: the default scheduler's filters.
 
+mod habits;
 mod layout;
 mod peers;
 mod refusal;
 mod rivals;
+mod room;
 mod scores;
+mod seating;
 mod volumes;
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::OnceLock;
 
 use nodeloss_engine::{Fault, first_match};
 use nodeloss_model::{Effect, HostPort, OUT_OF_SERVICE, Taint, Text, UNSCHEDULABLE};
@@ -17,11 +19,15 @@ use rustc_hash::FxHashMap;
 
 use crate::index::{Index, NodeId, PodId};
 use crate::node_state::{NodeState, condition_taint};
+pub(crate) use habits::{DomainRule, Habits};
 pub(crate) use layout::Layout;
 use peers::{PeerCounts, PeerIndex, Peers};
 pub(crate) use refusal::{Refusal, Unplaced};
-pub(crate) use rivals::Rivals;
-pub(crate) use volumes::{Attachment, attachment};
+pub(crate) use rivals::{Rivals, Scale};
+pub(crate) use room::Room;
+use room::Rooms;
+pub(crate) use seating::Seating;
+pub use volumes::{Attachment, attachment};
 
 /// The cluster at one instant, as its differences from the index.
 #[derive(Clone, Copy)]
@@ -34,33 +40,48 @@ pub(crate) struct Moment<'a> {
 pub(crate) struct Placer<'a> {
     index: &'a Index<'a>,
     peer_index: PeerIndex<'a>,
-    peers: RefCell<FxHashMap<Likeness, Rc<Peers>>>,
+    likenesses: Vec<Likeness>,
+    /// By likeness.
+    peers: Vec<OnceLock<Box<Peers>>>,
+    rooms: Rooms,
+    pub scale: Scale,
     lowest_priority: i32,
 }
 
 /// Equal for pods that the scheduler cannot tell apart.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Likeness(crate::workloads::ControllerId, usize, nodeloss_model::Labels);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Likeness(usize);
 
 impl<'a> Placer<'a> {
     pub fn new(index: &'a Index<'a>) -> Self {
         let priorities = index.cluster.pods.iter().map(|pod| pod.spec.priority);
         let lowest_priority = priorities.min().unwrap_or(0);
+        let (mut likenesses, mut known) = (Vec::<Likeness>::new(), FxHashMap::default());
+        for (id, pod) in index.cluster.pods.iter().enumerate() {
+            let repeats =
+                id > 0 && index.are_alike(id - 1, id) && index.pod(id - 1).labels.is(&pod.labels);
+            let next = Likeness(known.len());
+            likenesses.push(match repeats {
+                true => likenesses[id - 1],
+                false => {
+                    let spec = std::sync::Arc::as_ptr(&pod.spec).addr();
+                    *known.entry((index.controller_id(id), spec, &pod.labels)).or_insert(next)
+                }
+            });
+        }
         Self {
             index,
             peer_index: PeerIndex::new(index),
-            peers: RefCell::default(),
+            likenesses,
+            peers: (0..known.len()).map(|_| OnceLock::new()).collect(),
+            rooms: Rooms::default(),
+            scale: Scale::new(index),
             lowest_priority,
         }
     }
 
     pub fn likeness(&self, pod: PodId) -> Likeness {
-        let own = self.index.pod(pod);
-        Likeness(
-            self.index.controller_id(pod),
-            std::sync::Arc::as_ptr(&own.spec).addr(),
-            own.labels.clone(),
-        )
+        self.likenesses[pod]
     }
 
     /// The pods whose whereabouts decide where a copy of `pod` may go, room apart.
@@ -82,12 +103,8 @@ impl<'a> Placer<'a> {
         Attempt { applicant, peers, counts, lowest_priority: self.lowest_priority }
     }
 
-    fn peers(&self, pod: PodId) -> Rc<Peers> {
-        let mut known = self.peers.borrow_mut();
-        known
-            .entry(self.likeness(pod))
-            .or_insert_with(|| Rc::new(self.peer_index.peers(pod)))
-            .clone()
+    fn peers(&self, pod: PodId) -> &Peers {
+        self.peers[self.likeness(pod).0].get_or_init(|| Box::new(self.peer_index.peers(pod)))
     }
 }
 
@@ -121,6 +138,18 @@ impl Applicant<'_> {
             && spec.node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
     }
 
+    /// What the node would have left of each resource that the pod asks for.
+    fn slack(&self, node: NodeId) -> impl Iterator<Item = (&Text, i64)> {
+        let Applicant { index, pod, moment } = *self;
+        let offered = &index.node(node).allocatable;
+        // A node that states no capacity at all cannot be judged, and a note says so.
+        let requests = index.pod(pod).spec.requests.iter().filter(|_| !offered.is_empty());
+        requests.filter(|(_, wanted)| *wanted > 0).map(move |(resource, wanted)| {
+            let taken = moment.layout.requested(index, node, resource);
+            (resource, offered.get(resource).saturating_sub(taken).saturating_sub(wanted))
+        })
+    }
+
     /// To the scheduler a toleration with seconds is a toleration.
     fn untolerated_taint(&self, id: NodeId) -> Option<&Taint> {
         let (node, tolerations) = (self.index.node(id), self.index.tolerations(self.pod));
@@ -139,7 +168,7 @@ impl Applicant<'_> {
 
 pub(crate) struct Attempt<'a> {
     applicant: Applicant<'a>,
-    peers: Rc<Peers>,
+    peers: &'a Peers,
     counts: PeerCounts,
     lowest_priority: i32,
 }
@@ -173,16 +202,18 @@ impl Attempt<'_> {
         }
     }
 
-    /// What the node would have left of each resource that the pod asks for.
     pub fn slack(&self, node: NodeId) -> impl Iterator<Item = (&Text, i64)> {
-        let Applicant { index, pod, moment } = self.applicant;
-        let offered = &index.node(node).allocatable;
-        // A node that states no capacity at all cannot be judged, and a note says so.
-        let requests = index.pod(pod).spec.requests.iter().filter(|_| !offered.is_empty());
-        requests.filter(|(_, wanted)| *wanted > 0).map(move |(resource, wanted)| {
-            let taken = moment.layout.requested(index, node, resource);
-            (resource, offered.get(resource).saturating_sub(taken).saturating_sub(wanted))
-        })
+        self.applicant.slack(node)
+    }
+
+    /// Whether its spread alone bars it from all nodes but these, wherever other pods are.
+    pub fn is_confined_to(&self, is_among: impl Fn(NodeId) -> bool) -> bool {
+        !self.may_preempt() && self.counts.is_confined_to(is_among)
+    }
+
+    fn may_preempt(&self) -> bool {
+        let own = &self.applicant.index.pod(self.applicant.pod).spec;
+        own.may_preempt && own.priority > self.lowest_priority
     }
 
     /// The share of its scarcest resource that the node would have left.
@@ -221,8 +252,7 @@ impl Attempt<'_> {
             }
             _ => false,
         };
-        own.may_preempt
-            && own.priority > self.lowest_priority
+        self.may_preempt()
             && moment
                 .layout
                 .pods_on(index, node)

@@ -1,10 +1,10 @@
-//! Works out a cluster's settings: defaults, then what it shows, then the scenario, then flags.
+//! Works out a cluster's settings: defaults, the provider's, what it shows, the scenario, then flags.
 
 use std::collections::BTreeMap;
 
 use nodeloss_model::{
-    CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, Rules,
-    SettingError, Settings, Source, Span, Version,
+    CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, Provider,
+    Rules, SettingError, Settings, Source, Span, Version,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -57,6 +57,7 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
             .notes
             .push(format!("{version} has not been recorded; the rules of {nearest} are assumed."));
     }
+    found.apply_provider(cluster, overrides)?;
     found.observe_leases(cluster);
     found.observe_flags(cluster, Component::ApiServer);
     found.observe_flags(cluster, Component::ControllerManager);
@@ -75,6 +76,33 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
 }
 
 impl Configuration {
+    fn apply_provider(
+        &mut self,
+        cluster: &Cluster,
+        overrides: &Overrides,
+    ) -> Result<(), SettingError> {
+        let profile = cluster.latency_profile.as_deref();
+        if let Some(provider) = profile.and_then(Provider::with_latency_profile) {
+            self.observe("provider", provider.id, "OpenShift's node configuration");
+        } else if let Some(provider) = cluster.nodes.iter().find_map(Provider::of) {
+            self.observe("provider", provider.id, "the nodes");
+        }
+        let mut given = overrides.scenario.iter().chain(&overrides.flags);
+        if let Some((name, value)) = given.rfind(|(name, _)| name == "provider") {
+            self.settings.set(name, value, Source::Flag)?;
+        }
+        let provider = self.settings.provider;
+        for (name, value) in provider.settings {
+            self.settings.set(name, value, Source::Provider)?;
+        }
+        let unverified = provider.unverified.filter(|_| profile != Some("Default"));
+        self.notes.extend(
+            unverified
+                .map(|what| format!("Unverified for {}, and assumed: {what}.", provider.title)),
+        );
+        Ok(())
+    }
+
     fn observe_leases(&mut self, cluster: &Cluster) {
         // A kubelet renews four times in its Lease's duration.
         let mut intervals: BTreeMap<Span, usize> = BTreeMap::new();

@@ -58,6 +58,11 @@ impl Policy {
         matches!(self, Self::Daemon | Self::Static)
     }
 
+    /// Whether a deleted pod's successor may come to look for a node.
+    pub fn looks_for_nodes(&self) -> bool {
+        !matches!(self, Self::Daemon | Self::Static | Self::Bare)
+    }
+
     /// Whether a pod that is still Terminating has yet to be replaced.
     pub fn waits_until_gone(&self) -> bool {
         match self {
@@ -81,20 +86,33 @@ impl<'a> Ownership<'a> {
         let mut workload_ids: BTreeMap<(Name, Text), WorkloadId> = BTreeMap::new();
         let mut by_owner: BTreeMap<(Name, Text), (WorkloadId, ControllerId)> = BTreeMap::new();
         for (id, pod) in cluster.pods.iter().enumerate() {
-            let direct = match pod.owner.as_ref().filter(|_| !pod.mirror) {
-                Some(owner) => (pod.name.sibling(&owner.name), owner.kind.clone()),
-                None => (pod.name.clone(), Text::default()),
-            };
-            let (workload, controller) = *by_owner.entry(direct).or_insert_with(|| {
-                let top = top_owner(cluster, pod);
-                let workload = *workload_ids.entry(top).or_insert_with_key(|(name, kind)| {
-                    let (name, kind, title) = (name.clone(), kind.clone(), name.to_string());
-                    all.workloads.push(Workload { name, kind, title, pods: vec![], startup: None });
-                    all.workloads.len() - 1
+            let before =
+                id.checked_sub(1).filter(|before| have_one_owner(&cluster.pods[*before], pod));
+            let (workload, controller) =
+                before.map(|before| all.of_pod[before]).unwrap_or_else(|| {
+                    let direct = match pod.owner.as_ref().filter(|_| !pod.mirror) {
+                        Some(owner) => (pod.name.sibling(&owner.name), owner.kind.clone()),
+                        None => (pod.name.clone(), Text::default()),
+                    };
+                    *by_owner.entry(direct).or_insert_with(|| {
+                        let top = top_owner(cluster, pod);
+                        let workload =
+                            *workload_ids.entry(top).or_insert_with_key(|(name, kind)| {
+                                let (name, kind, title) =
+                                    (name.clone(), kind.clone(), name.to_string());
+                                all.workloads.push(Workload {
+                                    name,
+                                    kind,
+                                    title,
+                                    pods: vec![],
+                                    startup: None,
+                                });
+                                all.workloads.len() - 1
+                            });
+                        all.controllers.push(controller_of(cluster, pod));
+                        (workload, all.controllers.len() - 1)
+                    })
                 });
-                all.controllers.push(controller_of(cluster, pod));
-                (workload, all.controllers.len() - 1)
-            });
             all.of_pod.push((workload, controller));
             if !pod.finished {
                 all.controllers[controller].pods.push(id);
@@ -119,6 +137,14 @@ impl Workload {
             self.startup = Some((least.min(took), most.max(took)));
         }
     }
+}
+
+fn have_one_owner(a: &Pod, b: &Pod) -> bool {
+    a.owner.is_some()
+        && !a.mirror
+        && !b.mirror
+        && a.owner == b.owner
+        && a.name.namespace == b.name.namespace
 }
 
 fn object<'a>(cluster: &'a Cluster, pod: &Pod, owner: &OwnerRef) -> Option<&'a Owner> {
@@ -164,4 +190,9 @@ fn deployment_by_name(pod: &Pod, owner: &OwnerRef) -> Option<OwnerRef> {
     let hash = pod.labels.get("pod-template-hash").filter(|_| &*owner.kind == "ReplicaSet")?;
     let name = owner.name.strip_suffix(&**hash)?.strip_suffix('-')?;
     Some(OwnerRef { kind: "Deployment".into(), name: name.into(), built_in: true })
+}
+
+/// The number at the end of a StatefulSet pod's name.
+pub fn ordinal(pod: &Pod) -> Option<u64> {
+    pod.name.name.rsplit('-').next()?.parse().ok()
 }

@@ -8,6 +8,14 @@ pub struct Error {
     file: String,
     line: Option<usize>,
     cause: String,
+    wants_dump: bool,
+}
+
+impl Error {
+    /// Whether the way out is to make a proper dump.
+    pub fn wants_dump(&self) -> bool {
+        self.wants_dump
+    }
 }
 
 /// An error whose file is not yet known.
@@ -15,27 +23,51 @@ pub struct Error {
 pub(crate) struct Flaw {
     line: Option<usize>,
     cause: String,
+    wants_dump: bool,
 }
 
 impl Flaw {
     pub fn new(cause: impl ToString) -> Self {
-        Self { line: None, cause: cause.to_string() }
+        Self { line: None, cause: cause.to_string(), wants_dump: false }
     }
 
     pub fn at(line: usize, cause: impl ToString) -> Self {
-        Self { line: Some(line), cause: cause.to_string() }
+        Self { line: Some(line), cause: cause.to_string(), wants_dump: false }
+    }
+
+    pub fn too_deep(line: usize) -> Self {
+        Self::at(line, format!("values are nested over {} deep", crate::limits::DEEPEST))
     }
 
     pub fn about(self, subject: &str) -> Self {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
     }
 
+    pub fn wanting_dump(self) -> Self {
+        Self { wants_dump: true, ..self }
+    }
+
+    /// A template on or just by its line is the likelier cause.
+    pub fn or_template(self, template: Option<usize>) -> Self {
+        match template.filter(|own| self.line.is_some_and(|line| line.abs_diff(*own) <= 3)) {
+            Some(line) => Self::at(self.line.unwrap_or(line).min(line), TEMPLATE),
+            None => self,
+        }
+    }
+
     pub fn in_file(self, file: &str) -> Error {
-        Error { file: file.to_owned(), line: self.line, cause: self.cause }
+        Error {
+            file: file.to_owned(),
+            line: self.line,
+            cause: self.cause,
+            wants_dump: self.wants_dump,
+        }
     }
 }
 
 pub(crate) const TRUNCATED: &str = "the file is cut short; make the dump again";
+pub(crate) const TEMPLATE: &str =
+    "this is an unrendered template; give the output of `helm template`";
 
 impl From<io::Error> for Flaw {
     fn from(error: io::Error) -> Self {

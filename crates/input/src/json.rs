@@ -1,12 +1,17 @@
 //! Cuts a stream of JSON documents into list items, by brackets alone. Serde checks the rest.
 
+mod extent;
+
 use std::io::BufRead;
 
 use serde::Deserialize;
 
+use crate::chatter::chatter;
 use crate::error::{Flaw, TRUNCATED};
-use crate::text::{LOG_BEGINS, Syntax, read_line, skip_log};
-use crate::{LARGEST_OBJECT, Piece, Sink};
+use crate::limits::{DEEPEST, LARGEST_OBJECT};
+use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, Syntax, count_lines, read_line, skip_log};
+use crate::{Item, Piece, Sink};
+use extent::Extent;
 
 pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
     let mut scanner = Scanner { text, line };
@@ -14,12 +19,12 @@ pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Re
         let line = scanner.line;
         match byte {
             b'{' => scanner.document(sink)?,
-            b'[' => {
-                sink.list_begins(Piece { json: b"{}", line });
+            b'[' if !scanner.is_at_chatter()? => {
+                sink.list_begins(Piece { json: b"{}", line })?;
                 scanner.items(sink)?;
                 sink.document(Piece { json: b"{}", line }, Syntax::Json)?;
             }
-            _ => scanner.between_documents()?,
+            _ => scanner.between_documents(sink)?,
         }
     }
     Ok(())
@@ -41,7 +46,7 @@ impl<R: BufRead> Scanner<R> {
                 json.push(b',');
             }
             self.require()?;
-            json.resize(json.len() + self.line - mirrored_line, b'\n');
+            json.resize(json.len() + (self.line - mirrored_line).min(LARGEST_OBJECT), b'\n');
             let key_start = json.len();
             self.value(&mut json)?;
             let holds_items = &json[key_start..] == b"\"items\"";
@@ -49,7 +54,7 @@ impl<R: BufRead> Scanner<R> {
             json.push(b':');
             if self.require()? == b'[' && holds_items {
                 json.extend(b"[]");
-                sink.list_begins(Piece { json: &[&json[..], b"}"].concat(), line });
+                sink.list_begins(Piece { json: &[&json[..], b"}"].concat(), line })?;
                 self.items(sink)?;
             } else {
                 self.value(&mut json)?;
@@ -61,26 +66,38 @@ impl<R: BufRead> Scanner<R> {
     }
 
     fn items(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
-        let mut json = Vec::new();
+        let mut is_first = true;
         self.expect(b'[')?;
         while !self.take(b']')? {
-            if !json.is_empty() {
+            if !std::mem::take(&mut is_first) {
                 self.expect(b',')?;
             }
             self.require()?;
-            let line = self.line;
-            json.clear();
+            let (line, mut json) = (self.line, Vec::new());
             self.value(&mut json)?;
-            sink.item(Piece { json: &json, line })?;
+            sink.item(Item::json(json, line))?;
         }
         Ok(())
     }
 
-    fn between_documents(&mut self) -> Result<(), Flaw> {
+    fn is_at_chatter(&mut self) -> Result<bool, Flaw> {
+        let line = self.text.fill_buf()?.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        Ok(line.len() < 512 && chatter(&String::from_utf8_lossy(line)).is_some())
+    }
+
+    fn between_documents(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+        // Each of several files joined together may begin with a byte-order mark.
+        if self.text.fill_buf()?.starts_with(BYTE_ORDER_MARK.as_bytes()) {
+            self.text.consume(BYTE_ORDER_MARK.len());
+            return Ok(());
+        }
         let mut line = Vec::new();
         read_line(&mut self.text, &mut line)?;
+        let text = String::from_utf8_lossy(&line);
         if line.starts_with(LOG_BEGINS) {
             self.line += skip_log(&mut self.text)?;
+        } else if chatter(&text).is_some() {
+            sink.chatter(self.line, &text);
         } else if line.trim_ascii() != b"---" {
             return Err(Flaw::at(
                 self.line,
@@ -105,6 +122,9 @@ impl<R: BufRead> Scanner<R> {
             self.text.consume(used);
             if json.len() > LARGEST_OBJECT {
                 return Err(Flaw::at(self.line, "this object is over 64 MiB, or is never closed"));
+            }
+            if extent.deepest > DEEPEST {
+                return Err(Flaw::too_deep(self.line));
             }
             if end.is_some() {
                 if json.len() == start {
@@ -154,47 +174,6 @@ impl<R: BufRead> Scanner<R> {
         }
         Err(Flaw::at(self.line, format!("expected `{}`", char::from(byte))))
     }
-}
-
-/// Follows a value across chunks.
-#[derive(Default)]
-struct Extent {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Extent {
-    fn find_end(&mut self, chunk: &[u8]) -> Option<usize> {
-        let mut at = 0;
-        while at < chunk.len() {
-            if std::mem::take(&mut self.escaped) {
-                at += 1;
-                continue;
-            }
-            if self.in_string {
-                at += memchr::memchr2(b'"', b'\\', &chunk[at..])?;
-            }
-            let byte = chunk[at];
-            at += 1;
-            match byte {
-                b'\\' => self.escaped = self.in_string,
-                b'"' => self.in_string = !self.in_string,
-                b'{' | b'[' => self.depth += 1,
-                b'}' | b']' | b',' if self.depth == 0 => return Some(at - 1),
-                b'}' | b']' => self.depth -= 1,
-                _ => continue,
-            }
-            if self.depth == 0 && !self.in_string {
-                return Some(at);
-            }
-        }
-        None
-    }
-}
-
-fn count_lines(bytes: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', bytes).count()
 }
 
 fn located(first_line: usize, error: &serde_json::Error) -> Flaw {

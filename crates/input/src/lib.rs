@@ -1,13 +1,16 @@
 //! Reads dumps, manifests and scenarios into the model. Internal to nodeloss.
 //!
 //! `text` undoes gzip and encodings, `json` and `yaml` cut a stream into single objects, and
-//! `objects` keeps the few fields that matter. Only one list item is in memory at a time.
+//! `objects` keeps the few fields that matter. Only a few list items are in memory at a time.
 
+mod chatter;
 mod error;
 pub mod evidence;
 mod folder;
+mod gzip;
 pub mod holds;
 mod json;
+mod limits;
 pub mod manifest;
 mod objects;
 mod reader;
@@ -20,9 +23,6 @@ pub use objects::stored;
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::read_scenario;
 
-/// Far above etcd's own limit on an object.
-const LARGEST_OBJECT: usize = 64 << 20;
-
 /// One value as JSON. Its lines match the source's, starting at `line`.
 #[derive(Clone, Copy)]
 struct Piece<'a> {
@@ -30,11 +30,26 @@ struct Piece<'a> {
     line: usize,
 }
 
+/// One item of a list, cut out but not yet parsed.
+struct Item {
+    text: Vec<u8>,
+    line: usize,
+    syntax: text::Syntax,
+}
+
+impl Item {
+    fn json(text: Vec<u8>, line: usize) -> Self {
+        Self { text, line, syntax: text::Syntax::Json }
+    }
+}
+
 /// Takes a stream's documents, with each list's items one by one.
 trait Sink {
     /// A list's fields that came before its items.
-    fn list_begins(&mut self, head: Piece<'_>);
-    fn item(&mut self, item: Piece<'_>) -> Result<(), error::Flaw>;
+    fn list_begins(&mut self, head: Piece<'_>) -> Result<(), error::Flaw>;
+    fn item(&mut self, item: Item) -> Result<(), error::Flaw>;
     /// A whole document, less any items.
     fn document(&mut self, document: Piece<'_>, syntax: text::Syntax) -> Result<(), error::Flaw>;
+    /// A terminal's line among the data.
+    fn chatter(&mut self, _line: usize, _text: &str) {}
 }

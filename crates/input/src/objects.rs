@@ -7,44 +7,28 @@ mod owner;
 mod pod;
 mod pod_spec;
 mod selectors;
+mod shared;
 mod storage;
 pub mod stored;
 mod traffic;
+mod type_meta;
 mod webhook;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, Labels, Lease, Name, Node, Pod, PodSpec, Span, Text, Time};
+use nodeloss_model::{Cluster, ControlPlanePod, Lease, Name, Node, Pod, Span, Text, Time};
+use rayon::slice::ParallelSliceMut;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::Piece;
-use crate::error::Flaw;
+use crate::error::{Flaw, TEMPLATE};
+use crate::limits::MOST_OBJECTS;
 pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct TypeMeta {
-    pub api_version: Or<String>,
-    pub kind: Or<String>,
-}
-
-impl TypeMeta {
-    /// `PodList` holds `Pod`. A plain `List` gives no kind.
-    pub fn of_items(self) -> Self {
-        Self { kind: Or(self.kind.strip_suffix("List").unwrap_or_default().to_owned()), ..self }
-    }
-
-    /// For the two kinds that no forecast can do without.
-    pub fn by_shape(item: Piece<'_>) -> Self {
-        let object: serde_json::Value = item.parse().unwrap_or_default();
-        let shapes = [("/spec/containers", "Pod"), ("/status/nodeInfo", "Node")];
-        let kind = shapes.iter().find(|(field, _)| object.pointer(field).is_some());
-        Self { kind: Or(kind.map_or("", |(_, kind)| kind).to_owned()), ..Self::default() }
-    }
-}
+pub(crate) use shared::Shared;
+pub(crate) use type_meta::TypeMeta;
 
 /// Longhorn has a `Node` and Knative a `Service`.
 fn is_built_in(api_version: &str) -> bool {
@@ -54,77 +38,101 @@ fn is_built_in(api_version: &str) -> bool {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de> + Default")]
-struct Object<Spec, Status = serde::de::IgnoredAny> {
+struct Object<Spec, Status = IgnoredAny> {
     metadata: Meta,
     spec: Or<Spec>,
     status: Or<Status>,
     webhooks: fields::List<webhook::Fields>,
 }
 
-#[derive(Default)]
-pub(crate) struct Objects {
-    cluster: Cluster,
-    nodes: BTreeMap<Text, Node>,
-    pods: BTreeMap<Name, Pod>,
-    /// The `resourceVersion` kept of each object, by kind and name.
-    versions: HashMap<(Text, Name), u64>,
-    shared: Shared,
+/// What is kept of one object, with its `resourceVersion`.
+pub(crate) struct Kept(u64, Box<Content>);
+
+enum Content {
+    Pod(Pod, Option<ControlPlanePod>),
+    /// With its kind and name, unless it is one of many that count together.
+    Other(Option<(Text, Name)>, Box<dyn FnOnce(&mut Objects) + Send>),
 }
 
-impl Objects {
-    pub fn add(&mut self, of: &TypeMeta, object: Piece<'_>) -> Result<(), Flaw> {
-        if !is_built_in(&of.api_version) {
-            return Ok(());
-        }
+impl Shared {
+    /// `None` for a kind that does not matter.
+    pub fn parse(&self, of: &TypeMeta, object: Piece<'_>) -> Result<Option<Kept>, Flaw> {
         let kind = of.kind.as_str();
-        match kind {
-            "Node" => self.keep(kind, object, Self::add_node),
-            "Pod" => self.keep(kind, object, Self::add_pod),
+        if kind == "Node" && of.api_version.starts_with("config.openshift.io/") {
+            return self.keep("Node.config", object, Objects::add_node_config).map(Some);
+        }
+        if !is_built_in(&of.api_version) {
+            return Ok(None);
+        }
+        let kept = match kind {
+            "Pod" => {
+                let (name, version, pod) =
+                    self.identify::<pod_spec::Spec, pod::Status>(kind, object)?;
+                let (pod, control_plane) = pod.into_model(name, self);
+                Ok(Kept(version, Box::new(Content::Pod(pod, control_plane))))
+            }
+            "Node" => self.keep(kind, object, Objects::add_node),
             "Deployment"
             | "ReplicaSet"
             | "ReplicationController"
             | "StatefulSet"
             | "DaemonSet"
             | "Job" => {
-                self.keep(kind, object, |objects, name, owner| objects.add_owner(kind, name, owner))
+                let (name, version, owner) =
+                    self.identify::<owner::Spec, owner::Status>(kind, object)?;
+                let (key, owner) = ((self.text(kind), name), owner.into_model(kind, self));
+                Ok(Kept::other(version, Some(key.clone()), |objects| {
+                    drop(objects.cluster.owners.insert(key, owner))
+                }))
             }
-            "Service" => self.keep(kind, object, Self::add_service),
-            "PodDisruptionBudget" => self.keep(kind, object, Self::add_budget),
-            "PersistentVolume" => self.keep(kind, object, Self::add_volume),
-            "PersistentVolumeClaim" => self.keep(kind, object, Self::add_claim),
-            "CSIDriver" => self.keep(kind, object, Self::add_driver),
-            "Namespace" => self.keep(kind, object, Self::add_namespace),
-            "Lease" => self.keep(kind, object, Self::add_lease),
+            "Service" => self.keep(kind, object, Objects::add_service),
+            "PodDisruptionBudget" => self.keep(kind, object, Objects::add_budget),
+            "PersistentVolume" => self.keep(kind, object, Objects::add_volume),
+            "PersistentVolumeClaim" => self.keep(kind, object, Objects::add_claim),
+            "CSIDriver" => self.keep(kind, object, Objects::add_driver),
+            "Namespace" => self.keep(kind, object, Objects::add_namespace),
+            "Lease" => self.keep(kind, object, Objects::add_lease),
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-                self.keep(kind, object, |objects, name, own: Object<serde::de::IgnoredAny>| {
-                    let webhooks =
-                        own.webhooks.iter().filter_map(webhook::Fields::to_model).collect();
-                    objects.cluster.webhooks.insert((kind.into(), name.name), webhooks);
+                let own_kind = self.text(kind);
+                self.keep(kind, object, |objects, name, own: Object<IgnoredAny>| {
+                    let webhooks = own.webhooks.iter().filter_map(webhook::Fields::to_model);
+                    objects.cluster.webhooks.insert((own_kind, name.name), webhooks.collect());
                 })
             }
             "Event" => {
                 // An Event only helps to date the dump, so an odd one is not worth a refusal.
                 let event: EventTimes = object.parse().unwrap_or_default();
-                let newest = &mut self.cluster.newest_event;
-                *newest = (*newest).max(event.last_timestamp.0).max(event.event_time.0);
-                Ok(())
+                let at = event.last_timestamp.0.max(event.event_time.0);
+                Ok(Kept::other(0, None, move |Objects { cluster, .. }| {
+                    cluster.newest_event = cluster.newest_event.max(at)
+                }))
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(None),
+        };
+        kept.map(Some)
     }
 
-    pub fn into_cluster(self) -> Cluster {
-        let (nodes, pods) = (self.nodes.into_values().collect(), self.pods.into_values().collect());
-        Cluster { nodes, pods, ..self.cluster }
-    }
-
-    /// Of two copies of an object, the newer is kept.
     fn keep<Spec, Status>(
-        &mut self,
+        &self,
         kind: &str,
         piece: Piece<'_>,
-        add: impl FnOnce(&mut Self, Name, Object<Spec, Status>),
-    ) -> Result<(), Flaw>
+        add: impl FnOnce(&mut Objects, Name, Object<Spec, Status>) + Send + 'static,
+    ) -> Result<Kept, Flaw>
+    where
+        Spec: DeserializeOwned + Default + Send + 'static,
+        Status: DeserializeOwned + Default + Send + 'static,
+    {
+        let (name, version, object) = self.identify(kind, piece)?;
+        Ok(Kept::other(version, Some((self.text(kind), name.clone())), |objects| {
+            add(objects, name, object)
+        }))
+    }
+
+    fn identify<Spec, Status>(
+        &self,
+        kind: &str,
+        piece: Piece<'_>,
+    ) -> Result<(Name, u64, Object<Spec, Status>), Flaw>
     where
         Spec: DeserializeOwned + Default,
         Status: DeserializeOwned + Default,
@@ -135,22 +143,85 @@ impl Objects {
             flaw.about(format!("{kind} {name}").trim_end())
         })?;
         let meta = &object.metadata;
-        let own_name = [&meta.name, &meta.generate_name].into_iter().find(|name| !name.is_empty());
-        let own_name =
-            own_name.ok_or_else(|| Flaw::at(piece.line, format!("this {kind} has no name")))?;
-        let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
-        let name = Name { namespace: self.shared.text(namespace), name: own_name.as_str().into() };
+        let name = [&meta.name, &meta.generate_name].into_iter().find(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Flaw::at(piece.line, format!("this {kind} has no name")))?;
+        if [name, &meta.namespace]
+            .iter()
+            .any(|text| text.as_bytes().windows(2).any(|pair| pair == b"{{"))
+        {
+            return Err(Flaw::at(piece.line, TEMPLATE));
+        }
+        let name = Name { namespace: self.namespace(&meta.namespace), name: name.as_str().into() };
         let version =
-            meta.resource_version.as_str().and_then(|text| text.parse().ok()).unwrap_or(0);
-        let kept = self.versions.entry((self.shared.text(kind), name.clone())).or_default();
-        if version >= *kept {
-            *kept = version;
-            add(self, name, object);
+            meta.resource_version.as_u64().or_else(|| meta.resource_version.as_str()?.parse().ok());
+        Ok((name, version.unwrap_or(0), object))
+    }
+}
+
+impl Kept {
+    fn other(
+        version: u64,
+        key: Option<(Text, Name)>,
+        add: impl FnOnce(&mut Objects) + Send + 'static,
+    ) -> Self {
+        Self(version, Box::new(Content::Other(key, Box::new(add))))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Objects {
+    pub shared: Arc<Shared>,
+    cluster: Cluster,
+    nodes: BTreeMap<Text, Node>,
+    /// Every copy, with its version and its place in the input.
+    pods: Vec<(Pod, u64, usize)>,
+    /// The version kept of each other object, by kind and name.
+    versions: HashMap<(Text, Name), u64>,
+}
+
+impl Objects {
+    /// Of two copies of an object, the newer is kept, and failing that the later.
+    pub fn add(&mut self, Kept(version, content): Kept, line: usize) -> Result<(), Flaw> {
+        if self.pods.len() + self.versions.len() >= MOST_OBJECTS {
+            return Err(Flaw::at(line, format!("the input has over {MOST_OBJECTS} objects")));
+        }
+        match *content {
+            Content::Pod(pod, control_plane) => {
+                if let Some(own) = control_plane
+                    .filter(|_| self.is_newest(("Pod".into(), pod.name.clone()), version))
+                {
+                    self.cluster.control_plane.insert(pod.name.clone(), own);
+                }
+                self.pods.push((pod, version, self.pods.len()));
+            }
+            Content::Other(key, add) => {
+                if key.is_none_or(|key| self.is_newest(key, version)) {
+                    add(self);
+                }
+            }
         }
         Ok(())
     }
 
-    fn add_namespace(&mut self, name: Name, namespace: Object<serde::de::IgnoredAny>) {
+    fn is_newest(&mut self, key: (Text, Name), version: u64) -> bool {
+        let kept = self.versions.entry(key).or_default();
+        *kept = version.max(*kept);
+        *kept == version
+    }
+
+    pub fn into_cluster(mut self) -> Cluster {
+        let order = |a: &(Pod, u64, usize), b: &(Pod, u64, usize)| {
+            (&a.0.name, b.1, b.2).cmp(&(&b.0.name, a.1, a.2))
+        };
+        if !self.pods.is_sorted_by(|a, b| order(a, b).is_le()) {
+            self.pods.par_sort_unstable_by(order);
+        }
+        self.pods.dedup_by(|later, newest| later.0.name == newest.0.name);
+        let pods = self.pods.into_iter().map(|(pod, ..)| pod).collect();
+        Cluster { nodes: self.nodes.into_values().collect(), pods, ..self.cluster }
+    }
+
+    fn add_namespace(&mut self, name: Name, namespace: Object<IgnoredAny>) {
         self.cluster.namespaces.insert(name.name, self.shared.labels(&namespace.metadata.labels));
     }
 
@@ -192,34 +263,4 @@ struct LeaseSpec {
 struct EventTimes {
     last_timestamp: Stamp,
     event_time: Stamp,
-}
-
-/// One copy of each value that many objects repeat.
-#[derive(Default)]
-struct Shared {
-    texts: HashSet<Text>,
-    labels: HashSet<Labels>,
-    specs: HashSet<Arc<PodSpec>>,
-}
-
-impl Shared {
-    fn text(&mut self, text: &str) -> Text {
-        self.texts.get(text).cloned().unwrap_or_else(|| share(&mut self.texts, text.into()))
-    }
-
-    fn labels(&mut self, labels: &fields::StringMap) -> Labels {
-        let labels = labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect();
-        share(&mut self.labels, labels)
-    }
-
-    fn spec(&mut self, spec: PodSpec) -> Arc<PodSpec> {
-        share(&mut self.specs, Arc::new(spec))
-    }
-}
-
-fn share<T: Clone + Eq + std::hash::Hash>(known: &mut HashSet<T>, value: T) -> T {
-    known.get(&value).cloned().unwrap_or_else(|| {
-        known.insert(value.clone());
-        value
-    })
 }

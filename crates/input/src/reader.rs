@@ -1,16 +1,21 @@
-//! Gathers one cluster from files, folders, streams and pages of a live list.
+//! Gathers one cluster from files, folders, archives, streams and pages of a live list.
+
+mod stream;
+mod work;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use nodeloss_model::Cluster;
-use serde::Deserialize;
 
-use crate::error::{Flaw, TRUNCATED};
-use crate::objects::{Objects, Or, TypeMeta};
-use crate::text::{Source, Syntax};
-use crate::{Error, Piece, Sink, folder, json};
+use crate::error::Flaw;
+use crate::gzip::Counted;
+use crate::objects::{Objects, Shared};
+use crate::text::{Plain, Source};
+use crate::{Error, folder, json};
+use stream::Stream;
 
 /// One object as it was read, for a command that needs more of it than the model keeps.
 pub struct Tapped<'a> {
@@ -23,14 +28,16 @@ pub struct Tapped<'a> {
     pub json: &'a [u8],
 }
 
-/// Sees every object, of any kind, in the order of the input.
+/// Sees every object, of any kind, in the order of the input, before the model does.
 pub type Tap<'a> = &'a mut (dyn FnMut(Tapped<'_>) + Send);
 
 #[derive(Default)]
 pub struct Reader<'t> {
     tap: Option<Tap<'t>>,
     objects: Objects,
+    progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     skipped_files: usize,
+    warnings: Vec<String>,
 }
 
 impl<'t> Reader<'t> {
@@ -38,159 +45,113 @@ impl<'t> Reader<'t> {
         Self { tap, ..Self::default() }
     }
 
+    /// For manifests that name no namespace. Call it before any read.
+    pub fn defaulting_to(mut self, namespace: &str) -> Self {
+        self.objects.shared = Arc::new(Shared::defaulting_to(namespace));
+        self
+    }
+
+    /// `progress` is given the size of each piece that is read.
+    pub fn reporting(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self }
+    }
+
     /// A file, or every file below a folder.
     pub fn read_path(&mut self, path: &Path) -> Result<(), Error> {
+        let open = |path: &Path| {
+            File::open(path).map_err(|error| Flaw::from(error).in_file(&path.to_string_lossy()))
+        };
         if !path.is_dir() {
-            let name = path.to_string_lossy();
-            return self.read(&name, File::open(path).map_err(|e| Flaw::from(e).in_file(&name))?);
+            return self.read(&path.to_string_lossy(), open(path)?);
         }
         for file in folder::files(path)? {
-            let found =
-                self.read_if_objects(&file).map_err(|f| f.in_file(&file.to_string_lossy()))?;
-            self.skipped_files += usize::from(!found);
+            let name = file.to_string_lossy();
+            let plain = self.open(&name, open(&file)?)?;
+            match plain.is_tar {
+                true => self.read_archive(&name, plain)?,
+                false => self.read_if_objects(&name, &file, plain)?,
+            }
         }
         Ok(())
     }
 
     /// `name` is for error messages.
     pub fn read(&mut self, name: &str, bytes: impl Read) -> Result<(), Error> {
+        let plain = self.open(name, bytes)?;
+        if plain.is_tar {
+            return self.read_archive(name, plain);
+        }
         let found =
-            Source::open(bytes).map_err(Flaw::from).and_then(|source| self.feed(name, source));
+            plain.into_text().map_err(Flaw::from).and_then(|source| self.feed(name, source));
         match found.map_err(|flaw| flaw.in_file(name))? {
             true => Ok(()),
             false => Err(Flaw::new("no Kubernetes objects; expected kubectl's -o json or -o yaml")
+                .wanting_dump()
                 .in_file(name)),
         }
     }
 
     /// One page of an API server's list. Returns the token for the next.
     pub fn read_page(&mut self, name: &str, page: &[u8]) -> Result<Option<String>, Error> {
-        let mut stream = Stream::new(&mut self.objects, &mut self.tap, name);
-        json::split(page, 1, &mut stream).map_err(|flaw| flaw.in_file(name))?;
-        Ok(stream.next_page)
+        let mut stream = Stream::new(self, name);
+        let split = json::split(page, 1, &mut stream);
+        stream.finish(split).map(|read| read.next_page).map_err(|flaw| flaw.in_file(name))
     }
 
-    /// Files in folders that held no Kubernetes objects.
+    /// Files in folders and archives that held no Kubernetes objects.
     pub fn skipped_files(&self) -> usize {
         self.skipped_files
+    }
+
+    /// About lines that were no data, and were passed over.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     pub fn finish(self) -> Cluster {
         self.objects.into_cluster()
     }
 
-    fn read_if_objects(&mut self, file: &Path) -> Result<bool, Flaw> {
-        let source = Source::open(File::open(file)?)?;
-        Ok(folder::holds_objects(file, &source.head)
-            && self.feed(&file.to_string_lossy(), source)?)
+    fn open<'a>(&self, name: &str, bytes: impl Read + 'a) -> Result<Plain<'a>, Error> {
+        let progress = self.progress.clone();
+        let counted = Counted(bytes, move |count| progress.iter().for_each(|tell| tell(count)));
+        Plain::open(counted).map_err(|error| Flaw::from(error).in_file(name))
+    }
+
+    /// Nothing is unpacked to disk, and an archive inside it is skipped.
+    fn read_archive(&mut self, name: &str, plain: Plain<'_>) -> Result<(), Error> {
+        let broken = |error: std::io::Error| Flaw::from(error).in_file(name);
+        let mut archive = tar::Archive::new(folder::Whole(plain.bytes));
+        for entry in archive.entries().map_err(broken)? {
+            let entry = entry.map_err(broken)?;
+            let path = entry.path().map_err(broken)?.into_owned();
+            if entry.header().entry_type().is_file() && !folder::is_hidden(&path) {
+                let inner = format!("{name}:{}", path.display());
+                let plain =
+                    Plain::open(entry).map_err(|error| Flaw::from(error).in_file(&inner))?;
+                self.read_if_objects(&inner, &path, plain)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_if_objects(&mut self, name: &str, path: &Path, plain: Plain<'_>) -> Result<(), Error> {
+        let read = || {
+            let source = plain.into_text()?;
+            Ok(folder::holds_objects(path, &source.head) && self.feed(name, source)?)
+        };
+        let found = read().map_err(|flaw: Flaw| flaw.in_file(name))?;
+        self.skipped_files += usize::from(!found);
+        Ok(())
     }
 
     fn feed(&mut self, name: &str, source: Source<'_>) -> Result<bool, Flaw> {
-        let mut stream = Stream::new(&mut self.objects, &mut self.tap, name);
-        source.feed(&mut stream)?;
-        if stream.next_page.is_some() {
-            return Err(Flaw::new("this is one page of a longer list; dump it with kubectl get"));
+        let mut stream = Stream::new(self, name);
+        let split = source.feed(&mut stream);
+        let read = stream.finish(split)?;
+        if read.next_page.is_some() {
+            return Err(Flaw::new("this is one page of a longer list").wanting_dump());
         }
-        Ok(stream.found)
-    }
-}
-
-/// Gives the items of a typed list their kind, which may come before them, after, or never.
-struct Stream<'a, 't> {
-    objects: &'a mut Objects,
-    tap: &'a mut Option<Tap<'t>>,
-    origin: &'a str,
-    /// The type of the current list's items, once inside a list.
-    list: Option<TypeMeta>,
-    kindless: Vec<(Vec<u8>, usize)>,
-    nested: bool,
-    found: bool,
-    next_page: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Paging {
-    metadata: Or<Continuation>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Continuation {
-    r#continue: Or<String>,
-}
-
-impl<'a, 't> Stream<'a, 't> {
-    fn new(objects: &'a mut Objects, tap: &'a mut Option<Tap<'t>>, origin: &'a str) -> Self {
-        Self {
-            objects,
-            tap,
-            origin,
-            list: None,
-            kindless: Vec::new(),
-            nested: false,
-            found: false,
-            next_page: None,
-        }
-    }
-
-    fn add(&mut self, of: &TypeMeta, object: Piece<'_>) -> Result<(), Flaw> {
-        self.found |= !of.kind.is_empty();
-        if of.kind.ends_with("List") && self.list.is_some() {
-            if self.nested {
-                return Err(Flaw::at(object.line, "lists are nested more than two deep"));
-            }
-            let mut inner =
-                Stream { nested: true, ..Stream::new(self.objects, self.tap, self.origin) };
-            return json::split(object.json, object.line, &mut inner);
-        }
-        if let Some(tap) = self.tap {
-            let (api_version, kind, Piece { json, line }) = (&of.api_version, &of.kind, object);
-            tap(Tapped { origin: self.origin, line, api_version, kind, json });
-        }
-        self.objects.add(of, object)
-    }
-}
-
-impl Sink for Stream<'_, '_> {
-    fn list_begins(&mut self, head: Piece<'_>) {
-        self.list = Some(head.parse::<TypeMeta>().unwrap_or_default().of_items());
-    }
-
-    fn item(&mut self, item: Piece<'_>) -> Result<(), Flaw> {
-        if !item.json.starts_with(b"{") {
-            return Ok(());
-        }
-        let own: TypeMeta = item.parse()?;
-        match self.list.clone().filter(|list| !list.kind.is_empty()) {
-            Some(list) if own.kind.is_empty() => self.add(&list, item),
-            None if own.kind.is_empty() => {
-                self.kindless.push((item.json.to_vec(), item.line));
-                Ok(())
-            }
-            _ => self.add(&own, item),
-        }
-    }
-
-    fn document(&mut self, document: Piece<'_>, syntax: Syntax) -> Result<(), Flaw> {
-        let own: TypeMeta = document.parse()?;
-        if self.list.take().is_none() {
-            return self.add(&own, document);
-        }
-        // YAML has no closing bracket, but kubectl writes a list's kind after its items.
-        if syntax == Syntax::Yaml && !own.api_version.is_empty() && own.kind.len() < "List".len() {
-            let cause = format!("this list does not end with `kind: List`: {TRUNCATED}");
-            return Err(Flaw::at(document.line, cause));
-        }
-        self.found |= !own.kind.is_empty();
-        let token = document.parse::<Paging>()?.metadata.0.r#continue.0;
-        self.next_page = self.next_page.take().or(Some(token).filter(|token| !token.is_empty()));
-        let of_items = own.of_items();
-        for (json, line) in std::mem::take(&mut self.kindless) {
-            let item = Piece { json: &json, line };
-            let of = if of_items.kind.is_empty() { &TypeMeta::by_shape(item) } else { &of_items };
-            self.add(of, item)?;
-        }
-        Ok(())
+        Ok(read.found)
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::error::Flaw;
 use crate::objects::Or;
 use crate::text::{Source, Syntax};
-use crate::{Error, Piece, Sink};
+use crate::{Error, Item, Piece, Sink};
 
 const FORMAT: u32 = 1;
 
@@ -31,9 +31,11 @@ const EXPECTED: &str =
 struct OneDocument(Option<Scenario>);
 
 impl Sink for OneDocument {
-    fn list_begins(&mut self, _: Piece<'_>) {}
+    fn list_begins(&mut self, _: Piece<'_>) -> Result<(), Flaw> {
+        Ok(())
+    }
 
-    fn item(&mut self, item: Piece<'_>) -> Result<(), Flaw> {
+    fn item(&mut self, item: Item) -> Result<(), Flaw> {
         Err(Flaw::at(item.line, EXPECTED))
     }
 

@@ -3,12 +3,17 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
 use crate::error::Flaw;
-use crate::{Sink, json, yaml};
+use crate::gzip::{self, Gunzip};
+use crate::limits::LARGEST_OBJECT;
+use crate::{Sink, chatter, json, yaml};
 
-const HEAD_BYTES: u64 = 4096;
+const HEAD_BYTES: u64 = 16 << 10;
+/// A tar file's first header has this at this offset.
+const TAR_MAGIC: (&[u8], usize) = (b"ustar", 257);
+
+pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// `kubectl cluster-info dump` prints each container's log between these.
 pub(crate) const LOG_BEGINS: &[u8] = b"==== START logs for container ";
@@ -20,6 +25,43 @@ pub(crate) enum Syntax {
     Yaml,
 }
 
+/// A file with any gzip undone.
+pub(crate) struct Plain<'a> {
+    pub is_tar: bool,
+    pub bytes: Box<dyn Read + 'a>,
+}
+
+impl<'a> Plain<'a> {
+    pub fn open(bytes: impl Read + 'a) -> io::Result<Self> {
+        let (magic, bytes) = peek(bytes, gzip::MAGIC.len() as u64)?;
+        let bytes: Box<dyn Read + 'a> =
+            if magic == gzip::MAGIC { Box::new(Gunzip::new(bytes)) } else { Box::new(bytes) };
+        let (head, bytes) = peek(bytes, 512)?;
+        let (magic, offset) = TAR_MAGIC;
+        let is_tar =
+            head.get(offset..).is_some_and(|rest| rest.starts_with(magic)) && head.contains(&0);
+        Ok(Self { is_tar, bytes: Box::new(bytes) })
+    }
+
+    pub fn into_text(self) -> io::Result<Source<'a>> {
+        let (start, bytes) = peek(self.bytes, 4)?;
+        // Some programs write UTF-16 with no byte-order mark.
+        let mark: &[u8] = match start[..] {
+            [1..=127, 0, 1..=127, 0] => &[0xff, 0xfe],
+            [0, 1..=127, 0, 1..=127] => &[0xfe, 0xff],
+            _ => &[],
+        };
+        let utf8 = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(mark.chain(bytes));
+        let (head, text) = peek(utf8, HEAD_BYTES)?;
+        let capacity = if (head.len() as u64) < HEAD_BYTES { head.len() + 1 } else { 1 << 18 };
+        let text = Box::new(BufReader::with_capacity(capacity, text));
+        Ok(Source { head: String::from_utf8_lossy(&head).into_owned(), text })
+    }
+}
+
 pub(crate) struct Source<'a> {
     /// The first few lines.
     pub head: String,
@@ -28,30 +70,30 @@ pub(crate) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(bytes: impl Read + 'a) -> io::Result<Self> {
-        let (magic, bytes) = peek(bytes, 2)?;
-        let plain: Box<dyn Read + 'a> = if magic == [0x1f, 0x8b] {
-            Box::new(MultiGzDecoder::new(bytes))
-        } else {
-            Box::new(bytes)
-        };
-        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
-        let (head, text) = peek(utf8, HEAD_BYTES)?;
-        let text = Box::new(BufReader::with_capacity(1 << 18, text));
-        Ok(Self { head: String::from_utf8_lossy(&head).into_owned(), text })
+        Plain::open(bytes)?.into_text()
     }
 
-    pub fn feed(self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    pub fn feed(mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
         if self.head.contains('\0') {
             return Err(Flaw::new(
-                "this is not JSON or YAML text; unpack it first if it is an archive",
+                "this is not JSON or YAML text; unpack it first if it is an archive other than tar",
             ));
         }
+        let (above, said) = chatter::preamble(&self.head)?;
+        said.into_iter().for_each(|(line, text)| sink.chatter(line, text));
+        for _ in 0..above {
+            self.text.skip_until(b'\n')?;
+        }
         // YAML in flow style also opens with a bracket, but seldom quotes its first key.
-        let start = self.head.trim_start();
+        let start = self.head.splitn(above + 1, '\n').last().unwrap_or_default().trim_start();
         let inside = start.trim_start_matches(|c: char| "[{".contains(c) || c.is_whitespace());
         let is_json = start.starts_with(['{', '['])
             && (inside.is_empty() || inside.starts_with(['"', '}', ']']));
-        if is_json { json::split(self.text, 1, sink) } else { yaml::split(self.text, sink) }
+        if is_json {
+            json::split(self.text, above + 1, sink)
+        } else {
+            yaml::split(self.text, above + 1, sink)
+        }
     }
 }
 
@@ -63,7 +105,7 @@ fn peek<R: Read>(mut bytes: R, count: u64) -> io::Result<(Vec<u8>, impl Read + u
 
 /// Appends a line, or as much of it as one object may hold. False at the end of the text.
 pub(crate) fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
-    Ok(text.take(crate::LARGEST_OBJECT as u64).read_until(b'\n', line)? > 0)
+    Ok(text.take(LARGEST_OBJECT as u64).read_until(b'\n', line)? > 0)
 }
 
 /// Skips the rest of a container's log, and returns the number of lines skipped.
@@ -77,4 +119,8 @@ pub(crate) fn skip_log(text: &mut impl BufRead) -> io::Result<usize> {
         skipped += 1;
     }
     Ok(skipped)
+}
+
+pub(crate) fn count_lines(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
 }

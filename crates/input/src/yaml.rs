@@ -1,70 +1,56 @@
 //! Cuts a YAML stream into list items, and gives each as the JSON that kubectl would make of it.
 
-mod scalar;
+mod lines;
+pub(crate) mod scalar;
 mod tree;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::BufRead;
 use std::rc::Rc;
 
-use granit_parser::{Event, ScalarStyle, ScanError, Span};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use crate::error::Flaw;
-use crate::text::{LOG_BEGINS, Syntax, read_line, skip_log};
-use crate::{LARGEST_OBJECT, Piece, Sink};
+use crate::limits::{DEEPEST, LARGEST_OBJECT};
+use crate::text::{Syntax, count_lines};
+use crate::{Item, Piece, Sink};
+use lines::{Aside, Characters, PLACEHOLDER};
 use tree::{Mapping, Tree, Value};
 
-const DEEPEST: usize = 120;
-
-pub(crate) fn split(text: impl BufRead, sink: &mut impl Sink) -> Result<(), Flaw> {
-    let mut characters = Characters { text, line: String::new(), at: 0, lines: 0, flaw: None };
-    let events = granit_parser::Parser::new_from_iter(&mut characters);
-    let loaded = Loader { events, anchors: HashMap::new(), size: 0 }.stream(sink);
+pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
+    let aside = RefCell::default();
+    let events = Parser::new_from_iter(Characters::new(text, line, &aside));
+    let loaded = Loader::new(events, 1).stream(sink, &aside);
+    let Aside { chatter, template, flaw, .. } = aside.into_inner();
+    chatter.iter().for_each(|(line, text)| sink.chatter(*line, text));
     // A failed read looks like the end of the text to the parser, so it comes first.
-    characters.flaw.map_or(loaded, Err)
+    flaw.map_or(loaded.map_err(|flaw| flaw.or_template(template)), Err)
 }
 
-struct Characters<R> {
-    text: R,
-    line: String,
-    at: usize,
-    lines: usize,
-    flaw: Option<Flaw>,
+/// `text` is a sequence of one item, which was set aside from that line on.
+pub(crate) fn item_as_json(text: Vec<u8>, line: usize) -> Result<Item, Flaw> {
+    let text = lossy(text);
+    let load = || {
+        let mut loader = Loader::new(Parser::new_from_str(&text), line);
+        while !matches!(loader.next()?.0, Event::SequenceStart { .. }) {}
+        let item = loader.child(1)?.ok_or_else(|| Flaw::at(line, "expected a YAML value"))?;
+        while !matches!(loader.next()?.0, Event::StreamEnd { .. }) {}
+        Ok(Item::json(item.to_json()?, item.line))
+    };
+    let template = || text.find("{{").map(|at| line + count_lines(&text.as_bytes()[..at]));
+    load().map_err(|flaw: Flaw| flaw.or_template(template()))
 }
 
-impl<R: BufRead> Characters<R> {
-    fn refill(&mut self) -> Result<(), Flaw> {
-        let mut bytes = std::mem::take(&mut self.line).into_bytes();
-        bytes.clear();
-        read_line(&mut self.text, &mut bytes)?;
-        (self.at, self.lines) = (0, self.lines + 1);
-        if bytes.starts_with(LOG_BEGINS) {
-            let skipped = skip_log(&mut self.text)?;
-            self.lines += skipped;
-            bytes = format!("---\n{}", "\n".repeat(skipped)).into_bytes();
-        }
-        // An editor's legacy encoding in a comment or an annotation changes no answer.
-        self.line = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        Ok(())
-    }
-}
-
-impl<R: BufRead> Iterator for Characters<R> {
-    type Item = char;
-
-    fn next(&mut self) -> Option<char> {
-        if self.at == self.line.len() && self.flaw.is_none() {
-            self.flaw = self.refill().err();
-        }
-        let next = self.line.get(self.at..)?.chars().next()?;
-        self.at += next.len_utf8();
-        Some(next)
-    }
+/// An editor's legacy encoding in a comment or an annotation changes no answer.
+fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 struct Loader<I> {
     events: I,
+    lines_above: usize,
     /// Each with the bytes that it expands to.
     anchors: HashMap<usize, (Rc<Tree>, usize)>,
     /// Bytes in the current object, with aliases expanded.
@@ -72,16 +58,20 @@ struct Loader<I> {
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
-    fn stream(mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn new(events: I, first_line: usize) -> Self {
+        Self { events, lines_above: first_line - 1, anchors: HashMap::new(), size: 0 }
+    }
+
+    fn stream(mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         loop {
             let (event, line) = self.next()?;
             self.size = 0;
             let document = match event {
                 Event::StreamEnd { .. } => return Ok(()),
-                Event::MappingStart { .. } => self.root_mapping(line, sink)?,
+                Event::MappingStart { .. } => self.root_mapping(line, sink, aside)?,
                 Event::SequenceStart { .. } => {
-                    sink.list_begins(Piece { json: b"{}", line });
-                    self.items(sink)?;
+                    sink.list_begins(Piece { json: b"{}", line })?;
+                    self.items(sink, aside)?;
                     Mapping::default()
                 }
                 _ => continue,
@@ -91,13 +81,18 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
         }
     }
 
-    fn root_mapping(&mut self, line: usize, sink: &mut impl Sink) -> Result<Mapping, Flaw> {
+    fn root_mapping(
+        &mut self,
+        line: usize,
+        sink: &mut impl Sink,
+        aside: &RefCell<Aside>,
+    ) -> Result<Mapping, Flaw> {
         let mut mapping = Mapping::default();
         while let Some(key) = self.child(1)? {
             match self.next()? {
                 (Event::SequenceStart { .. }, _) if key.is_string("items") => {
-                    sink.list_begins(Piece { json: &mapping.to_json(line)?, line });
-                    self.items(sink)?;
+                    sink.list_begins(Piece { json: &mapping.to_json(line)?, line })?;
+                    self.items(sink, aside)?;
                 }
                 (event, line) => mapping.insert(&key, self.tree(event, line, 1)?)?,
             }
@@ -105,9 +100,13 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
         Ok(mapping)
     }
 
-    fn items(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn items(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         while let Some(item) = self.child(1)? {
-            sink.item(Piece { json: &item.to_json()?, line: item.line })?;
+            let set_aside = aside.borrow_mut().items.pop_front_if(|_| item.is_string(PLACEHOLDER));
+            sink.item(match set_aside {
+                Some((line, text)) => Item { text, line, syntax: Syntax::Yaml },
+                None => Item::json(item.to_json()?, item.line),
+            })?;
             self.size = 0;
         }
         Ok(())
@@ -123,7 +122,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
 
     fn tree(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Rc<Tree>, Flaw> {
         if depth > DEEPEST {
-            return Err(tree::too_deep(line));
+            return Err(Flaw::too_deep(line));
         }
         let (anchor, size_before) = (event.anchor_id(), self.size);
         let value = match event {
@@ -159,7 +158,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
         self.grow(8, line)?;
         let tree = Rc::new(Tree::new(value, line));
         if tree.height > DEEPEST {
-            return Err(tree::too_deep(line));
+            return Err(Flaw::too_deep(line));
         }
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, (tree.clone(), self.size - size_before));
@@ -177,8 +176,10 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Flaw> {
         match self.events.next() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => Err(Flaw::at(error.marker().line(), error.info())),
+            Some(Ok((event, span))) => Ok((event, self.lines_above + span.start.line())),
+            Some(Err(error)) => {
+                Err(Flaw::at(self.lines_above + error.marker().line(), error.info()))
+            }
             None => Err(Flaw::new(crate::error::TRUNCATED)),
         }
     }
@@ -191,20 +192,27 @@ mod tests {
     use super::*;
 
     impl Sink for Vec<Value> {
-        fn list_begins(&mut self, _: Piece<'_>) {}
+        fn list_begins(&mut self, _: Piece<'_>) -> Result<(), Flaw> {
+            Ok(())
+        }
 
-        fn item(&mut self, item: Piece<'_>) -> Result<(), Flaw> {
-            item.parse().map(|value| self.push(value))
+        fn item(&mut self, item: Item) -> Result<(), Flaw> {
+            let item = if item.syntax == Syntax::Yaml {
+                item_as_json(item.text, item.line)?
+            } else {
+                item
+            };
+            self.document(Piece { json: &item.text, line: item.line }, Syntax::Json)
         }
 
         fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
-            self.item(document)
+            document.parse().map(|value| self.push(value))
         }
     }
 
     fn load(text: &str) -> Result<Value, Flaw> {
         let mut values = Vec::new();
-        split(text.as_bytes(), &mut values).map(|()| values.remove(0))
+        split(text.as_bytes(), 1, &mut values).map(|()| values.remove(0))
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub struct Cluster {
     pub holds: BTreeMap<Text, Time>,
     pub newest_event: Option<Time>,
     pub server_version: Option<Version>,
+    /// OpenShift's `workerLatencyProfile`.
+    pub latency_profile: Option<Text>,
     /// Resources that a live read was not allowed to list.
     pub forbidden: BTreeSet<&'static str>,
 }
@@ -47,6 +49,15 @@ impl Cluster {
 
     pub fn node_lease(&self, node: &Node) -> Option<&Lease> {
         self.leases.get(&Name { namespace: NODE_LEASES.into(), name: node.name.clone() })
+    }
+
+    /// Whether something is seen that adds nodes for Pending pods.
+    pub fn has_autoscaler(&self) -> bool {
+        let is_autoscaler =
+            |name: &str| name.contains("cluster-autoscaler") || name.contains("karpenter");
+        let mut workloads = self.pods.chunk_by(|a, b| a.owner.is_some() && a.owner == b.owner);
+        workloads.any(|pods| is_autoscaler(&pods[0].name.name))
+            || self.nodes.iter().any(|node| node.labels.iter().any(|(key, _)| is_autoscaler(key)))
     }
 
     /// The host of the leading kube-controller-manager.
@@ -111,6 +122,8 @@ pub struct Owner {
     pub labels: Labels,
     /// The template's spec, with only the tolerations that somebody wrote.
     pub template: Arc<PodSpec>,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Vec<Text>,
     /// Its annotation [`MAX_RECOVERY`], as written.
     pub max_recovery: Option<Text>,
     /// A StatefulSet's `podManagementPolicy` is `Parallel`.
@@ -163,6 +176,8 @@ pub struct Service {
     pub publishes_not_ready: bool,
     /// It has no cluster IP, so clients find its pods through DNS.
     pub headless: bool,
+    /// Its load balancer sends straight to its pods, as TKE's can.
+    pub direct_to_pods: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -181,6 +196,18 @@ pub struct Budget {
     pub max_unavailable: Option<Amount>,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub lets_unready_go: bool,
+}
+
+impl Budget {
+    /// The pods that must stay Ready, where their owners want `scale`. Percentages round up.
+    pub fn required(&self, scale: usize) -> Option<usize> {
+        let pods_in = |amount| match amount {
+            Amount::Pods(pods) => pods,
+            Amount::Percent(percent) => (scale * percent).div_ceil(100),
+        };
+        let spared = self.max_unavailable.map(|amount| scale.saturating_sub(pods_in(amount)));
+        spared.or(self.min_available.map(pods_in))
+    }
 }
 
 /// An admission webhook that is called for new pods, and refuses them if it gives no answer.
@@ -243,7 +270,7 @@ impl Lease {
     }
 }
 
-/// A pod that runs the cluster's own API server or controller manager.
+/// A pod that runs part of the cluster's own control plane, or a k3s server that does.
 #[derive(Debug, Clone)]
 pub struct ControlPlanePod {
     pub component: Component,
@@ -262,4 +289,5 @@ impl ControlPlanePod {
 pub enum Component {
     ApiServer,
     ControllerManager,
+    Etcd,
 }

@@ -14,6 +14,11 @@ impl Labels {
         self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok().map(|at| &self.0[at].1)
     }
 
+    /// Quick where it matters: equal sets are mostly one allocation.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self == other
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &(Text, Text)> {
         self.0.iter()
     }

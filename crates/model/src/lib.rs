@@ -1,4 +1,4 @@
-//! The lean cluster model, and settings by version. Internal to nodeloss.
+//! The lean cluster model, and settings by version and provider. Internal to nodeloss.
 //!
 //! It holds only the fields that bear on node loss, and knows nothing of files or networks.
 
@@ -6,6 +6,7 @@ mod cluster;
 mod labels;
 mod node;
 mod pod;
+mod provider;
 mod quantity;
 mod scenario;
 mod settings;
@@ -18,6 +19,7 @@ pub use cluster::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;
+pub use provider::*;
 pub use quantity::*;
 pub use scenario::*;
 pub use settings::*;

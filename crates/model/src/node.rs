@@ -27,6 +27,8 @@ pub struct Node {
     pub status_posted: Option<Time>,
     pub allocatable: Resources,
     pub kubelet: Option<Version>,
+    /// The kubelet's whole version, which names its vendor.
+    pub build: Text,
     /// Its status lists images, which draw the pods that use them.
     pub has_images: bool,
     /// The scheme of `spec.providerID`, such as `aws`.
@@ -62,9 +64,22 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        ["control-plane", "master", "controlplane", "etcd"]
+        self.has_api_role() || self.has_role("etcd")
+    }
+
+    pub fn has_api_role(&self) -> bool {
+        ["control-plane", "master", "controlplane"].iter().any(|role| self.has_role(role))
+    }
+
+    pub fn has_role(&self, role: &str) -> bool {
+        self.labels
             .iter()
-            .any(|role| self.labels.get(&format!("node-role.kubernetes.io/{role}")).is_some())
+            .any(|(key, _)| key.strip_prefix("node-role.kubernetes.io/") == Some(role))
+    }
+
+    /// Its values of both zone labels.
+    pub fn zone_names(&self) -> impl Iterator<Item = &Text> {
+        ZONE_LABELS.iter().filter_map(|key| self.labels.get(key))
     }
 
     /// Whether a cloud's controller would delete this Node once its instance is gone.

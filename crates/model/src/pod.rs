@@ -64,6 +64,17 @@ pub struct PodSpec {
     pub claims_devices: bool,
 }
 
+impl PodSpec {
+    /// Whether anything but taints and room narrows its choice of nodes.
+    pub fn is_particular(&self) -> bool {
+        !(self.node_selector.0.is_empty()
+            && self.node_affinity.is_none()
+            && self.affinity.is_empty()
+            && self.spread.is_empty()
+            && self.claims.is_empty())
+    }
+}
+
 /// A required pod affinity or anti-affinity term.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AffinityTerm {

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::{Component, ParseError, Span, Version, did_you_mean};
+use crate::{Component, ParseError, Provider, RepairSetting, Span, Version, did_you_mean};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub version: Version,
+    pub provider: &'static Provider,
+    pub node_repair: RepairSetting,
     pub rules: Rules,
     /// Leave pods Ready when nearly every node goes silent at once.
     pub readiness_brake: bool,
@@ -39,6 +41,8 @@ pub struct Settings {
 pub enum Source {
     /// The version's default.
     Assumed,
+    /// The provider's documented value.
+    Provider,
     /// Found in the cluster, on the object named.
     Observed(String),
     Scenario,
@@ -118,7 +122,8 @@ impl Flag {
     /// Whether it sets something that nodeloss's own controller does.
     pub fn is_controllers(&self) -> bool {
         self.component != API_SERVER
-            && !["startup-time", "disable-force-detach-on-timeout"].contains(&self.name)
+            && !["startup-time", "disable-force-detach-on-timeout", "provider", "node-repair"]
+                .contains(&self.name)
     }
 }
 
@@ -139,7 +144,11 @@ macro_rules! flag {
 }
 
 #[rustfmt::skip]
-pub static FLAGS: [Flag; 19] = [
+pub static FLAGS: [Flag; 21] = [
+    flag!("provider", "NAME", None, provider = Provider::named,
+        "eks, gke, aks, tke, ack, openshift, openshift-medium, openshift-low, k3s, rke2 or none [default: from the nodes]"),
+    flag!("node-repair", "WHEN", None, node_repair = RepairSetting::from_str,
+        "Whether the provider repairs a lost node: on, off, or auto for its own default [default: auto]"),
     flag!("rules", "RULES", None, rules = Rules::from_str,
         "Whose decisions apply: upstream or nodeloss [default: nodeloss for the controller; else whichever runs]"),
     flag!("readiness-brake", "BOOL", None, readiness_brake = boolean,
@@ -199,6 +208,8 @@ impl Settings {
     pub fn defaults(version: Version) -> Self {
         Self {
             version,
+            provider: Provider::none(),
+            node_repair: RepairSetting::Auto,
             rules: Rules::Upstream,
             readiness_brake: false,
             monitor_period: Span::secs(5),

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
-use nodeloss_analysis::forecast::{Error, Loss, forecast, require_namespace};
-use nodeloss_analysis::{Overrides, configure};
-use nodeloss_model::{Action, Scenario, Selector, Span};
-use nodeloss_render::Detail;
+use anyhow::bail;
+use nodeloss_analysis::drain::drain;
+use nodeloss_analysis::forecast::{Loss, forecast, require_namespace};
+use nodeloss_analysis::{Overrides, configure, overlay};
+use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
-use crate::output::{Format, print};
+use crate::output::{Format, Presentation, print, print_json};
 use crate::settings::SettingFlags;
 use crate::source::Source;
+use crate::what_if::WhatIf;
 
 /// The demo's most telling loss.
 const DEMO_NODE: &str = "a-1";
@@ -20,6 +21,7 @@ Examples:
   nodeloss forecast --demo
   nodeloss forecast --demo --zone zone-a --failure terminated
   nodeloss forecast --demo --node a-1 --for 7m
+  nodeloss forecast --demo --node a-1 --drain
   nodeloss forecast --node worker-3                        # the live cluster
   nodeloss forecast -f cluster.json -l pool=spot -o json   # a dump";
 
@@ -33,22 +35,13 @@ pub struct Arguments {
     loss: LossArguments,
 
     #[command(flatten)]
+    what_if: WhatIf,
+
+    #[command(flatten)]
     source: Source,
 
-    /// The form of the result
-    #[arg(
-        short,
-        long,
-        value_enum,
-        default_value_t,
-        value_name = "FORMAT",
-        help_heading = "Output"
-    )]
-    output: Format,
-
-    /// Show every row, however many
-    #[arg(long, help_heading = "Output")]
-    all: bool,
+    #[command(flatten)]
+    presentation: Presentation,
 
     #[command(flatten)]
     settings: SettingFlags,
@@ -77,13 +70,17 @@ struct LossArguments {
     #[arg(long = "for", value_name = "DURATION", value_parser = outage)]
     lasting: Option<Span>,
 
+    /// Say instead what `kubectl drain` would run into
+    #[arg(long, conflicts_with_all = ["failure", "lasting", "scenario"])]
+    drain: bool,
+
     /// Play the steps in this file instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "zones", "selector", "failure", "lasting"])]
     scenario: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Failure {
+pub enum Failure {
     /// No more heartbeats: the machine is off, or cut off
     #[default]
     Silent,
@@ -91,6 +88,16 @@ enum Failure {
     NotReady,
     /// The cloud instance is gone, and the cloud then deletes its Node
     Terminated,
+}
+
+impl Failure {
+    pub fn action(self) -> Action {
+        match self {
+            Self::Silent => Action::Silence,
+            Self::NotReady => Action::NotReady,
+            Self::Terminated => Action::Terminate,
+        }
+    }
 }
 
 fn outage(text: &str) -> anyhow::Result<Span> {
@@ -121,39 +128,47 @@ impl LossArguments {
             }
             loss.nodes.push(DEMO_NODE.to_owned());
         }
-        let action = match self.failure {
-            Failure::Silent => Action::Silence,
-            Failure::NotReady => Action::NotReady,
-            Failure::Terminated => Action::Terminate,
-        };
-        Ok(Request::Loss(loss, action, self.lasting))
+        Ok(Request::Loss(loss, self.failure.action(), self.lasting))
     }
 }
 
-pub fn run(Arguments { loss, source, output, all, settings }: Arguments) -> anyhow::Result<()> {
-    let request = loss.request(source.demo)?;
-    let cluster = source.read()?;
-    let explain = |error| match error {
-        Error::Lacks(what) => source.lacks(&cluster, what),
-        other => anyhow!(other),
+pub fn run(
+    Arguments { loss, what_if, source, presentation, settings }: Arguments,
+) -> anyhow::Result<()> {
+    let (is_drain, request) = (loss.drain, loss.request(source.demo)?);
+    let (changes, cluster) = (what_if.read(&source)?, source.read()?);
+    let scenario_on = |cluster: &Cluster| match &request {
+        Request::Scenario(scenario) => Ok(scenario.clone()),
+        Request::Loss(loss, action, lasting) => loss.scenario(cluster, *action, *lasting),
     };
-    let scenario = match request {
-        Request::Scenario(scenario) => scenario,
-        Request::Loss(loss, action, lasting) => {
-            loss.scenario(&cluster, action, lasting).map_err(explain)?
-        }
-    };
-    let configuration =
-        configure(&cluster, &Overrides { scenario: scenario.settings.clone(), ..settings.0 })?;
-    let mut forecast = forecast(&cluster, &configuration, &scenario).map_err(explain)?;
+    let explain = |error| source.explain(&cluster, error);
+    let overrides =
+        Overrides { scenario: scenario_on(&cluster).map_err(explain)?.settings, ..settings.0 };
+    let configuration = configure(&cluster, &overrides)?;
+    let (changed, notes) =
+        changes.map(|changes| overlay(&cluster, &changes, &configuration)).unzip();
+    let after = changed.as_ref().unwrap_or(&cluster);
     if let Some(namespace) = &source.namespace {
-        require_namespace(&cluster, namespace)?;
-        forecast.keep_namespace(namespace);
+        require_namespace(after, namespace)?;
     }
-    print(&match output {
-        Format::Text => {
-            nodeloss_render::forecast(&forecast, if all { Detail::All } else { Detail::Brief })
-        }
-        Format::Json => serde_json::to_string_pretty(&forecast)? + "\n",
-    })
+    if is_drain {
+        let mut drain = drain(after, &configuration, &scenario_on(after)?).map_err(explain)?;
+        drain.notes.extend(notes.into_iter().flatten());
+        source.namespace.iter().for_each(|namespace| drain.keep_namespace(namespace));
+        return match presentation.output {
+            Format::Text => print(&nodeloss_render::drain(&drain, presentation.detail())),
+            Format::Json => print_json(&drain),
+        };
+    }
+    let play = |cluster| forecast(cluster, &configuration, &scenario_on(cluster)?);
+    let mut forecast = play(after).map_err(explain)?;
+    if changed.is_some() {
+        forecast.before = Some(play(&cluster).map_err(explain)?.workloads);
+        forecast.notes.splice(0..0, notes.into_iter().flatten());
+    }
+    source.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
+    match presentation.output {
+        Format::Text => print(&nodeloss_render::forecast(&forecast, presentation.detail())),
+        Format::Json => print_json(&forecast),
+    }
 }

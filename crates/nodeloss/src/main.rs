@@ -8,7 +8,9 @@ mod incident;
 mod output;
 mod settings;
 mod source;
+mod sweep;
 mod triage;
+mod what_if;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,6 +28,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Forecast(forecast::Arguments),
+    Sweep(sweep::Arguments),
     #[command(flatten)]
     Check(check::Command),
     #[command(flatten)]
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
     let fine = |()| output::status(true);
     let done = match parse().command {
         Command::Forecast(arguments) => forecast::run(arguments).map(fine),
+        Command::Sweep(arguments) => sweep::run(arguments),
         Command::Check(command) => check::run(command),
         Command::Incident(command) => incident::run(command),
         Command::Triage(command) => triage::run(command),

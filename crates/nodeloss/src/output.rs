@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use nodeloss_render::inert;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use nodeloss_render::{Detail, inert};
 
 /// Exit status 1: findings, trouble or a missed objective.
 pub fn status(is_fine: bool) -> ExitCode {
@@ -17,6 +18,24 @@ pub enum Format {
     Text,
     /// The stable form, for scripts
     Json,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct Presentation {
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: Format,
+
+    /// Show every row, however many
+    #[arg(long)]
+    all: bool,
+}
+
+impl Presentation {
+    pub fn detail(&self) -> Detail {
+        if self.all { Detail::All } else { Detail::Brief }
+    }
 }
 
 /// An error with a line of advice below it.
@@ -37,10 +56,27 @@ impl std::error::Error for Advised {}
 /// Styles are dropped for pipes and under `NO_COLOR`. A closed pipe is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    delivered(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+pub fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut stdout = io::BufWriter::with_capacity(1 << 18, io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from);
+    delivered(written.and_then(|()| writeln!(stdout)).and_then(|()| stdout.flush()))
+}
+
+fn delivered(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the result"),
     }
+}
+
+/// A line on stderr, if that is a terminal, which goes when it is dropped.
+pub fn progress(template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 pub fn remark(text: &str) {

@@ -1,21 +1,22 @@
 //! Where a command gets its cluster: files, the demo, or the API.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::anyhow;
-use nodeloss_analysis::count;
+use nodeloss_analysis::{count, forecast};
 use nodeloss_input::{Reader, Tap};
 use nodeloss_live::{Resource, Target};
 use nodeloss_model::Cluster;
 
-use crate::output::{Advised, remark};
+use crate::output::{Advised, progress, remark};
 
 const DEMO: &str = include_str!("../demo/shop.yaml");
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster (by default the live one, which is only read)")]
 pub struct Source {
-    /// A dump: a JSON or YAML file, plain or gzip, a folder, or - for standard input. Repeatable
+    /// A dump: a JSON or YAML file, plain or gzip, a folder, a .tar.gz, or - for standard input. Repeatable
     #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
     pub files: Vec<PathBuf>,
 
@@ -74,19 +75,15 @@ impl Source {
         if self.demo {
             reader.read("the demo", DEMO.as_bytes())?;
         }
-        for path in &self.files {
-            match path.to_str() {
-                Some("-") => reader.read("standard input", std::io::stdin().lock())?,
-                _ => reader.read_path(path)?,
-            }
+        read_files(reader, &self.files)
+    }
+
+    /// Says how to get what a forecast lacks.
+    pub fn explain(&self, cluster: &Cluster, error: forecast::Error) -> anyhow::Error {
+        match error {
+            forecast::Error::Lacks(what) => self.lacks(cluster, what),
+            other => anyhow!(other),
         }
-        if reader.skipped_files() > 0 {
-            remark(&format!(
-                "Skipped {} with no Kubernetes objects.",
-                count(reader.skipped_files(), "file")
-            ));
-        }
-        Ok(reader.finish())
     }
 
     /// The error for a cluster that has none of `what`.
@@ -108,10 +105,40 @@ impl Source {
     }
 
     fn read_live(&self, extra: &[Resource<'_>], tap: Option<Tap<'_>>) -> anyhow::Result<Cluster> {
+        let bar = progress("{spinner} Reading the cluster");
+        bar.enable_steady_tick(Duration::from_millis(200));
         nodeloss_live::read(&self.connection.target(), extra, tap).map_err(|error| {
             let advice = "Without a cluster, read a dump with -f, or try --demo.".to_owned();
             anyhow!(error)
                 .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })
         })
     }
+}
+
+pub fn read_files(reader: Reader<'_>, paths: &[PathBuf]) -> anyhow::Result<Cluster> {
+    let bar = progress("Reading: {decimal_bytes}");
+    let mut reader = reader.reporting({
+        let bar = bar.clone();
+        move |bytes| bar.inc(bytes)
+    });
+    let read = paths.iter().try_for_each(|path| match path.to_str() {
+        Some("-") => reader.read("standard input", std::io::stdin().lock()),
+        _ => reader.read_path(path),
+    });
+    bar.finish_and_clear();
+    reader.warnings().iter().for_each(|warning| remark(&format!("warning: {warning}")));
+    read.map_err(|error| match error.wants_dump() {
+        true => anyhow!(Advised {
+            problem: format!("{error}. This makes a dump:"),
+            advice: format!("  kubectl {}", nodeloss_live::kubectl_arguments()),
+        }),
+        false => anyhow!(error),
+    })?;
+    if reader.skipped_files() > 0 {
+        remark(&format!(
+            "Skipped {} with no Kubernetes objects.",
+            count(reader.skipped_files(), "file")
+        ));
+    }
+    Ok(reader.finish())
 }

@@ -9,14 +9,23 @@ mod workloads;
 use nodeloss_analysis::count;
 use nodeloss_analysis::forecast::Forecast;
 
-use crate::Detail;
-use crate::page::{BOLD, DIM, Page, YELLOW};
+use crate::page::{BOLD, DIM, Page, RED, YELLOW};
+use crate::{Detail, changes};
+pub(crate) use basis::settings;
+pub(crate) use workloads::{back_after, style_of};
 
 pub fn forecast(forecast: &Forecast, detail: Detail) -> String {
     let mut page = Page::default();
     page.paragraph(BOLD, &headline::headline(forecast));
+    for knock_on in &forecast.knock_on {
+        page.paragraph(RED, &knock_on.detail);
+    }
     for warning in &forecast.warnings {
         page.paragraph(YELLOW, &format!("Warning: {warning}"));
+    }
+    if let Some(before) = &forecast.before {
+        page.gap();
+        changes::of_forecast(&mut page, before, &forecast.workloads, detail);
     }
     for section in [timeline::write, workloads::write, services::write, basis::write] {
         page.gap();
@@ -26,7 +35,7 @@ pub fn forecast(forecast: &Forecast, detail: Detail) -> String {
 }
 
 /// Says how many of `all` were left out.
-fn more(page: &mut Page, all: usize, shown: usize, noun: &str) {
+pub(crate) fn more(page: &mut Page, all: usize, shown: usize, noun: &str) {
     if all > shown {
         page.paragraph(
             DIM,

@@ -2,16 +2,21 @@
 //!
 //! The text carries ANSI styles, which the caller strips where they are not wanted.
 
+mod changes;
 pub mod check;
 mod clock;
+mod drain;
 mod forecast;
 pub mod html;
 pub mod incident;
 mod page;
+mod sweep;
 pub mod triage;
 
+pub use drain::drain;
 pub use forecast::forecast;
 pub use page::inert;
+pub use sweep::sweep;
 
 /// How much of a long report to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -52,6 +52,11 @@ impl Page {
         }
     }
 
+    /// On one line, however long, so that it can be pasted.
+    pub fn verbatim(&mut self, text: &str) {
+        self.line(&inert(text));
+    }
+
     /// The last column takes the room that is left, and wraps.
     pub fn table(&mut self, indent: usize, header: &[&str], rows: Vec<Row>) {
         let header = (!header.is_empty() && !rows.is_empty()).then(|| Row {

@@ -5,6 +5,7 @@ mod scheduling;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use fastrand::Rng;
 use nodeloss_model::{Span, Time};
@@ -17,6 +18,7 @@ use crate::index::{Index, NodeId, PodId};
 use crate::placement::{Layout, Rivals, Unplaced};
 use crate::workloads::{ControllerId, WorkloadId};
 use owners::JobRun;
+pub use volumes::FORCE_DETACH;
 
 pub(super) type LifeId = usize;
 
@@ -37,6 +39,8 @@ pub(super) struct Life {
     /// What it waited for last, or waits for still.
     pub wait: Option<Wait>,
     pub successor: Option<LifeId>,
+    /// The course of its run.
+    pub course: usize,
     pace: f64,
 }
 
@@ -51,7 +55,7 @@ pub(super) struct Binding {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Wait {
-    NoNode(Unplaced),
+    NoNode(Rc<Unplaced>),
     /// A node fits, unless other workloads' replacements get there first.
     Outbid,
     Volume,
@@ -59,6 +63,8 @@ pub(super) enum Wait {
     Predecessor,
     /// Its successor waits out a Job's back-off.
     Backoff,
+    /// Its successor is refused by a webhook that has no backend.
+    Webhook,
     /// Its Job has run out of retries.
     JobFailed,
 }
@@ -76,6 +82,8 @@ pub(super) struct Run {
 #[derive(Clone, Copy)]
 pub(super) enum Others<'a> {
     Ignore,
+    /// They are proved to leave room, and no lost node is open, so any node stands for all.
+    LeaveRoom,
     /// Note whether they could take the room.
     Watch(&'a Rivals),
     /// Let them take it whenever they could.
@@ -197,6 +205,7 @@ impl Simulation<'_> {
             presence: Vec::new(),
             wait: None,
             successor: None,
+            course: self.setup.staging.number,
             pace,
         });
         self.latest.insert(origin, self.run.lives.len() - 1);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_model::{Amount, Budget, Name};
+use nodeloss_model::{Budget, Name};
 
 use super::census::{Census, State};
 use super::report::{BudgetForecast, Range};
@@ -32,8 +32,8 @@ pub(super) fn budget(
     })
 }
 
-/// `getExpectedPodCount` in `pkg/controller/disruption`. Percentages round up.
-fn required(index: &Index<'_>, budget: &Budget, pods: &[PodId]) -> Option<usize> {
+/// `getExpectedPodCount` in `pkg/controller/disruption`.
+pub(crate) fn required(index: &Index<'_>, budget: &Budget, pods: &[PodId]) -> Option<usize> {
     let scale_of = |pod: PodId| {
         let controller = index.controller(pod);
         let staying = || controller.pods.iter().filter(|pod| !index.pod(**pod).terminating).count();
@@ -41,11 +41,5 @@ fn required(index: &Index<'_>, budget: &Budget, pods: &[PodId]) -> Option<usize>
     };
     let controllers: BTreeMap<_, _> =
         pods.iter().map(|pod| (index.controller_id(*pod), *pod)).collect();
-    let scale: usize = controllers.into_values().map(scale_of).sum();
-    let pods_in = |amount| match amount {
-        Amount::Pods(pods) => pods,
-        Amount::Percent(percent) => (scale * percent).div_ceil(100),
-    };
-    let spared = budget.max_unavailable.map(|amount| scale.saturating_sub(pods_in(amount)));
-    spared.or(budget.min_available.map(pods_in))
+    budget.required(controllers.into_values().map(scale_of).sum())
 }

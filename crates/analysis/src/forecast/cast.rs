@@ -3,13 +3,14 @@
 //! Whatever befalls one node of a group in some run befalls any other in a run with the queue in
 //! another order. So one run shows every node of the group at every place in the queue.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use nodeloss_engine::ZoneKey;
-use nodeloss_model::{Action, Step, Time, Zone};
+use nodeloss_engine::{Fault, ZoneKey};
+use nodeloss_model::{Action, Ready, RepairSetting, Step, Time, Zone};
 use rustc_hash::FxHashMap;
 
+use super::ground::Ground;
 use crate::index::{Index, NodeId};
 use crate::present::Standing;
 
@@ -22,6 +23,15 @@ pub(super) struct Role {
     pub excluded: bool,
     pub standing: Standing,
     pub script: Vec<(Time, Action)>,
+    pub repair: Option<Repairs>,
+}
+
+/// The provider may repair the node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Repairs {
+    pub surely: bool,
+    /// When it failed, if that is in the past.
+    pub since: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -31,7 +41,7 @@ pub(super) struct Group {
     pub slots: Range<Slot>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct CastZone {
     pub name: Zone,
     /// Counted nodes outside the cast, which stay Ready.
@@ -45,19 +55,23 @@ pub(super) struct Cast {
     pub nodes: Vec<NodeId>,
     pub groups: Vec<Group>,
     pub zones: Vec<CastZone>,
+    /// By slot: its Ready pods, and all of them.
+    pub loads: Vec<(usize, usize)>,
     pub restarts: Vec<Time>,
+    /// When the control plane fails (`true`), and when it returns.
+    pub blackouts: Vec<(Time, bool)>,
     pub step_times: Vec<Time>,
     pub exact_heartbeats: bool,
-    slot_of: Vec<Option<Slot>>,
+    slot_of: FxHashMap<NodeId, Slot>,
     group_of: Vec<usize>,
 }
 
 impl Cast {
     /// `steps` are in order of time.
-    pub fn new(index: &Index<'_>, steps: &[Step], exact_heartbeats: bool) -> Self {
-        let cluster = index.cluster;
-        let mut cast =
-            Self { exact_heartbeats, slot_of: vec![None; cluster.nodes.len()], ..Self::default() };
+    pub fn new(ground: &Ground<'_>, steps: &[Step], exact_heartbeats: bool) -> Self {
+        let (index, cluster) = (ground.index, ground.index.cluster);
+        let (zones, blackouts) = (ground.zones.clone(), ground.lifelines.blackouts(steps));
+        let mut cast = Self { exact_heartbeats, zones, blackouts, ..Self::default() };
         let mut scripts: FxHashMap<NodeId, Vec<(Time, Action)>> = FxHashMap::default();
         for step in steps {
             cast.step_times.push(step.at);
@@ -68,22 +82,16 @@ impl Cast {
                 scripts.entry(node).or_default().push((step.at, step.action));
             }
         }
-        let mut zone_keys = BTreeMap::new();
+        let is_alone = scripts.len() == 1;
+        let nodes: BTreeSet<NodeId> = scripts.keys().chain(&ground.troubled).copied().collect();
         let mut positions = FxHashMap::default();
         let mut members: Vec<(Role, Vec<NodeId>)> = Vec::new();
-        for (id, node) in cluster.nodes.iter().enumerate() {
-            let zone = *zone_keys.entry(node.zone()).or_insert_with_key(|name| {
-                cast.zones.push(CastZone { name: name.clone(), bystanders: 0, counted: 0 });
-                ZoneKey(cast.zones.len() - 1)
-            });
-            let (excluded, standing) = (node.excluded_from_zone_health(), Standing::of(index, id));
+        for id in nodes {
+            let (zone, excluded) = (ground.zone_of[id], index.node(id).excluded_from_zone_health());
+            cast.zones[zone.0].bystanders -= usize::from(!excluded);
             let script = scripts.remove(&id).unwrap_or_default();
-            cast.zones[zone.0].counted += usize::from(!excluded);
-            if script.is_empty() && !standing.is_troubled() {
-                cast.zones[zone.0].bystanders += usize::from(!excluded);
-                continue;
-            }
-            let role = Role { zone, excluded, standing, script };
+            let repair = Repairs::of(index, id, is_alone);
+            let role = Role { zone, excluded, standing: Standing::of(index, id), script, repair };
             let position = *positions.entry(role).or_insert_with_key(|role| {
                 members.push((role.clone(), Vec::new()));
                 members.len() - 1
@@ -94,7 +102,10 @@ impl Cast {
             nodes.sort_by_key(|node| std::cmp::Reverse(index.pods_on[*node].len()));
             let slots = cast.nodes.len()..cast.nodes.len() + nodes.len();
             for (slot, node) in slots.clone().zip(&nodes) {
-                cast.slot_of[*node] = Some(slot);
+                cast.slot_of.insert(*node, slot);
+                let pods = &index.pods_on[*node];
+                cast.loads
+                    .push((pods.iter().filter(|pod| index.pod(**pod).ready).count(), pods.len()));
                 cast.group_of.push(cast.groups.len());
             }
             cast.nodes.extend(nodes);
@@ -104,7 +115,21 @@ impl Cast {
     }
 
     pub fn slot_of(&self, node: NodeId) -> Option<Slot> {
-        self.slot_of[node]
+        self.slot_of.get(&node).copied()
+    }
+
+    /// Whether the scenario is one failure of one node, at zero, and the control plane is spared.
+    pub fn is_lone(&self) -> bool {
+        let mut scripted = self.groups.iter().filter(|group| !group.role.script.is_empty());
+        let fails_once = |Group { role, slots }: &Group| {
+            slots.len() == 1
+                && matches!(role.script[..], [(Time::ZERO, action)] if action.is_failure())
+        };
+        scripted.next().is_some_and(fails_once)
+            && self.step_times.len() == 1
+            && scripted.next().is_none()
+            && self.blackouts.is_empty()
+            && !self.exact_heartbeats
     }
 
     pub fn group_id(&self, slot: Slot) -> usize {
@@ -116,7 +141,36 @@ impl Cast {
     }
 }
 
+impl Repairs {
+    /// Providers limit or pause repairs when several nodes fail, by rules that are not all stated.
+    fn of(index: &Index<'_>, id: NodeId, is_alone: bool) -> Option<Self> {
+        let (node, settings) = (index.node(id), index.settings);
+        let repair = settings.provider.repair.filter(|_| !node.is_control_plane())?;
+        let is_down = node.ready.is_some_and(|ready| ready != Ready::True);
+        let since = is_down.then(|| index.past(node.ready_changed).unwrap_or(Time(-1)));
+        // A repair that is long overdue is evidently off.
+        if since.is_some_and(|since| since + repair.after.1 + repair.takes.1 < Time::ZERO) {
+            return None;
+        }
+        let surely = match settings.node_repair {
+            RepairSetting::Off => return None,
+            RepairSetting::On => true,
+            RepairSetting::Auto => is_alone && !is_down && repair.is_on_for(node),
+        };
+        Some(Self { surely, since })
+    }
+}
+
 impl Role {
+    /// Whether the node is down and tainted, and the scenario leaves it so.
+    pub fn is_at_rest(&self) -> bool {
+        let Standing { state, last_heard, .. } = self.standing;
+        let is_tainted = |fault: Fault| state.tainted[fault as usize];
+        self.script.is_empty()
+            && last_heard.is_none()
+            && state.ready.and_then(Fault::of).is_some_and(is_tainted)
+    }
+
     /// Whether the node is down, or will be at some time.
     pub fn fails(&self) -> bool {
         self.standing.is_troubled()

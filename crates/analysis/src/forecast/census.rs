@@ -148,10 +148,13 @@ impl Census {
         self.0.iter().map(|(_, counts)| *counts)
     }
 
+    pub fn times(&self) -> impl Iterator<Item = Time> {
+        self.0.iter().map(|(at, _)| *at)
+    }
+
     pub fn at(&self, time: Time) -> Counts {
-        self.0
-            .iter()
-            .rfind(|(at, _)| *at <= time)
+        self.0[..self.0.partition_point(|(at, _)| *at <= time)]
+            .last()
             .map_or_else(Counts::default, |(_, counts)| *counts)
     }
 

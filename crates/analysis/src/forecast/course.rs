@@ -1,5 +1,7 @@
 //! One run of the node lifecycle engine on a virtual clock, against the scenario's kubelets.
 
+mod provider;
+mod restarts;
 mod writes;
 
 use std::collections::BTreeSet;
@@ -14,18 +16,11 @@ use rustc_hash::FxHashMap;
 use super::cast::{Cast, Slot};
 use super::history::{Change, History};
 use super::luck::{Ages, NodeLuck, Order};
-
 use crate::index::Index;
 use crate::node_state::{Kubelet, NodeState};
 
 /// The tainter looks for a token this often.
 const TAINTER_TICK: Span = Span(100);
-/// From a new controller manager's start, or its election, to its first pass.
-const CONTROLLER_START: Span = Span::secs(5);
-/// A candidate tries for the leader's Lease this often.
-const ELECTION_RETRY: Span = Span::secs(2);
-/// A cloud looks for the instances of unready nodes this often.
-const CLOUD_CHECK: Span = Span::secs(5);
 /// In a zone of excluded nodes, those already tainted compete for each token, so the others' wait
 /// has no bound. This stands in for one.
 pub(super) const STARVATION: Span = Span::secs(120);
@@ -56,6 +51,10 @@ enum Cue {
     /// The step at this position in the slot's script.
     Step(Slot, usize),
     CloudDeletes(Slot),
+    RepairBegins(Slot),
+    RepairEnds(Slot),
+    /// The control plane fails, or returns.
+    Blackout(bool),
     ControllerDown,
     ControllerUp,
     /// Kubelets have had time to return since the restart.
@@ -73,7 +72,6 @@ enum Turn {
 }
 
 struct Player<'a> {
-    index: &'a Index<'a>,
     settings: &'a Settings,
     cast: &'a Cast,
     luck: NodeLuck,
@@ -85,6 +83,7 @@ struct Player<'a> {
     paces: Vec<PaceChange>,
     now: Time,
     running: bool,
+    blackout: bool,
     /// When the current pass ends, and whether the tainter gets in before that.
     pass: Option<(Time, bool)>,
     /// No taint lands before this.
@@ -100,6 +99,8 @@ struct Actor {
     rank: u64,
     renewing: bool,
     terminated: bool,
+    /// The provider is waiting to repair it, or is at it.
+    under_repair: bool,
     /// Stands for the node's clock: it only has to advance.
     heartbeats: i64,
     status_posted: Time,
@@ -113,7 +114,6 @@ pub(super) fn play(index: &Index<'_>, cast: &Cast, luck: NodeLuck) -> Course {
     let periods = (Time::ZERO - earliest).0 / settings.monitor_period.0 + 2;
     let first_pass = Time::ZERO - settings.monitor_period * periods + luck.phase;
     let mut player = Player {
-        index,
         settings,
         cast,
         luck,
@@ -125,6 +125,7 @@ pub(super) fn play(index: &Index<'_>, cast: &Cast, luck: NodeLuck) -> Course {
         paces: Vec::new(),
         now: first_pass,
         running: settings.controllers.node_lifecycle(),
+        blackout: false,
         pass: None,
         tainter_held: Time::ZERO,
         tick: (Time::MIN, Time::MIN),
@@ -148,6 +149,9 @@ impl Player<'_> {
         let cast = self.cast;
         for slot in 0..cast.nodes.len() {
             self.add_actor(slot);
+        }
+        for &(at, is_out) in &cast.blackouts {
+            self.cue(at, Cue::Blackout(is_out));
         }
         for &at in &cast.restarts {
             self.cue(at, Cue::ControllerDown);
@@ -197,11 +201,15 @@ impl Player<'_> {
             },
             renewing: standing.state.kubelet != Kubelet::Silent || standing.last_heard.is_some(),
             terminated: false,
+            under_repair: false,
             heartbeats: 0,
             status_posted: Time::ZERO,
         });
         if let Some(at) = standing.last_heard {
             self.cue(at, Cue::LastHeartbeat(slot));
+        }
+        if let Some(since) = group.role.repair.and_then(|repair| repair.since) {
+            self.await_repair(slot, since);
         }
         let mut last_status = Time::MIN;
         for (position, &(at, action)) in group.role.script.iter().enumerate() {
@@ -294,61 +302,16 @@ impl Player<'_> {
                 self.step(slot, self.cast.group(slot).role.script[position].1)
             }
             Cue::CloudDeletes(slot) => self.step(slot, Action::DeleteNode),
-            Cue::ControllerDown => {
-                (self.running, self.pass) = (false, None);
-                self.cues.retain(|(.., cue)| ![Cue::ControllerUp, Cue::Settled].contains(cue));
-                let (least, most) = match self.settings.leader_lease {
-                    // The old leader last renewed up to one retry ago, and a candidate looks as often.
-                    lease if self.settings.leader_elect => (
-                        (lease - ELECTION_RETRY).max(Span::ZERO),
-                        lease + ELECTION_RETRY * 2 + CONTROLLER_START,
-                    ),
-                    _ => (Span::ZERO, CONTROLLER_START),
-                };
-                // Its start sets the phase of every later pass, so it is drawn as finely.
-                let share = match self.luck.order {
-                    Order::Shuffled => self.luck.lag.draw(&mut self.rng),
-                    _ => self.luck.phase.0 as f64 / self.settings.monitor_period.0 as f64,
-                };
-                self.cue(self.now + least + (most - least).scaled(share), Cue::ControllerUp);
-                (0..self.actors.len()).for_each(|slot| self.happen(slot, Change::ControllerDown));
+            Cue::RepairBegins(slot) => self.begin_repair(slot),
+            Cue::RepairEnds(slot) => self.end_repair(slot),
+            Cue::Blackout(is_out) => {
+                self.blackout = is_out;
+                self.stop_controller();
             }
-            Cue::ControllerUp => {
-                self.running = self.settings.controllers.node_lifecycle();
-                (self.engine, self.tainter_held) =
-                    (Lifecycle::new(self.settings, self.now), self.now);
-                self.introduce_nodes();
-                if self.settings.rules == Rules::Nodeloss {
-                    self.cue(self.now + Lifecycle::settling_time(self.settings), Cue::Settled);
-                    let tainted = self.tainted_slots();
-                    for slot in 0..self.actors.len() {
-                        if tainted.contains(&slot)
-                            || self.actors[slot].state.ready == Some(Ready::Unknown)
-                        {
-                            self.happen(slot, Change::Gated(true));
-                        }
-                    }
-                }
-                (0..self.actors.len()).for_each(|slot| self.happen(slot, Change::ControllerUp));
-            }
-            Cue::Settled => {
-                // Whether a node has an overdue pod is not known here, so it is drawn.
-                let tainted = self.tainted_slots();
-                for slot in 0..self.actors.len() {
-                    if tainted.contains(&slot) && self.luck.lag.flip(&mut self.rng) {
-                        self.engine.request_turn(self.now, NodeKey(slot));
-                    } else {
-                        self.happen(slot, Change::Gated(false));
-                    }
-                }
-            }
+            Cue::ControllerDown => self.stop_controller(),
+            Cue::ControllerUp => self.start_controller(),
+            Cue::Settled => self.settle(),
         }
-    }
-
-    fn tainted_slots(&self) -> BTreeSet<Slot> {
-        (0..self.actors.len())
-            .filter(|slot| self.actors[*slot].state.tainted.contains(&true))
-            .collect()
     }
 
     fn step(&mut self, slot: Slot, action: Action) {
@@ -369,6 +332,10 @@ impl Player<'_> {
                 let actor = &mut self.actors[slot];
                 (actor.renewing, actor.status_posted) = (true, actor.status_posted + Span(1));
                 self.show_node(slot);
+                match action {
+                    Action::Recover => self.call_off_repair(slot),
+                    _ => self.await_repair(slot, self.now),
+                }
             }
             Action::DeleteNode => {
                 self.happen(slot, Change::Deleted);
@@ -377,15 +344,6 @@ impl Player<'_> {
             Action::Cordon => self.happen(slot, Change::Cordoned),
             Action::OutOfService => self.happen(slot, Change::Fenced),
             Action::RestartController => {}
-        }
-    }
-
-    /// `MonitorNodes` in `k8s.io/cloud-provider/controllers/nodelifecycle`.
-    fn call_the_cloud(&mut self, slot: Slot, from: Time) {
-        let actor = &self.actors[slot];
-        if actor.terminated && actor.state.ready != Some(Ready::True) {
-            let at = from + self.lag(CLOUD_CHECK);
-            self.cue(at, Cue::CloudDeletes(slot));
         }
     }
 

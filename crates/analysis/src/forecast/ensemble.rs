@@ -10,7 +10,7 @@ use nodeloss_engine::{Pace, ZoneHealth};
 use nodeloss_model::{Span, Time};
 use rustc_hash::FxHashSet;
 
-use super::cast::Cast;
+use super::cast::{Cast, Role};
 use super::course::{Course, play};
 use super::history::{Change, History};
 use super::luck::{Ages, Bias, NodeLuck, Order};
@@ -21,33 +21,65 @@ const EFFORT: usize = 60_000;
 const FEWEST_RUNS: usize = 24;
 const MOST_RUNS: usize = 3000;
 
-/// Distinct courses, the most extreme first.
-pub(super) fn courses(index: &Index<'_>, cast: &Cast, until: Option<Time>) -> Vec<Course> {
-    let size: usize = cast
-        .groups
-        .iter()
-        .map(|g| g.slots.len() * (g.role.script.len() + cast.restarts.len()).max(1))
-        .sum();
-    let budget = (EFFORT / size.max(1)).clamp(FEWEST_RUNS, MOST_RUNS);
+pub(super) struct Ensemble {
+    /// All distinct, and the most extreme first.
+    pub courses: Vec<Course>,
+    /// How many of them are extreme in some way.
+    pub extremes: usize,
+    /// The longest that any pass takes to mark a node's pods.
+    pub longest_marking: Span,
+}
+
+impl Ensemble {
+    pub fn new(index: &Index<'_>, cast: &Cast, until: Option<Time>) -> Self {
+        let lucks = lucks(index, cast);
+        let mut courses: Vec<Course> =
+            lucks.into_iter().map(|luck| play(index, cast, luck)).collect();
+        let mut seen = FxHashSet::default();
+        let mut is_new =
+            courses.iter().map(|course| seen.insert(course)).collect::<Vec<_>>().into_iter();
+        courses.retain(|_| is_new.next() == Some(true));
+        Self::of(courses, until)
+    }
+
+    pub fn of(mut courses: Vec<Course>, until: Option<Time>) -> Self {
+        let extremes = put_extremes_first(&mut courses, until.unwrap_or(Time::MAX));
+        let changes = courses.iter().flat_map(|course| &course.histories).flat_map(|h| &h.changes);
+        let marking = changes.filter_map(|(_, change)| match change {
+            Change::PodsMarked(takes) => Some(*takes),
+            _ => None,
+        });
+        Self { longest_marking: marking.max().unwrap_or_default(), courses, extremes }
+    }
+}
+
+fn lucks(index: &Index<'_>, cast: &Cast) -> Vec<NodeLuck> {
+    let stops = cast.restarts.len() + cast.blackouts.len();
+    let moving = cast.groups.iter().filter(|group| !group.role.is_at_rest());
+    let size: usize = moving.map(|g| g.slots.len() * (g.role.script.len() + stops).max(1)).sum();
+    let budget = (EFFORT / size.max(cast.nodes.len()).max(1)).clamp(FEWEST_RUNS, MOST_RUNS);
     let phases = phases(index, cast);
     let mut lucks = corners(index, cast, &phases);
     lucks.truncate(budget * 2 / 3);
     // One node that fails once has no order, and the corners are all there is.
-    if size > 1 || !cast.restarts.is_empty() {
+    if size > 1 || stops > 0 {
         let mut rng = Rng::with_seed(0);
         lucks.resize_with(budget, || mixture(index, cast, &phases, &mut rng));
     }
-    if cast.groups.iter().any(|group| group.role.standing.last_heard.is_some()) {
-        lucks = lucks
-            .into_iter()
-            .flat_map(|luck| [luck, NodeLuck { clocks_are_slow: true, ..luck }])
-            .collect();
-    }
-    let mut seen = FxHashSet::default();
-    let courses = lucks.into_iter().map(|luck| play(index, cast, luck));
-    let mut courses: Vec<Course> = courses.filter(|course| seen.insert(course.clone())).collect();
-    put_extremes_first(&mut courses, until.unwrap_or(Time::MAX));
-    courses
+    let mut also = |is_open: fn(&Role) -> bool, other: fn(NodeLuck) -> NodeLuck| {
+        if cast.groups.iter().any(|group| is_open(&group.role)) {
+            lucks = lucks.iter().flat_map(|luck| [*luck, other(*luck)]).collect();
+        }
+    };
+    also(
+        |role| role.standing.last_heard.is_some(),
+        |luck| NodeLuck { clocks_are_slow: true, ..luck },
+    );
+    also(
+        |role| role.repair.is_some_and(|own| !own.surely),
+        |luck| NodeLuck { is_repaired: true, ..luck },
+    );
+    lucks
 }
 
 /// The two outermost come first.
@@ -95,6 +127,7 @@ fn corners(index: &Index<'_>, cast: &Cast, phases: &[Span]) -> Vec<NodeLuck> {
                         lag,
                         race,
                         clocks_are_slow: false,
+                        is_repaired: false,
                         seed: 0,
                     }));
                 }
@@ -120,13 +153,15 @@ fn mixture(index: &Index<'_>, cast: &Cast, phases: &[Span], rng: &mut Rng) -> No
         lag,
         race,
         clocks_are_slow: false,
+        is_repaired: false,
         seed: rng.u64(..),
     }
 }
 
-/// A large loss can afford to follow only a few courses through to the workloads.
-fn put_extremes_first(courses: &mut [Course], until: Time) {
-    let measure = |course: &Course| -> [i64; 6] {
+/// A large loss can afford to follow only a few courses through to the workloads. Returns how
+/// many are extreme.
+fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
+    let measure = |course: &Course| -> [i64; 8] {
         let histories = || course.histories.iter();
         let taints =
             || histories().filter_map(History::first_taint).map(|at| at.0).filter(|at| *at >= 0);
@@ -134,17 +169,22 @@ fn put_extremes_first(courses: &mut [Course], until: Time) {
             histories().flat_map(|h| &h.changes).filter(|(_, change)| *change == Change::Unknown);
         let keeps_taint = |history: &&History| history.state_at(until).tainted.contains(&true);
         [
+            histories().filter_map(History::repair_begins).min().map_or(i64::MAX, |at| at.0),
             taints().max().unwrap_or(0),
             taints().min().unwrap_or(0),
             histories().filter(keeps_taint).count() as i64,
             taints().count() as i64,
             verdicts.map(|(at, _)| at.0).max().unwrap_or(0),
             course.turning_points.last().map_or(0, |at| at.0),
+            histories().filter_map(|h| h.changes.last()).map(|(at, _)| at.0).max().unwrap_or(0),
         ]
     };
     let mut measures: Vec<_> = courses.iter().map(measure).collect();
     let mut placed = 0;
-    for (which, sign) in (0..6).flat_map(|which| [(which, 1), (which, -1)]) {
+    for (which, sign) in (0..8).flat_map(|which| [(which, 1), (which, -1)]) {
+        if measures.iter().all(|own| own[which] == measures[0][which]) {
+            continue;
+        }
         let extreme = (0..courses.len()).min_by_key(|course| measures[*course][which] * sign);
         if let Some(extreme) = extreme.filter(|extreme| *extreme >= placed) {
             courses.swap(placed, extreme);
@@ -152,4 +192,5 @@ fn put_extremes_first(courses: &mut [Course], until: Time) {
             placed += 1;
         }
     }
+    placed.max(1)
 }

@@ -40,7 +40,7 @@ pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces)
     };
     for (group, tenants) in world.cast.groups.iter().zip(&world.tenants) {
         let histories: FxHashSet<&History> = world
-            .courses
+            .courses()
             .iter()
             .flat_map(|course| &course.histories[group.slots.clone()])
             .collect();
@@ -114,7 +114,7 @@ impl Tracer<'_> {
     }
 
     fn trace(&self, deleting: f64, marking: f64) -> PodTrace {
-        let Tenants { tenancy, lags, .. } = self.tenants;
+        let (tenancy, lags) = (self.world.ground.tenancy(self.tenants.tenancy), &self.tenants.lags);
         let exit = tenancy.exit(self.world.index.settings, self.history, *lags, deleting);
         PodTrace::new(&exit, &tenancy.presence(self.history, &exit, None, marking))
     }
@@ -183,6 +183,7 @@ pub(super) fn node_trace(history: &History) -> Trace {
             Change::Untainted(fault, _) => (Kind::NodeUntainted, Some(fault.key())),
             Change::Fenced if !before.fenced => (Kind::NodeTainted, Some(OUT_OF_SERVICE)),
             Change::Deleted => (Kind::NodeDeleted, None),
+            Change::Repairing => (Kind::NodeRepair, None),
             _ => return None,
         };
         Some((key, at))
@@ -200,7 +201,7 @@ fn zone_events(world: &World<'_>) -> Vec<Event> {
     let mut events = Vec::new();
     for (key, zone) in world.cast.zones.iter().enumerate() {
         let changes = world
-            .courses
+            .courses()
             .iter()
             .map(|course| course.paces.iter().filter(|change| change.zone.0 == key));
         let entry = |change: &PaceChange| ((kind_of(change.pace), None), change.at);

@@ -29,7 +29,7 @@ pub(super) struct Tenancy {
 }
 
 /// How long the rate limits may hold up a pod's deletion.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Lags {
     pub eviction: Span,
     pub collection: Span,
@@ -88,6 +88,11 @@ impl Tenancy {
             finished: false,
             daemon: *index.policy(pod) == Policy::Daemon,
         }
+    }
+
+    /// Whether only its node's history starts a countdown.
+    pub fn is_timeless(&self) -> bool {
+        self.bound == Time::MIN && self.lasting_taints.is_empty()
     }
 
     /// `pace` runs from 0, where every step takes its least time, to 1.

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use nodeloss_model::{Span, Time};
+use nodeloss_model::{Action, Span, Time};
 
 use super::aftermath::{Life, Run};
 use super::census::{Census, Counts, State, Subject};
 use super::events::{OwnTraces, PodTrace};
 use super::fate::Cause;
-use super::history::Change;
 use super::report::{
     Basis, Event, Kind, Lasting, Outcome, Partition, Range, Serving, Startup, Verdict,
     WorkloadForecast,
@@ -29,8 +28,8 @@ pub(super) struct Harm<'a> {
     pub workload: &'a Workload,
     pub subject: &'a Subject,
     pub runs: &'a [Rc<Run>],
-    censuses: Vec<Census>,
-    doubt: Option<String>,
+    pub censuses: Vec<Census>,
+    pub doubt: Option<String>,
 }
 
 impl<'a> Harm<'a> {
@@ -123,7 +122,23 @@ impl<'a> Harm<'a> {
             if_terminated: None,
             partition: self.partition(),
             startup: was_replaced.then(|| self.startup()),
+            serving_over_time: Vec::new(),
         })
+    }
+
+    pub fn serving_over_time(&self) -> Vec<(i64, Range<usize>)> {
+        let seconds: BTreeSet<i64> =
+            self.censuses.iter().flat_map(Census::times).map(|at| at.0 / 1000).collect();
+        let by_end_of = |second: i64| {
+            let counts = self
+                .censuses
+                .iter()
+                .map(|census| census.at(Time::secs(second + 1) - Span(1)).serving());
+            Some((second, Range::over(counts)?))
+        };
+        let mut steps: Vec<_> = seconds.into_iter().filter_map(by_end_of).collect();
+        steps.dedup_by_key(|(_, serving)| *serving);
+        steps
     }
 
     pub fn exposed(&self) -> impl Iterator<Item = PodId> {
@@ -191,12 +206,11 @@ impl<'a> Harm<'a> {
     /// When the kubelet learns that a pod which it kept running was deleted.
     fn return_after_deletion(&self, life: &Life) -> Option<Time> {
         let slot = self.world.cast.slot_of(life.binding.as_ref()?.node)?;
-        // What the kubelet does is the same in every course.
-        let (history, deleted) = (&self.world.courses[0].histories[slot], life.exit.deleted?);
-        let returns = history
-            .changes
-            .iter()
-            .find(|(at, change)| *at > deleted && *change == Change::Recovered);
+        // A provider's repair is no return: nothing ran on meanwhile.
+        let (history, deleted) =
+            (&self.world.courses()[life.course].histories[slot], life.exit.deleted?);
+        let mut script = self.world.cast.group(slot).role.script.iter();
+        let returns = script.find(|(at, action)| *at > deleted && *action == Action::Recover);
         returns.map(|(at, _)| *at).filter(|_| !history.state_at(deleted).is_working())
     }
 

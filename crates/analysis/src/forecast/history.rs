@@ -20,6 +20,8 @@ pub(super) enum Change {
     Fenced,
     Cordoned,
     Deleted,
+    /// The provider sets about a repair.
+    Repairing,
     ControllerDown,
     ControllerUp,
     /// Under nodeloss's rules, after a restart: its pods' deletions wait, or wait no longer.
@@ -59,7 +61,11 @@ impl Change {
             Self::Fenced => (state.out_of_service, state.fenced) = (true, true),
             Self::Cordoned => state.cordoned = true,
             Self::Deleted => state.deleted = true,
-            Self::PodsMarked(_) | Self::ControllerDown | Self::ControllerUp | Self::Gated(_) => {}
+            Self::PodsMarked(_)
+            | Self::Repairing
+            | Self::ControllerDown
+            | Self::ControllerUp
+            | Self::Gated(_) => {}
         }
     }
 }
@@ -120,6 +126,29 @@ impl History {
         let at_first = is_out(self.start).then_some(Time::MIN);
         self.states()
             .fold(at_first, |since, (at, _, state)| since.or(Some(at)).filter(|_| is_out(state)))
+    }
+
+    pub fn repair_begins(&self) -> Option<Time> {
+        self.changes.iter().find(|(_, change)| *change == Change::Repairing).map(|(at, _)| *at)
+    }
+
+    /// Its one taint, if nothing else happens that bears on eviction.
+    pub fn lone_taint(&self) -> Option<(Time, Fault)> {
+        let is_moot = |change| {
+            matches!(
+                change,
+                Change::Silent | Change::Sick | Change::Unknown | Change::PodsMarked(_)
+            )
+        };
+        let mut changes = self.changes.iter().filter(|(_, change)| !is_moot(*change));
+        match (changes.next(), changes.next()) {
+            (Some(&(at, Change::Tainted(fault))), None) if !self.start.fenced => Some((at, fault)),
+            _ => None,
+        }
+    }
+
+    pub fn tainted_at_zero(fault: Fault) -> Self {
+        Self { changes: vec![(Time::ZERO, Change::Tainted(fault))], ..UNEVENTFUL.clone() }
     }
 
     pub fn first_taint(&self) -> Option<Time> {

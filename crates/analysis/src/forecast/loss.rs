@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, Cluster, Node, Scenario, Selector, Span, Step, Text, Time, ZONE_LABELS, did_you_mean,
-    nearest,
+    Action, Cluster, Node, Scenario, Selector, Span, Step, Text, Time, did_you_mean, nearest,
 };
 
+use super::ground::Ground;
 use crate::{Configuration, listed};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +17,8 @@ pub enum Error {
     NotFound { what: &'static str, name: String, hint: String },
     #[error("no node matches the selector")]
     NothingSelected,
+    #[error("{workload}: annotation {}: {cause}", nodeloss_model::MAX_RECOVERY)]
+    Objective { workload: String, cause: nodeloss_model::ParseError },
     #[error("the scenario has {action} on {node} at {at}, but by then that Node is deleted")]
     AfterDeletion { action: &'static str, node: Text, at: Span },
 }
@@ -70,10 +72,10 @@ impl Loss {
 }
 
 fn zones_of(node: &Node) -> impl Iterator<Item = &str> {
-    ZONE_LABELS.iter().filter_map(|key| node.labels.get(key)).map(|zone| &**zone)
+    node.zone_names().map(|zone| &**zone)
 }
 
-fn require_nodes_and_pods(cluster: &Cluster) -> Result<(), Error> {
+pub(crate) fn require_nodes_and_pods(cluster: &Cluster) -> Result<(), Error> {
     match (cluster.nodes.is_empty(), cluster.pods.is_empty()) {
         (true, true) => Err(Error::Lacks("nodes and no pods")),
         (true, false) => Err(Error::Lacks("nodes")),
@@ -99,7 +101,11 @@ pub fn require_namespace(cluster: &Cluster, namespace: &str) -> Result<(), Error
     }
 }
 
-fn not_found<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+pub(crate) fn not_found<'a>(
+    what: &'static str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Error {
     let known: BTreeSet<&str> = known.collect();
     let hint = if known.is_empty() {
         format!("; the cluster shows no {what}s")
@@ -112,14 +118,21 @@ fn not_found<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a
 }
 
 /// Losing the leading controller's node is a restart, on another node.
-pub(super) fn add_elections(configuration: &Configuration, steps: &mut Vec<Step>) {
+pub(super) fn add_elections(
+    ground: &Ground<'_>,
+    configuration: &Configuration,
+    steps: &mut Vec<Step>,
+) {
     let leader =
         configuration.leader_host.as_deref().filter(|_| configuration.settings.leader_elect);
     let stops_leader = |step: &Step| {
         [Action::Silence, Action::Terminate].contains(&step.action)
             && step.nodes.iter().any(|node| Some(&**node) == leader)
     };
-    if let Some(position) = steps.iter().position(stops_leader) {
+    let is_blackout = |at: Time| ground.lifelines.blackouts(steps).contains(&(at, true));
+    if let Some(position) =
+        steps.iter().position(stops_leader).filter(|step| !is_blackout(steps[*step].at))
+    {
         let election =
             Step { at: steps[position].at, action: Action::RestartController, nodes: Vec::new() };
         steps.insert(position + 1, election);
@@ -127,7 +140,7 @@ pub(super) fn add_elections(configuration: &Configuration, steps: &mut Vec<Step>
 }
 
 /// The steps in order of time.
-pub(super) fn checked_steps(cluster: &Cluster, scenario: &Scenario) -> Result<Vec<Step>, Error> {
+pub(crate) fn checked_steps(cluster: &Cluster, scenario: &Scenario) -> Result<Vec<Step>, Error> {
     require_nodes_and_pods(cluster)?;
     let mut steps = scenario.steps.clone();
     steps.sort_by_key(|step| step.at);

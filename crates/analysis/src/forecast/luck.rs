@@ -50,6 +50,8 @@ pub(super) struct NodeLuck {
     pub race: Bias,
     /// The nodes whose Leases look overdue are not silent, and only have slow clocks.
     pub clocks_are_slow: bool,
+    /// A provider's repair that may be on, is.
+    pub is_repaired: bool,
     pub seed: u64,
 }
 

@@ -18,7 +18,8 @@ use crate::workloads::Policy;
 use crate::{Configuration, VersionSource, count, listed};
 
 const NAMES_SHOWN: usize = 3;
-pub(super) fn settings(configuration: &Configuration) -> Vec<Setting> {
+
+pub(crate) fn settings(configuration: &Configuration) -> Vec<Setting> {
     let settings = &configuration.settings;
     let (source, from) = match configuration.version_source {
         VersionSource::Flag => (Basis::Given, Some("the command line")),
@@ -34,6 +35,9 @@ pub(super) fn settings(configuration: &Configuration) -> Vec<Setting> {
         let (source, from) = match settings.source(flag.name) {
             Source::Assumed => (Basis::Assumed, None),
             Source::Observed(from) => (Basis::Observed, Some(from.clone())),
+            Source::Provider => {
+                (Basis::Assumed, Some(format!("{}'s documentation", settings.provider.title)))
+            }
             Source::Scenario => (Basis::Given, Some("the scenario".to_owned())),
             Source::Flag => (Basis::Given, Some("the command line".to_owned())),
         };
@@ -62,6 +66,7 @@ impl Notes<'_> {
         let notes = [
             self.already_down(),
             self.room(),
+            self.repair(),
             self.not_ready(),
             self.recreate(),
             self.finalizers(),
@@ -115,7 +120,7 @@ impl Notes<'_> {
             format!("Room runs out for about {least}{}{jobs}. ", count(most, "pod"))
         });
         let may_hide_one =
-            !self.world.has_autoscaler && cluster.nodes.iter().any(Node::is_cloud_instance);
+            !self.world.ground.has_autoscaler && cluster.nodes.iter().any(Node::is_cloud_instance);
         let autoscaler = if may_hide_one {
             "If the provider runs a node autoscaler, it may add a node for Pending pods."
         } else {
@@ -123,6 +128,22 @@ impl Notes<'_> {
         };
         Some(format!("{}{autoscaler}", shortfall.unwrap_or_default()).trim_end().to_owned())
             .filter(|note| !note.is_empty())
+    }
+
+    fn repair(&self) -> Option<String> {
+        let provider = self.world.index.settings.provider;
+        let mut roles = self.world.cast.groups.iter().filter_map(|group| group.role.repair);
+        self.forecast.events.iter().find(|event| event.kind == Kind::NodeRepair)?;
+        Some(match roles.all(|repair| repair.surely) {
+            true => format!(
+                "{}'s node repair is taken to be on, and to work; --node-repair=off leaves it out. It may wipe local disks.",
+                provider.title
+            ),
+            false => format!(
+                "Whether {} repairs such a loss does not show; --node-repair=on or off settles it.",
+                provider.title
+            ),
+        })
     }
 
     fn not_ready(&self) -> Option<String> {

@@ -10,7 +10,9 @@ use nodeloss_model::{Cluster, Scenario, Span, Time};
 
 use super::cast::Cast;
 use super::census::{State, Subject};
+use super::ensemble::Ensemble;
 use super::events::{PodTrace, node_trace};
+use super::ground::Ground;
 use super::luck::{Ages, Bias, NodeLuck, Order};
 use super::study::Study;
 use super::windows::Trace;
@@ -104,8 +106,9 @@ fn every_run_of_the_bare_engines_falls_inside_the_forecast() {
 fn every_run_of_the_whole_cluster_falls_inside_the_forecast() {
     for_each_run(|Case { cluster, scenario, configuration, forecast }, rng| {
         let index = Index::new(cluster, configuration);
+        let ground = Ground::new(&index);
         let cast = Cast::new(
-            &index,
+            &ground,
             &loss::checked_steps(cluster, scenario).unwrap(),
             scenario.exact_heartbeats,
         );
@@ -116,13 +119,15 @@ fn every_run_of_the_whole_cluster_falls_inside_the_forecast() {
             lag: Bias::Uniform,
             race: Bias::Uniform,
             clocks_are_slow: false,
+            is_repaired: rng.bool(),
             seed: rng.u64(..),
         };
         let course = course::play(&index, &cast, luck);
         for (node, history) in cast.nodes.iter().zip(&course.histories) {
             check_events(forecast, &index.node(*node).name, &node_trace(history), &NODE_KINDS)?;
         }
-        let world = World::new(&index, cast, vec![course], scenario.until);
+        let world =
+            World::new(&ground, cast, Ensemble::of(vec![course], None).into(), scenario.until);
         let study = Study::new(&world);
         let run = study.sample(rng.u64(..));
         for life in run.lives.iter().filter(|life| life.generation == 0) {

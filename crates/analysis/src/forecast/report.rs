@@ -34,7 +34,7 @@ impl Lasting {
         if self == Self::NOT_AT_ALL { self } else { Self(Some(0), None) }
     }
 
-    fn worst(self) -> i64 {
+    pub fn worst(self) -> i64 {
         self.1.unwrap_or(i64::MAX)
     }
 }
@@ -51,9 +51,14 @@ pub struct Forecast {
     pub until: Option<i64>,
     #[serde(skip)]
     pub namespace: Option<String>,
-    /// The loss may take the API or etcd's quorum, without which nothing fails over.
+    /// What the loss takes that a recovery depends on.
+    pub knock_on: Vec<KnockOn>,
+    /// The workloads of the cluster as it is, where changes were laid over it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Vec<WorkloadForecast>>,
+    /// Who repairs nodes.
     #[serde(skip)]
-    pub threatens_control_plane: bool,
+    pub provider: &'static str,
     /// In order of their earliest times.
     pub events: Vec<Event>,
     /// Every workload, at the end.
@@ -77,6 +82,7 @@ impl Forecast {
         self.events.retain(|event| !event.kind.is_namespaced() || is_inside(&event.object));
         self.outcome.retain(|name, _| is_inside(name));
         self.workloads.retain(|workload| is_inside(&workload.name));
+        self.before.iter_mut().for_each(|all| all.retain(|workload| is_inside(&workload.name)));
         self.services.retain(|service| is_inside(&service.name));
         self.budgets.retain(|budget| is_inside(&budget.name));
         for step in &mut self.steps {
@@ -88,12 +94,7 @@ impl Forecast {
     pub(super) fn put_in_order(&mut self) {
         self.events.sort_by(|a, b| a.order().cmp(&b.order()));
         self.events.dedup();
-        self.workloads.sort_by_cached_key(|own| {
-            let lost = own.serving.before.saturating_sub(own.serving.lowest.0);
-            let harm =
-                (own.down_for.worst(), own.degraded_for.worst(), own.back_after.worst(), lost);
-            (own.verdict, Reverse(harm), own.name.clone())
-        });
+        self.workloads.sort_by(|a, b| (a.rank(), &a.name).cmp(&(b.rank(), &b.name)));
         self.services.sort_by_cached_key(|own| {
             let harm = (own.empty_for.worst(), own.dead_for.worst(), own.dead_share.to_bits());
             (Reverse(harm), own.name.clone())
@@ -149,6 +150,7 @@ pub enum Kind {
     ZoneHalted,
     AllZonesDown,
     ZoneResumed,
+    NodeRepair,
     NodeDeleted,
     PodEvicted,
     PodGone,
@@ -208,6 +210,49 @@ pub struct WorkloadForecast {
     pub partition: Option<Partition>,
     #[serde(skip)]
     pub startup: Option<Startup>,
+    /// From each second on, the least and the most serving pods.
+    #[serde(skip)]
+    pub serving_over_time: Vec<(i64, Range<usize>)>,
+}
+
+impl WorkloadForecast {
+    /// Lower is worse.
+    pub fn rank(&self) -> (Verdict, Reverse<(i64, i64, i64, usize)>) {
+        let lost = self.serving.before.saturating_sub(self.serving.lowest.0);
+        (
+            self.verdict,
+            Reverse((
+                self.down_for.worst(),
+                self.degraded_for.worst(),
+                self.back_after.worst(),
+                lost,
+            )),
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct KnockOn {
+    pub kind: Lifeline,
+    pub certain: bool,
+    /// In words, for people.
+    pub detail: String,
+}
+
+/// The worst to lose first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lifeline {
+    ApiServer,
+    EtcdQuorum,
+    Dns,
+    Webhook,
+}
+
+impl Lifeline {
+    pub fn is_control_plane(self) -> bool {
+        self <= Self::EtcdQuorum
+    }
 }
 
 /// Pods that are Ready, not being deleted, and on a node that is up.
@@ -260,6 +305,8 @@ pub struct External {
     pub local: bool,
     pub backends: usize,
     pub lost_backends: usize,
+    /// The provider drops a node that is not Ready, without waiting for a health check.
+    pub drops_unready: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_model::{Action, Span, Time};
 
 use super::cast::Cast;
+use super::ground::Ground;
 use crate::index::{Index, PodId};
 use crate::workloads::{Policy, WorkloadId};
 
@@ -13,7 +14,8 @@ const LONGEST_START: Span = Span::secs(600);
 
 #[derive(Debug, Default)]
 pub(super) struct Roster {
-    followed: BTreeSet<PodId>,
+    /// In order.
+    pub followed: Vec<PodId>,
     /// Terminating on sound nodes: their room will soon be free.
     pub leaving: Vec<PodId>,
     /// Bound, and expected to turn Ready.
@@ -24,41 +26,55 @@ pub(super) struct Roster {
 
 impl Roster {
     /// `exposed` are the unfinished pods on the failing nodes.
-    pub fn new(index: &Index<'_>, cast: &Cast, exposed: BTreeSet<PodId>) -> Self {
+    pub fn new(ground: &Ground<'_>, cast: &Cast, mut exposed: Vec<PodId>) -> Self {
+        let index = ground.index;
+        exposed.sort_unstable();
+        let is_exposed = |pod: &PodId| exposed.binary_search(pod).is_ok();
         let mut roster = Self { followed: exposed.clone(), ..Self::default() };
-        let controllers: BTreeMap<_, _> =
-            exposed.iter().map(|pod| (index.controller_id(*pod), *pod)).collect();
+        let has_siblings_at_stake = |pod: &&PodId| {
+            index.pod(**pod).terminating || matches!(index.policy(**pod), Policy::Job(_))
+        };
+        let controllers: BTreeMap<_, _> = exposed
+            .iter()
+            .filter(has_siblings_at_stake)
+            .map(|pod| (index.controller_id(*pod), *pod))
+            .collect();
         for &pod in controllers.values() {
-            roster.add_siblings(index, pod, &exposed);
+            roster.add_siblings(index, pod, &is_exposed);
         }
-        let workloads: BTreeSet<WorkloadId> =
-            exposed.iter().map(|pod| index.workload_id(*pod)).collect();
+
         let mut actions = cast.groups.iter().flat_map(|group| &group.role.script);
         let makes_room = actions.any(|(_, action)| {
             [Action::Recover, Action::DeleteNode, Action::Terminate].contains(action)
         });
-        for (id, pod) in index.cluster.pods.iter().enumerate().filter(|(_, pod)| !pod.finished) {
-            let is_affected = workloads.contains(&index.workload_id(id));
+        let workloads: BTreeSet<WorkloadId> = match ground.unsettled.is_empty() {
+            true => BTreeSet::new(),
+            false => exposed.iter().map(|pod| index.workload_id(*pod)).collect(),
+        };
+        for &id in &ground.unsettled {
+            let (pod, is_affected) = (index.pod(id), workloads.contains(&index.workload_id(id)));
             let is_recent =
                 index.past(pod.bound_at).is_none_or(|bound| Time::ZERO - bound <= LONGEST_START);
             if pod.terminating {
                 let is_leaving =
-                    index.node_of(id).is_some() && !exposed.contains(&id) && !pod.held_by_finalizer;
+                    index.node_of(id).is_some() && !is_exposed(&id) && !pod.held_by_finalizer;
                 roster.leaving.extend(is_leaving.then_some(id));
             } else if pod.node.is_none()
                 && !index.policy(id).is_per_node()
                 && (makes_room || is_affected)
             {
-                roster.followed.insert(id);
+                roster.followed.push(id);
             } else if pod.starting && is_affected && is_recent && index.node_of(id).is_some() {
                 roster.starting.insert(id);
             }
         }
         roster.followed.extend(roster.leaving.iter().chain(&roster.starting));
+        roster.followed.sort();
+        roster.followed.dedup();
         roster
     }
 
-    fn add_siblings(&mut self, index: &Index<'_>, pod: PodId, exposed: &BTreeSet<PodId>) {
+    fn add_siblings(&mut self, index: &Index<'_>, pod: PodId, is_exposed: &dyn Fn(&PodId) -> bool) {
         let controller = index.controller(pod);
         let staying = || controller.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
         // A Job that fails deletes all its pods.
@@ -72,9 +88,9 @@ impl Roster {
             .pods
             .iter()
             .copied()
-            .filter(|pod| exposed.contains(pod) && index.pod(*pod).terminating);
+            .filter(|pod| is_exposed(pod) && index.pod(*pod).terminating);
         let is_starting = |pod: &PodId| {
-            index.pod(*pod).starting && index.node_of(*pod).is_some() && !exposed.contains(pod)
+            index.pod(*pod).starting && index.node_of(*pod).is_some() && !is_exposed(pod)
         };
         for (old, new) in
             deleted.zip(staying().filter(|pod| index.pod(*pod).node.is_none() || is_starting(pod)))

@@ -3,22 +3,25 @@
 //! Workloads are run alone, first and last in every queue, for as long as the others provably
 //! cannot affect them. Where room is contested they are run together with all the others.
 
+mod relations;
+
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use nodeloss_model::Name;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::aftermath::{Others, Run, Setup, Wait, run};
 use super::cast::Slot;
 use super::luck::{Bias, PodLuck};
+use super::sketch::{Sketch, Sketcher};
 use super::world::{Staging, World};
 use crate::index::PodId;
-use crate::placement::{Rivals, ports_clash};
-use crate::workloads::{Policy, WorkloadId};
+use crate::placement::Rivals;
+use crate::workloads::WorkloadId;
+use relations::Relations;
 
 /// Pods to simulate, over all runs of one kind.
 const EFFORT: usize = 120_000;
@@ -29,15 +32,18 @@ const MOST_JOINT_PODS: usize = 400;
 
 pub(super) struct Study<'a> {
     world: &'a World<'a>,
-    /// The pods to follow, for each workload that the scenario can change.
-    involved: BTreeMap<WorkloadId, Vec<PodId>>,
-    everyone: Vec<PodId>,
-    /// Workloads whose pods' placement or volumes depend on one another.
-    entangled: FxHashMap<WorkloadId, BTreeSet<WorkloadId>>,
-    watchers: FxHashMap<WorkloadId, Vec<WorkloadId>>,
-    rivals: Rivals,
+    /// Each workload that the scenario can change.
+    pub involved: BTreeMap<WorkloadId, Involved>,
+    relations: OnceCell<Relations>,
+    rivals: OnceCell<Rivals>,
     shared_runs: OnceCell<Vec<Rc<Run>>>,
     shortfall: OnceCell<Option<(usize, usize)>>,
+}
+
+pub(super) struct Involved {
+    /// The pods to follow, in order.
+    pub pods: Vec<PodId>,
+    pub sketch: Option<Sketch>,
 }
 
 /// How one run treats the pods in focus. The others get the opposite luck.
@@ -52,98 +58,107 @@ struct Take {
 
 impl<'a> Study<'a> {
     pub fn new(world: &'a World<'a>) -> Self {
-        let involved = world.roster.by_workload(world.index);
-        let everyone: Vec<PodId> = involved.values().flatten().copied().collect();
-        let rivals =
-            Rivals::new(world.index, everyone.iter().copied().filter(|pod| competes(world, *pod)));
-        let (entangled, watchers, shared_runs, shortfall) = Default::default();
-        let mut study =
-            Self { world, involved, everyone, entangled, watchers, rivals, shared_runs, shortfall };
-        study.find_relations();
-        study
+        let everyone = &world.roster.followed;
+        let movers = everyone.iter().copied().filter(|pod| competes(world, *pod));
+        let mut sketcher = Sketcher::new(world, movers, everyone.len() > MOST_JOINT_PODS);
+        let involve = |(workload, pods): (WorkloadId, Vec<PodId>)| {
+            let sketch = sketcher.as_mut().and_then(|sketcher| sketcher.sketch(workload, &pods));
+            (workload, Involved { pods, sketch })
+        };
+        let involved = world.roster.by_workload(world.index).into_iter().map(involve).collect();
+        let (relations, rivals, shared_runs, shortfall) = Default::default();
+        Self { world, involved, relations, rivals, shared_runs, shortfall }
     }
 
-    fn find_relations(&mut self) {
-        let (index, placer) = (self.world.index, &self.world.placer);
-        let followed: FxHashSet<PodId> = self.everyone.iter().copied().collect();
-        let mut likenesses = FxHashSet::default();
-        let mut claims: FxHashMap<Name, WorkloadId> = FxHashMap::default();
-        let mut with_ports: Vec<PodId> = Vec::new();
-        let mut pairs = BTreeSet::new();
-        for &pod in self.everyone.iter().filter(|pod| likenesses.insert(placer.likeness(**pod))) {
-            let (own, workload) = (index.pod(pod), index.workload_id(pod));
-            let related = placer.related(pod).into_iter().filter(|other| followed.contains(other));
-            pairs.extend(related.map(|other| (workload, index.workload_id(other))));
-            for claim in &own.spec.claims {
-                pairs.extend(
-                    claims.insert(own.name.sibling(claim), workload).map(|other| (workload, other)),
-                );
-            }
-            if !own.spec.host_ports.is_empty() && competes(self.world, pod) {
-                let clashes = |other: &&PodId| {
-                    ports_clash(&own.spec.host_ports, &index.pod(**other).spec.host_ports)
-                };
-                pairs.extend(
-                    with_ports
-                        .iter()
-                        .filter(clashes)
-                        .map(|other| (workload, index.workload_id(*other))),
-                );
-                with_ports.push(pod);
-            }
-        }
-        for (watcher, watched) in pairs {
-            self.watchers.entry(watched).or_default().push(watcher);
-            self.entangled.entry(watcher).or_default().insert(watched);
-            self.entangled.entry(watched).or_default().insert(watcher);
-        }
+    fn everyone(&self) -> &'a [PodId] {
+        &self.world.roster.followed
+    }
+
+    fn relations(&self) -> &Relations {
+        self.relations.get_or_init(|| Relations::new(self.world))
     }
 
     pub fn follows(&self, pod: PodId) -> bool {
-        let own = self.involved.get(&self.world.index.workload_id(pod));
-        own.is_some_and(|pods| pods.binary_search(&pod).is_ok())
+        self.everyone().binary_search(&pod).is_ok()
+    }
+
+    /// For each sketched workload, the first with the same sketch.
+    pub fn stand_ins(&self) -> FxHashMap<WorkloadId, WorkloadId> {
+        let mut first = FxHashMap::default();
+        let sketches =
+            self.involved.iter().filter_map(|(id, own)| Some((*id, own.sketch.as_ref()?)));
+        sketches.map(|(id, sketch)| (id, *first.entry(sketch).or_insert(id))).collect()
+    }
+
+    /// The runs for a workload's own verdict. With a sketch, they stand for all that have it.
+    pub fn own_runs(&self, workload: WorkloadId) -> Vec<Rc<Run>> {
+        let Involved { pods, sketch } = &self.involved[&workload];
+        if sketch.is_none() || !self.world.is_lone() {
+            return self.runs(&[workload]);
+        }
+        // After one node's one failure, everything moves in step with its course and the pace.
+        let takes = (0..self.world.ensemble.extremes).flat_map(|course| {
+            [Bias::Low, Bias::High].map(|bias| Take {
+                course,
+                front: None,
+                luck: PodLuck::all(bias),
+                seed: 0,
+            })
+        });
+        takes.map(|take| self.play(&[workload], pods, take, Others::LeaveRoom)).collect()
     }
 
     /// Runs that cover the ways in which `focus` may fare. They may hold other workloads too.
     pub fn runs(&self, focus: &[WorkloadId]) -> Vec<Rc<Run>> {
-        let members = self.with_entangled(focus);
-        let own = members.iter().flat_map(|workload| &self.involved[workload]);
-        let pods: Vec<PodId> = own
-            .chain(&self.world.roster.leaving)
-            .copied()
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
-        let competing = pods.iter().copied().filter(|pod| competes(self.world, *pod));
-        let rivals = self.rivals.without(self.world.index, competing);
-        let is_crowd = self.everyone.len() > MOST_JOINT_PODS;
+        let (index, everyone) = (self.world.index, self.everyone());
+        let is_crowd = everyone.len() > MOST_JOINT_PODS;
+        let own = focus.iter().map(|workload| self.involved[workload].pods.len()).sum::<usize>();
+        let affordable = |pods: usize| EFFORT * own / everyone.len() / pods;
+        let pods_of = |workload: &WorkloadId| self.involved[workload].pods.iter().copied();
+        let is_sure = focus.iter().all(|workload| self.is_sure_of_room(*workload));
+        if is_crowd && is_sure {
+            let pods = Vec::from_iter(focus.iter().flat_map(pods_of).collect::<BTreeSet<_>>());
+            let takes = self.takes(own, affordable(own));
+            return takes.map(|take| self.play(focus, &pods, take, Others::Ignore)).collect();
+        }
+        let members = self.relations().with_entangled(focus);
+        let leaving = self.world.roster.leaving.iter().copied();
+        let pods = Vec::from_iter(
+            members.iter().flat_map(pods_of).chain(leaving).collect::<BTreeSet<_>>(),
+        );
+        let entangled = members.iter().flat_map(pods_of).count();
+        let competes = |pod: &PodId| competes(self.world, *pod);
+        let all = || {
+            Rivals::new(index, &self.world.placer.scale, everyone.iter().copied().filter(competes))
+        };
+        let rivals =
+            self.rivals.get_or_init(all).without(index, pods.iter().copied().filter(competes));
         let others = if is_crowd && self.shortfall().is_none() {
             Others::Ignore
         } else {
             Others::Watch(&rivals)
         };
 
-        let own = focus.iter().map(|workload| self.involved[workload].len()).sum::<usize>();
-        let affordable = |pods: usize| EFFORT * own / self.everyone.len() / pods;
         let mut runs = Vec::new();
-        for take in self.takes(focus, affordable(pods.len())) {
+        for take in self.takes(entangled, affordable(pods.len())) {
             let run = self.play(focus, &pods, take, others);
             if run.contested && !is_crowd {
-                let joint = self.takes(focus, affordable(self.everyone.len()));
-                let joint =
-                    joint.map(|take| self.play(focus, &self.everyone, take, Others::Ignore));
+                let joint = self.takes(entangled, affordable(everyone.len()));
+                let joint = joint.map(|take| self.play(focus, everyone, take, Others::Ignore));
                 return joint.chain(self.shared_runs().iter().cloned()).collect();
             }
             runs.push(run);
         }
         if runs.iter().any(|run| run.contested) {
-            runs.extend(
-                self.takes(focus, 0)
-                    .take(2)
-                    .map(|take| self.play(focus, &pods, take, Others::Yield(&rivals))),
-            );
+            let takes = self.takes(entangled, 0).take(2);
+            runs.extend(takes.map(|take| self.play(focus, &pods, take, Others::Yield(&rivals))));
         }
         runs
+    }
+
+    fn is_sure_of_room(&self, workload: WorkloadId) -> bool {
+        let Involved { pods, sketch } = &self.involved[&workload];
+        sketch.is_some() || !pods.iter().any(|pod| competes(self.world, *pod))
     }
 
     /// The least and the most replacements that find no room when all compete, if any run has some.
@@ -156,21 +171,22 @@ impl<'a> Study<'a> {
                 .count()
         };
         let counts = || self.shared_runs().iter().map(stranded);
-        *self
-            .shortfall
-            .get_or_init(|| Some((counts().min()?, counts().max().filter(|most| *most > 0)?)))
+        *self.shortfall.get_or_init(|| {
+            self.involved.keys().find(|workload| !self.is_sure_of_room(**workload))?;
+            Some((counts().min()?, counts().max().filter(|most| *most > 0)?))
+        })
     }
 
     /// Runs of everyone together, in which nobody is favoured.
     fn shared_runs(&self) -> &[Rc<Run>] {
         self.shared_runs.get_or_init(|| {
-            let count = (EFFORT / 4 / self.everyone.len().max(1)).clamp(2, MOST_RUNS);
+            let count = (EFFORT / 4 / self.everyone().len().max(1)).clamp(2, MOST_RUNS);
             let take = |number: usize| {
                 let pace = [Bias::Low, Bias::Ends, Bias::High, Bias::Uniform][number % 4];
                 let choice = [Bias::Low, Bias::Uniform, Bias::Uniform][number % 3];
                 let luck = PodLuck { pace, choice, unknowns: Bias::Uniform };
                 Take {
-                    course: number % self.world.courses.len(),
+                    course: number % self.world.courses().len(),
                     front: None,
                     luck,
                     seed: number as u64,
@@ -178,18 +194,16 @@ impl<'a> Study<'a> {
             };
             let all: Vec<WorkloadId> = self.involved.keys().copied().collect();
             (0..count)
-                .map(|number| self.play(&all, &self.everyone, take(number), Others::Ignore))
+                .map(|number| self.play(&all, self.everyone(), take(number), Others::Ignore))
                 .collect()
         })
     }
 
     /// The best and the worst on each course in turn, then the crossed cases, then mixtures.
-    fn takes(&self, focus: &[WorkloadId], affordable: usize) -> impl Iterator<Item = Take> + use<> {
-        let courses = self.world.courses.len();
-        let is_simple = self.world.cast.nodes.len() == 1
-            && self.world.cast.step_times.len() <= 1
-            && self.with_entangled(focus).iter().map(|w| self.involved[w].len()).sum::<usize>()
-                == 1;
+    fn takes(&self, pods: usize, affordable: usize) -> impl Iterator<Item = Take> + use<> {
+        let courses = self.world.courses().len();
+        let is_simple =
+            self.world.cast.nodes.len() == 1 && self.world.cast.step_times.len() <= 1 && pods == 1;
         let wanted = if is_simple { courses * 4 } else { MOST_RUNS };
         let count = affordable.min(wanted).max(FEWEST_RUNS);
         let extreme_courses = courses.min((count / 6).max(FEWEST_RUNS / 2));
@@ -228,7 +242,7 @@ impl<'a> Study<'a> {
         let (world, index) = (self.world, self.world.index);
         let mut rng = Rng::with_seed(take.seed);
         let in_focus = |pod: PodId| focus.binary_search(&index.workload_id(pod)).is_ok();
-        let mut staging = Staging::new(&world.cast, &world.courses[take.course]);
+        let mut staging = Staging::new(world, take.course);
         staging.shuffle(&self.hosts(pods.iter().copied()), &mut rng);
         if let Some(front) = take.front {
             staging.line_up(&self.hosts(pods.iter().copied().filter(|pod| in_focus(*pod))), front);
@@ -241,12 +255,17 @@ impl<'a> Study<'a> {
         let salt = rng.u64(..);
         let precedence = |pod: PodId| {
             let goes_late = take.front.is_some_and(|front| front != in_focus(pod));
-            u64::from(goes_late) << 63 | Rng::with_seed(salt ^ pod as u64).u64(..) >> 2
+            let position = pods.partition_point(|other| *other < pod);
+            u64::from(goes_late) << 63 | Rng::with_seed(salt ^ position as u64).u64(..) >> 2
         };
+        let is_alone = matches!(focus, [only] if self.involved[only].sketch.is_some() && self.involved[only].pods == pods);
+        let own_watcher = FxHashMap::from_iter(
+            focus.first().filter(|_| is_alone).map(|only| (*only, vec![*only])),
+        );
         let setup = Setup {
             staging,
             pods,
-            watchers: &self.watchers,
+            watchers: if is_alone { &own_watcher } else { &self.relations().watchers },
             luck: &|pod| if in_focus(pod) { take.luck } else { rest },
             precedence: &precedence,
             batched: take.luck.choice.flip(&mut rng),
@@ -267,28 +286,17 @@ impl<'a> Study<'a> {
         slots
     }
 
-    fn with_entangled(&self, focus: &[WorkloadId]) -> BTreeSet<WorkloadId> {
-        let (mut members, mut unvisited) = (BTreeSet::new(), focus.to_vec());
-        while let Some(workload) = unvisited.pop() {
-            if members.insert(workload) {
-                unvisited.extend(self.entangled.get(&workload).into_iter().flatten());
-            }
-        }
-        members
-    }
-
     /// One run with every draw left to chance.
     #[cfg(test)]
     pub fn sample(&self, seed: u64) -> Rc<Run> {
         let all: Vec<WorkloadId> = self.involved.keys().copied().collect();
         let take = Take { course: 0, front: None, luck: PodLuck::all(Bias::Uniform), seed };
-        self.play(&all, &self.everyone, take, Others::Ignore)
+        self.play(&all, self.everyone(), take, Others::Ignore)
     }
 }
 
 /// Whether the pod, or a copy of it, may come to look for a node.
 fn competes(world: &World<'_>, pod: PodId) -> bool {
-    let is_replaced =
-        !matches!(world.index.policy(pod), Policy::Daemon | Policy::Static | Policy::Bare);
-    world.index.node_of(pod).is_none() || is_replaced && world.is_exposed(pod)
+    world.index.node_of(pod).is_none()
+        || world.index.policy(pod).looks_for_nodes() && world.is_exposed(pod)
 }

@@ -51,23 +51,24 @@ impl PassWork {
     }
 }
 
-/// The longest that each deletion waits, given when each is due, in order.
-pub(super) fn deletion_lags(settings: &Settings, due: &[Time]) -> Vec<Span> {
+/// The longest that the deletions of each batch wait, given when it is due and its size, in order.
+pub fn deletion_lags(settings: &Settings, due: &[(Time, usize)]) -> Vec<Span> {
     let (mut lags, burst) = (Vec::with_capacity(due.len()), settings.api_burst as f64);
     let (mut tokens, mut longest_queue) = (burst, Span::ZERO);
     let mut reached = 0;
-    for batch in due.chunk_by(|a, b| a == b) {
-        reached += batch.len();
-        tokens -= (batch.len() * DELETE_REQUESTS + batch.len().min(WORKERS)) as f64;
+    for batches in due.chunk_by(|a, b| a.0 == b.0) {
+        reached += batches.len();
+        let (at, pods) = (batches[0].0, batches.iter().map(|(_, pods)| pods).sum::<usize>());
+        tokens -= (pods * DELETE_REQUESTS + pods.min(WORKERS)) as f64;
         let queue = Span::from_secs_f64((-tokens).max(0.0) / settings.api_qps);
         longest_queue = longest_queue.max(queue);
-        let (drained, next) = (batch[0] + queue, due.get(reached).copied().unwrap_or(Time::MAX));
+        let (drained, next) = (at + queue, due.get(reached).map_or(Time::MAX, |(at, _)| *at));
         if drained <= next {
             // Each of a deletion's requests queues anew, behind deletions that fell due later.
             let most = std::mem::take(&mut longest_queue) * DELETE_REQUESTS as i64;
-            lags.extend(due[lags.len()..reached].iter().map(|at| (drained - *at).min(most)));
+            lags.extend(due[lags.len()..reached].iter().map(|(at, _)| (drained - *at).min(most)));
         }
-        tokens = burst.min(tokens + (next - batch[0]).as_secs_f64() * settings.api_qps);
+        tokens = burst.min(tokens + (next - at).as_secs_f64() * settings.api_qps);
     }
     lags
 }
@@ -90,15 +91,15 @@ mod tests {
 
     #[test]
     fn a_lone_deletion_does_not_wait_for_a_later_crowd() {
-        let due = [vec![Time::secs(60)], vec![Time::secs(300); 100]].concat();
+        let due = [(Time::secs(60), 1), (Time::secs(300), 40), (Time::secs(300), 60)];
         let lags = deletion_lags(&Settings::defaults(Version::NEWEST), &due);
-        assert_eq!((lags[0], lags[1], lags[100]), (Span::ZERO, Span(13_900), Span(13_900)));
+        assert_eq!((lags[0], lags[1], lags[2]), (Span::ZERO, Span(13_900), Span(13_900)));
     }
 
     #[test]
     fn a_backlog_carries_over_to_the_next_node() {
-        let due = [vec![Time::secs(0); 100], vec![Time::secs(10); 100]].concat();
+        let due = [(Time::secs(0), 100), (Time::secs(10), 100)];
         let lags = deletion_lags(&Settings::defaults(Version::NEWEST), &due);
-        assert_eq!((lags[0], lags[199]), (Span(29_300), Span(19_300)));
+        assert_eq!((lags[0], lags[1]), (Span(29_300), Span(19_300)));
     }
 }

@@ -59,7 +59,9 @@ pub(super) fn service(
 /// A load balancer's nodes do not depend on their readiness (`stableNodeSetPredicates` in
 /// `k8s.io/cloud-provider/controllers/service`), so only its own health check drops a dead one.
 fn external(world: &World<'_>, service: &Service, pods: &[PodId]) -> Option<External> {
-    if service.exposure == Exposure::Internal {
+    let provider = world.index.settings.provider;
+    // Straight to its pods, it follows the Service's endpoints and no node.
+    if service.exposure == Exposure::Internal || service.direct_to_pods {
         return None;
     }
     let (index, load_balancer) = (world.index, service.exposure == Exposure::LoadBalancer);
@@ -81,7 +83,7 @@ fn external(world: &World<'_>, service: &Service, pods: &[PodId]) -> Option<Exte
         !(load_balancer && is_left_out)
     });
     let stops = |node: &&NodeId| {
-        let history = world.cast.slot_of(**node).map(|slot| &world.courses[0].histories[slot]);
+        let history = world.cast.slot_of(**node).map(|slot| &world.courses()[0].histories[slot]);
         history
             .and_then(|history| history.when(Time::ZERO, |state| state.kubelet == Kubelet::Silent))
             .is_some()
@@ -92,5 +94,6 @@ fn external(world: &World<'_>, service: &Service, pods: &[PodId]) -> Option<Exte
         local: service.local_traffic,
         backends: backends.len(),
         lost_backends,
+        drops_unready: load_balancer && provider.drops_unready_nodes,
     })
 }

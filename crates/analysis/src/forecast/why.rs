@@ -9,7 +9,7 @@ use super::aftermath::{Life, Run, Wait};
 use super::census::Subject;
 use super::fate::Cause;
 use super::harm::Harm;
-use super::history::Change;
+use super::history::{Change, History};
 use super::report::{Serving, Verdict};
 use super::world::{Staging, World};
 use crate::index::{Index, PodId};
@@ -35,6 +35,16 @@ pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> O
         };
         lives().filter(is_replacement).find_map(|life| {
             let pod = index.pod(life.origin);
+            let gate = world.gate_for(life.origin).map(|gate| &world.ground.lifelines.gates[gate]);
+            if let Some(gate) = gate.filter(|gate| !gate.locks_itself) {
+                return Some(format!(
+                    "its replacements are refused until webhook {} has a backend",
+                    gate.webhook.name
+                ));
+            }
+            let provider = index.settings.provider;
+            let gets_a_node = provider.repair.is_some_and(|repair| repair.replaces)
+                && is_repaired(world, life.course);
             let is_unknown = |claim: &&_| {
                 attachment(index.cluster, &pod.name.sibling(claim)) == Attachment::Unknown
             };
@@ -42,8 +52,16 @@ pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> O
                 (Some(Wait::NoNode(why)), _) if why.preemption && life.binding.is_none() => {
                     Some(format!("Pending ({why}) unless it preempts pods of lower priority"))
                 }
-                (Some(Wait::NoNode(why)), _) if world.has_autoscaler && life.binding.is_none() => {
+                (Some(Wait::NoNode(why)), _)
+                    if world.ground.has_autoscaler && life.binding.is_none() =>
+                {
                     Some(format!("Pending ({why}) unless the cluster's autoscaler adds a node"))
+                }
+                (Some(Wait::NoNode(why)), _) if gets_a_node && life.binding.is_none() => {
+                    Some(format!(
+                        "Pending ({why}) unless it fits on the node that {} starts instead",
+                        provider.title
+                    ))
                 }
                 (_, Some(scheduler)) => {
                     Some(format!("it is placed by {scheduler}, whose rules are not known"))
@@ -59,6 +77,10 @@ pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> O
             }
         })
     })
+}
+
+fn is_repaired(world: &World<'_>, course: usize) -> bool {
+    world.courses()[course].histories.iter().any(|history| history.repair_begins().is_some())
 }
 
 /// `run` is the worst one, and `any` is one of the workload's pods on a failing node.
@@ -97,6 +119,19 @@ pub(super) fn why(
         None => why_never(world, run, &lives),
         Some(_) if first.exit.deleted.is_none() => why_it_stays(world, first),
         Some(_) => why_so_long(world, &lives),
+    };
+    let provider = index.settings.provider.title;
+    let may_be_repaired = world.cast.groups.iter().any(|group| group.role.repair.is_some());
+    let repair =
+        world.courses()[first.course].histories.iter().filter_map(History::repair_begins).min();
+    let story = match (serves_from(last), repair) {
+        (Some(back), Some(begins)) if back > begins => {
+            format!("it waits for {provider} to repair the node")
+        }
+        (None, None) if may_be_repaired && verdict == Verdict::MayNotRecover => {
+            format!("{story}. {provider} may repair the node")
+        }
+        _ => story,
     };
 
     match serving.before {
@@ -158,6 +193,15 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
             "this run uses up its retries and fails; the next starts on schedule".to_owned()
         }
         (_, Some(Wait::JobFailed)) => "the loss uses up the Job's retries, and it fails".to_owned(),
+        (_, Some(Wait::Webhook)) => {
+            let gate = world
+                .gate_for(last.origin)
+                .map(|gate| &world.ground.lifelines.gates[gate].webhook.name);
+            format!(
+                "webhook {} refuses its replacement: it has no backend, and covers its own pods",
+                gate.cloned().unwrap_or_default()
+            )
+        }
         (_, Some(Wait::Predecessor)) => {
             "an OrderedReady StatefulSet waits for a lower ordinal".to_owned()
         }
@@ -175,7 +219,7 @@ fn why_never(world: &World<'_>, run: &Run, lives: &[&Life]) -> String {
 /// What frees a pod that is stuck Terminating. Fencing a machine that still runs gives a volume
 /// two writers, so that advice never comes without its condition.
 fn remedy(world: &World<'_>, stuck: &Life) -> String {
-    let (index, staging) = (world.index, Staging::new(&world.cast, &world.courses[0]));
+    let (index, staging) = (world.index, Staging::new(world, stuck.course));
     let node_state =
         |node| staging.history_in_cast(node).map(|history| history.state_at(Time::MAX));
     let mut layout = Layout::default();
@@ -208,13 +252,19 @@ fn why_not_deleted(world: &World<'_>, life: &Life) -> String {
     else {
         return "it does not turn Ready".to_owned();
     };
-    let end = world.courses[0].histories[slot].state_at(Time::MAX);
+    let end = world.courses()[life.course].histories[slot].state_at(Time::MAX);
     let fault = end.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable);
     let zone = world.cast.group(slot).role.zone;
-    let pace =
-        world.courses[0].paces.iter().rfind(|change| change.zone == zone).map(|change| change.pace);
+    let pace = world.courses()[life.course]
+        .paces
+        .iter()
+        .rfind(|change| change.zone == zone)
+        .map(|change| change.pace);
     let taint = std::slice::from_ref(fault_taint(fault));
     match pace {
+        _ if world.cast.blackouts.last().is_some_and(|(_, is_out)| *is_out) => {
+            "the control plane is down, so nothing fails over".to_owned()
+        }
         _ if !settings.controllers.node_lifecycle() => {
             "the node lifecycle controller is switched off".to_owned()
         }
@@ -235,8 +285,9 @@ fn why_not_deleted(world: &World<'_>, life: &Life) -> String {
 
 fn why_it_stays(world: &World<'_>, life: &Life) -> String {
     let slot = life.binding.as_ref().and_then(|binding| world.cast.slot_of(binding.node));
-    let returns =
-        slot.is_some_and(|slot| world.courses[0].histories[slot].state_at(Time::MAX).is_working());
+    let returns = slot.is_some_and(|slot| {
+        world.courses()[life.course].histories[slot].state_at(Time::MAX).is_working()
+    });
     if returns {
         return "its node returns before it is deleted".to_owned();
     }
@@ -261,6 +312,7 @@ fn why_so_long(world: &World<'_>, lives: &[&Life]) -> String {
         Wait::NoNode(_) | Wait::Outbid => "waits for a node".to_owned(),
         Wait::Volume => "waits for its volume to detach".to_owned(),
         Wait::Predecessor => "waits for a lower ordinal".to_owned(),
+        Wait::Webhook => "waits for a webhook".to_owned(),
         Wait::Backoff | Wait::JobFailed => "Job back-off".to_owned(),
     }));
     if lives.len() > 2 {
@@ -273,7 +325,7 @@ fn why_so_long(world: &World<'_>, lives: &[&Life]) -> String {
 fn queue_wait(world: &World<'_>, life: &Life) -> Option<Span> {
     let group = world.cast.group(world.cast.slot_of(life.binding.as_ref()?.node)?);
     let histories = world
-        .courses
+        .courses()
         .iter()
         .take(4)
         .flat_map(|course| &course.histories[group.slots.clone()][group.slots.len() - 1..]);

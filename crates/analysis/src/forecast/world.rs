@@ -1,117 +1,161 @@
 //! A scenario on a cluster, with the courses that its nodes may take.
 
-use nodeloss_model::{Cluster, Span, Time};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use nodeloss_model::{Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::cast::{Cast, Slot};
 use super::course::Course;
-use super::fate::{Lags, Tenancy};
-use super::history::{Change, History, UNEVENTFUL};
+use super::ensemble::Ensemble;
+use super::fate::Lags;
+use super::ground::{Ground, TenancyId};
+use super::history::{History, UNEVENTFUL};
 use super::roster::Roster;
 use super::throttle::{collection_lag, deletion_lags};
 use super::windows::Breaks;
 use crate::index::{Index, NodeId, PodId};
-use crate::placement::Placer;
+use crate::placement::{Likeness, Placer, Unplaced};
 
 /// The most extreme courses are enough to bound the queues for the API.
 const COURSES_FOR_LAGS: usize = 12;
 
 pub(super) struct World<'a> {
+    pub ground: &'a Ground<'a>,
     pub index: &'a Index<'a>,
-    pub placer: Placer<'a>,
+    pub placer: &'a Placer<'a>,
     pub cast: Cast,
-    pub courses: Vec<Course>,
+    pub ensemble: Arc<Ensemble>,
     pub until: Option<Time>,
     pub roster: Roster,
-    pub has_autoscaler: bool,
     /// For each group of the cast, its pods by what decides their fate.
     pub tenants: Vec<Vec<Tenants>>,
+    /// The gates that some replacement must pass, and that are left with no backend.
+    pub closed_gates: Vec<usize>,
+    /// Why no node takes pods that their spread keeps to the lost nodes.
+    pub confined: RefCell<FxHashMap<Likeness, Rc<Unplaced>>>,
     lags: FxHashMap<PodId, Lags>,
     longest_lag: Span,
 }
 
 pub(super) struct Tenants {
-    pub tenancy: Tenancy,
+    pub tenancy: TenancyId,
     pub pods: Vec<PodId>,
     pub lags: Lags,
+    /// How many of the pods each slot has.
+    slots: Vec<(Slot, usize)>,
 }
 
 impl<'a> World<'a> {
     pub fn new(
-        index: &'a Index<'a>,
+        ground: &'a Ground<'a>,
         cast: Cast,
-        courses: Vec<Course>,
+        ensemble: Arc<Ensemble>,
         until: Option<Time>,
     ) -> Self {
+        let index = ground.index;
         let mut tenants: Vec<Vec<Tenants>> = Vec::new();
         for group in &cast.groups {
             let (mut own, mut positions) = (Vec::<Tenants>::new(), FxHashMap::default());
-            for &node in cast.nodes[group.slots.clone()].iter().filter(|_| group.role.fails()) {
-                for &pod in &index.pods_on[node] {
-                    let position = positions
-                        .entry(Tenancy::existing(index, pod, node))
-                        .or_insert_with_key(|tenancy| {
-                            own.push(Tenants {
-                                tenancy: tenancy.clone(),
-                                pods: vec![],
-                                lags: Lags::default(),
-                            });
-                            own.len() - 1
+            for slot in group.slots.clone().filter(|_| group.role.fails()) {
+                for &pod in &index.pods_on[cast.nodes[slot]] {
+                    let Some(tenancy) = ground.tenancy_id(pod) else { continue };
+                    let position = *positions.entry(tenancy).or_insert_with(|| {
+                        own.push(Tenants {
+                            tenancy,
+                            pods: vec![],
+                            lags: Lags::default(),
+                            slots: vec![],
                         });
-                    own[*position].pods.push(pod);
+                        own.len() - 1
+                    });
+                    own[position].add(pod, slot);
                 }
             }
             tenants.push(own);
         }
-        let (placer, lags) = (Placer::new(index), FxHashMap::default());
+        let (roster, closed_gates, confined, lags) = Default::default();
+        let (placer, longest_lag) = (&ground.placer, ensemble.longest_marking);
         let mut world = Self {
+            ground,
             index,
             placer,
             cast,
-            courses,
+            ensemble,
             until,
-            roster: Roster::default(),
-            has_autoscaler: has_autoscaler(index.cluster),
+            roster,
             tenants,
+            closed_gates,
+            confined,
             lags,
-            longest_lag: Span::ZERO,
+            longest_lag,
         };
         world.bound_lags();
-        world.roster = Roster::new(index, &world.cast, world.exposed_pods().collect());
+        world.roster = Roster::new(ground, &world.cast, world.exposed_pods().collect());
+        world.closed_gates = world.closed_gates();
         world
+    }
+
+    pub fn courses(&self) -> &[Course] {
+        &self.ensemble.courses
+    }
+
+    /// See [`Cast::is_lone`].
+    pub fn is_lone(&self) -> bool {
+        self.until.is_none() && self.cast.is_lone()
+    }
+
+    fn closed_gates(&self) -> Vec<usize> {
+        let (index, gates) = (self.index, &self.ground.lifelines.gates);
+        let is_closed = |gate: &usize| {
+            let is_out = |pod: &PodId| self.is_exposed(*pod) || !index.pod(*pod).ready;
+            let must_pass =
+                |pod: PodId| index.policy(pod).looks_for_nodes() && gates[*gate].covers(index, pod);
+            gates[*gate].backends.iter().all(is_out) && self.exposed_pods().any(must_pass)
+        };
+        let mut closed: Vec<usize> = (0..gates.len()).filter(is_closed).collect();
+        closed.sort_by_key(|gate| !gates[*gate].locks_itself);
+        closed
+    }
+
+    /// The worst closed gate that a copy of the pod must pass.
+    pub fn gate_for(&self, pod: PodId) -> Option<usize> {
+        self.closed_gates
+            .iter()
+            .copied()
+            .find(|gate| self.ground.lifelines.gates[*gate].covers(self.index, pod))
     }
 
     fn bound_lags(&mut self) {
         let (index, settings) = (self.index, self.index.settings);
-        for course in self.courses.iter().take(COURSES_FOR_LAGS) {
-            let mut due: Vec<(Time, usize, usize)> = Vec::new();
+        let ensemble = self.ensemble.clone();
+        let courses = if self.cast.is_lone() { ensemble.extremes } else { COURSES_FOR_LAGS };
+        for course in ensemble.courses.iter().take(courses) {
+            let mut due: Vec<((Time, usize), usize, usize)> = Vec::new();
             for (group, tenants) in self.tenants.iter().enumerate() {
-                for (position, Tenants { tenancy, pods, .. }) in tenants.iter().enumerate() {
-                    let mut by_slot = FxHashMap::default();
-                    for slot in
-                        pods.iter().filter_map(|pod| self.cast.slot_of(index.node_of(*pod)?))
-                    {
-                        let fires = || tenancy.deadline(settings, &course.histories[slot]);
-                        due.extend(
-                            by_slot
-                                .entry(slot)
-                                .or_insert_with(fires)
-                                .map(|at| (at.max(Time::ZERO), group, position)),
-                        );
-                    }
+                for (position, Tenants { tenancy, slots, .. }) in tenants.iter().enumerate() {
+                    due.extend(slots.iter().filter_map(|&(slot, pods)| {
+                        let at = self.ground.deadline(*tenancy, &course.histories[slot])?;
+                        Some(((at.max(Time::ZERO), pods), group, position))
+                    }));
                 }
             }
-            due.sort_unstable();
-            let times: Vec<Time> = due.iter().map(|(at, ..)| *at).collect();
-            for (lag, (_, group, position)) in deletion_lags(settings, &times).into_iter().zip(due)
+            due.sort_by_key(|((at, _), ..)| *at);
+            let batches: Vec<_> = due.iter().map(|(batch, ..)| *batch).collect();
+            for (lag, (_, group, position)) in
+                deletion_lags(settings, &batches).into_iter().zip(due)
             {
                 let own = &mut self.tenants[group][position].lags.eviction;
                 *own = lag.max(*own);
             }
         }
         let collected = |slot: &Slot| {
-            let end = self.courses[0].histories[*slot].state_at(Time::MAX);
-            end.deleted || end.out_of_service
+            let mut ends = ensemble.courses[..ensemble.extremes]
+                .iter()
+                .map(|course| course.histories[*slot].state_at(Time::MAX));
+            ends.any(|end| end.deleted || end.out_of_service)
         };
         let slots = (0..self.cast.nodes.len()).filter(collected);
         let collection = collection_lag(
@@ -128,13 +172,6 @@ impl<'a> World<'a> {
                 self.lags.extend(own.pods.iter().map(|pod| (*pod, own.lags)));
             }
         }
-        let changes =
-            self.courses.iter().flat_map(|course| &course.histories).flat_map(|h| &h.changes);
-        let marking = changes.filter_map(|(_, change)| match change {
-            Change::PodsMarked(takes) => Some(*takes),
-            _ => None,
-        });
-        self.longest_lag = marking.fold(self.longest_lag, Span::max);
     }
 
     /// Whether the pod is on a node that is down, or will be.
@@ -159,11 +196,14 @@ impl<'a> World<'a> {
     }
 }
 
-fn has_autoscaler(cluster: &Cluster) -> bool {
-    let is_autoscaler =
-        |name: &str| name.contains("cluster-autoscaler") || name.contains("karpenter");
-    cluster.pods.iter().any(|pod| is_autoscaler(&pod.name.name))
-        || cluster.nodes.iter().any(|node| node.labels.iter().any(|(key, _)| is_autoscaler(key)))
+impl Tenants {
+    fn add(&mut self, pod: PodId, slot: Slot) {
+        self.pods.push(pod);
+        match self.slots.last_mut() {
+            Some((last, pods)) if *last == slot => *pods += 1,
+            _ => self.slots.push((slot, 1)),
+        }
+    }
 }
 
 /// A course with the nodes of each group given to its histories in some order.
@@ -171,14 +211,17 @@ fn has_autoscaler(cluster: &Cluster) -> bool {
 pub(super) struct Staging<'a> {
     cast: &'a Cast,
     pub course: &'a Course,
+    /// The course's position in the ensemble.
+    pub number: usize,
     /// Each slot's history, and each history's slot, where they differ.
     plays: FxHashMap<Slot, Slot>,
     played_by: FxHashMap<Slot, Slot>,
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(cast: &'a Cast, course: &'a Course) -> Self {
-        Self { cast, course, plays: FxHashMap::default(), played_by: FxHashMap::default() }
+    pub fn new(world: &'a World<'_>, number: usize) -> Self {
+        let (cast, course) = (&world.cast, &world.courses()[number]);
+        Self { cast, course, number, plays: FxHashMap::default(), played_by: FxHashMap::default() }
     }
 
     /// Puts these nodes, in this order, at the front of their queues, or else at the back.

@@ -1,9 +1,8 @@
 //! The rules that look at other pods: affinity, anti-affinity, spread and single-pod claims
 //! (`interpodaffinity`, `podtopologyspread` and `volumerestrictions` in `pkg/scheduler`).
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nodeloss_model::{AffinityTerm, Pod, Requirement, Spread, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,15 +11,15 @@ use super::{Applicant, Refusal};
 use crate::index::{Index, NodeId, PodId};
 
 /// The nodes by their value of one label.
-struct Topology {
-    key: Text,
-    domain_of: Vec<Option<usize>>,
-    domains: Vec<Vec<NodeId>>,
+pub(super) struct Topology {
+    pub key: Text,
+    pub domain_of: Vec<Option<usize>>,
+    pub domains: Vec<Vec<NodeId>>,
 }
 
 pub(super) struct PeerIndex<'a> {
     index: &'a Index<'a>,
-    topologies: RefCell<FxHashMap<Text, Rc<Topology>>>,
+    topologies: Mutex<FxHashMap<Text, Arc<Topology>>>,
     /// Each distinct anti-affinity term with the pods that have it, by the one namespace that it
     /// looks at, or else under `None`.
     repellers: BTreeMap<Option<&'a str>, Vec<(&'a AffinityTerm, Vec<PodId>)>>,
@@ -29,21 +28,21 @@ pub(super) struct PeerIndex<'a> {
 /// The pods that one pod's rules concern.
 pub(super) struct Peers {
     /// Pods whose domains it may not enter: by its anti-affinity, or by theirs.
-    avoided: Vec<(Rc<Topology>, Vec<PodId>)>,
+    pub avoided: Vec<(Arc<Topology>, Vec<PodId>)>,
     /// Pods that match all of its affinity terms, and those terms' topologies.
-    sought: (Vec<Rc<Topology>>, Vec<PodId>),
+    pub sought: (Vec<Arc<Topology>>, Vec<PodId>),
     /// It matches its own affinity, so it may be the first of its kind.
     may_found: bool,
-    spread: Vec<SpreadRule>,
+    pub spread: Vec<SpreadRule>,
     /// Pods with a `ReadWriteOncePod` claim of its own.
     claimants: Vec<PodId>,
 }
 
-struct SpreadRule {
-    rule: Spread,
-    topology: Rc<Topology>,
-    counted: Vec<PodId>,
-    counts_itself: bool,
+pub(super) struct SpreadRule {
+    pub rule: Spread,
+    pub topology: Arc<Topology>,
+    pub counted: Vec<PodId>,
+    pub counts_itself: bool,
 }
 
 impl<'a> PeerIndex<'a> {
@@ -61,7 +60,7 @@ impl<'a> PeerIndex<'a> {
                 terms[position].1.push(id);
             }
         }
-        Self { index, topologies: RefCell::default(), repellers }
+        Self { index, topologies: Mutex::default(), repellers }
     }
 
     pub fn peers(&self, id: PodId) -> Peers {
@@ -121,14 +120,18 @@ impl<'a> PeerIndex<'a> {
     /// The pods that match every one of `holder`'s `terms`.
     fn matching(&self, holder: &Pod, terms: &[AffinityTerm]) -> Vec<PodId> {
         let index = self.index;
-        let candidates = match terms {
-            [] => 0..0,
-            _ if terms.iter().any(is_local) => index.pods_in(&holder.name.namespace),
-            _ => 0..index.cluster.pods.len(),
+        let candidates = match terms.iter().find(|term| is_local(term)) {
+            _ if terms.is_empty() => Vec::new(),
+            Some(term) => term
+                .selector
+                .as_ref()
+                .map(|own| index.select(&holder.name.namespace, own))
+                .unwrap_or_default(),
+            None => (0..index.cluster.pods.len()).collect(),
         };
         let matches =
             |pod: &Pod| !pod.finished && terms.iter().all(|term| self.matches(term, holder, pod));
-        candidates.filter(|pod| matches(index.pod(*pod))).collect()
+        candidates.into_iter().filter(|pod| matches(index.pod(*pod))).collect()
     }
 
     fn matches(&self, term: &AffinityTerm, holder: &Pod, other: &Pod) -> bool {
@@ -140,7 +143,7 @@ impl<'a> PeerIndex<'a> {
                 || term.namespace_selector.as_ref().is_some_and(|s| s.matches(&namespace_labels())))
     }
 
-    fn topology(&self, key: &Text) -> Rc<Topology> {
+    fn topology(&self, key: &Text) -> Arc<Topology> {
         let build = || {
             let mut topology = Topology { key: key.clone(), domain_of: vec![], domains: vec![] };
             let mut by_value = FxHashMap::default();
@@ -153,9 +156,14 @@ impl<'a> PeerIndex<'a> {
                 });
                 topology.domain_of.push(domain);
             }
-            Rc::new(topology)
+            Arc::new(topology)
         };
-        self.topologies.borrow_mut().entry(key.clone()).or_insert_with(build).clone()
+        self.topologies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key.clone())
+            .or_insert_with(build)
+            .clone()
     }
 }
 
@@ -163,7 +171,7 @@ fn is_local(term: &AffinityTerm) -> bool {
     term.namespaces.is_empty() && term.namespace_selector.is_none()
 }
 
-type Occupied = (Rc<Topology>, FxHashSet<usize>);
+type Occupied = (Arc<Topology>, FxHashSet<usize>);
 
 /// Where the peers are at one instant.
 pub(super) struct PeerCounts {
@@ -171,7 +179,7 @@ pub(super) struct PeerCounts {
     sought: Vec<Occupied>,
     founds: bool,
     /// Pods in each domain, and the most that a domain may hold beforehand.
-    spread: Vec<(Rc<Topology>, FxHashMap<usize, i64>, i64)>,
+    spread: Vec<(Arc<Topology>, FxHashMap<usize, i64>, i64)>,
     claim_in_use: bool,
 }
 
@@ -185,7 +193,7 @@ impl Peers {
     pub fn count(&self, applicant: &Applicant<'_>) -> PeerCounts {
         let seats = |pod: &PodId| applicant.moment.layout.seats(applicant.index, *pod);
         // Terminating pods count here, though not for spread.
-        let occupied = |topology: &Rc<Topology>, pods: &[PodId]| {
+        let occupied = |topology: &Arc<Topology>, pods: &[PodId]| {
             let nodes =
                 pods.iter().flat_map(seats).map(|seat| seat.node).filter(|n| applicant.exists(*n));
             (topology.clone(), nodes.filter_map(|node| topology.domain_of[node]).collect())
@@ -210,7 +218,7 @@ impl Peers {
         &self,
         SpreadRule { rule, topology, counted, counts_itself }: &SpreadRule,
         applicant: &Applicant<'_>,
-    ) -> (Rc<Topology>, FxHashMap<usize, i64>, i64) {
+    ) -> (Arc<Topology>, FxHashMap<usize, i64>, i64) {
         let eligible = |node: NodeId| {
             applicant.exists(node)
                 && self.spread.iter().all(|each| each.topology.domain_of[node].is_some())
@@ -236,6 +244,14 @@ impl Peers {
 }
 
 impl PeerCounts {
+    pub fn is_confined_to(&self, is_among: impl Fn(NodeId) -> bool) -> bool {
+        let Some((topology, counts, most)) = self.spread.first() else { return false };
+        let is_open = |domain: &usize| counts.get(domain).copied().unwrap_or(0) <= *most;
+        let mut open = (0..topology.domains.len()).filter(is_open);
+        !self.claim_in_use
+            && open.all(|domain| topology.domains[domain].iter().all(|node| is_among(*node)))
+    }
+
     pub fn check(&self, node: NodeId) -> Result<(), Refusal> {
         if self.claim_in_use {
             return Err(Refusal::ClaimInUse);

@@ -5,7 +5,7 @@ use nodeloss_model::{Backing, Cluster, Name, REGION_LABELS, Volume, ZONE_LABELS}
 use crate::index::{Index, NodeId, PodId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Attachment {
+pub enum Attachment {
     /// It must be detached from one node before another can use it.
     Exclusive,
     Free,
@@ -17,7 +17,7 @@ fn volume<'a>(cluster: &'a Cluster, claim: &Name) -> Option<&'a Volume> {
     cluster.volumes.get(cluster.claims.get(claim)?.volume.as_ref()?)
 }
 
-pub(crate) fn attachment(cluster: &Cluster, claim: &Name) -> Attachment {
+pub fn attachment(cluster: &Cluster, claim: &Name) -> Attachment {
     let Some(volume) = volume(cluster, claim) else { return Attachment::Unknown };
     let attaches = match &volume.backing {
         // A driver with no CSIDriver object attaches.

@@ -5,14 +5,18 @@ use serde_json::Value;
 
 use super::pod_spec::Spec;
 
-const PROGRAMS: [(&str, Component); 2] = [
+const PROGRAMS: [(&str, Component); 3] = [
+    ("etcd", Component::Etcd),
     ("kube-apiserver", Component::ApiServer),
     ("kube-controller-manager", Component::ControllerManager),
 ];
 
 pub(super) fn flags(namespace: &str, spec: &Spec) -> Option<(Component, Vec<(String, String)>)> {
     // Elsewhere these programs run other clusters, as hosted control planes do.
-    if namespace != "kube-system" && !namespace.starts_with("openshift-kube-") {
+    if namespace != "kube-system"
+        && namespace != "openshift-etcd"
+        && !namespace.starts_with("openshift-kube-")
+    {
         return None;
     }
     spec.containers.iter().find_map(|container| {
@@ -29,6 +33,34 @@ pub(super) fn flags(namespace: &str, spec: &Spec) -> Option<(Component, Vec<(Str
         let (_, component) = PROGRAMS.into_iter().find(|(program, _)| runs(program))?;
         Some((component, parse(&words)))
     })
+}
+
+/// A k3s server runs its components in one process, and shows its arguments on its Node.
+pub(super) fn k3s_flags(annotation: &str) -> Vec<(Component, Vec<(String, String)>)> {
+    let words: Vec<String> = serde_json::from_str(annotation).unwrap_or_default();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let own = parse(&words);
+    let passed = |(program, component): (&str, Component)| {
+        let is_off = own
+            .iter()
+            .any(|(name, value)| *name == program.replace("kube-", "disable-") && value != "false");
+        let flag = format!("--{program}-arg");
+        let given = words.iter().enumerate().filter_map(|(position, word)| {
+            match word.strip_prefix(&flag)? {
+                "" => words.get(position + 1).copied(),
+                joined => joined.strip_prefix('='),
+            }
+        });
+        let pairs = given.map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
+        let pairs =
+            pairs.map(|(name, value)| (name.trim_start_matches('-').to_owned(), value.to_owned()));
+        (words.first() == Some(&"server") && !is_off).then(|| (component, pairs.collect()))
+    };
+    PROGRAMS
+        .into_iter()
+        .filter(|(_, component)| *component != Component::Etcd)
+        .filter_map(passed)
+        .collect()
 }
 
 fn parse(words: &[&str]) -> Vec<(String, String)> {

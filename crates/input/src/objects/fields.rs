@@ -26,8 +26,10 @@ impl<T> Deref for Or<T> {
     }
 }
 
+/// Short ones cost no allocation.
+pub(crate) type Word = compact_str::CompactString;
 pub(super) type List<T> = Or<Vec<T>>;
-pub(super) type StringMap = Or<BTreeMap<String, Or<String>>>;
+pub(super) type StringMap = Or<BTreeMap<Word, Or<Word>>>;
 
 /// An RFC 3339 instant.
 #[derive(Debug, Clone, Copy, Default)]
@@ -35,7 +37,7 @@ pub(super) struct Stamp(pub Option<Time>);
 
 impl<'de> Deserialize<'de> for Stamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Or::<String>::deserialize(deserializer)?.0;
+        let text = Or::<Word>::deserialize(deserializer)?.0;
         match text.parse::<jiff::Timestamp>() {
             Ok(stamp) => Ok(Self(Some(Time(stamp.as_millisecond())))),
             Err(_) if text.is_empty() => Ok(Self(None)),
@@ -101,9 +103,9 @@ impl EffectName {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Meta {
-    pub name: Or<String>,
-    pub generate_name: Or<String>,
-    pub namespace: Or<String>,
+    pub name: Or<Word>,
+    pub generate_name: Or<Word>,
+    pub namespace: Or<Word>,
     pub uid: Option<IgnoredAny>,
     pub resource_version: Value,
     pub creation_timestamp: Stamp,
@@ -123,6 +125,10 @@ pub(super) struct Annotations {
     pub declaration: Option<String>,
     #[serde(rename = "nodeloss.io/holds-acknowledged")]
     pub holds: Option<String>,
+    #[serde(rename = "service.cloud.tencent.com/direct-access")]
+    pub direct_access: Option<String>,
+    #[serde(rename = "k3s.io/node-args")]
+    pub k3s_arguments: Option<String>,
     #[serde(rename = "nodeloss.io/max-recovery")]
     pub max_recovery: Option<Text>,
 }
@@ -130,15 +136,15 @@ pub(super) struct Annotations {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Reference {
-    api_version: Or<String>,
-    kind: Or<String>,
-    name: Or<String>,
+    api_version: Or<Word>,
+    kind: Or<Word>,
+    name: Or<Word>,
     controller: Or<bool>,
 }
 
 impl Meta {
     /// The controlling owner. Failing that the first: some operators mark none.
-    pub fn owner(&self, shared: &mut super::Shared) -> Option<OwnerRef> {
+    pub fn owner(&self, shared: &super::Shared) -> Option<OwnerRef> {
         let references = &self.owner_references;
         let owner = references.iter().find(|owner| *owner.controller).or(references.first())?;
         Some(OwnerRef {
@@ -159,8 +165,8 @@ impl Meta {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Condition {
-    pub r#type: Or<String>,
-    pub reason: Or<String>,
+    pub r#type: Or<Word>,
+    pub reason: Or<Word>,
     #[serde(deserialize_with = "condition_status")]
     pub status: Option<bool>,
     pub last_heartbeat_time: Stamp,

@@ -1,10 +1,10 @@
 //! Nodes.
 
-use nodeloss_model::{Name, Node, Ready, Taint};
+use nodeloss_model::{Component, ControlPlanePod, Name, Node, Ready, Taint, Text};
 use serde::Deserialize;
 
 use super::fields::{Condition, EffectName, List, ResourceList, Stamp, condition};
-use super::{Object, Objects, Or};
+use super::{Object, Objects, Or, control_plane};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,14 +40,33 @@ struct Info {
     kubelet_version: Or<String>,
 }
 
+/// The spec of OpenShift's own `Node`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Config {
+    worker_latency_profile: Option<Text>,
+}
+
 impl Objects {
     pub(super) fn add_node(&mut self, name: Name, node: Object<Spec, Status>) {
-        self.nodes.insert(name.name, node.into_model(&mut self.shared));
+        let arguments = node.metadata.annotations.k3s_arguments.as_deref();
+        for (component, flags) in arguments.map(control_plane::k3s_flags).unwrap_or_default() {
+            let part =
+                if component == Component::ApiServer { "apiserver" } else { "controller-manager" };
+            let own = ControlPlanePod { component, node: Some(name.name.clone()), flags };
+            self.cluster.control_plane.insert(Name::new(&name.name, &format!("k3s-{part}")), own);
+        }
+        self.nodes.insert(name.name, node.into_model(&self.shared));
+    }
+
+    pub(super) fn add_node_config(&mut self, _: Name, config: Object<Config>) {
+        let profile = config.spec.0.worker_latency_profile;
+        self.cluster.latency_profile = Some(profile.unwrap_or_else(|| "Default".into()));
     }
 }
 
 impl Object<Spec, Status> {
-    pub(super) fn into_model(self, shared: &mut super::Shared) -> Node {
+    pub(super) fn into_model(self, shared: &super::Shared) -> Node {
         let Object { metadata, spec, status: Or(status), .. } = self;
         let taints = spec.taints.iter().filter_map(|taint| {
             let (key, value) = (shared.text(&taint.key), shared.text(&taint.value));
@@ -72,6 +91,7 @@ impl Object<Spec, Status> {
             allocatable: room.0,
             has_images: !status.images.is_empty(),
             kubelet: status.node_info.kubelet_version.parse().ok(),
+            build: shared.text(&status.node_info.kubelet_version),
             provider: spec.provider_id.split_once(':').map(|(scheme, _)| shared.text(scheme)),
         }
     }

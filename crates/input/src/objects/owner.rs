@@ -1,10 +1,10 @@
 //! The built-in controllers that own pods.
 
-use nodeloss_model::{FailureAction, Job, Name, Owner};
+use nodeloss_model::{FailureAction, Job, Owner, Text};
 use serde::Deserialize;
 
 use super::fields::{List, StringMap};
-use super::{Object, Objects, Or, pod_spec};
+use super::{Object, Or, Shared, pod_spec};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -13,6 +13,7 @@ pub(super) struct Spec {
     template: Or<Template>,
     pod_management_policy: Or<String>,
     strategy: Or<Strategy>,
+    volume_claim_templates: List<ClaimTemplate>,
     backoff_limit: Option<i32>,
     backoff_limit_per_index: Option<i32>,
     pod_replacement_policy: Option<String>,
@@ -29,7 +30,14 @@ struct Template {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TemplateMeta {
+    name: Or<Text>,
     labels: StringMap,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimTemplate {
+    metadata: Or<TemplateMeta>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,21 +101,25 @@ impl Spec {
     }
 }
 
-impl Objects {
-    pub(super) fn add_owner(&mut self, kind: &str, name: Name, owner: Object<Spec, Status>) {
-        let Object { metadata, spec, status, .. } = owner;
-        let (shared, template) = (&mut self.shared, &spec.template.spec);
-        let owner = Owner {
+impl Object<Spec, Status> {
+    pub(super) fn into_model(self, kind: &str, shared: &Shared) -> Owner {
+        let Object { metadata, spec, status, .. } = self;
+        let template = &spec.template.spec;
+        Owner {
             owner: metadata.owner(shared),
             replicas: spec.replicas.map(|count| count as usize),
             pinned_to: (!template.node_name.is_empty()).then(|| shared.text(&template.node_name)),
             labels: shared.labels(&spec.template.metadata.labels),
             template: shared.spec(template.to_model()),
+            claim_templates: spec
+                .volume_claim_templates
+                .iter()
+                .map(|claim| claim.metadata.name.0.clone())
+                .collect(),
             max_recovery: metadata.annotations.max_recovery.clone(),
             parallel: *spec.pod_management_policy == "Parallel",
             recreate: *spec.strategy.r#type == "Recreate",
             job: (kind == "Job").then(|| spec.job(&status)),
-        };
-        self.cluster.owners.insert((shared.text(kind), name), owner);
+        }
     }
 }

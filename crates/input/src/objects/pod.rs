@@ -3,9 +3,9 @@
 use nodeloss_model::{ControlPlanePod, Name, Pod, Span, Time};
 use serde::Deserialize;
 
-use super::fields::{Condition, List, Stamp, condition};
+use super::fields::{Condition, List, Stamp, Word, condition};
 use super::pod_spec::Spec;
-use super::{Object, Objects, Or, control_plane};
+use super::{Object, Or, Shared, control_plane};
 
 /// A pod that turned Ready longer than this after its containers started has probably flapped.
 const SLOWEST_PROBE: Span = Span::secs(600);
@@ -14,7 +14,7 @@ const SLOWEST_START: Span = Span::secs(1800);
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
-    phase: Or<String>,
+    phase: Or<Word>,
     conditions: List<Condition>,
     container_statuses: List<ContainerStatus>,
     start_time: Stamp,
@@ -54,23 +54,23 @@ impl Status {
     }
 }
 
-impl Objects {
-    pub(super) fn add_pod(&mut self, name: Name, pod: Object<Spec, Status>) {
-        let Object { metadata, spec, status, .. } = pod;
-        let shared = &mut self.shared;
+impl Object<Spec, Status> {
+    pub(super) fn into_model(self, name: Name, shared: &Shared) -> (Pod, Option<ControlPlanePod>) {
+        let Object { metadata, spec, status, .. } = self;
         let owner = metadata.owner(shared);
         let node = (!spec.node_name.is_empty()).then(|| shared.text(&spec.node_name));
         let ready = condition(&status.conditions, "Ready");
         let scheduled = condition(&status.conditions, "PodScheduled");
         let bound_at = scheduled.and_then(|c| c.last_transition_time.0).or(status.start_time.0);
         let finished = ["Succeeded", "Failed"].contains(&status.phase.as_str());
-        if !finished && let Some((component, flags)) = control_plane::flags(&name.namespace, &spec)
-        {
-            let pod = ControlPlanePod { component, node: node.clone(), flags };
-            self.cluster.control_plane.insert(name.clone(), pod);
-        }
+        let control_plane = control_plane::flags(&name.namespace, &spec).filter(|_| !finished);
+        let control_plane = control_plane.map(|(component, flags)| ControlPlanePod {
+            component,
+            node: node.clone(),
+            flags,
+        });
         let pod = Pod {
-            name: name.clone(),
+            name,
             labels: shared.labels(&metadata.labels),
             spec: shared.spec(spec.to_model()),
             admitted: metadata.was_stored(),
@@ -96,6 +96,6 @@ impl Objects {
             owner,
             node,
         };
-        self.pods.insert(name, pod);
+        (pod, control_plane)
     }
 }

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Or;
-use super::fields::{EffectName, List, ResourceList, StringMap};
+use super::fields::{EffectName, List, ResourceList, StringMap, Word};
 use super::selectors::{LabelSelector, NodeTerms, equalities};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
-    pub node_name: Or<String>,
+    pub node_name: Or<Word>,
     pub containers: List<Container>,
     init_containers: List<Container>,
     resources: Or<Requirements>,
@@ -26,7 +26,7 @@ pub(super) struct Spec {
     host_network: Or<bool>,
     volumes: List<Volume>,
     priority: Or<i32>,
-    preemption_policy: Or<String>,
+    preemption_policy: Or<Word>,
     scheduler_name: Or<Text>,
     resource_claims: List<IgnoredAny>,
 }
@@ -34,11 +34,11 @@ pub(super) struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
-    pub name: Or<String>,
+    pub name: Or<Word>,
     pub command: serde_json::Value,
     pub args: serde_json::Value,
     resources: Or<Requirements>,
-    restart_policy: Or<String>,
+    restart_policy: Or<Word>,
     ports: List<Port>,
 }
 
@@ -113,9 +113,9 @@ struct Constraint {
     topology_key: Or<Text>,
     max_skew: Option<i32>,
     min_domains: Option<usize>,
-    when_unsatisfiable: Or<String>,
-    node_affinity_policy: Or<String>,
-    node_taints_policy: Or<String>,
+    when_unsatisfiable: Or<Word>,
+    node_affinity_policy: Or<Word>,
+    node_taints_policy: Or<Word>,
 }
 
 #[derive(Default, Deserialize)]

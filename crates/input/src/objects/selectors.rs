@@ -3,7 +3,7 @@
 use nodeloss_model::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Text};
 use serde::Deserialize;
 
-use super::fields::{List, StringMap};
+use super::fields::{List, StringMap, Word};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -46,7 +46,7 @@ struct Term {
 }
 
 pub(super) fn equalities(labels: &StringMap) -> Selector {
-    let equals = |(key, value): (&String, &super::Or<String>)| {
+    let equals = |(key, value): (&Word, &super::Or<Word>)| {
         Requirement::equals(key.as_str().into(), value.as_str().into())
     };
     Selector(labels.iter().map(equals).collect())

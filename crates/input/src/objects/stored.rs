@@ -125,9 +125,9 @@ impl Stored for StoredNode {
                 .status
                 .conditions
                 .iter()
-                .map(|own| (own.r#type.0.clone(), own.status))
+                .map(|own| (own.r#type.to_string(), own.status))
                 .collect(),
-            node: object.into_model(&mut Shared::default()),
+            node: object.into_model(&Shared::default()),
             manager_set_taints: owns("/f:spec/f:taints"),
             manager_set_ready: owns(r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#),
         })

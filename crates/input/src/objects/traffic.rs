@@ -45,7 +45,11 @@ impl<'de> Deserialize<'de> for PodsOrPercent {
 }
 
 impl Objects {
-    pub(super) fn add_service(&mut self, name: Name, Object { spec, .. }: Object<ServiceSpec>) {
+    pub(super) fn add_service(
+        &mut self,
+        name: Name,
+        Object { metadata, spec, .. }: Object<ServiceSpec>,
+    ) {
         let selects = !spec.selector.is_empty() && *spec.r#type != "ExternalName";
         let service = Service {
             selector: selects.then(|| equalities(&spec.selector)),
@@ -56,6 +60,7 @@ impl Objects {
             },
             local_traffic: *spec.external_traffic_policy == "Local",
             publishes_not_ready: *spec.publish_not_ready_addresses,
+            direct_to_pods: metadata.annotations.direct_access.as_deref() == Some("true"),
             headless: *spec.cluster_ip == "None",
         };
         self.cluster.services.insert(name, service);

@@ -1,7 +1,7 @@
 //! Plain scalars as kubectl's YAML 1.1 library resolves them.
 
 /// The JSON for a null, a boolean or a number. `None` for a string.
-pub(super) fn json_literal(plain: &str) -> Option<String> {
+pub(crate) fn json_literal(plain: &str) -> Option<String> {
     let literal = match plain {
         "" | "~" | "null" | "Null" | "NULL" => "null",
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => "true",

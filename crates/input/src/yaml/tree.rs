@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::error::Flaw;
+use crate::error::{Flaw, TEMPLATE};
 
 pub(super) struct Tree {
     value: Value,
@@ -28,10 +28,6 @@ struct Entry {
     key: String,
     line: usize,
     value: Rc<Tree>,
-}
-
-pub(super) fn too_deep(line: usize) -> Flaw {
-    Flaw::at(line, format!("values are nested over {} deep", super::DEEPEST))
 }
 
 impl Tree {
@@ -62,7 +58,9 @@ impl Mapping {
                 self.0.push(Entry { key: text.clone(), line: key.line, value });
                 Ok(())
             }
-            _ => Err(Flaw::at(key.line, "a key must be text; is this an unrendered template?")),
+            // `{{ name }}` is a mapping whose key is a mapping.
+            Value::Mapping(_) => Err(Flaw::at(key.line, TEMPLATE)),
+            Value::Sequence(_) => Err(Flaw::at(key.line, "a key must be text")),
         }
     }
 

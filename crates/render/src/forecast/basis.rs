@@ -17,12 +17,22 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
         page.paragraph(PLAIN, note);
     }
     page.gap();
+    let mut sentences = settings(&forecast.settings, detail);
+    sentences.extend(startup(forecast));
+    if let Some(until) = forecast.until {
+        sentences.push(format!("The timeline stops at {}.", clock::time(until)));
+    }
+    page.paragraph(DIM, &sentences.join(" "));
+}
+
+/// Sentences on where the settings came from.
+pub(crate) fn settings(all: &[Setting], detail: Detail) -> Vec<String> {
     let shown = |own: &&Setting| {
         own.name != STARTUP
             && (detail == Detail::All || !own.is_default || [VERSION, GRACE].contains(&own.name))
     };
     let mut by_origin: Vec<(Option<&str>, Vec<String>)> = Vec::new();
-    for setting in forecast.settings.iter().filter(shown) {
+    for setting in all.iter().filter(shown) {
         let origin = setting.from.as_deref();
         match by_origin.iter_mut().find(|(own, _)| *own == origin) {
             Some((_, settings)) => settings.push(named(setting)),
@@ -37,17 +47,14 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     if detail == Detail::Brief {
         sentences.push("Other settings: defaults.".to_owned());
     }
-    sentences.extend(startup(forecast));
-    if let Some(until) = forecast.until {
-        sentences.push(format!("The timeline stops at {}.", clock::time(until)));
-    }
-    page.paragraph(DIM, &sentences.join(" "));
+    sentences
 }
 
 fn named(setting: &Setting) -> String {
     match setting.name {
         VERSION => format!("Kubernetes {}", setting.value),
         GRACE => format!("Grace {}", setting.value),
+        "provider" => format!("Provider {}", setting.value),
         name => format!("--{name}={}", setting.value),
     }
 }

@@ -56,10 +56,11 @@ pub(super) fn headline(forecast: &Forecast) -> String {
         );
     }
     let scope = forecast.namespace.as_ref().map(|namespace| format!(", in namespace {namespace}"));
-    let proviso = if forecast.threatens_control_plane {
-        "the control plane may fail. If it survives, "
-    } else {
-        ""
+    let control_plane = forecast.knock_on.iter().filter(|own| own.kind.is_control_plane());
+    let proviso = match control_plane.map(|own| own.certain).max() {
+        Some(true) => "the control plane fails; ",
+        Some(false) => "the control plane may fail. If it survives, ",
+        None => "",
     };
     let earlier = match forecast
         .workloads
@@ -73,7 +74,8 @@ pub(super) fn headline(forecast: &Forecast) -> String {
     format!(
         "{}{}: {proviso}{}.{earlier}",
         subject(forecast),
-        scope.unwrap_or_default(),
+        scope.unwrap_or_default()
+            + if forecast.before.is_some() { ", with the changes" } else { "" },
         clauses.join(", ")
     )
 }

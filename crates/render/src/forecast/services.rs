@@ -27,7 +27,17 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
         };
         let names = listed(forecast.services.iter().filter_map(entry), detail.limit(NAMES));
         if !names.is_empty() {
-            page.paragraph(PLAIN, &external(load_balancer, local, &names));
+            let is_dropped = forecast
+                .services
+                .iter()
+                .any(|own| own.external.is_some_and(|own| own.drops_unready));
+            let dropped = (load_balancer && is_dropped).then(|| {
+                format!(" {} also drops them once they are marked Unknown.", forecast.provider)
+            });
+            page.paragraph(
+                PLAIN,
+                &(external(load_balancer, local, &names) + &dropped.unwrap_or_default()),
+            );
         }
     }
     if !forecast.budgets.is_empty() {
@@ -60,7 +70,7 @@ fn external(load_balancer: bool, local: bool, names: &str) -> String {
     let (kind, effect) = match (load_balancer, local) {
         (true, false) => (
             "Load balancer",
-            "Only its own health check drops them, and live nodes still forward to dead pods",
+            "Its own health check drops them, but live nodes still forward to dead pods",
         ),
         (true, true) => {
             ("Load balancer", "Its own health check drops them, without waiting for Kubernetes")

@@ -33,7 +33,12 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
             windows = BTreeMap::from([(whole, windows.into_values().flatten().collect())]);
         }
         for (window, events) in windows {
-            phrases.entry(window).or_default().push(event_phrase(&events, &removed, detail));
+            phrases.entry(window).or_default().push(event_phrase(
+                &events,
+                &removed,
+                forecast.provider,
+                detail,
+            ));
         }
     }
     let (all, shown) = (phrases.len(), detail.limit(MOST_ROWS));
@@ -47,7 +52,11 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
 
 fn repeats_a_step(event: &Event, forecast: &Forecast) -> bool {
     match event.kind {
-        Kind::NodeNotReady | Kind::NodeReady => true,
+        Kind::NodeNotReady => true,
+        Kind::NodeReady => forecast
+            .steps
+            .iter()
+            .any(|step| step.action == Action::Recover && step.at == event.earliest),
         Kind::NodeTainted => event.taint == Some(OUT_OF_SERVICE),
         Kind::NodeDeleted => {
             let is_it =
@@ -90,7 +99,12 @@ fn step_phrase(step: &StepSummary, detail: Detail) -> String {
 }
 
 /// `events` are of one kind, taint and certainty. The objects of the `removed` pods may go in time.
-fn event_phrase(events: &[&Event], removed: &BTreeSet<&str>, detail: Detail) -> String {
+fn event_phrase(
+    events: &[&Event],
+    removed: &BTreeSet<&str>,
+    provider: &str,
+    detail: Detail,
+) -> String {
     let first = events[0];
     let objects: BTreeSet<&str> = events.iter().map(|event| &*event.object).collect();
     let nodes = || names(objects.iter().copied(), "node", detail);
@@ -119,6 +133,7 @@ fn event_phrase(events: &[&Event], removed: &BTreeSet<&str>, detail: Detail) -> 
         }
         Kind::NodeTainted => format!("{} tainted {taint}", nodes()),
         Kind::NodeUntainted => format!("{taint} taken off {}", nodes()),
+        Kind::NodeRepair => format!("{provider} starts to repair {}", nodes()),
         Kind::NodeDeleted => format!("the cloud deletes {}", nodes()),
         Kind::PodNotReady => format!("{pods} marked not Ready"),
         Kind::EndpointRemoved => format!("{pods} taken out of Services"),

@@ -27,11 +27,7 @@ fn row(workload: &WorkloadForecast) -> Row {
     let serving = workload.serving;
     let mut ready = vec![Range(serving.before, serving.before), serving.lowest, serving.after];
     ready.dedup();
-    let back = match workload.verdict {
-        Verdict::Unknown => "unknown".to_owned(),
-        Verdict::Unharmed => "-".to_owned(),
-        _ => clock::lasting(workload.back_after, "never"),
-    };
+    let back = back_after(workload);
     let why = match workload.if_terminated {
         None => workload.why.clone(),
         Some(Lasting(None, _)) => {
@@ -43,13 +39,25 @@ fn row(workload: &WorkloadForecast) -> Row {
             clock::lasting(back, "never")
         ),
     };
-    let style = match workload.verdict {
+    let style = style_of(workload.verdict);
+    let ready = ready.into_iter().map(clock::amount).collect::<Vec<_>>().join(" > ");
+    Row { cells: vec![workload.name.clone(), ready, back, why], style }
+}
+
+pub(crate) fn back_after(workload: &WorkloadForecast) -> String {
+    match workload.verdict {
+        Verdict::Unknown => "unknown".to_owned(),
+        Verdict::Unharmed => "-".to_owned(),
+        _ => clock::lasting(workload.back_after, "never"),
+    }
+}
+
+pub(crate) fn style_of(verdict: Verdict) -> anstyle::Style {
+    match verdict {
         Verdict::NeverRecovers | Verdict::MayNotRecover => RED,
         Verdict::Unknown | Verdict::Down => YELLOW,
         _ => PLAIN,
-    };
-    let ready = ready.into_iter().map(clock::amount).collect::<Vec<_>>().join(" > ");
-    Row { cells: vec![workload.name.clone(), ready, back, why], style }
+    }
 }
 
 fn partition(page: &mut Page, forecast: &Forecast, detail: Detail) {

@@ -5,8 +5,9 @@ use nodeloss_model::{FailureAction, Job, Span, Time};
 
 use super::{LifeId, Simulation, Task, Wait};
 use crate::forecast::fate::{Cause, Exit};
-use crate::index::{Index, PodId};
-use crate::workloads::{ControllerId, Policy};
+use crate::index::PodId;
+use crate::node_state::Kubelet;
+use crate::workloads::{ControllerId, Policy, ordinal};
 
 /// The Job controller gathers changes for this long.
 const JOB_BATCH: Span = Span::secs(1);
@@ -57,6 +58,10 @@ impl Simulation<'_> {
         let controller = index.controller(origin);
         let pinned = controller.object.and_then(|owner| owner.pinned_to.as_ref());
         let mut node = pinned.and_then(|name| index.cluster.node_index(name));
+        if self.is_locked_out(origin) {
+            self.run.lives[id].wait = Some(Wait::Webhook);
+            return self.hold(id, Task::Replace(id));
+        }
         match &controller.policy {
             Policy::Stateful { ordered: true } if self.waits_for_predecessor(origin) => {
                 self.run.lives[id].wait = Some(Wait::Predecessor);
@@ -106,11 +111,36 @@ impl Simulation<'_> {
         }
     }
 
+    /// Whether a copy of the pod needs a webhook that cannot get its own pods back.
+    fn is_locked_out(&self, pod: PodId) -> bool {
+        let (world, index) = (self.world, self.index);
+        let answers = |backend: &PodId| {
+            let Some((node, tenancy)) =
+                index.node_of(*backend).zip(world.ground.tenancy_id(*backend))
+            else {
+                return false;
+            };
+            let history = self.setup.staging.history(node);
+            let deadline = || world.ground.deadline(tenancy, history);
+            match history.state_at(self.now).kubelet {
+                Kubelet::Healthy => {
+                    world.is_exposed(*backend) && deadline().is_none_or(|at| at > self.now)
+                }
+                // It stops no container, so a deleted backend still admits its own replacement.
+                Kubelet::Sick => true,
+                Kubelet::Silent => false,
+            }
+        };
+        let gate = world.gate_for(pod).map(|gate| &world.ground.lifelines.gates[gate]);
+        gate.is_some_and(|gate| gate.locks_itself && !gate.backends.iter().any(answers))
+    }
+
     fn is_surplus(&self, pod: PodId) -> bool {
         let controller = self.index.controller(pod);
         let replicas = controller.object.and_then(|owner| owner.replicas);
         self.index.pod(pod).terminating
-            && replicas.is_some_and(|replicas| ordinal(self.index, pod) >= Some(replicas as u64))
+            && replicas
+                .is_some_and(|replicas| ordinal(self.index.pod(pod)) >= Some(replicas as u64))
     }
 
     fn waits_for_predecessor(&self, pod: PodId) -> bool {
@@ -122,12 +152,12 @@ impl Simulation<'_> {
             }
             None => self.index.pod(other).ready && !self.index.pod(other).terminating,
         };
-        let own = ordinal(self.index, pod);
+        let own = ordinal(self.index.pod(pod));
         self.index
             .controller(pod)
             .pods
             .iter()
-            .any(|other| ordinal(self.index, *other) < own && !is_up(*other))
+            .any(|other| ordinal(self.index.pod(*other)) < own && !is_up(*other))
     }
 
     fn count_failure(&mut self, id: LifeId, job: &Job) {
@@ -196,8 +226,4 @@ impl Simulation<'_> {
             self.leave(id, exit);
         }
     }
-}
-
-fn ordinal(index: &Index<'_>, pod: PodId) -> Option<u64> {
-    index.pod(pod).name.name.rsplit('-').next()?.parse().ok()
 }

@@ -1,5 +1,7 @@
 //! Picks a node for a replacement. Any node that fits may win, but for a lost one that is surely outscored.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use super::{LifeId, Others, Simulation, Task, Wait};
@@ -48,6 +50,13 @@ impl Simulation<'_> {
 
     fn choose(&mut self, pod: PodId) -> Result<Choice, Wait> {
         let (now, staging, cast) = (self.now, &self.setup.staging, &self.world.cast);
+        let nodes = self.index.cluster.nodes.len();
+        let is_outside = |node: &NodeId| cast.slot_of(*node).is_none();
+        if matches!(self.setup.others, Others::LeaveRoom)
+            && let Some(node) = (0..nodes).find(is_outside)
+        {
+            return Ok(Choice { node, only: false });
+        }
         let node_state = |node| staging.history_in_cast(node).map(|history| history.state_at(now));
         let attempt = self
             .world
@@ -57,17 +66,21 @@ impl Simulation<'_> {
         let is_doomed =
             |node: &NodeId| staging.history(*node).when(now, |state| !state.is_working()).is_some();
 
-        let nodes = self.index.cluster.nodes.len();
         let start = self.rng.usize(..nodes);
         // In a large loss, most of the search would go on nodes that are sure to refuse.
         let cast_is_shut = staging.course.all_out.is_some_and(|since| since <= now)
             && !self.world.placer.tolerates_unready(pod);
         let open_cast = if cast_is_shut { &[] } else { &cast.nodes[..] };
-        let all = || {
-            (start..nodes)
-                .chain(0..start)
-                .filter(|node| !cast_is_shut || cast.slot_of(*node).is_none())
-        };
+        let all =
+            || (start..nodes).chain(0..start).filter(|node| !cast_is_shut || is_outside(node));
+        // So would all of it, time after time, for a pod that its spread keeps to a lost zone.
+        if cast_is_shut && attempt.is_confined_to(|node| !is_outside(&node)) {
+            let mut known = self.world.confined.borrow_mut();
+            let why = known
+                .entry(self.world.placer.likeness(pod))
+                .or_insert_with(|| Rc::new(attempt.explain(all())));
+            return Err(Wait::NoNode(why.clone()));
+        }
         let sound_nodes = || all().filter(|node| !is_doomed(node)).filter(fits);
         let sound: Vec<NodeId> = sound_nodes().take(CANDIDATES).collect();
         let mut doomed: Vec<NodeId> =
@@ -86,7 +99,7 @@ impl Simulation<'_> {
                 && open_cast.iter().any(|node| {
                     staging.history(*node).when(now, |state| state.is_working()).is_some()
                 });
-            return Err(Wait::NoNode(unplaced));
+            return Err(Wait::NoNode(Rc::new(unplaced)));
         }
         if let Others::Watch(rivals) | Others::Yield(rivals) = self.setup.others
             && !rivals.is_empty()

@@ -8,7 +8,7 @@ use crate::node_state::NodeState;
 use crate::placement::{Attachment, attachment};
 
 /// How long a volume that is still mounted stays attached to an unhealthy node. It has no flag.
-const FORCE_DETACH: Span = Span::secs(360);
+pub const FORCE_DETACH: Span = Span::secs(360);
 
 impl Simulation<'_> {
     /// When all of a life's volumes can be attached to `node`. `None` for never.

@@ -5,7 +5,6 @@ use nodeloss_model::{Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::{PaceChange, Player};
-use crate::forecast::cast::Slot;
 use crate::forecast::history::Change;
 use crate::forecast::throttle::PassWork;
 
@@ -49,10 +48,8 @@ impl Player<'_> {
                 NodeAction::MarkPodsNotReady { node } => {
                     let before = marked.entry(self.cast.group_id(node.0)).or_default();
                     let slots = &self.cast.group(node.0).slots;
-                    let pods = |slot: Slot| &self.index.pods_on[self.cast.nodes[slot]];
-                    let is_ready = |pod: &&usize| self.index.pod(**pod).ready;
-                    work.pods.0 += pods(slots.end - 1 - *before).iter().filter(is_ready).count();
-                    work.pods.1 += pods(slots.start + *before).len();
+                    work.pods.0 += self.cast.loads[slots.end - 1 - *before].0;
+                    work.pods.1 += self.cast.loads[slots.start + *before].1;
                     *before += 1;
                 }
                 NodeAction::PaceChanged { .. }
@@ -86,6 +83,7 @@ impl Player<'_> {
         actor.history.changes.push((at, change));
         if change == Change::Unknown {
             self.call_the_cloud(node.0, at);
+            self.await_repair(node.0, at);
         }
     }
 }

@@ -1,9 +1,8 @@
 //! What could overturn a whole forecast.
 
-use nodeloss_model::{Node, Ready, Rules, Settings, Source, Span, Time};
+use nodeloss_model::{Node, Ready, Rules, Settings, Span, Time};
 
 use super::Notes;
-use crate::forecast::Kind;
 use crate::forecast::fate::Tenancy;
 use crate::index::PodId;
 use crate::listed;
@@ -17,7 +16,6 @@ impl Notes<'_> {
         [
             self.control_plane(),
             self.holds(),
-            self.providers_brake(),
             self.overdue_leases(),
             self.stalled_controller(),
             self.controllers_off(),
@@ -28,35 +26,12 @@ impl Notes<'_> {
         .collect()
     }
 
-    /// Whether half or more of the control plane's nodes would be gone.
-    pub fn threatens_control_plane(&self) -> bool {
-        self.control_plane_loss().is_some_and(|(_, left, all)| left * 2 <= all)
-    }
-
-    /// The control plane's lost nodes, how many are left, and how many there were.
-    fn control_plane_loss(&self) -> Option<(String, usize, usize)> {
-        let cluster = self.world.index.cluster;
-        let hosts_it = |node: &Node| {
-            node.is_control_plane()
-                || cluster.control_plane.values().any(|pod| pod.node.as_ref() == Some(&node.name))
-        };
-        let is_lost = |node: &Node| self.forecast.lost.binary_search(&node.name).is_ok();
-        let all = cluster.nodes.iter().filter(|node| hosts_it(node));
-        let left =
-            all.clone().filter(|node| !is_lost(node) && node.ready == Some(Ready::True)).count();
-        Some((self.nodes(|_, node| hosts_it(node) && is_lost(node))?, left, all.count()))
-    }
-
     fn control_plane(&self) -> Option<String> {
-        let (lost, left, all) = self.control_plane_loss()?;
-        if self.threatens_control_plane() {
-            return Some(format!(
-                "The control plane runs on {lost}; its nodes left: {left} of {all}. Without an API server and \
-                 etcd's quorum nothing fails over at all."
-            ));
-        }
-        self.world.index.cluster.manager_lease().is_none().then(|| {
-            format!("The control plane runs on {lost}. If its leader is there, detection starts over after an election.")
+        let may_restart = self.world.ground.lifelines.touch_control_plane(self.steps)
+            && self.world.index.cluster.manager_lease().is_none()
+            && !self.forecast.knock_on.iter().any(|own| own.kind.is_control_plane());
+        may_restart.then(|| {
+            "A node of the control plane is lost. If its leader is there, detection starts over after an election.".to_owned()
         })
     }
 
@@ -71,19 +46,6 @@ impl Notes<'_> {
             format!(
                 "A hold on {nodes} puts off its pods' deletion, which the times below leave out."
             )
-        })
-    }
-
-    fn providers_brake(&self) -> Option<String> {
-        let index = self.world.index;
-        let is_eks =
-            |node: &Node| node.labels.iter().any(|(key, _)| key.starts_with("eks.amazonaws.com/"));
-        (self.forecast.events.iter().any(|event| event.kind == Kind::ZoneSlowed)
-            && *index.settings.source("large-cluster-size-threshold") == Source::Assumed
-            && index.cluster.nodes.iter().any(is_eks))
-        .then(|| {
-            "EKS halts eviction where this slows it; add --large-cluster-size-threshold=100000."
-                .to_owned()
         })
     }
 
@@ -110,7 +72,7 @@ impl Notes<'_> {
                 .slot_of(node)
                 .filter(|slot| cast.group(*slot).role.standing.tainted != [None; 2])?;
             let due = Tenancy::existing(index, pod, node)
-                .deadline(index.settings, &self.world.courses[0].histories[slot])?;
+                .deadline(index.settings, &self.world.courses()[0].histories[slot])?;
             Some(due < Time::ZERO - OVERDUE)
         };
         let overdue = self.workloads(|pod| is_overdue(pod) == Some(true));

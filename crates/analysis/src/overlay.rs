@@ -1,0 +1,193 @@
+//! Lays changed manifests over a cluster, as though they had been rolled out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nodeloss_model::{Cluster, Name, Owner, OwnerRef, Pod, PodSpec, Text};
+
+use crate::index::{Index, PodId};
+use crate::placement::{Placer, Seating};
+use crate::workloads::{Policy, ordinal};
+use crate::{Configuration, count, listed};
+
+/// Far above what a cluster can run.
+const MOST_REPLICAS: usize = 150_000;
+
+/// The cluster after the rollout, and notes on it. A workload's new pods stay on its old pods'
+/// nodes where their rules allow, and are spread over the emptiest nodes otherwise.
+pub fn overlay(
+    cluster: &Cluster,
+    changes: &Cluster,
+    configuration: &Configuration,
+) -> (Cluster, Vec<String>) {
+    let (mut after, index) = (cluster.clone(), Index::new(cluster, configuration));
+    lay_over_all_but_workloads(&mut after, changes);
+    let old_pods: BTreeMap<_, _> =
+        index.workloads().iter().map(|own| ((&own.kind, &own.name), &own.pods)).collect();
+    let (mut replaced, mut made) = (vec![false; cluster.pods.len()], Vec::new());
+    for ((kind, name), owner) in changes.owners.iter().filter(|(_, owner)| owner.owner.is_none()) {
+        let old = old_pods.get(&(kind, name)).map_or(&[][..], |pods| pods);
+        old.iter().for_each(|pod| replaced[*pod] = true);
+        let mut old: Vec<&Pod> =
+            old.iter().map(|pod| index.pod(*pod)).filter(|pod| !pod.terminating).collect();
+        old.sort_by_key(|pod| ordinal(pod).filter(|_| &**kind == "StatefulSet"));
+        made.extend(roll_out(&mut after, kind, name, owner, &old));
+    }
+    for pod in changes.pods.iter().filter(|pod| pod.owner.is_none()) {
+        let old = cluster.pods.binary_search_by(|own| own.name.cmp(&pod.name)).ok();
+        old.into_iter().for_each(|old| replaced[old] = true);
+        let node = pod.node.clone().or_else(|| cluster.pods[old?].node.clone());
+        made.push(Pod { node, ready: true, ..pod.clone() });
+    }
+    // The new pods start out unbound, each with the node that it would rather have.
+    let wishes: BTreeMap<Name, Option<Text>> =
+        made.iter_mut().map(|pod| (pod.name.clone(), pod.node.take())).collect();
+    let mut is_replaced = replaced.into_iter();
+    after.pods.retain(|pod| is_replaced.next() == Some(false) && !wishes.contains_key(&pod.name));
+    after.pods.extend(made);
+    after.pods.sort_by(|a, b| a.name.cmp(&b.name));
+    let notes = seat(&mut after, &wishes, configuration);
+    (after, notes)
+}
+
+fn lay_over_all_but_workloads(cluster: &mut Cluster, changes: &Cluster) {
+    cluster.services.extend(changes.services.clone());
+    cluster.budgets.extend(changes.budgets.clone());
+    cluster.volumes.extend(changes.volumes.clone());
+    cluster.namespaces.extend(changes.namespaces.clone());
+    cluster.webhooks.extend(changes.webhooks.clone());
+    cluster.driver_attaches.extend(changes.driver_attaches.clone());
+    for (name, claim) in &changes.claims {
+        // A manifest does not show what a claim is bound to.
+        cluster.claims.entry(name.clone()).or_insert_with(|| claim.clone());
+    }
+    for node in &changes.nodes {
+        match cluster.nodes.binary_search_by(|own| own.name.cmp(&node.name)) {
+            Ok(at) if node.allocatable.is_empty() => {
+                let known = &mut cluster.nodes[at];
+                let kept = known.labels.iter().filter(|(key, _)| node.labels.get(key).is_none());
+                known.labels = kept.chain(node.labels.iter()).cloned().collect();
+                (known.taints, known.cordoned) = (node.taints.clone(), node.cordoned);
+            }
+            Ok(at) => cluster.nodes[at] = node.clone(),
+            Err(at) => cluster.nodes.insert(at, node.clone()),
+        }
+    }
+}
+
+/// Stores the owner, and gives its pods, each on the node of the old pod that it follows.
+fn roll_out(
+    cluster: &mut Cluster,
+    kind: &Text,
+    name: &Name,
+    owner: &Owner,
+    old: &[&Pod],
+) -> Vec<Pod> {
+    let key = (kind.clone(), name.clone());
+    // Without `replicas` an autoscaler has the say.
+    let running = Some(old.len()).filter(|pods| *pods > 0);
+    let replicas = owner
+        .replicas
+        .or(running)
+        .or(cluster.owners.get(&key).and_then(|own| own.replicas))
+        .unwrap_or(1);
+    let owner = Owner { replicas: Some(replicas), ..owner.clone() };
+    let mut reference = OwnerRef { kind: kind.clone(), name: name.name.clone(), built_in: true };
+    if &**kind == "Deployment" {
+        let set = OwnerRef {
+            kind: "ReplicaSet".into(),
+            name: format!("{}-new", name.name).into(),
+            built_in: true,
+        };
+        let above = Some(std::mem::replace(&mut reference, set));
+        cluster.owners.insert(
+            (reference.kind.clone(), name.sibling(&reference.name)),
+            Owner { owner: above, ..owner.clone() },
+        );
+    }
+    let pod = |number: usize, old: Option<&Pod>, node: Option<Text>| {
+        let name = name.sibling(&format!("{}-{number}", reference.name).into());
+        let own_claims =
+            owner.claim_templates.iter().map(|claim| format!("{claim}-{}", name.name).into());
+        let spec = PodSpec {
+            claims: owner.template.claims.iter().cloned().chain(own_claims).collect(),
+            // Admission resolves the priority class, which a manifest only names.
+            priority: old.map_or(owner.template.priority, |old| old.spec.priority),
+            ..(*owner.template).clone()
+        };
+        Pod {
+            name,
+            labels: owner.labels.clone(),
+            owner: Some(reference.clone()),
+            node,
+            spec: if spec == *owner.template { owner.template.clone() } else { Arc::new(spec) },
+            ready: true,
+            startup: old.and_then(|old| old.startup),
+            ..Pod::default()
+        }
+    };
+    let pods = match &**kind {
+        "DaemonSet" => (cluster.nodes.iter().enumerate())
+            .map(|(number, node)| pod(number, old.first().copied(), Some(node.name.clone())))
+            .collect(),
+        _ => (0..replicas.min(MOST_REPLICAS))
+            .map(|number| {
+                pod(
+                    number,
+                    old.get(number).or(old.first()).copied(),
+                    old.get(number).and_then(|old| old.node.clone()),
+                )
+            })
+            .collect(),
+    };
+    cluster.owners.insert(key, owner);
+    pods
+}
+
+fn seat(
+    cluster: &mut Cluster,
+    wishes: &BTreeMap<Name, Option<Text>>,
+    configuration: &Configuration,
+) -> Vec<String> {
+    let index = Index::new(cluster, configuration);
+    let placer = Placer::new(&index);
+    let mut seating = Seating::new(&placer, &|_| None);
+    let mut seats: BTreeMap<PodId, Option<Text>> = BTreeMap::new();
+    let mut unplaced: BTreeMap<&str, (usize, String)> = BTreeMap::new();
+    let mut movers = Vec::new();
+    for (id, pod) in cluster.pods.iter().enumerate() {
+        let Some(wish) = wishes.get(&pod.name) else { continue };
+        let pinned = index.controller(id).object.and_then(|owner| owner.pinned_to.as_ref());
+        match pinned.or(wish.as_ref()).and_then(|name| cluster.node_index(name)) {
+            Some(node) if pinned.is_some() || seating.suits(id, node) => {
+                seating.put(id, node);
+                seats.insert(id, Some(cluster.nodes[node].name.clone()));
+            }
+            _ if *index.policy(id) == Policy::Daemon => {}
+            _ => movers.push(id),
+        }
+    }
+    for id in movers {
+        let placed = seating.place(id);
+        if let Err(why) = &placed {
+            unplaced.entry(&index.workload(id).title).or_insert_with(|| (0, why.to_string())).0 +=
+                1;
+        }
+        seats.insert(id, placed.ok().map(|node| cluster.nodes[node].name.clone()));
+    }
+    let pending = unplaced
+        .iter()
+        .map(|(title, (pods, why))| format!("{} of {title} ({why})", count(*pods, "pod")));
+    let notes = (!unplaced.is_empty())
+        .then(|| format!("With the changes, Pending before any loss: {}.", listed(pending, 3)));
+    let mut ids = 0..;
+    cluster.pods.retain_mut(|pod| match ids.next().and_then(|id| seats.remove(&id)) {
+        Some(node) => {
+            (pod.ready, pod.node) = (node.is_some(), node);
+            true
+        }
+        // A DaemonSet has no pod where none fits.
+        None => !wishes.contains_key(&pod.name),
+    });
+    notes.into_iter().collect()
+}

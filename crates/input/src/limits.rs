@@ -1,0 +1,13 @@
+//! Bounds on any input. Each is far above a real cluster's, and reaching one ends the read at once.
+
+/// Far above etcd's own limit on an object. It counts YAML's aliases as expanded.
+pub(crate) const LARGEST_OBJECT: usize = 64 << 20;
+pub(crate) const DEEPEST: usize = 120;
+/// Of the kinds that are kept. The largest supported cluster has under a million.
+pub(crate) const MOST_OBJECTS: usize = 3_000_000;
+/// Items whose kind comes only at their list's end, other than pods and nodes.
+pub(crate) const MOST_KINDLESS_BYTES: usize = 512 << 20;
+pub(crate) const MOST_DECOMPRESSED: u64 = 64 << 30;
+/// Past the first so many bytes, gzip may expand only so many times. Dumps expand under 150 times.
+pub(crate) const FREELY_DECOMPRESSED: u64 = 256 << 20;
+pub(crate) const MOST_EXPANSION: u64 = 400;

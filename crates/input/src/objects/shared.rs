@@ -1,0 +1,60 @@
+//! One copy of each value that many objects repeat, whichever core reads them.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::fast::RandomState;
+use nodeloss_model::{Labels, PodSpec, Text};
+
+use super::fields::StringMap;
+
+type Known<T> = Mutex<HashSet<T, RandomState>>;
+
+#[derive(Default)]
+pub(crate) struct Shared {
+    default_namespace: Option<Text>,
+    texts: Known<Text>,
+    labels: Known<Labels>,
+    specs: Known<Arc<PodSpec>>,
+}
+
+impl Shared {
+    pub fn defaulting_to(namespace: &str) -> Self {
+        Self { default_namespace: Some(namespace.into()), ..Self::default() }
+    }
+
+    pub(super) fn namespace(&self, written: &str) -> Text {
+        self.text(if written.is_empty() {
+            self.default_namespace.as_deref().unwrap_or("default")
+        } else {
+            written
+        })
+    }
+
+    pub(super) fn text(&self, text: &str) -> Text {
+        let mut known = lock(&self.texts);
+        known.get(text).cloned().unwrap_or_else(|| share(&mut known, text.into()))
+    }
+
+    pub(super) fn labels(&self, labels: &StringMap) -> Labels {
+        let labels = labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect();
+        share(&mut lock(&self.labels), labels)
+    }
+
+    pub(super) fn spec(&self, spec: PodSpec) -> Arc<PodSpec> {
+        let mut known = lock(&self.specs);
+        known.get(&spec).cloned().unwrap_or_else(|| share(&mut known, Arc::new(spec)))
+    }
+}
+
+fn lock<T>(known: &Mutex<T>) -> MutexGuard<'_, T> {
+    known.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn share<T: Clone + Eq + Hash>(known: &mut HashSet<T, RandomState>, value: T) -> T {
+    known.get(&value).cloned().unwrap_or_else(|| {
+        known.insert(value.clone());
+        value
+    })
+}

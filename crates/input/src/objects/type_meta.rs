@@ -1,0 +1,83 @@
+//! Tells what kind of object an item is, mostly from its first few bytes.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Or;
+use super::fields::Word;
+use crate::Piece;
+use crate::error::Flaw;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TypeMeta {
+    pub api_version: Or<Word>,
+    pub kind: Or<Word>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Shape {
+    spec: Or<Telltales>,
+    status: Or<Telltales>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Telltales {
+    containers: Option<IgnoredAny>,
+    node_info: Option<IgnoredAny>,
+}
+
+impl TypeMeta {
+    /// Its own, or else that of its list's items. `list` is `None` outside a list.
+    pub fn of(item: Piece<'_>, list: Option<&Self>) -> Result<Self, Flaw> {
+        let typed = list.filter(|list| !list.kind.is_empty());
+        let own = match (leading(item.json), typed) {
+            (Some(own), _) => own,
+            // As an API server writes the items of a list.
+            (None, Some(list)) if item.json.starts_with(b"{\"metadata\":") => list.clone(),
+            (None, _) => item.parse()?,
+        };
+        Ok(match (typed, list) {
+            (Some(list), _) if own.kind.is_empty() => list.clone(),
+            (None, Some(_)) if own.kind.is_empty() => Self::by_shape(item),
+            _ => own,
+        })
+    }
+
+    /// `PodList` holds `Pod`. A plain `List` gives no kind.
+    pub fn of_items(self) -> Self {
+        Self { kind: Or(self.kind.strip_suffix("List").unwrap_or_default().into()), ..self }
+    }
+
+    /// For the two kinds that no forecast can do without, and that make up most of a dump.
+    fn by_shape(item: Piece<'_>) -> Self {
+        let Shape { spec, status } = item.parse().unwrap_or_default();
+        let kind = spec.containers.map(|_| "Pod").or(status.node_info.map(|_| "Node"));
+        Self { kind: Or(kind.unwrap_or_default().into()), ..Self::default() }
+    }
+}
+
+/// Where the first two fields are the version and the kind, as kubectl and the API write them.
+fn leading(json: &[u8]) -> Option<TypeMeta> {
+    let mut rest = json;
+    let mut string_after = |mark: u8| {
+        let text = rest
+            .trim_ascii_start()
+            .strip_prefix(&[mark])?
+            .trim_ascii_start()
+            .strip_prefix(b"\"")?;
+        let (text, after) = text.split_at(memchr::memchr2(b'"', b'\\', text)?);
+        rest = after.strip_prefix(b"\"")?;
+        std::str::from_utf8(text).ok()
+    };
+    let fields =
+        [string_after(b'{')?, string_after(b':')?, string_after(b',')?, string_after(b':')?];
+    match fields {
+        ["apiVersion", version, "kind", kind] | ["kind", kind, "apiVersion", version] => {
+            Some(TypeMeta { api_version: Or(version.into()), kind: Or(kind.into()) })
+        }
+        _ => None,
+    }
+}

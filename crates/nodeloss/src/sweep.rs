@@ -1,0 +1,103 @@
+//! `nodeloss sweep`.
+
+use std::process::ExitCode;
+
+use nodeloss_analysis::configure;
+use nodeloss_analysis::forecast::require_namespace;
+use nodeloss_analysis::sweep::{Domain, Options, sweep};
+use nodeloss_model::{Cluster, Span};
+
+use crate::forecast::Failure;
+use crate::output::{self, Format, Presentation, print, print_json};
+use crate::settings::SettingFlags;
+use crate::source::Source;
+use crate::what_if::WhatIf;
+
+const EXAMPLES: &str = "\
+Examples:
+  nodeloss sweep --demo
+  nodeloss sweep --by example.com/rack                  # the live cluster, by node and by rack
+  nodeloss sweep -f cluster.json --only node --max-recovery 2m
+  nodeloss sweep --with deploy/web.yaml -n prod         # before and after a change";
+
+/// Forecast the loss of each node and each zone, and rank them
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Group nodes by this label, such as a rack or a pool, in place of their zones
+    #[arg(long, value_name = "LABEL")]
+    by: Option<String>,
+
+    /// Sweep single nodes only, or zones only
+    #[arg(long, value_enum, value_name = "DOMAIN")]
+    only: Option<DomainName>,
+
+    /// How they fail
+    #[arg(long, value_enum, default_value_t, value_name = "HOW")]
+    failure: Failure,
+
+    /// Exit with 1 unless every workload is back within this, or its nodeloss.io/max-recovery
+    #[arg(long, value_name = "DURATION")]
+    max_recovery: Option<Span>,
+
+    #[command(flatten)]
+    what_if: WhatIf,
+
+    #[command(flatten)]
+    source: Source,
+
+    #[command(flatten)]
+    presentation: Presentation,
+
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DomainName {
+    Node,
+    Zone,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments { by, only, failure, max_recovery, what_if, source, presentation, settings } =
+        arguments;
+    let only =
+        only.map(|only| if matches!(only, DomainName::Node) { Domain::Node } else { Domain::Zone });
+    let options = Options {
+        failure: failure.action(),
+        by,
+        only,
+        namespace: source.namespace.clone(),
+        max_recovery,
+    };
+    let changes = what_if.read(&source)?;
+    // Freeing a large cluster takes a while, and the process is about to end.
+    let cluster: &Cluster = Box::leak(Box::new(source.read()?));
+    let configuration = configure(cluster, &settings.0)?;
+    let play = |cluster: &Cluster| {
+        let bar = output::progress("Sweeping {pos} of {len} losses");
+        let progress = |done: usize, all: usize| {
+            bar.set_length(all as u64);
+            bar.set_position(done as u64);
+        };
+        sweep(cluster, &configuration, &options, &progress)
+            .map_err(|error| source.explain(cluster, error))
+    };
+    let mut report = play(cluster)?;
+    let changed =
+        changes.map(|changes| nodeloss_analysis::overlay(cluster, &changes, &configuration));
+    if let Some((changed, notes)) = &changed {
+        let before = std::mem::replace(&mut report, play(changed)?).workloads;
+        report.before = Some(before);
+        report.notes.splice(0..0, notes.iter().cloned());
+    }
+    if let Some(namespace) = &source.namespace {
+        require_namespace(changed.as_ref().map_or(cluster, |(changed, _)| changed), namespace)?;
+    }
+    match presentation.output {
+        Format::Text => print(&nodeloss_render::sweep(&report, presentation.detail()))?,
+        Format::Json => print_json(&report)?,
+    }
+    Ok(output::status(report.missed_objectives == 0))
+}

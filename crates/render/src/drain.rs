@@ -1,0 +1,99 @@
+//! A drain as text: whether it finishes, what stands in its way, and the command.
+
+use std::collections::BTreeSet;
+
+use nodeloss_analysis::drain::{Drain, DrainedPod, Fate};
+use nodeloss_analysis::{count, listed};
+
+use crate::Detail;
+use crate::forecast::more;
+use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
+
+const ROWS: usize = 16;
+const NAMES: usize = 3;
+
+pub fn drain(drain: &Drain, detail: Detail) -> String {
+    let mut page = Page::default();
+    page.paragraph(BOLD, &headline(drain));
+    page.gap();
+    let is_notable =
+        |pod: &&DrainedPod| detail == Detail::All || pod.fate != Fate::Leaves || pod.loses_scratch;
+    let notable: Vec<&DrainedPod> = drain.pods.iter().filter(is_notable).collect();
+    page.table(
+        0,
+        &["POD", "FATE", "WHY"],
+        notable.iter().take(detail.limit(ROWS)).map(|pod| row(pod)).collect(),
+    );
+    more(&mut page, notable.len(), detail.limit(ROWS), "pod");
+    page.gap();
+    if !drain.lost.is_empty() {
+        page.paragraph(
+            YELLOW,
+            "On a lost node a drain starts the replacements that it can, then hangs; --force does not change that. \
+             Repair the node, or first confirm that the machine is off and then fence it.",
+        );
+    }
+    drain.notes.iter().for_each(|note| page.paragraph(DIM, note));
+    page.gap();
+    let nodes: Vec<String> = drain.nodes.iter().map(|node| shell_word(node)).collect();
+    page.verbatim(&format!(
+        "  kubectl drain {}",
+        [nodes.join(" "), drain.flags.join(" ")].join(" ").trim_end()
+    ));
+    page.finish()
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        && !text.starts_with('-');
+    if is_plain { text.to_owned() } else { format!("'node/{}'", text.replace('\'', r"'\''")) }
+}
+
+fn headline(drain: &Drain) -> String {
+    let with = |fate: Fate| drain.pods.iter().filter(move |pod| pod.fate == fate);
+    let budgets: BTreeSet<&String> =
+        with(Fate::Blocked).filter_map(|pod| pod.budget.as_ref()).collect();
+    let scratch = drain.pods.iter().filter(|pod| pod.loses_scratch).count();
+    let parts = [
+        (with(Fate::Blocked).count(), format!("blocked by {}", listed(budgets, NAMES))),
+        (with(Fate::StaysTerminating).count(), "left Terminating".to_owned()),
+        (with(Fate::Unknown).count(), "in doubt".to_owned()),
+        (with(Fate::Lost).count(), "lost for good".to_owned()),
+        (scratch, "losing emptyDir data".to_owned()),
+        (with(Fate::Pending).count(), "with nowhere to go".to_owned()),
+        (with(Fate::Returns).count(), "coming back".to_owned()),
+        (with(Fate::Leaves).count(), "leaving".to_owned()),
+    ];
+    let parts: Vec<String> = parts
+        .iter()
+        .filter(|(pods, _)| *pods > 0)
+        .map(|(pods, what)| format!("{} {what}", count(*pods, "pod")))
+        .collect();
+    let verdict = match drain.finishes {
+        Some(true) => "finishes",
+        Some(false) if drain.lost.is_empty() => "does not finish",
+        Some(false) => "cannot finish, as it is already lost",
+        None => "may not finish",
+    };
+    let nodes = if drain.nodes.len() > NAMES {
+        count(drain.nodes.len(), "node")
+    } else {
+        listed(&drain.nodes, NAMES)
+    };
+    let parts = if parts.is_empty() { "no pod to evict".to_owned() } else { parts.join(", ") };
+    format!("Draining {nodes} {verdict}: {parts}.")
+}
+
+fn row(pod: &DrainedPod) -> Row {
+    let (fate, style) = match pod.fate {
+        Fate::Blocked => ("blocked", RED),
+        Fate::StaysTerminating => ("stays Terminating", RED),
+        Fate::Unknown => ("unknown", YELLOW),
+        Fate::Lost => ("lost", RED),
+        Fate::Pending => ("Pending", YELLOW),
+        Fate::Returns => ("returns", YELLOW),
+        Fate::Leaves => ("leaves", PLAIN),
+    };
+    let scratch = if pod.loses_scratch { "; its emptyDir data goes with it" } else { "" };
+    Row { cells: vec![pod.name.clone(), fate.to_owned(), format!("{}{scratch}", pod.why)], style }
+}

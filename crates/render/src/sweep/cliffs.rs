@@ -1,0 +1,60 @@
+//! Each zone's outcome against the number of nodes lost. Zones with the same one share their rows.
+
+use nodeloss_analysis::listed;
+use nodeloss_analysis::sweep::{Band, Cliff, Eviction};
+
+use crate::forecast::more;
+use crate::page::{PLAIN, Page, RED, Row, YELLOW};
+use crate::{Detail, clock};
+
+const ZONES: usize = 3;
+
+pub(super) fn write(page: &mut Page, cliffs: &[Cliff], detail: Detail) {
+    let mut alike: Vec<Vec<&Cliff>> = Vec::new();
+    for cliff in cliffs {
+        match alike.iter_mut().find(|zones| zones[0].bands == cliff.bands) {
+            Some(zones) => zones.push(cliff),
+            None => alike.push(vec![cliff]),
+        }
+    }
+    let mut rows = Vec::new();
+    for zones in alike.iter().take(detail.limit(ZONES)) {
+        let mut names = listed(zones.iter().map(|cliff| &cliff.zone), detail.limit(ZONES));
+        let mut before = Eviction::Normal;
+        for band in &zones[0].bands {
+            let lost = clock::amount(nodeloss_analysis::forecast::Range(band.from, band.to));
+            let style = match band.eviction {
+                _ if band.short_of.is_some() => RED,
+                Eviction::Normal => PLAIN,
+                Eviction::Slowed => YELLOW,
+                Eviction::Halted | Eviction::AllZonesDown => RED,
+            };
+            let cells = vec![
+                std::mem::take(&mut names),
+                format!("{lost} of {}", zones[0].nodes),
+                outcome(band, before),
+            ];
+            rows.push(Row { cells, style });
+            before = band.eviction;
+        }
+    }
+    page.table(0, &["CLIFFS OF", "NODES LOST", "OUTCOME"], rows);
+    let shown = alike.iter().take(detail.limit(ZONES)).map(Vec::len).sum();
+    more(page, cliffs.len(), shown, "zone");
+}
+
+fn outcome(band: &Band, before: Eviction) -> String {
+    let pace = match band.eviction {
+        Eviction::Normal if before == Eviction::Normal => "normal eviction",
+        Eviction::Normal => "eviction resumes",
+        Eviction::Slowed => "eviction slows",
+        Eviction::Halted => "eviction halts",
+        Eviction::AllZonesDown => "every zone is down, so eviction stops",
+    };
+    let wait = band.last_taint_after.filter(|seconds| *seconds > 0);
+    let wait =
+        wait.map(|seconds| format!(", the last node waiting up to {}", clock::time(seconds)));
+    let room = band.short_of.as_deref().filter(|_| band.eviction != Eviction::AllZonesDown);
+    let room = room.map(|resource| format!("; the other nodes run out of {resource}"));
+    format!("{pace}{}{}", wait.unwrap_or_default(), room.unwrap_or_default())
+}
