@@ -79,7 +79,8 @@ pub fn sweep(
         let played = Played { domain, name, nodes: nodes.len(), fates, knock_on };
         (ranking.loss(&played), played.fates)
     });
-    let mut played: Vec<_> = played.collect();
+    let (mut played, cliffs) =
+        rayon::join(|| played.collect::<Vec<_>>(), || cliffs::cliffs(&index));
     played.sort_by(|(a, _), (b, _)| a.rank().cmp(&b.rank()));
 
     let workloads = ranking.by_workload(&played);
@@ -93,7 +94,7 @@ pub fn sweep(
         losses: played.into_iter().map(|(loss, _)| loss).collect(),
         workloads,
         before: None,
-        cliffs: cliffs::cliffs(&index),
+        cliffs,
         settings: forecast::settings(configuration),
         notes: [notes(&ground, &zones, &ranking), configuration.notes.clone()].concat(),
     })
@@ -190,8 +191,8 @@ impl<'a> Ranking<'a> {
 
     /// `played` are in order, the worst first.
     fn by_workload(&self, played: &[(Loss, Vec<(WorkloadId, Fate)>)]) -> Vec<Exposure> {
-        let mut worst: Vec<([Option<(&Loss, &Fate)>; 2], bool)> =
-            vec![Default::default(); self.titles.len()];
+        type ByDomain<'a> = [Option<(&'a Loss, &'a Fate)>; 2];
+        let mut worst: Vec<(ByDomain<'_>, bool)> = vec![Default::default(); self.titles.len()];
         for (loss, fates) in played {
             for (id, fate) in fates {
                 let (by_domain, misses) = &mut worst[*id];

@@ -1,6 +1,6 @@
 //! Follows each pod's owners up to its workload, and finds the controller that would replace it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use nodeloss_model::{Cluster, Job, Name, Owner, OwnerRef, Pod, Span, Text};
 
@@ -84,7 +84,7 @@ impl<'a> Ownership<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
         let mut all = Self::default();
         let mut workload_ids: BTreeMap<(Name, Text), WorkloadId> = BTreeMap::new();
-        let mut by_owner: BTreeMap<(Name, Text), (WorkloadId, ControllerId)> = BTreeMap::new();
+        let mut by_owner: HashMap<(Name, Text), (WorkloadId, ControllerId)> = HashMap::new();
         for (id, pod) in cluster.pods.iter().enumerate() {
             let before =
                 id.checked_sub(1).filter(|before| have_one_owner(&cluster.pods[*before], pod));

@@ -53,8 +53,10 @@ fn starts_data(line: &str) -> bool {
             }))
 }
 
-/// The lines above the data, and of those the ones that are no comment.
-pub(crate) fn preamble(head: &str) -> Result<(usize, Vec<(usize, &str)>), Flaw> {
+type Line<'a> = (usize, &'a str);
+
+/// How many lines are above the data, and those of them that are no comment.
+pub(crate) fn preamble(head: &str) -> Result<(usize, Vec<Line<'_>>), Flaw> {
     let lines = || (1..).zip(head.lines());
     let is_said =
         |(_, line): &(usize, &str)| !line.trim().is_empty() && !line.trim_start().starts_with('#');

@@ -1,6 +1,7 @@
 //! Cuts a stream of JSON documents into list items, by brackets alone. Serde checks the rest.
 
 mod extent;
+mod margins;
 
 use std::io::BufRead;
 
@@ -12,6 +13,7 @@ use crate::limits::{DEEPEST, LARGEST_OBJECT};
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, Syntax, count_lines, read_line, skip_log};
 use crate::{Item, Piece, Sink};
 use extent::Extent;
+pub(crate) use margins::without_margins;
 
 pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
     let mut scanner = Scanner { text, line };
@@ -185,7 +187,10 @@ fn located(first_line: usize, error: &serde_json::Error) -> Flaw {
 impl<'a> Piece<'a> {
     /// An error gives the line, and the path to the field.
     pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, Flaw> {
-        serde_json::from_slice(self.json).map_err(|error| {
+        // Checking the whole for UTF-8 is quicker than checking each string.
+        let parsed = std::str::from_utf8(self.json)
+            .map_or_else(|_| serde_json::from_slice(self.json), serde_json::from_str);
+        parsed.map_err(|error| {
             let flaw = located(self.line, &error);
             let mut again = serde_json::Deserializer::from_slice(self.json);
             match serde_path_to_error::deserialize::<_, T>(&mut again) {

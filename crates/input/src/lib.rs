@@ -7,6 +7,7 @@ mod chatter;
 mod error;
 pub mod evidence;
 mod folder;
+pub mod fuzz;
 mod gzip;
 pub mod holds;
 mod json;

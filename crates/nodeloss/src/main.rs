@@ -40,6 +40,10 @@ enum Command {
     Release(hold::Release),
 }
 
+/// Reading a large dump frees on one core what another allocated, at which the system's is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {

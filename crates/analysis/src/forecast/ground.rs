@@ -36,6 +36,8 @@ pub(crate) struct Ground<'a> {
     /// Unfinished pods that are Terminating, Pending or starting.
     pub(super) unsettled: Vec<PodId>,
     pub(super) has_autoscaler: bool,
+    /// Each pod's weight, and whether it is particular. Side by side, they are quick to sum.
+    pub(super) weights: Vec<(f32, bool)>,
     tenancy_of: Vec<Option<u32>>,
     tenancies: Vec<Tenancy>,
     /// For each tenancy and fault, the deadline under a lone taint at zero.
@@ -62,8 +64,15 @@ impl<'a> Ground<'a> {
         };
         let ((placer, lifelines), (tenancy_of, tenancies)) =
             rayon::join(|| (Placer::new(index), Lifelines::new(index)), || tenancies(index));
+        let mut weights: Vec<(f32, bool)> = Vec::with_capacity(cluster.pods.len());
+        for pods in cluster.pods.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
+            let own =
+                (placer.scale.weight(&pods[0].spec.requests) as f32, pods[0].spec.is_particular());
+            weights.extend(std::iter::repeat_n(own, pods.len()));
+        }
         Self {
             index,
+            weights,
             placer,
             lifelines,
             profiles: Profiles::new(index),

@@ -101,11 +101,11 @@ impl Roster {
         }
     }
 
-    pub fn by_workload(&self, index: &Index<'_>) -> BTreeMap<WorkloadId, Vec<PodId>> {
-        let mut pods: BTreeMap<WorkloadId, Vec<PodId>> = BTreeMap::new();
-        for &pod in &self.followed {
-            pods.entry(index.workload_id(pod)).or_default().push(pod);
-        }
-        pods
+    /// Both in order.
+    pub fn by_workload(&self, index: &Index<'_>) -> Vec<(WorkloadId, Vec<PodId>)> {
+        let mut pods = self.followed.clone();
+        pods.sort_by_key(|pod| index.workload_id(*pod));
+        let own = pods.chunk_by(|a, b| index.workload_id(*a) == index.workload_id(*b));
+        own.map(|pods| (index.workload_id(pods[0]), pods.to_vec())).collect()
     }
 }

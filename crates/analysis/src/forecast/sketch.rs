@@ -159,10 +159,9 @@ impl<'a> Sketcher<'a> {
         (world.is_lone() || is_crowd).then_some(())?;
         let is_crowd = !world.is_lone();
         let mut weights = (0.0, 0.0);
-        for spec in movers.map(|pod| &world.index.pod(pod).spec) {
+        for (weight, is_particular) in movers.map(|pod| world.ground.weights[pod]) {
             // In a crowd, pods that are free to choose go to the emptiest nodes, and fill no domain.
-            let is_free = is_crowd && !spec.is_particular();
-            let weight = world.placer.scale.weight(&spec.requests);
+            let (is_free, weight) = (is_crowd && !is_particular, f64::from(weight));
             weights = (weights.0 + weight, weights.1 + if is_free { 0.0 } else { weight });
         }
         Some(Self { world, is_crowd, movers: weights, rooms_left: FxHashMap::default() })

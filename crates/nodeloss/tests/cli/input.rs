@@ -8,24 +8,24 @@ use serde_json::{Value, json};
 use crate::build::*;
 use crate::run::{CERTAIN, answer, command, forecast, list, run};
 
-const LOSS: &str = "-f - --node a-1 -o json";
+pub const LOSS: &str = "-f - --node a-1 -o json";
 
-fn objects() -> Vec<Value> {
+pub fn objects() -> Vec<Value> {
     [zone("a", 2), replicas("web", &["a-1", "a-2"], tolerating(60))].concat()
 }
 
-fn yaml(value: &Value) -> String {
+pub fn yaml(value: &Value) -> String {
     serde_saphyr::to_string(value).unwrap()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
 /// As the API server gives a list: its items have no kind.
-fn typed_list(kind: &str) -> Value {
+pub fn typed_list(kind: &str) -> Value {
     let mut items: Vec<Value> =
         objects().into_iter().filter(|object| object["kind"] == kind).collect();
     for item in &mut items {
@@ -120,7 +120,7 @@ fn a_bad_field_is_named_with_its_line() {
     let node = "{\"items\": [\n{\"kind\": \"Node\", \"metadata\": {\"name\": \"n\"},\n\"status\": {\"allocatable\": {\"memory\": \"4GB\"}}}]}";
     forecast(LOSS, node.as_bytes())
         .refuses(":3: Node n: status.allocatable.memory: \"4GB\" is not a quantity");
-    forecast(LOSS, b"NAME  STATUS\na-1   Ready\n").refuses("no Kubernetes objects");
+    forecast(LOSS, b"just: words\n").refuses("no Kubernetes objects");
     forecast("-f nowhere.json --node a-1", b"").refuses("nowhere.json: no such file");
 }
 

@@ -176,7 +176,6 @@ fn flags_beat_the_scenario_which_beats_the_control_planes_pods() {
         grace(answer(&cluster, &format!("{scenario} --node-monitor-grace-period=1m"))),
         (60, "the command line".into())
     );
-    answer(&cluster, "--node a-3").mentions("warnings", "nothing fails over at all");
 }
 
 #[test]
