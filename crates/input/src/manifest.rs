@@ -1,1 +1,23 @@
-//! Manifests with the place of each value in their source.
+//! Manifests with the place of each value in their source, and edits that keep the rest of it.
+//!
+//! `files` streams any input through the ordinary reader, and `gather` keeps the objects that a
+//! check looks into. A file is parsed with its spans, by `tree`, only to show or to edit it.
+
+mod edit;
+mod emit;
+mod field;
+mod files;
+mod form;
+mod gather;
+mod mask;
+
+mod sheet;
+mod splice;
+mod tree;
+
+pub use edit::Edit;
+pub use field::Field;
+pub use files::{File, read};
+pub use gather::{Gatherer, Manifests, Object};
+pub use sheet::{Excerpt, Place, Sheet, Unedited};
+pub use tree::Unreadable;
