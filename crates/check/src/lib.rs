@@ -1,1 +1,101 @@
-//! Finds node-loss faults in manifests, and fixes them. Internal to nodeloss.
+//! Finds node-loss faults in manifests, dumps and clusters, and fixes them. Internal to nodeloss.
+//!
+//! `sites` finds each pod template, and `subject` reads it as admission would leave it. The `rules`
+//! are pure functions of that, and get every time from a `trial`: a forecast on a small cluster.
+//! `repair` keeps a fix only if checking again bears it out.
+
+mod checklist;
+mod command;
+mod config;
+mod diff;
+mod repair;
+mod report;
+mod rules;
+mod scene;
+mod silence;
+mod sites;
+mod subject;
+mod trial;
+pub mod words;
+
+use nodeloss_analysis::{Configuration, listed};
+use nodeloss_input::manifest::Manifests;
+use nodeloss_model::{Name, Span};
+
+pub use checklist::{Checklist, ChoiceError, Status};
+pub use config::{Config, ConfigError, FailOn, objective};
+pub use diff::diff;
+pub use report::*;
+use rules::Hit;
+pub use rules::{RULES, Rule, UnknownRule};
+use scene::Scene;
+pub use silence::Ignore;
+use silence::silences;
+use subject::Subject;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// For the workloads that have no annotation of their own.
+    pub max_recovery: Option<Span>,
+    pub ignore: Vec<Ignore>,
+    /// A fix may shorten a stateful workload's toleration.
+    pub fix_stateful: bool,
+    /// Report on this namespace only.
+    pub namespace: Option<String>,
+    /// Report on the first so many objects only. The others are the cluster that they go into.
+    pub first_objects: Option<usize>,
+    /// Every kind was listed, so what is absent does not exist.
+    pub is_live: bool,
+    /// The objects came from no file, so a fix can only be a command.
+    pub is_fileless: bool,
+    /// The flags with which kubectl reaches the same cluster.
+    pub kubectl_flags: Vec<String>,
+    /// Report on this workload only, with its checklist. Empty for the only one that there is.
+    pub checklist: Option<String>,
+}
+
+pub fn check(
+    manifests: &Manifests,
+    configuration: &Configuration,
+    options: &Options,
+) -> Result<Report, ChoiceError> {
+    let scene = Scene::new(manifests, configuration, options);
+    let mut report = Report::default();
+    let subjects = Subject::all(&scene, &mut report.notes);
+    let covered: Vec<_> = subjects.iter().filter(|own| scene.covers(&own.target())).collect();
+    let chosen =
+        options.checklist.as_ref().map(|name| checklist::choose(&covered, name)).transpose()?;
+    let mut repairer = repair::Repairer::default();
+    for subject in chosen.map_or(covered, |chosen| vec![chosen]) {
+        let (silenced, hits): (Vec<_>, Vec<_>) =
+            rules::on_workload(&scene, subject).partition(|hit| silences(&scene, hit));
+        report.workloads += 1;
+        report.silenced += silenced.len();
+        report.notes.extend(silence::misspelt(subject));
+        let (findings, repair) = repairer.repair(&scene, subject, hits);
+        report.findings.extend(findings);
+        report.fixes.extend(repair);
+    }
+    let is_wanted = |hit: &Hit| match chosen {
+        Some(subject) => {
+            let is_it = |name: &&Name| name.to_string() == hit.target.title;
+            rules::no_budget::budgets(&scene, subject).iter().any(is_it)
+        }
+        None => scene.covers(&hit.target),
+    };
+    for hit in rules::on_cluster(&scene, &subjects).filter(is_wanted) {
+        match silences(&scene, &hit) {
+            true => report.silenced += 1,
+            false => report.findings.push(hit.finding()),
+        }
+    }
+    report.notes.extend(scene.exposure_note());
+    if !manifests.cluster.forbidden.is_empty() {
+        let resources = listed(&manifests.cluster.forbidden, usize::MAX);
+        report.notes.push(format!("Not allowed to list {resources}, so those were not checked."));
+    }
+    report.basis = words::basis(configuration, manifests.cluster.nodes.len());
+    report.put_in_order();
+    report.checklist = chosen.map(|own| checklist::checklist(&scene, own, &report.findings));
+    Ok(report)
+}

@@ -1,0 +1,298 @@
+//! A pre-launch sheet for one workload, with each line answered from the input.
+
+mod commands;
+mod room;
+
+use std::collections::BTreeSet;
+
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_analysis::{count, listed};
+use nodeloss_engine::{Fault, Stay};
+use nodeloss_model::{Text, did_you_mean};
+use serde::Serialize;
+
+use crate::rules::{no_budget, no_readiness_probe};
+use crate::scene::Scene;
+use crate::subject::Subject;
+use crate::{Finding, Severity, words};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Checklist {
+    pub object: String,
+    pub kind: String,
+    pub lines: Vec<Line>,
+    pub commands: Vec<Command>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Line {
+    pub item: &'static str,
+    pub status: Status,
+    pub answer: String,
+}
+
+/// The worst last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    /// The input does not show it.
+    Unknown,
+    Note,
+    Fail,
+}
+
+/// It verifies a line on the running pods.
+#[derive(Debug, Clone, Serialize)]
+pub struct Command {
+    pub shows: &'static str,
+    pub command: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ChoiceError {
+    #[error("the input has no workload")]
+    Empty,
+    #[error("there is no workload {name:?}{hint}")]
+    NotFound { name: String, hint: String },
+    #[error("a checklist is for one workload; name one of {0}")]
+    Several(String),
+}
+
+/// By `name`, `namespace/name` or `namespace/name#Kind`. With no name there must be only one.
+pub(crate) fn choose<'s, 'a>(
+    subjects: &[&'s Subject<'a>],
+    name: &str,
+) -> Result<&'s Subject<'a>, ChoiceError> {
+    let is_named = |own: &&&Subject<'_>| {
+        ["", &own.site.title, &own.site.name.name, &own.site.name.to_string()].contains(&name)
+    };
+    let named: Vec<_> = subjects.iter().filter(is_named).collect();
+    let titles: BTreeSet<&str> = named.iter().map(|own| &*own.site.title).collect();
+    match named.first() {
+        _ if subjects.is_empty() => Err(ChoiceError::Empty),
+        None => {
+            let hint = did_you_mean(
+                name,
+                subjects.iter().map(|own| {
+                    if name.contains('/') { &*own.site.title } else { &own.site.name.name }
+                }),
+            );
+            Err(ChoiceError::NotFound { name: name.to_owned(), hint })
+        }
+        Some(_) if titles.len() > 1 => Err(ChoiceError::Several(listed(titles, 8))),
+        Some(subject) => Ok(subject),
+    }
+}
+
+type Answer = (Status, String);
+
+/// `findings` are those on the workload and its budgets.
+pub(crate) fn checklist(
+    scene: &Scene<'_>,
+    subject: &Subject<'_>,
+    findings: &[Finding],
+) -> Checklist {
+    let line = |item, rules: &[&str], (status, answer): Answer| {
+        let related: Vec<_> = findings.iter().filter(|own| rules.contains(&own.rule)).collect();
+        let grade = |own: &&Finding| {
+            if own.severity == Severity::Note { Status::Note } else { Status::Fail }
+        };
+        let status = related.iter().map(grade).fold(status, Status::max);
+        let ids: BTreeSet<_> = related.iter().map(|own| own.rule).collect();
+        let answer =
+            if ids.is_empty() { answer } else { format!("{answer}. See {}", listed(ids, 9)) };
+        Line { item, status, answer }
+    };
+    let for_taint = |fault| {
+        let rules = [
+            "ineffective-toleration",
+            "default-suppressed",
+            "shadowed-toleration",
+            "never-evicted",
+            "hair-trigger",
+            "half-tolerated",
+        ];
+        let is_about = |rule: &&str| {
+            let names =
+                |own: &Finding| own.message.contains(words::taint(fault)) || *rule == rules[0];
+            findings.iter().any(|own| own.rule == *rule && names(own))
+        };
+        line(
+            words::taint(fault),
+            &rules.into_iter().filter(is_about).collect::<Vec<_>>(),
+            toleration(subject, fault),
+        )
+    };
+    let placement = [
+        "single-replica",
+        "bare-pod",
+        "pinned-to-node",
+        "replicas-share-node",
+        "spread-blocks-replacement",
+    ];
+    let delays = [
+        "slow-recovery",
+        "returns-to-lost-node",
+        "webhook-deadlock",
+        "job-loses-retries",
+        "unsafe-settings",
+    ];
+    let lines = vec![
+        for_taint(Fault::Unreachable),
+        for_taint(Fault::NotReady),
+        line("spread", &placement, spread(scene, subject)),
+        line("spare-room", &[], room::spare_room(scene, subject)),
+        line("budget", &["no-budget", "budget-blocks-drain"], budget(scene, subject)),
+        line("readiness", &["no-readiness-probe"], readiness(scene, subject)),
+        line("stateful-safety", &["needs-fencing", "split-brain-risk"], state(subject)),
+        line("timeline", &delays, timeline(scene, subject)),
+    ];
+    Checklist {
+        object: subject.site.title.clone(),
+        kind: subject.site.kind.to_string(),
+        lines,
+        commands: commands::commands(scene, subject),
+    }
+}
+
+fn toleration(subject: &Subject<'_>, fault: Fault) -> Answer {
+    let is_written = subject.tolerations.author(fault).is_some();
+    match subject.tolerations.stay(fault) {
+        _ if !subject.rejections.is_empty() => {
+            (Status::Unknown, "the tolerations are not valid".into())
+        }
+        Stay::For { span, .. } if is_written => {
+            (Status::Pass, format!("tolerated for {}s", span.0 / 1000))
+        }
+        Stay::For { span, .. } => {
+            (Status::Note, format!("left to the default of {}s", span.0 / 1000))
+        }
+        Stay::Forever => (Status::Pass, "tolerated for ever".into()),
+        Stay::Untolerated(_) => (Status::Fail, "not tolerated at all".into()),
+    }
+}
+
+fn spread(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
+    let Some(replicas) = subject.replicas() else {
+        return match subject.policy() {
+            Policy::Unknown(kind) => {
+                (Status::Unknown, format!("how a {kind} places its pods is not known"))
+            }
+            _ => (Status::Pass, "it has no replicas to spread".into()),
+        };
+    };
+    let keys = |spec| -> BTreeSet<&Text> {
+        let repulsions = subject.repulsions(spec).into_iter().map(|(_, term)| &term.topology_key);
+        repulsions
+            .chain(subject.spreads(spec).into_iter().map(|(_, rule)| &rule.topology_key))
+            .collect()
+    };
+    let hard = keys(&subject.spec);
+    let rule = |key: &Text| {
+        let firmness = if hard.contains(key) { "required" } else { "preferred" };
+        format!("{firmness} over {}", key.rsplit('/').next().unwrap_or(key))
+    };
+    let rules = listed(keys(&subject.wishes).into_iter().map(rule), 4);
+    let hosts = subject.hosts(scene).collect::<BTreeSet<_>>().len();
+    let placed = if hosts > 0 { format!(" on {}", count(hosts, "node")) } else { String::new() };
+    let rules = if rules.is_empty() {
+        "no rule spreads them".to_owned()
+    } else {
+        format!("spread is {rules}")
+    };
+    let rules = if replicas > 1 { format!("; {rules}") } else { String::new() };
+    (Status::Pass, format!("{}{placed}{rules}", count(replicas, "replica")))
+}
+
+fn budget(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
+    let describe = |name: &nodeloss_model::Name| {
+        let budget = &scene.cluster.budgets[name];
+        let needs =
+            subject.replicas().and_then(|replicas| Some((budget.required(replicas)?, replicas)));
+        let needs =
+            needs.map_or("covers it".to_owned(), |(needs, of)| format!("requires {needs} of {of}"));
+        format!("{} {needs}", name.name)
+    };
+    match no_budget::budgets(scene, subject) {
+        names if !names.is_empty() => (Status::Pass, listed(names.into_iter().map(describe), 4)),
+        _ if subject.replicas().is_none_or(|replicas| replicas < 2) => {
+            (Status::Pass, "none, and without several replicas none is needed".into())
+        }
+        _ if no_budget::shows_budgets(scene, subject) => (Status::Note, "none".into()),
+        _ => (Status::Unknown, "the input shows no budgets".into()),
+    }
+}
+
+fn readiness(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
+    match (no_readiness_probe::is_probed(subject), no_readiness_probe::service(scene, subject)) {
+        (true, Some(service)) => {
+            (Status::Pass, format!("probed before Service {} sends traffic", service.name))
+        }
+        (true, None) => (Status::Pass, "probed".into()),
+        (false, Some(service)) => {
+            (Status::Note, format!("no probe, and Service {} selects it", service.name))
+        }
+        (false, None) if scene.options.is_live => {
+            (Status::Pass, "no probe, and no Service needs one".into())
+        }
+        (false, None) => {
+            (Status::Unknown, "no probe, and no Service in the input selects it".into())
+        }
+    }
+}
+
+fn state(subject: &Subject<'_>) -> Answer {
+    let storage = &subject.storage;
+    match (subject.policy(), &storage.exclusive, &storage.shared, &storage.unknown) {
+        (Policy::Stateful { .. }, ..) => (
+            Status::Pass,
+            format!(
+                "a StatefulSet with a termination grace of {}s",
+                subject.spec.termination_grace.0 / 1000
+            ),
+        ),
+        (_, Some((claim, _)), ..) => {
+            (Status::Pass, format!("claim {claim} is for one node at a time"))
+        }
+        (.., Some(claim)) => (Status::Unknown, format!("claim {claim} is not in the input")),
+        (_, _, Some((volume, _)), _) => {
+            (Status::Pass, format!("it writes to the shared volume {volume}"))
+        }
+        _ if storage.has_any => (Status::Pass, "none of its volumes waits for a lost node".into()),
+        _ => (Status::Pass, "it claims no storage".into()),
+    }
+}
+
+fn timeline(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
+    if !subject.rejections.is_empty() {
+        return (Status::Unknown, "it depends on the tolerations".into());
+    }
+    let (silent, sick) = (scene.silence(subject), scene.timeline(subject, Fault::NotReady));
+    let at = |what: &str, when: Option<_>| {
+        when.map(|when| format!("{what} after {}, ", words::window(when)))
+    };
+    let early = [at("out of its Services", silent.unready), at("node tainted", silent.tainted)];
+    let back = |own: &crate::trial::Timeline| match subject.policy().is_per_node() {
+        true => "back with its node".to_owned(),
+        false => words::back(own.back),
+    };
+    let guess = match silent.assumed_startup {
+        0 => String::new(),
+        seconds => format!(", and on an assumed start-up of {seconds}s"),
+    };
+    let answer = format!(
+        "node silent: {}{}, {}. Node NotReady: {}, {}. This rests on spare room{guess}",
+        early.into_iter().flatten().collect::<String>(),
+        silent.deletion(),
+        back(&silent),
+        sick.deletion(),
+        back(&sick),
+    );
+    let status = match scene.slowest(subject).1.back {
+        None if !subject.policy().is_per_node() => Status::Unknown,
+        Some(back) if back.1.is_none() => Status::Note,
+        _ => Status::Pass,
+    };
+    (status, answer)
+}

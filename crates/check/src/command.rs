@@ -1,0 +1,74 @@
+//! Commands for a person to paste. Every word from the input is quoted.
+
+use nodeloss_input::manifest::Object;
+use serde_json::Value;
+
+use crate::Options;
+
+pub(crate) fn kubectl(options: &Options, words: &[&str]) -> String {
+    command("kubectl", options, words)
+}
+
+pub(crate) fn nodeloss(options: &Options, words: &[&str]) -> String {
+    command("nodeloss", options, words)
+}
+
+fn command<'a>(program: &str, options: &'a Options, words: &[&'a str]) -> String {
+    let words = words.iter().copied().chain(options.kubectl_flags.iter().map(String::as_str));
+    let quoted = words.map(|word| match is_plain(word) {
+        true => word.to_owned(),
+        // No name that a cluster accepts has these, and they could end the line.
+        false if word.contains(char::is_control) => quoted(&word.escape_default().to_string()),
+        false => quoted(word),
+    });
+    format!("{program} {}", quoted.collect::<Vec<_>>().join(" "))
+}
+
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=,:".contains(c))
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// As kubectl takes it, such as `deployment/web`.
+pub(crate) fn reference(object: &Object) -> String {
+    let group = if object.is_custom { format!(".{}", object.group) } else { String::new() };
+    format!("{}{group}/{}", object.kind.to_lowercase(), object.name.name)
+}
+
+/// A merge patch, which custom resources take too, and which is safe to run twice.
+pub(crate) fn patch(options: &Options, object: &Object, edited: &Value) -> String {
+    let (reference, patch) = (reference(object), difference(&object.json, edited).to_string());
+    let namespace = &object.name.namespace;
+    kubectl(options, &["patch", &reference, "-n", namespace, "--type=merge", "-p", &patch])
+}
+
+fn difference(old: &Value, new: &Value) -> Value {
+    let (Some(before), Some(after)) = (old.as_object(), new.as_object()) else {
+        return new.clone();
+    };
+    let changed = before.keys().chain(after.keys()).filter(|key| old[key] != new[key]);
+    changed.map(|key| (key.clone(), difference(&old[key], &new[key]))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_word() {
+        let command = kubectl(&Options::default(), &["get", "a; rm $(x) 'y'", "b\nc"]);
+        assert_eq!(command, r"kubectl get 'a; rm $(x) '\''y'\''' 'b\nc'");
+    }
+
+    #[test]
+    fn a_patch_has_only_what_changed() {
+        let old = json!({"a": {"kept": 1, "gone": 2, "list": [1]}, "b": 1});
+        let new = json!({"a": {"kept": 1, "list": [2, 1]}, "b": 1});
+        assert_eq!(difference(&old, &new), json!({"a": {"gone": null, "list": [2, 1]}}));
+    }
+}

@@ -1,0 +1,158 @@
+//! `.nodeloss.yaml`. Unlike a manifest, it may hold no unknown key.
+
+use std::str::FromStr;
+
+use nodeloss_input::manifest::{Field, Sheet};
+use nodeloss_model::{ParseError, Span, did_you_mean};
+use serde_json::Value;
+
+use crate::{Ignore, Report, Rule, Severity, Status};
+
+const FORMAT: u64 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Config {
+    pub fail_on: Option<FailOn>,
+    pub max_recovery: Option<Span>,
+    pub ignore: Vec<Ignore>,
+}
+
+/// The least severity that fails a check. `None` for never.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FailOn(Option<Severity>);
+
+impl FailOn {
+    pub const NAMES: [&str; 4] = ["error", "warning", "note", "never"];
+
+    pub fn passes(self, report: &Report) -> bool {
+        let mut lines = report.checklist.iter().flat_map(|checklist| &checklist.lines);
+        report.findings.iter().all(|finding| self.allows(finding.severity))
+            && (self.allows(Severity::Warning) || lines.all(|line| line.status != Status::Fail))
+    }
+
+    fn allows(self, severity: Severity) -> bool {
+        self.0.is_none_or(|least| severity < least)
+    }
+}
+
+impl Default for FailOn {
+    fn default() -> Self {
+        Self(Some(Severity::Warning))
+    }
+}
+
+impl FromStr for FailOn {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let all = [Severity::Error, Severity::Warning, Severity::Note];
+        match all.into_iter().find(|severity| severity.name() == text) {
+            None if text != "never" => Err(ParseError::new(text, "error, warning, note or never")),
+            least => Ok(Self(least)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{line}: {cause}")]
+pub struct ConfigError {
+    line: usize,
+    cause: String,
+}
+
+/// A time to recover in, as a flag, an annotation or the configuration gives it.
+pub fn objective(text: &str) -> Result<Span, ParseError> {
+    let span = text.trim().parse().ok().filter(|span| *span > Span::ZERO);
+    span.ok_or_else(|| ParseError::new(text, "a duration above zero, such as 90s or 2m"))
+}
+
+impl Config {
+    pub fn read(sheet: &Sheet) -> Result<Self, ConfigError> {
+        let documents: Vec<Value> =
+            sheet.documents().into_iter().filter(|own| !own.is_null()).collect();
+        let reader = Reader { sheet, root: documents.first().unwrap_or(&Value::Null) };
+        if documents.len() > 1 {
+            return Err(reader.error(&Field::default(), "expected one YAML document"));
+        }
+        // A later format may have keys that this one lacks, so its number is read first.
+        let version = &reader.root["version"];
+        let number = version.as_u64().or_else(|| version.as_str()?.parse().ok());
+        if !version.is_null() && number != Some(FORMAT) {
+            let cause = format!("this is format {version}, and this nodeloss reads {FORMAT}");
+            return Err(reader.error(&Field::of("version"), cause));
+        }
+        reader.keys(&Field::default(), &["version", "fail-on", "max-recovery", "ignore"])?;
+        let ignore = reader.list(&Field::of("ignore"))?.into_iter().map(|own| reader.ignore(&own));
+        Ok(Self {
+            fail_on: reader.optional(&Field::of("fail-on"), str::parse)?,
+            max_recovery: reader.optional(&Field::of("max-recovery"), objective)?,
+            ignore: ignore.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+struct Reader<'a> {
+    sheet: &'a Sheet,
+    root: &'a Value,
+}
+
+impl Reader<'_> {
+    fn ignore(&self, entry: &Field) -> Result<Ignore, ConfigError> {
+        let id = |text: &str| Rule::named(text).map(|rule| rule.id);
+        if !entry.get(self.root).is_object() {
+            return Ok(Ignore { rule: self.text(entry, id)?, objects: Vec::new() });
+        }
+        self.keys(entry, &["rule", "objects"])?;
+        let objects = self.list(&entry.key("objects"))?.into_iter();
+        let objects =
+            objects.map(|own| self.text(&own, str::parse)).collect::<Result<Vec<_>, _>>()?;
+        if objects.is_empty() || entry.get(self.root)["rule"].is_null() {
+            return Err(self.error(entry, "expected a rule, and the objects to silence it for"));
+        }
+        Ok(Ignore { rule: self.text(&entry.key("rule"), id)?, objects })
+    }
+
+    fn keys(&self, field: &Field, known: &[&str]) -> Result<(), ConfigError> {
+        match field.get(self.root) {
+            Value::Null => Ok(()),
+            Value::Object(entries) => match entries.keys().find(|key| !known.contains(&&***key)) {
+                Some(key) => {
+                    let hint = did_you_mean(key, known.iter().copied());
+                    Err(self.error(&field.key(key), format!("unknown key {key:?}{hint}")))
+                }
+                None => Ok(()),
+            },
+            _ => Err(self.error(field, "expected keys, such as `version: 1`")),
+        }
+    }
+
+    fn list(&self, field: &Field) -> Result<Vec<Field>, ConfigError> {
+        match field.get(self.root) {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => Ok((0..items.len()).map(|at| field.item(at)).collect()),
+            _ => Err(self.error(field, format!("{field} must be a list"))),
+        }
+    }
+
+    fn optional<T, E: ToString>(
+        &self,
+        field: &Field,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, ConfigError> {
+        (!field.get(self.root).is_null()).then(|| self.text(field, parse)).transpose()
+    }
+
+    fn text<T, E: ToString>(
+        &self,
+        field: &Field,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<T, ConfigError> {
+        let value = field.get(self.root);
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        parse(&text).map_err(|error| self.error(field, error))
+    }
+
+    fn error(&self, field: &Field, cause: impl ToString) -> ConfigError {
+        ConfigError { line: self.sheet.line_of(field).unwrap_or(1), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,167 @@
+//! Applies the rules' fixes to a copy of a workload, and keeps those that a new check bears out.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use nodeloss_analysis::forecast::Lasting;
+use nodeloss_engine::Fault;
+use nodeloss_input::manifest::Edit;
+use serde_json::Value;
+
+use crate::rules::{self, Fix, Hit};
+use crate::scene::Scene;
+use crate::silence::silences;
+use crate::sites::Nature;
+use crate::subject::Subject;
+use crate::{Finding, Repair, Severity, command};
+
+/// One fix may bring out a further fault, as a key spelt right shows that it has no partner.
+const LONGEST_CHAIN: usize = 6;
+
+#[derive(Default)]
+pub(crate) struct Repairer {
+    /// By source. An object may have several templates, and its patches must add up.
+    edited: HashMap<usize, Value>,
+}
+
+#[derive(Clone)]
+struct Draft<'a> {
+    subject: Subject<'a>,
+    hits: Vec<Hit>,
+    fixes: Vec<Fix>,
+}
+
+/// One finding fewer of `rule` than `start` has, and no more of any other.
+struct Goal<'a> {
+    start: &'a Draft<'a>,
+    rule: &'static str,
+}
+
+impl Goal<'_> {
+    fn is_missed(&self, draft: &Draft<'_>, rule: &str) -> bool {
+        let (before, now) = (self.start.count(rule), draft.count(rule));
+        // What a refused toleration hid is no new fault.
+        let was_hidden = draft.subject.rejections.len() < self.start.subject.rejections.len();
+        !was_hidden && if rule == self.rule { now >= before } else { now > before }
+    }
+}
+
+impl Repairer {
+    pub fn repair<'a>(
+        &mut self,
+        scene: &Scene<'a>,
+        subject: &Subject<'a>,
+        hits: Vec<Hit>,
+    ) -> (Vec<Finding>, Option<Repair>) {
+        if !is_editable(subject) || hits.iter().all(|hit| hit.fixes.is_empty()) {
+            return (hits.iter().map(Hit::finding).collect(), None);
+        }
+        let first = Draft { subject: subject.clone(), hits, fixes: Vec::new() };
+        let (mut last, mut withheld) = (first.clone(), Vec::new());
+        while let Some(next) = last.improved(scene, &mut withheld) {
+            last = next;
+        }
+        let is_mended = |hit: &Hit| {
+            let remains = |own: &Hit| own.rule == hit.rule && own.message == hit.message;
+            last.count(hit.rule) < first.count(hit.rule) && !last.hits.iter().any(remains)
+        };
+        let finding = |hit: &Hit| {
+            let mut finding = Finding { fixable: is_mended(hit), ..hit.finding() };
+            if !finding.fixable && withheld.contains(&hit.rule) {
+                finding.help += " That would evict a stateful workload sooner, so --fix does it \
+                                 only with --fix-stateful.";
+            }
+            finding
+        };
+        let findings: Vec<Finding> = first.hits.iter().map(finding).collect();
+        if last.fixes.is_empty() {
+            return (findings, None);
+        }
+        let (site, mut rules) = (&subject.site, Vec::new());
+        rules.extend(findings.iter().filter(|own| own.fixable).map(|own| own.rule));
+        rules.dedup();
+        let edits: Vec<Edit> = last.fixes.iter().flat_map(|fix| fix.edits.clone()).collect();
+        let edited = self.edited.entry(site.source).or_insert_with(|| site.object.json.clone());
+        edits.iter().try_for_each(|edit| edit.apply(edited));
+
+        let repair = Repair {
+            object: site.title.clone(),
+            kind: site.kind.to_string(),
+            rules,
+            changes: last.fixes.iter().map(|fix| fix.summary.clone()).collect(),
+            before: first.recovery(scene),
+            after: last.recovery(scene),
+            patch: scene
+                .takes_patches(site.object)
+                .then(|| command::patch(scene.options, site.object, edited)),
+            applied: false,
+            source: site.source,
+            edits,
+        };
+        (findings, Some(repair))
+    }
+}
+
+/// A controller would undo the edit, and the API server refuses it on a stored pod or Job.
+fn is_editable(subject: &Subject<'_>) -> bool {
+    let site = &subject.site;
+    !site.is_owned
+        && site.nature != Nature::Running
+        && !(site.object.is("Job") && site.object.is_stored())
+}
+
+impl<'a> Draft<'a> {
+    /// With one more fault mended. Each step leaves fewer, so this ends.
+    fn improved(&self, scene: &Scene<'a>, withheld: &mut Vec<&'static str>) -> Option<Self> {
+        self.hits.iter().filter(|hit| hit.severity > Severity::Note).find_map(|hit| {
+            let next =
+                self.mended(scene, hit, &Goal { start: self, rule: hit.rule }, LONGEST_CHAIN)?;
+            let is_hasty = self.subject.is_stateful() && next.evicts_sooner_than(self);
+            if is_hasty && !scene.options.fix_stateful {
+                withheld.push(hit.rule);
+                return None;
+            }
+            Some(next)
+        })
+    }
+
+    /// By the first of the hit's fixes that, with any that it calls for, ends in an improvement.
+    fn mended(&self, scene: &Scene<'a>, hit: &Hit, goal: &Goal<'_>, depth: usize) -> Option<Self> {
+        hit.fixes.iter().find_map(|fix| {
+            let next = self.with(scene, fix)?;
+            match next.hits.iter().find(|own| goal.is_missed(&next, own.rule)) {
+                Some(further) => next.mended(scene, further, goal, depth.checked_sub(1)?),
+                None => Some(next),
+            }
+        })
+    }
+
+    fn with(&self, scene: &Scene<'a>, fix: &Fix) -> Option<Self> {
+        let mut json = self.subject.json.clone().into_owned();
+        fix.edits.iter().try_for_each(|edit| edit.apply(&mut json))?;
+        let subject = Subject::new(scene, self.subject.site.clone(), Cow::Owned(json)).ok()?;
+        let hits =
+            rules::on_workload(scene, &subject).filter(|hit| !silences(scene, hit)).collect();
+        Some(Self { subject, hits, fixes: [&self.fixes[..], std::slice::from_ref(fix)].concat() })
+    }
+
+    /// Without notes, which no fix is made for.
+    fn count(&self, rule: &str) -> usize {
+        self.hits.iter().filter(|hit| hit.rule == rule && hit.severity > Severity::Note).count()
+    }
+
+    fn evicts_sooner_than(&self, before: &Self) -> bool {
+        let time = |draft: &Self, fault| {
+            draft.subject.tolerations.time(fault).map_or(i64::MAX, |span| span.0)
+        };
+        Fault::ALL.into_iter().any(|fault| time(self, fault) < time(before, fault))
+    }
+
+    fn recovery(&self, scene: &Scene<'_>) -> Option<Lasting> {
+        match self.count(rules::SPREAD_BLOCKS) {
+            _ if !self.subject.rejections.is_empty() => None,
+            0 => scene.slowest(&self.subject).1.back,
+            _ => Some(Lasting(None, None)),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What a check found. What is serialised here is the stable `nodeloss.check/1`.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use nodeloss_analysis::forecast::Lasting;
+use nodeloss_input::manifest::{Edit, Field, Object, Place};
+use serde::{Serialize, Serializer};
+
+use crate::Checklist;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Note,
+    Warning,
+    Error,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    pub schema: &'static str,
+    /// The gravest first, and otherwise in the order of the input.
+    pub findings: Vec<Finding>,
+    pub fixes: Vec<Repair>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checklist: Option<Checklist>,
+    /// How many were checked.
+    pub workloads: usize,
+    /// How many findings were left out on request.
+    pub silenced: usize,
+    /// What could not be judged.
+    pub notes: Vec<String>,
+    /// Where the times come from, in words.
+    #[serde(skip)]
+    pub basis: String,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            schema: "nodeloss.check/1",
+            findings: Vec::new(),
+            fixes: Vec::new(),
+            checklist: None,
+            workloads: 0,
+            silenced: 0,
+            notes: Vec::new(),
+            basis: String::new(),
+        }
+    }
+}
+
+impl Report {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub(crate) fn put_in_order(&mut self) {
+        self.findings.sort_by_key(|finding| (Reverse(finding.severity), finding.source));
+        // An operator's objects, such as the Jobs of one CronJob, repeat each other's faults.
+        let mut seen = HashSet::new();
+        self.findings.retain(|own| {
+            !own.is_derived || seen.insert((own.rule, own.object.clone(), own.message.clone()))
+        });
+        self.notes.dedup();
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub object: String,
+    pub severity: Severity,
+    pub kind: String,
+    /// What is wrong. It reads on from the object's name.
+    pub message: String,
+    /// What will happen.
+    pub consequence: String,
+    pub help: String,
+    /// `--fix` mends it.
+    pub fixable: bool,
+    #[serde(serialize_with = "as_text", skip_serializing_if = "is_root")]
+    pub field: Field,
+    #[serde(flatten)]
+    pub location: Option<Location>,
+    /// The position among the input's objects of the one that has `field`.
+    #[serde(skip)]
+    pub source: Option<usize>,
+    /// It was found on something that a controller made.
+    #[serde(skip)]
+    pub(crate) is_derived: bool,
+}
+
+/// Lines and columns count from 1, and columns count characters.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub end_line: usize,
+    pub end_column: usize,
+    /// Whole lines from `line` on, and the bytes of them to mark.
+    #[serde(skip)]
+    pub excerpt: Option<(String, Range<usize>)>,
+}
+
+impl Location {
+    /// The name of standard input.
+    pub const PIPE: &str = "-";
+
+    /// Without a place, as in a file too large to hold, it is the line on which the object starts.
+    pub fn new(file: &str, object: &Object, place: Option<Place>) -> Self {
+        let line = object.line;
+        let start = Place { line, column: 1, end_line: line, end_column: 1, excerpt: None };
+        let Place { line, column, end_line, end_column, excerpt } = place.unwrap_or(start);
+        let excerpt = excerpt.map(|own| (own.text, own.marked));
+        Self { file: file.to_owned(), line, column, end_line, end_column, excerpt }
+    }
+
+    pub fn is_piped(&self) -> bool {
+        self.file == Self::PIPE
+    }
+}
+
+/// The fixes for one workload, proven together.
+#[derive(Debug, Clone, Serialize)]
+pub struct Repair {
+    pub object: String,
+    pub kind: String,
+    /// The rules that it mends.
+    pub rules: Vec<&'static str>,
+    pub changes: Vec<String>,
+    /// From the loss until all its pods serve again. `None` if that is not known.
+    pub before: Option<Lasting>,
+    pub after: Option<Lasting>,
+    /// The command, for an object that runs in a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    /// It has been written to its file.
+    pub applied: bool,
+    #[serde(skip)]
+    pub source: usize,
+    #[serde(skip)]
+    pub edits: Vec<Edit>,
+}
+
+fn as_text<S: Serializer>(field: &Field, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(field)
+}
+
+fn is_root(field: &Field) -> bool {
+    *field == Field::default()
+}

@@ -1,0 +1,126 @@
+//! The rules. Each has one file, with the words that `--explain` and the manual show.
+
+mod bare_pod;
+mod budget_blocks_drain;
+mod default_suppressed;
+mod hair_trigger;
+mod half_tolerated;
+mod hit;
+mod ineffective_toleration;
+mod job_loses_retries;
+mod needs_fencing;
+mod never_evicted;
+pub(crate) mod no_budget;
+pub(crate) mod no_readiness_probe;
+mod pinned_to_node;
+mod replicas_share_node;
+mod returns_to_lost_node;
+mod shadowed_toleration;
+mod single_replica;
+mod slow_recovery;
+mod split_brain_risk;
+mod spread_blocks_replacement;
+mod unsafe_settings;
+mod webhook_deadlock;
+mod zone_labels;
+
+use nodeloss_model::did_you_mean;
+
+use crate::Severity;
+use crate::scene::Scene;
+use crate::sites::Nature;
+use crate::subject::Subject;
+pub(crate) use hit::{Fix, Hit, Target};
+
+pub(crate) const SPREAD_BLOCKS: &str = spread_blocks_replacement::RULE.id;
+
+/// Fixes are tried in this order, so a cause comes before its effects.
+pub static RULES: [Rule; 22] = [
+    ineffective_toleration::RULE,
+    default_suppressed::RULE,
+    shadowed_toleration::RULE,
+    never_evicted::RULE,
+    hair_trigger::RULE,
+    half_tolerated::RULE,
+    returns_to_lost_node::RULE,
+    pinned_to_node::RULE,
+    single_replica::RULE,
+    bare_pod::RULE,
+    replicas_share_node::RULE,
+    spread_blocks_replacement::RULE,
+    slow_recovery::RULE,
+    needs_fencing::RULE,
+    split_brain_risk::RULE,
+    job_loses_retries::RULE,
+    no_readiness_probe::RULE,
+    no_budget::RULE,
+    budget_blocks_drain::RULE,
+    webhook_deadlock::RULE,
+    unsafe_settings::RULE,
+    zone_labels::RULE,
+];
+
+pub struct Rule {
+    pub id: &'static str,
+    /// At its gravest. A finding that is harmless, deliberate or in doubt is a note.
+    pub severity: Severity,
+    /// One sentence.
+    pub summary: &'static str,
+    /// When it speaks, and when it does not.
+    pub finds: &'static str,
+    /// What happens when a node is lost.
+    pub harm: &'static str,
+    /// What to do, and what `--fix` does.
+    pub remedy: &'static str,
+    checks: &'static [Check],
+}
+
+type OnWorkload = fn(&Scene<'_>, &Subject<'_>) -> Vec<Hit>;
+
+enum Check {
+    /// On any list of tolerations, even in a patch.
+    Tolerations(OnWorkload),
+    /// The same, if the API server would accept the list.
+    Timing(OnWorkload),
+    /// On a whole workload.
+    Workload(OnWorkload),
+    /// Once, with every workload.
+    Cluster(fn(&Scene<'_>, &[Subject<'_>]) -> Vec<Hit>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("there is no rule {0:?}{hint}", hint = did_you_mean(.0, RULES.iter().map(|rule| rule.id)))]
+pub struct UnknownRule(String);
+
+impl Rule {
+    pub fn named(id: &str) -> Result<&'static Self, UnknownRule> {
+        RULES.iter().find(|rule| rule.id == id).ok_or_else(|| UnknownRule(id.to_owned()))
+    }
+
+    fn claim(&self, hit: Hit) -> Hit {
+        Hit { rule: self.id, severity: hit.severity.min(self.severity), ..hit }
+    }
+}
+
+fn checks() -> impl Iterator<Item = (&'static Rule, &'static Check)> {
+    RULES.iter().flat_map(|rule| rule.checks.iter().map(move |check| (rule, check)))
+}
+
+pub(crate) fn on_workload(scene: &Scene<'_>, subject: &Subject<'_>) -> impl Iterator<Item = Hit> {
+    checks().flat_map(move |(rule, check)| {
+        let hits = match check {
+            Check::Tolerations(run) => run(scene, subject),
+            Check::Timing(run) if subject.rejections.is_empty() => run(scene, subject),
+            Check::Workload(run) if subject.site.nature != Nature::Fragment => run(scene, subject),
+            _ => Vec::new(),
+        };
+        hits.into_iter().map(|hit| rule.claim(hit))
+    })
+}
+
+pub(crate) fn on_cluster(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> impl Iterator<Item = Hit> {
+    checks().flat_map(move |(rule, check)| {
+        let hits = if let Check::Cluster(run) = check { run(scene, subjects) } else { Vec::new() };
+        hits.into_iter().map(|hit| rule.claim(hit))
+    })
+}

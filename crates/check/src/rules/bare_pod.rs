@@ -1,0 +1,32 @@
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_input::manifest::Field;
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "bare-pod",
+    severity: Severity::Warning,
+    summary: "A pod has no owner, so nothing replaces it.",
+    finds: "A pod without an owner, other than a static pod, a finished one or a Helm hook.",
+    harm: "It is deleted when its toleration runs out, and never comes back.",
+    remedy: "Run it from a Deployment, or from a Job if it is meant to end.",
+    checks: &[Check::Workload(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let annotations = &subject.json["metadata"]["annotations"];
+    let is_hook =
+        ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| annotations[key].is_string());
+    let is_leaving = subject.json["metadata"]["deletionTimestamp"].is_string();
+    if *subject.policy() != Policy::Bare || is_hook || is_leaving {
+        return Vec::new();
+    }
+    let hit = subject.hit(Field::of("kind"), "is a pod without an owner").so(format!(
+        "If its node goes silent, it is {}, and nothing replaces it.",
+        scene.silence(subject).deletion()
+    ));
+    vec![hit.help("Run it from a Deployment, or from a Job if it is meant to end.")]
+}

@@ -1,0 +1,137 @@
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::{count, listed};
+use nodeloss_input::manifest::Field;
+use nodeloss_model::{Amount, Budget, Name, Selector};
+
+use super::Target;
+use super::no_budget::budgets;
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::sites::{Nature, replicas};
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "budget-blocks-drain",
+    severity: Severity::Warning,
+    summary: "A budget can never allow an eviction, or two budgets cover one pod.",
+    finds: "A budget requires as many pods as there are; percentages round up, so 67% of 3 is 3. \
+            The finding is on the budget. It is a note if an operator manages the budget, or an \
+            autoscaler or another file can add replicas. Overlapping budgets are reported on the \
+            workload.",
+    harm: "Every drain of a node with one of its pods hangs, and so do upgrades and repairs that \
+           drain first. It gives no protection in return: eviction from a lost node ignores \
+           budgets.",
+    remedy: "Use `maxUnavailable: 1`, or run more replicas. Give each pod one budget.",
+    checks: &[Check::Cluster(exhausted), Check::Workload(overlapping)],
+};
+
+fn exhausted(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Vec<Hit> {
+    let mut by_namespace: BTreeMap<&str, Vec<&Subject<'_>>> = BTreeMap::new();
+    // Two files may each have a manifest of one workload, which still runs once.
+    let is_chosen = |own: &&Subject<'_>| {
+        scene.find(&own.site.object.kind, &own.site.object.name) == Some(own.site.source)
+    };
+    for subject in
+        subjects.iter().filter(is_chosen).filter(|own| own.site.nature != Nature::Fragment)
+    {
+        by_namespace.entry(subject.namespace()).or_default().push(subject);
+    }
+    let hit = |(name, budget): (&Name, &Budget)| {
+        let selector = budget.selector.as_ref()?;
+        let neighbours = by_namespace.get(&*name.namespace).into_iter().flatten().copied();
+        let covered: Vec<_> =
+            neighbours.filter(|own| own.is_selected_by(scene, selector)).collect();
+        judge(scene, name, budget, selector, &covered)
+    };
+    scene.cluster.budgets.iter().filter_map(hit).collect()
+}
+
+fn judge(
+    scene: &Scene<'_>,
+    name: &Name,
+    budget: &Budget,
+    selector: &Selector,
+    covered: &[&Subject<'_>],
+) -> Option<Hit> {
+    let object = scene.object("PodDisruptionBudget", name);
+    let is_stored = object.is_some_and(|object| object.is_stored());
+    // An owner's ReplicaSets, and a dump's pods of them, all stand for the same pods.
+    let mut units: Vec<_> = covered.to_vec();
+    units.dedup_by(|a, b| !a.site.pods.is_empty() && a.site.pods == b.site.pods);
+    let counted = units.iter().map(|own| counted(scene, own, selector));
+    let scale = counted.sum::<Option<usize>>().filter(|_| !units.is_empty());
+    let blocks = |scale: usize| budget.required(scale).is_some_and(|required| required >= scale);
+    let allows_none = matches!(budget.max_unavailable, Some(Amount::Pods(0) | Amount::Percent(0)))
+        || matches!(budget.min_available, Some(Amount::Percent(100..)));
+    let message = match scale {
+        Some(scale) if scale > 0 && blocks(scale) => {
+            format!(
+                "requires {} of {}, so it allows no eviction",
+                budget.required(scale)?,
+                count(scale, "pod")
+            )
+        }
+        None if allows_none && !(is_stored && units.is_empty()) => {
+            "allows no eviction, however many pods there are".to_owned()
+        }
+        _ => return None,
+    };
+    let most = units.iter().map(|own| most(scene, own)).sum::<Option<usize>>();
+    let may_grow = most.is_some_and(|most| most > 0 && !blocks(most));
+    let is_managed =
+        object.is_some_and(|own| own.json["metadata"]["ownerReferences"][0].is_object());
+    let ignores = covered.iter().flat_map(|own| own.target().ignores).collect();
+    let key =
+        if budget.max_unavailable.is_some() { "spec.maxUnavailable" } else { "spec.minAvailable" };
+    let hit = Target { ignores, ..scene.target("PodDisruptionBudget", name) }
+        .hit(Field::of(key), message)
+        .so("A drain retries every 5s and never ends. Eviction from a lost node ignores the \
+             budget.")
+        .help("Use maxUnavailable: 1, or run more replicas than it requires.");
+    Some(hit.note_if(may_grow || is_managed))
+}
+
+/// Its replicas, unless the selector takes only some of its pods.
+fn counted(scene: &Scene<'_>, subject: &Subject<'_>, selector: &Selector) -> Option<usize> {
+    let takes_template =
+        subject.site.nature == Nature::Written && selector.matches(&subject.labels);
+    let takes = |pod: &usize| selector.matches(&scene.index.pod(*pod).labels);
+    subject.replicas().filter(|_| takes_template || subject.site.pods.iter().all(takes))
+}
+
+/// The replicas that an autoscaler, or another file's manifest of it, may give it.
+fn most(scene: &Scene<'_>, subject: &Subject<'_>) -> Option<usize> {
+    let own = subject.site.object;
+    let manifests = scene
+        .objects
+        .iter()
+        .filter(|other| (&other.kind, &other.name) == (&own.kind, &own.name) && !other.is_stored());
+    let written = manifests.filter_map(|other| replicas(other.json["spec"]["replicas"].as_u64()?));
+    written.chain(subject.site.autoscaled.map(|(_, most)| most)).chain([subject.replicas()?]).max()
+}
+
+fn overlapping(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let selector = |name: &&Name| scene.cluster.budgets[*name].selector.as_ref();
+    let names = budgets(scene, subject);
+    // Budgets that each take some of its pods, such as by their role, do not overlap.
+    let running = subject.site.pods.iter().map(|pod| &scene.index.pod(*pod).labels);
+    let shared = running.chain([&subject.labels]).find_map(|labels| {
+        let covering =
+            names.iter().filter(|name| selector(name).is_some_and(|own| own.matches(labels)));
+        Some(covering.map(|name| &name.name).collect::<Vec<_>>()).filter(|all| all.len() > 1)
+    });
+    let is_evicted = !subject.policy().is_per_node() && subject.replicas() != Some(0);
+    let hit = |names| {
+        subject
+            .hit(
+                subject.site.template.then("metadata.labels"),
+                format!("is covered by the budgets {}", listed(names, 4)),
+            )
+            .so("The API server refuses to evict a pod that has more than one budget, so every \
+                 drain fails.")
+            .help("Narrow their selectors, or take one out.")
+    };
+    shared.filter(|_| is_evicted).map(hit).into_iter().collect()
+}

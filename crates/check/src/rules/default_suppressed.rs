@@ -1,0 +1,55 @@
+use nodeloss_engine::{Fault, Stay, add_default_tolerations};
+use nodeloss_input::manifest::Edit;
+use nodeloss_model::Toleration;
+
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::Subject;
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "default-suppressed",
+    severity: Severity::Error,
+    summary: "A toleration stops admission adding the default, but does not match the taint.",
+    finds: "A toleration names `unreachable` or `not-ready` and asks for a value, such as `value: \
+            \"true\"`. The controller's taints have none.",
+    harm: "Admission looks only at the key and the effect, so it adds no default. Nothing \
+           tolerates the taint, and the pod is deleted the moment it lands, whatever \
+           `tolerationSeconds` says.",
+    remedy: "Use `operator: Exists` and no value. `--fix` does that, and keeps the time or gives \
+             it the default.",
+    checks: &[Check::Timing(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let hit = |fault: Fault| {
+        let Stay::Untolerated(_) = tolerations.stay(fault) else { return None };
+        let suppresses = |own: &Toleration| {
+            let mut admitted = vec![own.clone()];
+            add_default_tolerations(&mut admitted, scene.settings);
+            admitted[1..].iter().all(|added| &*added.key != fault.key())
+        };
+        let (position, own) = tolerations.written().find(|(_, own)| suppresses(own))?;
+        let (field, taint) = (tolerations.field(position), words::taint(fault));
+        let seconds = own.seconds.unwrap_or(scene.settings.default_toleration(fault.key()));
+        let mut edits = vec![
+            Edit::Set(field.key("operator"), "Exists".into()),
+            Edit::Remove(field.key("value")),
+        ];
+        if own.seconds.is_none() {
+            edits.extend(tolerations.limit(position, seconds));
+        }
+        let hit = subject
+            .hit(field, format!("does not tolerate {taint} at all"))
+            .so(format!(
+                "The taint has no value, so this does not match it, yet admission adds no \
+                 default. If its node {}, the pod is {}, as soon as the taint lands.",
+                words::failure(fault),
+                scene.timeline(subject, fault).deletion(),
+            ))
+            .help("Use operator: Exists, and no value.");
+        Some(hit.fix(format!("match {taint} with Exists, for {seconds}s"), edits))
+    };
+    Fault::ALL.into_iter().filter_map(hit).collect()
+}

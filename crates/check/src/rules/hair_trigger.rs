@@ -1,0 +1,59 @@
+use nodeloss_engine::{Fault, Stay};
+use nodeloss_model::Span;
+
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::Subject;
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "hair-trigger",
+    severity: Severity::Warning,
+    summary: "A toleration is so short that a blip evicts the pod.",
+    finds: "A written toleration of `unreachable` or `not-ready` is under 10 s.",
+    harm: "A kubelet posts its status every 10 s, and the controller looks every 5 s. So the pod \
+           is deleted before even a node that is already well again can lose its taint. Detection \
+           takes most of the time anyway.",
+    remedy: "Allow at least 10 s. `--fix` allows 30 s, or 10 s where 30 s would miss the \
+             objective.",
+    checks: &[Check::Timing(check)],
+};
+
+pub(super) const SHORTEST: Span = Span::secs(10);
+const ADVISED: Span = Span::secs(30);
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let brief = |fault: Fault| match tolerations.stay(fault) {
+        Stay::For { span, .. } if span < SHORTEST => {
+            Some((fault, span, tolerations.author(fault)?))
+        }
+        _ => None,
+    };
+    let all: Vec<_> = Fault::ALL.into_iter().filter_map(brief).collect();
+    let Some(&(fault, span, position)) = all.iter().rev().min_by_key(|(_, span, _)| *span) else {
+        return Vec::new();
+    };
+    let faults: Vec<Fault> = all.iter().map(|(fault, ..)| *fault).collect();
+    let (taints, is_even) = (words::taints(&faults), all.iter().all(|own| own.1 == span));
+    let length = if is_even { format!("only {span}") } else { format!("under {SHORTEST}") };
+    let mut hit = subject
+        .hit(
+            tolerations.field(position).key("tolerationSeconds"),
+            format!("tolerates {taints} for {length}"),
+        )
+        .so(format!(
+            "If its node {}, the pod is {}, too soon after the taint for a node that recovers to \
+             save it.",
+            words::failure(fault),
+            scene.timeline(subject, fault).deletion(),
+        ))
+        .help(format!("Allow at least {SHORTEST}."));
+    for span in [ADVISED, SHORTEST] {
+        hit = hit.fix(
+            format!("tolerate {taints} for {span}"),
+            tolerations.set_time(&faults, span.0 / 1000),
+        );
+    }
+    vec![hit]
+}

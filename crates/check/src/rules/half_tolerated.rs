@@ -1,0 +1,59 @@
+use nodeloss_engine::Fault;
+
+use super::ineffective_toleration::meant;
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::Subject;
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "half-tolerated",
+    severity: Severity::Warning,
+    summary: "Only one of the two node taints is given a time.",
+    finds: "A time is written for `unreachable` or for `not-ready`, the other is left to \
+            admission, and the two differ.",
+    harm: "A node that goes silent gets `unreachable`. One whose kubelet reports a fault gets \
+           `not-ready`. For one of these the pod keeps the default, and if the node goes from one \
+           to the other the first countdown stands.",
+    remedy: "Write both. `--fix` gives the other taint the same time.",
+    checks: &[Check::Timing(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let hit = |(given, left): (Fault, Fault)| {
+        let (position, span) = (tolerations.author(given)?, tolerations.time(given)?);
+        tolerations.all[position].seconds?;
+        let default = tolerations
+            .time(left)
+            .filter(|default| tolerations.is_default(left) && *default != span)?;
+        // Then the fault is the spelling, which has its own finding.
+        if tolerations.written().any(|(_, own)| meant(scene, own) == Some(left)) {
+            return None;
+        }
+        let (seconds, other) = (span.0 / 1000, words::taint(left));
+        let hit = subject
+            .hit(
+                tolerations.field(position),
+                format!(
+                    "tolerates {} for {seconds}s, but {other} keeps the default of {}s",
+                    words::taint(given),
+                    default.0 / 1000
+                ),
+            )
+            .so(format!(
+                "If its node {}, the pod is {}. If it {}, the pod is {}.",
+                words::failure(given),
+                scene.timeline(subject, given).deletion(),
+                words::failure(left),
+                scene.timeline(subject, left).deletion(),
+            ))
+            .help(format!("Add a toleration for {}.", left.key()));
+        Some(hit.fix(
+            format!("tolerate {other} for {seconds}s too"),
+            tolerations.set_time(&[left], seconds),
+        ))
+    };
+    let [one, other] = Fault::ALL;
+    [(one, other), (other, one)].into_iter().filter_map(hit).collect()
+}

@@ -1,0 +1,104 @@
+use nodeloss_engine::Fault;
+use nodeloss_input::manifest::Edit;
+use nodeloss_model::{Effect, Toleration};
+
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::{Subject, validity::Rejection};
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "ineffective-toleration",
+    severity: Severity::Error,
+    summary: "A toleration has a misspelt or obsolete key, or the API server would reject it.",
+    finds: "A key that is nearly `node.kubernetes.io/unreachable` or \
+            `node.kubernetes.io/not-ready`, or one of their old `node.alpha.kubernetes.io` names, \
+            unless a node has that taint. It is a note where the right key is tolerated too. Also \
+            what validation refuses: an unknown field, operator or effect, a value with `Exists`, \
+            no key without `Exists`, and `tolerationSeconds` without `NoExecute`.",
+    harm: "A wrong key matches nothing, so the pod keeps the default. A rejected toleration stops \
+           the manifest from being applied, or in a custom resource stops its pods from being \
+           created.",
+    remedy: "Correct it. `--fix` does where only one thing can have been meant.",
+    checks: &[Check::Tolerations(rejected), Check::Timing(misspelt)],
+};
+
+/// Without case and punctuation.
+const NAMES: [(&str, Fault); 4] = [
+    ("notready", Fault::NotReady),
+    ("unready", Fault::NotReady),
+    ("unreachable", Fault::Unreachable),
+    ("notreachable", Fault::Unreachable),
+];
+const PREFIXES: [&str; 7] = [
+    "node.kubernetes.io",
+    "node.alpha.kubernetes.io",
+    "node.beta.kubernetes.io",
+    "node-role.kubernetes.io",
+    "node.k8s.io",
+    "kubernetes.io",
+    "",
+];
+const MOST_SLIPS: usize = 2;
+
+fn rejected(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let hit = |Rejection { field, cause, mend }: &Rejection| {
+        let hit = subject
+            .hit(field.clone(), format!("has a toleration that the API server rejects: {cause}"))
+            .so("No pod is created from this template.");
+        match mend {
+            Some((how, edit)) => {
+                hit.help(format!("Correct it: {how}.")).fix(how, vec![edit.clone()])
+            }
+            None => hit.help("Correct the toleration, or take it out."),
+        }
+    };
+    subject.rejections.iter().map(hit).collect()
+}
+
+fn misspelt(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let hit = |(position, own): (usize, &Toleration)| {
+        let fault = meant(scene, own)?;
+        let (field, taint) = (tolerations.field(position).key("key"), words::taint(fault));
+        let is_covered = tolerations.author(fault).is_some() || subject.policy().is_per_node();
+        let flaw = if own.key.contains(".alpha.") { "is obsolete" } else { "no node ever gets" };
+        let edits = vec![Edit::Set(field.clone(), fault.key().into())];
+        let hit =
+            subject.hit(field, format!("tolerates {}, which {flaw}", own.key)).note_if(is_covered);
+        Some(match is_covered {
+            true => hit
+                .so(format!("It does nothing, and another toleration covers {taint}."))
+                .help("Take it out."),
+            false => hit
+                .so(format!(
+                    "It matches nothing. If its node {}, the pod is {}.",
+                    words::failure(fault),
+                    scene.timeline(subject, fault).deletion()
+                ))
+                .help(format!("The key is {}.", fault.key()))
+                .fix(format!("spell the key as {}", fault.key()), edits),
+        })
+    };
+    tolerations.written().filter_map(hit).collect()
+}
+
+/// The taint that its key misses.
+pub(super) fn meant(scene: &Scene<'_>, toleration: &Toleration) -> Option<Fault> {
+    let (prefix, name) = toleration.key.rsplit_once('/').unwrap_or(("", &toleration.key));
+    let name: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+    // A bare word may be anybody's own taint, so it has to be exact, and to be about eviction.
+    let most = if prefix.is_empty() { 0 } else { MOST_SLIPS };
+    let slips = |typed: &str, known: &str| strsim::damerau_levenshtein(typed, known);
+    let by_name =
+        NAMES.iter().find(|(known, _)| slips(&name, known) <= most).map(|(_, fault)| *fault);
+    let fault = by_name
+        .filter(|_| PREFIXES.iter().any(|known| slips(prefix, known) <= most))
+        .filter(|_| !prefix.is_empty() || toleration.effect == Some(Effect::NoExecute))
+        .or_else(|| {
+            Fault::ALL.into_iter().find(|own| slips(&toleration.key, own.key()) <= MOST_SLIPS)
+        })
+        .filter(|fault| fault.key() != &*toleration.key)?;
+    let mut taints = scene.cluster.nodes.iter().flat_map(|node| &node.taints);
+    taints.all(|(taint, _)| taint.key != toleration.key).then_some(fault)
+}

@@ -1,0 +1,53 @@
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_input::manifest::Field;
+use nodeloss_model::Span;
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "needs-fencing",
+    severity: Severity::Note,
+    summary: "A workload is stuck until its lost node is fenced.",
+    finds: "A StatefulSet; a workload with a ReadWriteOnce volume that is attached to its node; \
+            or a Job that replaces only Failed pods, as any Job with a `podFailurePolicy` does.",
+    harm: "Only the kubelet confirms that a pod has stopped, so the pod stays Terminating. It \
+           keeps its name, its volume or its place in the Job, and no shorter toleration helps.",
+    remedy: "Have a way to confirm that the machine is off, and then to taint the node \
+             `node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` or delete it. On a \
+             machine that is only cut off, that gives the data two writers.",
+    checks: &[Check::Workload(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    // With no grace the object goes at once, and a volume is detached by force in the end.
+    let lingers = subject.spec.termination_grace > Span::ZERO;
+    let (field, message) = match (subject.policy(), &subject.storage.exclusive) {
+        _ if !lingers || subject.replicas() == Some(0) => return Vec::new(),
+        (Policy::Stateful { .. }, _) => {
+            (Field::of("kind"), "is a StatefulSet, which waits for the lost kubelet".to_owned())
+        }
+        (Policy::Job(job), _) if job.waits_for_failed => {
+            let spec = subject.site.template.parent();
+            let has_policy = spec.key("podFailurePolicy").get(&subject.json).is_object();
+            let field =
+                spec.key(if has_policy { "podFailurePolicy" } else { "podReplacementPolicy" });
+            (field, "replaces a pod only once its kubelet reports it Failed".to_owned())
+        }
+        (Policy::Replicas | Policy::Job(_), Some((claim, field))) if subject.pin.is_none() => (
+            field.clone(),
+            format!("has the ReadWriteOnce claim {claim}, which stays with the lost node"),
+        ),
+        _ => return Vec::new(),
+    };
+    let hit = subject.hit(field, message).so(format!(
+        "If its node goes silent, the pod is {}, and no new one runs until the node is fenced or \
+         deleted.",
+        scene.silence(subject).deletion(),
+    ));
+    vec![hit.help(
+        "Have a way to confirm that the machine is off, and then to taint it out-of-service.",
+    )]
+}

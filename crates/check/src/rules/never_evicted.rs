@@ -1,0 +1,71 @@
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_engine::{Fault, Stay, stay};
+use nodeloss_model::{Effect, OUT_OF_SERVICE, Taint};
+
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::Subject;
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "never-evicted",
+    severity: Severity::Warning,
+    summary: "A workload that could be replaced tolerates a lost node without limit.",
+    finds: "The first toleration that matches `unreachable` or `not-ready` has no \
+            `tolerationSeconds`, as `{operator: Exists}` has none. DaemonSets, static pods, bare \
+            pods and pods that can run nowhere else are left alone. It is a note for a \
+            StatefulSet that names the taints, which waits for fencing either way.",
+    harm: "The pod is never deleted, so nothing replaces it. Admission adds no default, as the \
+           taint is already tolerated.",
+    remedy: "Name the taints that you meant, and give these two a time. `--fix` gives them the \
+             cluster's default, in front of a catch-all. It cannot know which taints the \
+             catch-all was for, so that stays: see `returns-to-lost-node`.",
+    checks: &[Check::Timing(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let is_endless = |fault: &Fault| tolerations.stay(*fault) == Stay::Forever;
+    let endless: Vec<Fault> = Fault::ALL.into_iter().filter(is_endless).collect();
+    let is_replaceable = !subject.policy().is_per_node() && *subject.policy() != Policy::Bare;
+    let Some((fault, position)) =
+        endless.last().and_then(|own| Some((*own, tolerations.author(*own)?)))
+    else {
+        return Vec::new();
+    };
+    if !is_replaceable || subject.is_operators_pod() || subject.pin.is_some() {
+        return Vec::new();
+    }
+    let is_catch_all = tolerations.all[position].key.is_empty();
+    let is_set = matches!(subject.policy(), Policy::Stateful { .. });
+    let outlasts_fence =
+        stay(&tolerations.all, [&Taint::new(OUT_OF_SERVICE, Effect::NoExecute)]) == Stay::Forever;
+    let fence = if is_set && outlasts_fence {
+        " It tolerates out-of-service too, so even fencing the node does not free it."
+    } else {
+        ""
+    };
+    let unready = scene
+        .timeline(subject, fault)
+        .unready
+        .map_or(String::new(), |at| format!(" is marked unready after {}, but", words::window(at)));
+    let own_time = Fault::ALL.into_iter().find_map(|other| tolerations.time(other));
+    let seconds =
+        own_time.map_or(scene.settings.default_toleration(fault.key()), |span| span.0 / 1000);
+    let taints = words::taints(&endless);
+    let hit = subject
+        .hit(tolerations.field(position), format!("tolerates {taints} for ever"))
+        .so(format!(
+            "If its node {}, the pod{unready} is never deleted or replaced.{fence}",
+            words::failure(fault)
+        ))
+        .help(match is_catch_all {
+            true => {
+                "A toleration without a key matches every taint. Name the taints that you meant."
+            }
+            false => "Add tolerationSeconds.",
+        })
+        .note_if(is_set && !outlasts_fence)
+        .fix(format!("tolerate {taints} for {seconds}s"), tolerations.set_time(&endless, seconds));
+    vec![hit]
+}

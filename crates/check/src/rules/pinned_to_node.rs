@@ -1,0 +1,50 @@
+use nodeloss_analysis::workloads::Policy;
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::{PinnedBy, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "pinned-to-node",
+    severity: Severity::Warning,
+    summary: "A workload can run on only one node.",
+    finds: "`nodeName`, a selector or affinity for one host name, or a volume that only one node \
+            reaches. With nodes in the input, also a selector that only one of them matches. \
+            DaemonSets, static pods and an operator's own pods are left alone.",
+    harm: "It is down until that node returns. With `nodeName` each replacement is bound to the \
+           lost node and deleted in its turn, so Terminating pods pile up.",
+    remedy: "Select a label that several nodes have, or use storage that several can reach. If it \
+             must stay, tolerate both taints without limit, as eviction can only hurt it.",
+    checks: &[Check::Workload(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let is_exempt = subject.policy().is_per_node()
+        || subject.is_operators_pod()
+        || subject.replicas() == Some(0);
+    let Some(pin) = subject.pin.as_ref().filter(|_| !is_exempt) else { return Vec::new() };
+    let (by, help) = match &pin.by {
+        PinnedBy::NodeName => ("nodeName".to_owned(), "Use a selector that several nodes match."),
+        PinnedBy::Selector => {
+            ("its selector".to_owned(), "Select a label that several nodes have.")
+        }
+        PinnedBy::Volume(claim) => (
+            format!("the volume of claim {claim}"),
+            "Use storage that several nodes reach, or keep copies of the data elsewhere.",
+        ),
+    };
+    let timeline = scene.silence(subject);
+    let piles_up = pin.by == PinnedBy::NodeName
+        && *subject.policy() == Policy::Replicas
+        && timeline.deleted.is_some();
+    let after = if piles_up {
+        "each replacement is bound there too and piles up Terminating"
+    } else {
+        "it cannot run until the node returns"
+    };
+    let hit = subject
+        .hit(pin.field.clone(), format!("is tied to node {} by {by}", pin.node))
+        .so(format!("If that node goes silent, the pod is {}, and {after}.", timeline.deletion()));
+    vec![hit.help(help)]
+}

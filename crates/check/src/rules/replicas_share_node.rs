@@ -1,0 +1,111 @@
+use std::collections::BTreeSet;
+
+use nodeloss_input::manifest::{Edit, Field};
+use serde_json::{Value, json};
+
+use super::{Check, Hit, Rule};
+use crate::scene::Scene;
+use crate::subject::{HOSTNAME, PinnedBy, Subject};
+use crate::{Severity, words};
+
+pub(super) const RULE: Rule = Rule {
+    id: "replicas-share-node",
+    severity: Severity::Warning,
+    summary: "Nothing spreads the replicas, or all of them now run on one node.",
+    finds: "Two or more replicas have no anti-affinity, topology spread or host port that keeps \
+            them apart. Required and preferred rules both count, if their selector matches the \
+            pods. It is a note while the running pods happen to be on several nodes. Whatever the \
+            rules, it speaks if all of them run on one.",
+    harm: "One node takes every replica with it. Nothing moves running pods apart again.",
+    remedy: "Add a topology spread or an anti-affinity over `kubernetes.io/hostname`, and restart \
+             pods that are already together. `--fix` adds a preferred anti-affinity, which never \
+             leaves a pod Pending.",
+    checks: &[Check::Workload(check)],
+};
+
+const PREFERRED: &str = "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution";
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let is_pinned = subject.pin.as_ref().is_some_and(|pin| !matches!(pin.by, PinnedBy::Volume(_)));
+    let Some(replicas) = subject.replicas().filter(|replicas| *replicas > 1 && !is_pinned) else {
+        return Vec::new();
+    };
+    let (placed, hosts) =
+        (subject.hosts(scene).count(), subject.hosts(scene).collect::<BTreeSet<_>>());
+    let is_spread = !subject.repulsions(&subject.wishes).is_empty()
+        || !subject.spreads(&subject.wishes).is_empty()
+        || !subject.spec.host_ports.is_empty();
+    let has_choice =
+        scene.selected(&subject.spec.node_selector, &subject.spec.node_affinity).len() > 1;
+    let will_part = subject.is_patched(scene) && is_spread && has_choice;
+    let only_host = hosts.first().filter(|_| hosts.len() == 1 && placed > 1 && !will_part);
+    let all = if placed == 2 { "both".to_owned() } else { format!("all {placed}") };
+    let has_dead_rule = !subject.wishes.spread.is_empty();
+    let (field, message) = match only_host {
+        Some(host) => {
+            (Field::of("spec.replicas"), format!("runs {all} of its pods on node {host}"))
+        }
+        None if is_spread => return Vec::new(),
+        None if has_dead_rule => (
+            subject.field("topologySpreadConstraints"),
+            "has a spread whose labelSelector does not select its own pods".to_owned(),
+        ),
+        None => (
+            Field::of("spec.replicas"),
+            format!("has nothing to keep its {replicas} replicas on different nodes"),
+        ),
+    };
+    let back = words::back(scene.silence(subject).back);
+    let hit = subject.hit(field, message).note_if(hosts.len() > 1).so(match hosts.len() {
+        _ if only_host.is_some() => {
+            format!("If that node goes silent, nothing serves, and it is {back}.")
+        }
+        0 | 1 => format!(
+            "The scheduler may put them together. If their node then goes silent, it is {back}."
+        ),
+        nodes => format!(
+            "They are on {nodes} nodes now, but after a rollout may share one. If that goes \
+             silent, it is {back}."
+        ),
+    });
+    let claim =
+        subject.storage.exclusive.as_ref().filter(|(claim, _)| subject.spec.claims.contains(claim));
+    let hit = match claim {
+        Some((claim, _)) => hit.help(format!(
+            "They share the ReadWriteOnce claim {claim}, so they cannot be apart. Give each its \
+             own."
+        )),
+        None if is_spread => hit
+            .help("Restart the rollout once there is room elsewhere: nothing moves running pods."),
+        None if has_dead_rule => hit.help("Make the labelSelector match the template's labels."),
+        None => with_fix(
+            subject,
+            hit.help(format!("Add a topology spread or an anti-affinity over {HOSTNAME}.")),
+        ),
+    };
+    vec![hit]
+}
+
+fn with_fix(subject: &Subject<'_>, hit: Hit) -> Hit {
+    let selector = &subject.json["spec"]["selector"];
+    let selector = match selector.get("matchLabels").or(selector.get("matchExpressions")) {
+        Some(_) => selector.clone(),
+        None if selector.is_object() => json!({"matchLabels": selector}),
+        None => {
+            json!({"matchLabels": subject.site.template.then("metadata.labels").get(&subject.json)})
+        }
+    };
+    if subject.labels.iter().next().is_none()
+        || subject.spec.affinity.iter().any(|term| subject.is_own(&term.selector))
+    {
+        return hit;
+    }
+    // A spread constraint would also switch off the scheduler's default spread over zones.
+    let term = json!({"labelSelector": selector, "topologyKey": HOSTNAME});
+    let value = json!({"weight": 100, "podAffinityTerm": term});
+    let at = Value::as_array(subject.get(PREFERRED)).map_or(0, Vec::len);
+    hit.fix(
+        "prefer a node without another replica",
+        vec![Edit::Insert { list: subject.field(PREFERRED), at, value }],
+    )
+}

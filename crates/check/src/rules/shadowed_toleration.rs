@@ -1,0 +1,84 @@
+use nodeloss_engine::{Fault, Stay, first_match, stay};
+use nodeloss_input::manifest::Edit;
+use nodeloss_model::{Effect, Taint, Toleration, TolerationOperator};
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "shadowed-toleration",
+    severity: Severity::Warning,
+    summary: "An earlier toleration matches first, with a different result.",
+    finds: "A toleration of a NoExecute taint never counts, because one above it matches the same \
+            taint and gives another time. A catch-all below the named tolerations is fine.",
+    harm: "For each taint the controller takes the first toleration that matches, not the \
+           shortest or the most exact. The pod stays longer than was meant, or is deleted from a \
+           healthy node again and again.",
+    remedy: "Put the toleration that you mean first. `--fix` moves it up, or where the two are \
+             for the same taint takes out the earlier.",
+    checks: &[Check::Timing(check)],
+};
+
+/// Stands for a key or a value that no toleration names.
+const ANY: &str = "*";
+
+fn check(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let hit = |(position, own): (usize, &Toleration)| {
+        let taint = aim(own)?;
+        let first = first_match(&tolerations.all, &taint).filter(|first| *first < position)?;
+        let [meant, actual] = [own, &tolerations.all[first]].map(|one| length(one, &taint));
+        if meant == actual {
+            return None;
+        }
+        let what = if own.key.is_empty() { "every taint" } else { Taint::short_key(&own.key) };
+        let raise = Edit::Raise { list: tolerations.list.clone(), from: position, to: first };
+        let mut hit = subject
+            .hit(
+                tolerations.field(position),
+                format!("has a toleration of {what} that never counts"),
+            )
+            .so(format!(
+                "Toleration {} matches first, so the pod stays {actual}, not {meant}.",
+                first + 1
+            ))
+            .help(format!(
+                "Put toleration {} before toleration {}, or take one out.",
+                position + 1,
+                first + 1
+            ));
+        // One that is for every effect does other work where it is.
+        if own.effect.is_some() || !own.key.is_empty() && tolerations.all[first].key.is_empty() {
+            hit = hit.fix(format!("move the toleration of {what} up"), vec![raise]);
+        }
+        if tolerations.all[first].key == own.key && tolerations.all[first].effect == own.effect {
+            let summary = format!("take out the earlier toleration of {what}");
+            hit = hit.fix(summary, vec![Edit::Remove(tolerations.field(first))]);
+        }
+        Some(hit)
+    };
+    tolerations.written().filter_map(hit).collect()
+}
+
+/// A NoExecute taint that it matches, and that only a toleration as wide as itself matches too.
+fn aim(toleration: &Toleration) -> Option<Taint> {
+    let value = match toleration.operator {
+        TolerationOperator::Equal => toleration.value.clone(),
+        // The controller's own taints have no value.
+        TolerationOperator::Exists if Fault::from_key(&toleration.key).is_some() => "".into(),
+        TolerationOperator::Exists => ANY.into(),
+        TolerationOperator::Gt | TolerationOperator::Lt => return None,
+    };
+    let key = if toleration.key.is_empty() { ANY } else { &toleration.key };
+    let taint = Taint { value, ..Taint::new(key, Effect::NoExecute) };
+    toleration.effect.is_none_or(|effect| effect == Effect::NoExecute).then_some(taint)
+}
+
+fn length(toleration: &Toleration, taint: &Taint) -> String {
+    match stay(std::slice::from_ref(toleration), [taint]) {
+        Stay::For { span, .. } => format!("for {}s", span.0 / 1000),
+        _ => "for ever".to_owned(),
+    }
+}

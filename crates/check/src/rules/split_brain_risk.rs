@@ -1,0 +1,67 @@
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_input::manifest::Edit;
+use nodeloss_model::Span;
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "split-brain-risk",
+    severity: Severity::Error,
+    summary: "Two copies of a pod that should be alone can run at once.",
+    finds: "A StatefulSet has `terminationGracePeriodSeconds: 0`. As a note: a Deployment with \
+            one replica writes to a volume that several nodes can mount.",
+    harm: "A node that is cut off keeps its containers running. The replacement starts elsewhere \
+           with the same identity or the same files, and both write.",
+    remedy: "Give a StatefulSet a grace period: `--fix` sets the default of 30 s. Give a single \
+             writer a ReadWriteOnce volume, or a lock of its own.",
+    checks: &[Check::Workload(check)],
+};
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let overlap = || {
+        let deletion = scene.silence(subject).deletion();
+        format!(
+            "If its node is only cut off, the pod is {deletion}, and a new one starts while the \
+             old one still runs."
+        )
+    };
+    match (subject.policy(), &subject.storage.shared) {
+        (Policy::Stateful { .. }, _) if subject.spec.termination_grace == Span::ZERO => {
+            let field = subject.field("terminationGracePeriodSeconds");
+            let hit = subject
+                .hit(
+                    field.clone(),
+                    "is a StatefulSet whose pods are deleted without waiting for their kubelet",
+                )
+                .so(match scene.silence(subject).deleted {
+                    Some(_) => overlap(),
+                    None => "If its pod is deleted while the node is only cut off, a new one \
+                             starts while the old one still runs."
+                        .to_owned(),
+                })
+                .help("Give it a grace period above 0, and fence lost nodes instead.");
+            vec![hit.fix(
+                "give it a termination grace of 30s, so that it waits for fencing",
+                vec![Edit::Set(field, 30.into())],
+            )]
+        }
+        (Policy::Replicas, Some((volume, field)))
+            if subject.replicas() == Some(1)
+                && subject.pin.is_none()
+                && scene.silence(subject).deleted.is_some() =>
+        {
+            let hit = subject
+                .hit(
+                    field.clone(),
+                    format!("has one replica, which writes to the shared volume {volume}"),
+                )
+                .so(overlap())
+                .help("If it must be the only writer, give it a ReadWriteOnce volume or a lock.");
+            vec![hit.note_if(true)]
+        }
+        _ => Vec::new(),
+    }
+}

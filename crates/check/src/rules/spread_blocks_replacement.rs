@@ -1,0 +1,148 @@
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::count;
+use nodeloss_engine::{Fault, first_match, is_controllers_taint};
+use nodeloss_input::manifest::{Edit, Field};
+use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS};
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::{HOSTNAME, Subject};
+use crate::trial::{Crowding, Domains, Hold};
+
+pub(super) const RULE: Rule = Rule {
+    id: "spread-blocks-replacement",
+    severity: Severity::Warning,
+    summary: "A hard spread or anti-affinity rule leaves the replacement Pending in the outage \
+              that it was written for.",
+    finds: "Each `DoNotSchedule` spread and required anti-affinity between a workload's own pods \
+            is tried by losing one of its zones or hosts, with room to spare elsewhere. This \
+            needs the nodes. Without them only a spread over zones is tried, on three zones. It \
+            is a note for hosts where an autoscaler can add one.",
+    harm: "A lost zone or host still counts as a domain with no pods, which caps every other at \
+           `maxSkew`. Anti-affinity needs a free domain. The workload stays short until the nodes \
+           return.",
+    remedy: "Set `nodeTaintsPolicy: Honor`, which `--fix` does, and keep `minDomains` below the \
+             number of domains. Make an anti-affinity preferred, or keep a spare node.",
+    checks: &[Check::Workload(check)],
+};
+
+const REQUIRED: &str = "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+const ASSUMED_ZONES: usize = 3;
+
+struct Blockage {
+    field: Field,
+    key: Text,
+    crowding: Crowding,
+    stranded: usize,
+}
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let hit = |Blockage { field, key, crowding, stranded }| {
+        let Crowding { hold, replicas, domains } = crowding;
+        let unit = match &*key {
+            HOSTNAME => "node".to_owned(),
+            key if ZONE_LABELS.contains(&key) => "zone".to_owned(),
+            key => format!("{key} domain"),
+        };
+        let rule = if hold == Hold::AntiAffinity { "an anti-affinity" } else { "a spread" };
+        let assumed = if scene.cluster.nodes.is_empty() { " (assumed)" } else { "" };
+        let may_grow = &*key == HOSTNAME && scene.has_autoscaler;
+        let until = if may_grow { "the autoscaler adds a node" } else { "it returns" };
+        let hit = subject
+            .hit(
+                field.clone(),
+                format!("has {rule} that blocks its replacement when a {unit} is lost"),
+            )
+            .so(format!(
+                "With {replicas} replicas on {}{assumed}, losing one leaves at least {} Pending \
+                 until {until}. The old pod is {}.",
+                count(domains.open, &unit),
+                count(stranded, "replacement"),
+                scene.silence(subject).deletion(),
+            ))
+            .note_if(may_grow);
+        match hold {
+            Hold::AntiAffinity => hit.help(format!("Make it preferred, or keep a spare {unit}.")),
+            Hold::Spread(rule) if rule.min_domains >= domains.open => hit.help(format!(
+                "Set minDomains below {}, and nodeTaintsPolicy: Honor.",
+                domains.open
+            )),
+            Hold::Spread(_) => {
+                hit.help("Set nodeTaintsPolicy: Honor, so that a lost node does not count.").fix(
+                    format!("leave lost nodes out of the spread over {unit}s"),
+                    vec![Edit::Set(field.key("nodeTaintsPolicy"), "Honor".into())],
+                )
+            }
+        }
+    };
+    blockages(scene, subject).into_iter().map(hit).collect()
+}
+
+pub(super) fn strands_after_one_node(scene: &Scene<'_>, subject: &Subject<'_>) -> bool {
+    !scene.has_autoscaler && blockages(scene, subject).iter().any(|own| &*own.key == HOSTNAME)
+}
+
+fn blockages(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Blockage> {
+    // Then the replacement is not Pending, but goes to the lost node.
+    let ignores_loss = first_match(
+        &subject.tolerations.all,
+        &Taint::new(Fault::Unreachable.key(), Effect::NoSchedule),
+    );
+    let replicas = subject.replicas().filter(|_| ignores_loss.is_none() && subject.pin.is_none());
+    let Some(replicas) = replicas.filter(|replicas| *replicas > 0) else { return Vec::new() };
+    // The model keeps only the hard constraints, so their places are found again.
+    let constraints = subject.get("topologySpreadConstraints").as_array().into_iter().flatten();
+    let hard: Vec<usize> =
+        (constraints.enumerate().filter(|(_, own)| own["whenUnsatisfiable"] != "ScheduleAnyway"))
+            .map(|(at, _)| at)
+            .collect();
+    let spreads = subject.spreads(&subject.spec).into_iter().map(|(position, rule)| {
+        let field = subject.field("topologySpreadConstraints").item(hard[position]);
+        (field, &rule.topology_key, Hold::Spread(rule.clone()))
+    });
+    let repulsions = subject.repulsions(&subject.spec).into_iter().map(|(position, term)| {
+        (subject.field(REQUIRED).item(position), &term.topology_key, Hold::AntiAffinity)
+    });
+    let blockage = |(field, key, hold): (Field, &Text, Hold)| {
+        let domains = domains(scene, subject, key, &hold).filter(|domains| domains.open > 1)?;
+        let crowding = Crowding { hold, replicas, domains };
+        let stranded = scene.trials.stranded(crowding.clone());
+        (stranded > 0).then(|| Blockage { field, key: key.clone(), crowding, stranded })
+    };
+    spreads.chain(repulsions).filter_map(blockage).collect()
+}
+
+/// As they are with every node healthy. `None` if that is not known.
+fn domains(scene: &Scene<'_>, subject: &Subject<'_>, key: &str, hold: &Hold) -> Option<Domains> {
+    let spec = &subject.spec;
+    if scene.cluster.nodes.is_empty() {
+        let terms = spec.node_affinity.iter().flat_map(|affinity| &affinity.0);
+        let mut asked = terms.flat_map(|term| &term.labels.0).chain(&spec.node_selector.0);
+        let picks_zones = asked.any(|requirement| ZONE_LABELS.contains(&&*requirement.key));
+        let is_usual = ZONE_LABELS.contains(&key) && *hold != Hold::AntiAffinity && !picks_zones;
+        return is_usual.then_some(Domains { open: ASSUMED_ZONES, ..Domains::default() });
+    }
+    let repels = |taint: &Taint| {
+        taint.effect != Effect::PreferNoSchedule
+            && !is_controllers_taint(taint)
+            && first_match(&subject.tolerations.all, taint).is_none()
+    };
+    let selected = scene.selected(&spec.node_selector, &spec.node_affinity);
+    // For each domain, whether it has a node that is selected, and one that is open too.
+    let mut best: BTreeMap<&Text, (bool, bool)> = BTreeMap::new();
+    for (id, node) in scene.cluster.nodes.iter().enumerate() {
+        let Some(domain) = node.labels.get(key) else { continue };
+        let is_selected = selected.binary_search(&id).is_ok();
+        let offer =
+            (is_selected, is_selected && !node.taints.iter().any(|(taint, _)| repels(taint)));
+        best.entry(domain).and_modify(|best| *best = offer.max(*best)).or_insert(offer);
+    }
+    let having = |offer| best.values().filter(|best| **best == offer).count();
+    Some(Domains {
+        open: having((true, true)),
+        tainted: having((true, false)),
+        unselected: having((false, false)),
+    })
+}

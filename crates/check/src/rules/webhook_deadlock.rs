@@ -1,0 +1,75 @@
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_model::Webhook;
+
+use super::{Check, Hit, Rule};
+use crate::Severity;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+pub(super) const RULE: Rule = Rule {
+    id: "webhook-deadlock",
+    severity: Severity::Error,
+    summary: "A fail-closed pod webhook covers its own pods.",
+    finds: "A webhook that is called for new pods has `failurePolicy: Fail`, the default, and its \
+            selectors match the pods behind its own Service. The finding is on that workload. It \
+            keeps quiet if `matchConditions`, or the labels of a Namespace that is not in the \
+            input, might spare them.",
+    harm: "Once its last pod is lost, the replacement needs the webhook in order to be created. \
+           So does every other pod that it covers, until somebody edits or deletes the webhook.",
+    remedy: "Leave its own namespace out with a `namespaceSelector` on \
+             `kubernetes.io/metadata.name`, or its own pods with an `objectSelector`.",
+    checks: &[Check::Workload(check)],
+};
+
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let (cluster, namespace) = (scene.cluster, subject.namespace());
+    let is_own = |webhook: &Webhook| {
+        let service = cluster
+            .services
+            .get(&webhook.service)
+            .filter(|_| webhook.service.namespace == *namespace);
+        service.is_some_and(|service| subject.is_own(&service.selector))
+    };
+    let covers = |webhook: &Webhook| {
+        let is_known = cluster.namespaces.contains_key(namespace)
+            || webhook
+                .namespace_selector
+                .0
+                .iter()
+                .all(|requirement| &*requirement.key == NAME_LABEL);
+        is_known
+            && !webhook.is_conditional
+            && webhook.namespace_selector.matches(&cluster.namespace_labels(namespace))
+            && webhook.object_selector.matches(&subject.labels)
+    };
+    let mut webhooks =
+        cluster.webhooks.iter().flat_map(|(owner, all)| all.iter().map(move |own| (owner, own)));
+    let found = webhooks.find(|(_, webhook)| is_own(webhook) && covers(webhook));
+    let Some(((kind, configuration), webhook)) =
+        found.filter(|_| *subject.policy() != Policy::Static)
+    else {
+        return Vec::new();
+    };
+    let lost = if subject.replicas() == Some(1) {
+        "its node goes"
+    } else {
+        "the nodes of all its pods go"
+    };
+    let hit = subject
+        .hit(
+            subject.site.template.then("metadata.labels"),
+            format!("serves the fail-closed webhook {}, which covers its own pods", webhook.name),
+        )
+        .so(format!(
+            "If {lost} silent, the pod is {}, and its replacement is refused for ever, like every \
+             other new pod that the webhook covers.",
+            scene.silence(subject).deletion(),
+        ))
+        .help(format!(
+            "In {kind} {configuration}, add a namespaceSelector with {NAME_LABEL} NotIn \
+             [{namespace}]."
+        ));
+    vec![hit]
+}

@@ -1,0 +1,120 @@
+//! All that a rule may look at beside its workload, with the look-ups that many repeat.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use nodeloss_analysis::Configuration;
+use nodeloss_analysis::index::{Index, NodeId};
+use nodeloss_input::manifest::{Manifests, Object};
+use nodeloss_model::{Cluster, Name, NodeSelector, Selector, Settings};
+
+use crate::Options;
+use crate::rules::Target;
+use crate::trial::Trials;
+
+type Selection = (Selector, Option<NodeSelector>);
+
+pub(crate) struct Scene<'a> {
+    pub cluster: &'a Cluster,
+    pub objects: &'a [Object],
+    pub configuration: &'a Configuration,
+    pub settings: &'a Settings,
+    pub options: &'a Options,
+    pub index: Index<'a>,
+    pub trials: Trials,
+    pub has_autoscaler: bool,
+    is_dump: bool,
+    by_name: HashMap<(&'a str, Name), usize>,
+    selected: RefCell<HashMap<Selection, Rc<[NodeId]>>>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(
+        manifests: &'a Manifests,
+        configuration: &'a Configuration,
+        options: &'a Options,
+    ) -> Self {
+        let (Manifests { cluster, objects, .. }, mut by_name) = (manifests, HashMap::new());
+        // A manifest says what an object is about to be, so it wins over a stored copy.
+        let (stored, written): (Vec<_>, Vec<_>) =
+            objects.iter().enumerate().partition(|(_, object)| object.is_stored());
+        for (position, object) in written.into_iter().chain(stored) {
+            let name =
+                if object.is("Node") { node_key(&object.name.name) } else { object.name.clone() };
+            by_name.entry((&*object.kind, name)).or_insert(position);
+        }
+        Self {
+            cluster,
+            objects,
+            configuration,
+            settings: &configuration.settings,
+            options,
+            index: Index::new(cluster, configuration),
+            trials: Trials::new(configuration),
+            has_autoscaler: cluster.has_autoscaler(),
+            is_dump: manifests.is_dump(),
+            by_name,
+            selected: RefCell::default(),
+        }
+    }
+
+    /// Its position among the objects.
+    pub fn find(&self, kind: &str, name: &Name) -> Option<usize> {
+        self.by_name.get(&(kind, name.clone())).copied()
+    }
+
+    pub fn object(&self, kind: &str, name: &Name) -> Option<&'a Object> {
+        self.find(kind, name).map(|position| &self.objects[position])
+    }
+
+    pub fn target(&self, kind: &str, name: &Name) -> Target {
+        Target {
+            title: name.to_string(),
+            kind: kind.to_owned(),
+            source: self.find(kind, name),
+            ..Target::default()
+        }
+    }
+
+    pub fn node_target(&self, node: &str) -> Target {
+        Target { title: node.to_owned(), ..self.target("Node", &node_key(node)) }
+    }
+
+    /// The nodes that a selector and an affinity allow, whatever their taints.
+    pub fn selected(&self, selector: &Selector, affinity: &Option<NodeSelector>) -> Rc<[NodeId]> {
+        let allows = |id: &NodeId| {
+            let node = &self.cluster.nodes[*id];
+            selector.matches(&node.labels) && affinity.as_ref().is_none_or(|own| own.matches(node))
+        };
+        let mut known = self.selected.borrow_mut();
+        let nodes = || (0..self.cluster.nodes.len()).filter(allows).collect();
+        known.entry((selector.clone(), affinity.clone())).or_insert_with(nodes).clone()
+    }
+
+    /// Whether a fix for it is a command. Editing a dump would change nothing that runs.
+    pub fn takes_patches(&self, object: &Object) -> bool {
+        self.options.is_fileless || self.is_dump && object.is_stored()
+    }
+
+    /// Whether the report is to speak of it.
+    pub fn covers(&self, target: &Target) -> bool {
+        let is_inside = |namespace: &String| {
+            target.title.split_once('/').is_some_and(|(own, _)| own == namespace)
+        };
+        let is_among = |first: usize| target.source.is_some_and(|source| source < first);
+        self.options.namespace.as_ref().is_none_or(is_inside)
+            && self.options.first_objects.is_none_or(is_among)
+    }
+}
+
+fn node_key(node: &str) -> Name {
+    Name::new("", node)
+}
+
+pub(crate) fn in_namespace<'a, T>(
+    all: &'a BTreeMap<Name, T>,
+    namespace: &'a str,
+) -> impl Iterator<Item = (&'a Name, &'a T)> {
+    all.range(Name::new(namespace, "")..).take_while(move |(name, _)| &*name.namespace == namespace)
+}

@@ -1,0 +1,73 @@
+//! The findings that a user has asked not to see.
+
+use nodeloss_input::manifest::Field;
+use serde_json::Value;
+
+use crate::Rule;
+use crate::rules::Hit;
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+/// Rule ids with commas between them, or `all`.
+pub(crate) const ANNOTATION: &str = "nodeloss.io/ignore";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ignore {
+    pub rule: &'static str,
+    /// Names such as `prod/web`, in which `*` stands for any text. None for every object.
+    pub objects: Vec<String>,
+}
+
+pub(crate) fn silences(scene: &Scene<'_>, hit: &Hit) -> bool {
+    let title = &hit.target.title;
+    let plain = title.split_once('#').map_or(&**title, |(name, _)| name);
+    let applies = |ignore: &Ignore| {
+        ignore.rule == hit.rule
+            && (ignore.objects.is_empty()
+                || ignore.objects.iter().any(|own| fits(own, title) || fits(own, plain)))
+    };
+    let own = hit.target.source.map(|source| listed(&scene.objects[source].json));
+    let annotated = own.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
+    scene.options.ignore.iter().any(applies)
+        || annotated.into_iter().any(|id| id == hit.rule || is_all(id))
+}
+
+/// The ids in the annotation of an object or a template.
+pub(crate) fn listed(holder: &Value) -> impl Iterator<Item = &str> {
+    let ids = Field::of("metadata.annotations").key(ANNOTATION).get(holder).as_str();
+    ids.unwrap_or_default().split([',', ' ', '\n']).filter(|id| !id.is_empty())
+}
+
+/// A misspelt id silences nothing, which its writer should hear of.
+pub(crate) fn misspelt(subject: &Subject<'_>) -> Vec<String> {
+    let ids = subject.target().ignores.into_iter().filter(|id| !is_all(id));
+    let errors = ids.filter_map(|id| Rule::named(&id).err());
+    errors.map(|error| format!("{ANNOTATION} on {}: {error}", subject.site.title)).collect()
+}
+
+fn is_all(id: &str) -> bool {
+    id == "all" || id == "*"
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    let rest = parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fits;
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for pattern in ["prod/web", "prod/*", "*/web", "*", "p*/*eb", "prod/web*"] {
+            assert!(fits(pattern, "prod/web"), "{pattern}");
+        }
+        for pattern in ["prod", "web", "dev/*", "prod/we", "prod/web*b", "*/*/*", ""] {
+            assert!(!fits(pattern, "prod/web"), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Finds the pod templates to check: each workload's own, or failing that one of its pods.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_input::manifest::{Field, Object};
+use nodeloss_model::{Job, Name, Text};
+use serde_json::Value;
+
+use crate::scene::Scene;
+
+mod templates;
+
+/// Owner references can form a loop.
+const LONGEST_CHAIN: usize = 8;
+
+/// Where a workload's pods are described, and what does not change when that is edited.
+#[derive(Debug, Clone)]
+pub(crate) struct Site<'a> {
+    pub object: &'a Object,
+    pub source: usize,
+    /// It has the pods' `metadata` and `spec`.
+    pub template: Field,
+    pub nature: Nature,
+    pub policy: Policy,
+    /// Of the top owner.
+    pub name: Name,
+    pub kind: Text,
+    pub title: String,
+    /// Neither finished nor being deleted.
+    pub pods: Vec<PodId>,
+    /// A controller made it, and would undo an edit.
+    pub is_owned: bool,
+    /// The least and the most replicas that an autoscaler allows.
+    pub autoscaled: Option<(usize, usize)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Nature {
+    /// A template, or the manifest of a pod.
+    Written,
+    /// A patch for a manifest elsewhere, so what it lacks means nothing.
+    Fragment,
+    /// A pod that runs, with what admission and the scheduler gave it.
+    Running,
+}
+
+type Key = (Text, Name);
+
+pub(crate) fn sites<'a>(scene: &Scene<'a>) -> Vec<Site<'a>> {
+    let finder = Finder::new(scene);
+    let mut sites: Vec<Site<'a>> =
+        (0..scene.objects.len()).flat_map(|source| finder.sites_in(source)).collect();
+    let mut kinds: BTreeMap<Name, BTreeSet<Text>> = BTreeMap::new();
+    for site in &sites {
+        kinds.entry(site.name.clone()).or_default().insert(site.kind.clone());
+    }
+    for site in sites.iter_mut().filter(|site| kinds[&site.name].len() > 1) {
+        site.title = format!("{}#{}", site.name, site.kind);
+    }
+    sites
+}
+
+struct Finder<'a, 's> {
+    scene: &'s Scene<'a>,
+    /// Under each of their owners, and under their own name.
+    pods: HashMap<Key, Vec<PodId>>,
+    autoscalers: HashMap<Key, (usize, usize)>,
+    /// The objects of which some manifest has a selector.
+    whole: BTreeSet<Key>,
+}
+
+impl<'a, 's> Finder<'a, 's> {
+    fn new(scene: &'s Scene<'a>) -> Self {
+        let has_selector = |object: &&Object| !object.json["spec"]["selector"].is_null();
+        let mut finder = Self {
+            scene,
+            pods: HashMap::new(),
+            autoscalers: scene.objects.iter().filter_map(autoscaler).collect(),
+            whole: scene.objects.iter().filter(has_selector).map(key_of).collect(),
+        };
+        let pods = scene.cluster.pods.iter().enumerate();
+        for (id, pod) in pods.filter(|(_, pod)| !pod.finished && !pod.terminating) {
+            let top = scene.index.workload(id);
+            let direct =
+                pod.owner.as_ref().map(|own| (own.kind.clone(), pod.name.sibling(&own.name)));
+            let mut keys = direct.map(|direct| finder.chain(direct)).unwrap_or_default();
+            keys.push((top.kind.clone(), top.name.clone()));
+            for key in keys.into_iter().collect::<BTreeSet<_>>() {
+                finder.pods.entry(key).or_default().push(id);
+            }
+        }
+        finder
+    }
+
+    /// An object and its owners, as far as the input shows them.
+    fn chain(&self, first: Key) -> Vec<Key> {
+        let above = |(kind, name): &Key| owner_of(self.scene.object(kind, name)?);
+        std::iter::successors(Some(first), above).take(LONGEST_CHAIN).collect()
+    }
+
+    fn sites_in(&self, source: usize) -> Vec<Site<'a>> {
+        let (scene, object) = (self.scene, &self.scene.objects[source]);
+        let is_superseded =
+            object.is_stored() && scene.find(&object.kind, &object.name) != Some(source);
+        if is_superseded || has_ended(object) {
+            return Vec::new();
+        }
+        let mut templates = templates::in_object(object);
+        let mut chain = vec![key_of(object)];
+        chain.extend(owner_of(object).map(|owner| self.chain(owner)).unwrap_or_default());
+        let mut nature = Nature::Written;
+        if object.is("Pod") {
+            let Ok(id) = scene.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name))
+            else {
+                return Vec::new();
+            };
+            let top = scene.index.workload(id);
+            let is_static = scene.cluster.control_plane.contains_key(&object.name)
+                && scene.cluster.pods[id].owner.is_none();
+            let policy = if is_static { Policy::Static } else { scene.index.policy(id).clone() };
+            // Only the names show which Deployment a pod is from, if its ReplicaSet is missing.
+            let top = (top.kind.clone(), top.name.clone());
+            chain.truncate(if policy == Policy::Static { 1 } else { LONGEST_CHAIN });
+            chain.extend(Some(top).filter(|top| !chain.contains(top)));
+            if object.is_stored() || object.has_status || chain.len() > 1 {
+                nature = Nature::Running;
+            }
+            templates = vec![(Field::default(), policy)];
+        } else if object.json["spec"]["selector"].is_null() && self.whole.contains(&chain[0]) {
+            nature = Nature::Fragment;
+        }
+        if chain[1..].iter().any(|owner| self.speaks_for_its_pods(owner)) {
+            return Vec::new();
+        }
+        // A pod or a ReplicaSet is only a part of what its owner runs.
+        let is_part = |(kind, _): &&Key| ["Pod", "ReplicaSet"].contains(&&**kind);
+        let top = &chain[chain.len() - 1];
+        let (unit, (kind, name)) = (chain.iter().find(|key| !is_part(key)).unwrap_or(top), top);
+        let site = |(template, policy)| Site {
+            object,
+            source,
+            template,
+            nature,
+            policy,
+            title: name.to_string(),
+            name: name.clone(),
+            kind: kind.clone(),
+            pods: self.pods.get(unit).cloned().unwrap_or_default(),
+            is_owned: chain.len() > 1,
+            autoscaled: self.autoscalers.get(unit).copied(),
+        };
+        templates.into_iter().map(site).collect()
+    }
+
+    fn speaks_for_its_pods(&self, (kind, name): &Key) -> bool {
+        let templates = self.scene.object(kind, name).map(templates::in_object).unwrap_or_default();
+        templates.iter().any(|(_, policy)| !matches!(policy, Policy::Unknown(_)))
+    }
+}
+
+fn key_of(object: &Object) -> Key {
+    (object.kind.as_str().into(), object.name.clone())
+}
+
+fn owner_of(object: &Object) -> Option<Key> {
+    let owners = object.json["metadata"]["ownerReferences"].as_array()?;
+    let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first())?;
+    Some((owner["kind"].as_str()?.into(), object.name.sibling(&owner["name"].as_str()?.into())))
+}
+
+/// A finished Job, or a ReplicaSet that a rollout has emptied.
+fn has_ended(object: &Object) -> bool {
+    let conditions = object.json["status"]["conditions"].as_array().into_iter().flatten();
+    let is_final = |own: &Value| {
+        own["status"] == "True" && (own["type"] == "Complete" || own["type"] == "Failed")
+    };
+    conditions.into_iter().any(is_final)
+        || object.json["spec"]["replicas"] == 0 && object.is("ReplicaSet")
+}
+
+/// The API's counts have 32 bits.
+pub(crate) fn replicas(written: u64) -> Option<usize> {
+    u32::try_from(written).ok().map(|count| count as usize)
+}
+
+/// A HorizontalPodAutoscaler, or KEDA's ScaledObject.
+fn autoscaler(object: &Object) -> Option<(Key, (usize, usize))> {
+    let (spec, target) = (&object.json["spec"], &object.json["spec"]["scaleTargetRef"]);
+    let number =
+        |keys: [&str; 2]| keys.iter().find_map(|key| spec[key].as_u64()).and_then(replicas);
+    let least = number(["minReplicas", "minReplicaCount"]).unwrap_or(1).max(1);
+    let most = number(["maxReplicas", "maxReplicaCount"]).unwrap_or(100).max(least);
+    let name = object.name.sibling(&target["name"].as_str()?.into());
+    Some(((target["kind"].as_str().unwrap_or("Deployment").into(), name), (least, most)))
+}
+
+impl Site<'_> {
+    pub fn job(&self) -> Option<Job> {
+        if let Policy::Job(job) = self.policy { Some(job) } else { None }
+    }
+}

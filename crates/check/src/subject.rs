@@ -1,0 +1,183 @@
+//! A workload as the rules see it: its template read into the model, and put through admission.
+
+mod admitted;
+mod pin;
+mod reading;
+mod storage;
+pub(crate) mod validity;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_input::manifest::Field;
+use nodeloss_model::{AffinityTerm, Labels, PodSpec, Selector, Spread, Text};
+use serde_json::Value;
+
+use crate::rules::Target;
+use crate::scene::Scene;
+use crate::silence;
+use crate::sites::{Nature, Site, sites};
+pub(crate) use admitted::Tolerations;
+pub(crate) use pin::{HOSTNAME, Pin, PinnedBy};
+pub(crate) use storage::Storage;
+
+#[derive(Clone)]
+pub(crate) struct Subject<'a> {
+    pub site: Site<'a>,
+    /// The whole object, with any edits so far.
+    pub json: Cow<'a, Value>,
+    pub labels: Labels,
+    pub spec: Arc<PodSpec>,
+    /// The same, as if each preference for where it runs were a requirement.
+    pub wishes: Arc<PodSpec>,
+    pub tolerations: Tolerations,
+    /// What the API server would refuse in them. If there is any, their times mean nothing.
+    pub rejections: Vec<validity::Rejection>,
+    pub storage: Storage,
+    pub pin: Option<Pin>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn all(scene: &Scene<'a>, notes: &mut Vec<String>) -> Vec<Self> {
+        let read = |site: Site<'a>| {
+            let (name, template) = (format!("{} {}", site.kind, site.title), site.template.clone());
+            let json = Cow::Borrowed(&site.object.json);
+            let unread =
+                |cause| notes.push(format!("Did not check {template} of {name}: {cause}."));
+            Self::new(scene, site, json).map_err(unread).ok()
+        };
+        sites(scene).into_iter().filter_map(read).collect()
+    }
+
+    pub fn new(
+        scene: &Scene<'a>,
+        mut site: Site<'a>,
+        json: Cow<'a, Value>,
+    ) -> Result<Self, String> {
+        let list = site.template.then("spec.tolerations");
+        let rejections = validity::rejections(scene, &list, &json);
+        let (owner, wishes) = reading::read(&site, &json, rejections.is_empty())?;
+        if let Some(job) = owner.job.filter(|_| site.nature != Nature::Running) {
+            site.policy = Policy::Job(job);
+        }
+        let storage = Storage::of(scene, &site, &json, &owner.template);
+        Ok(Self {
+            tolerations: Tolerations::new(scene, &site, list, &owner.template),
+            pin: Pin::of(scene, &site, &owner, &storage),
+            labels: owner.labels,
+            spec: owner.template,
+            wishes,
+            rejections,
+            storage,
+            site,
+            json,
+        })
+    }
+
+    pub fn target(&self) -> Target {
+        let holders = [&*self.json, self.site.template.get(&self.json)];
+        let ids: BTreeSet<&str> = holders.into_iter().flat_map(silence::listed).collect();
+        Target {
+            title: self.site.title.clone(),
+            kind: self.site.kind.to_string(),
+            source: Some(self.site.source),
+            ignores: ids.into_iter().map(str::to_owned).collect(),
+            is_derived: self.site.is_owned,
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.site.policy
+    }
+
+    pub fn namespace(&self) -> &Text {
+        &self.site.name.namespace
+    }
+
+    /// Whether this is how it will be once a patch has replaced its running pods.
+    pub fn is_patched(&self, scene: &Scene<'_>) -> bool {
+        matches!(self.json, Cow::Owned(_)) && scene.takes_patches(self.site.object)
+    }
+
+    /// A field of the pods' spec.
+    pub fn field(&self, keys: &str) -> Field {
+        self.site.template.key("spec").then(keys)
+    }
+
+    pub fn get(&self, keys: &str) -> &Value {
+        self.field(keys).get(&self.json)
+    }
+
+    /// With sidecars.
+    pub fn containers(&self) -> impl Iterator<Item = &Value> {
+        let list = |key| self.get(key).as_array().into_iter().flatten();
+        list("containers")
+            .chain(list("initContainers").filter(|own| own["restartPolicy"] == "Always"))
+    }
+
+    /// How many pods it keeps running. `None` unless it is known to work like a Deployment or a
+    /// StatefulSet.
+    pub fn replicas(&self) -> Option<usize> {
+        if !matches!(self.policy(), Policy::Replicas | Policy::Stateful { .. }) {
+            return None;
+        }
+        let (least, most) = self.site.autoscaled.unwrap_or((1, usize::MAX));
+        let written = self.json["spec"]["replicas"].as_u64().and_then(crate::sites::replicas);
+        Some(match written {
+            _ if self.site.nature == Nature::Running => self.site.pods.len(),
+            Some(0) => 0,
+            // In mid-rollout a ReplicaSet has only some of its owner's pods.
+            Some(count) if self.site.object.is("ReplicaSet") => count.max(self.site.pods.len()),
+            count => count.unwrap_or(1).clamp(least, most),
+        })
+    }
+
+    /// Such a pod may well belong to its node, and no template shows otherwise.
+    pub fn is_operators_pod(&self) -> bool {
+        matches!(self.policy(), Policy::Unknown(_)) && self.site.object.is("Pod")
+    }
+
+    /// Whether two copies of a pod, or a hasty move, could harm data.
+    pub fn is_stateful(&self) -> bool {
+        matches!(self.policy(), Policy::Stateful { .. }) || self.storage.has_any
+    }
+
+    /// By its template's labels, or by those that a running pod has been given since.
+    pub fn is_selected_by(&self, scene: &Scene<'_>, selector: &Selector) -> bool {
+        let has_labels = |pod: &PodId| selector.matches(&scene.index.pod(*pod).labels);
+        selector.matches(&self.labels) || self.site.pods.iter().any(has_labels)
+    }
+
+    /// The nodes that its pods are on, with a repeat for each further pod.
+    pub fn hosts<'s>(&'s self, scene: &'s Scene<'_>) -> impl Iterator<Item = &'s Text> {
+        self.site.pods.iter().filter_map(|pod| scene.index.pod(*pod).node.as_ref())
+    }
+
+    /// The anti-affinity terms of `spec` that keep its own pods apart, with their positions.
+    pub fn repulsions<'s>(&self, spec: &'s PodSpec) -> Vec<(usize, &'s AffinityTerm)> {
+        let is_at_home = |term: &AffinityTerm| {
+            term.namespaces.is_empty()
+                || term.namespace_selector.is_some()
+                || term.namespaces.contains(self.namespace())
+        };
+        let terms = spec.anti_affinity.iter().enumerate();
+        terms.filter(|(_, term)| self.is_own(&term.selector) && is_at_home(term)).collect()
+    }
+
+    /// The spread constraints of `spec` that count its own pods, with their positions.
+    pub fn spreads<'s>(&self, spec: &'s PodSpec) -> Vec<(usize, &'s Spread)> {
+        // The scheduler counts no pod for an empty selector.
+        let counts = |rule: &Spread| {
+            rule.selector.as_ref().is_some_and(|own| own.0.len() + rule.match_label_keys.len() > 0)
+        };
+        let rules = spec.spread.iter().enumerate();
+        rules.filter(|(_, rule)| self.is_own(&rule.selector) && counts(rule)).collect()
+    }
+
+    pub fn is_own(&self, selector: &Option<Selector>) -> bool {
+        selector.as_ref().is_some_and(|selector| selector.matches(&self.labels))
+    }
+}

@@ -1,0 +1,114 @@
+//! A pod's tolerations after admission, and which of them somebody wrote.
+
+use nodeloss_analysis::node_state::fault_taint;
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_engine::{
+    Fault, Stay, add_daemon_tolerations, add_default_tolerations, first_match, stay,
+};
+use nodeloss_input::manifest::{Edit, Field};
+use nodeloss_model::{Effect, PodSpec, Settings, Span, Toleration};
+use serde_json::json;
+
+use crate::scene::Scene;
+use crate::sites::{Nature, Site};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tolerations {
+    /// As the controller sees them.
+    pub all: Vec<Toleration>,
+    pub list: Field,
+    /// For each that is in the list, whether a person put it there.
+    written: Vec<bool>,
+}
+
+impl Tolerations {
+    pub fn new(scene: &Scene<'_>, site: &Site<'_>, list: Field, spec: &PodSpec) -> Self {
+        let (mut all, mut added) = (spec.tolerations.clone(), Vec::new());
+        if site.policy == Policy::Daemon {
+            add_daemon_tolerations(&mut all, spec.host_network);
+            add_daemon_tolerations(&mut added, spec.host_network);
+        }
+        let was_admitted = site.object.is("Pod") && site.object.is_stored();
+        if scene.configuration.admits_defaults && !was_admitted {
+            add_default_tolerations(&mut all, scene.settings);
+        }
+        // On a running pod only their values tell admission's from its writer's.
+        add_default_tolerations(&mut added, scene.settings);
+        added.extend(Self::upstream_defaults(scene));
+        let is_written = |own| site.nature != Nature::Running || !added.contains(own);
+        Self { written: spec.tolerations.iter().map(is_written).collect(), all, list }
+    }
+
+    pub fn upstream_defaults(scene: &Scene<'_>) -> Vec<Toleration> {
+        let mut defaults = Vec::new();
+        add_default_tolerations(&mut defaults, &Settings::defaults(scene.settings.version));
+        defaults
+    }
+
+    /// With their positions.
+    pub fn written(&self) -> impl Iterator<Item = (usize, &Toleration)> {
+        self.all.iter().enumerate().filter(|(position, _)| self.is_written(*position))
+    }
+
+    fn is_written(&self, position: usize) -> bool {
+        self.written.get(position).is_some_and(|written| *written)
+    }
+
+    pub fn stay(&self, fault: Fault) -> Stay {
+        stay(&self.all, [fault_taint(fault)])
+    }
+
+    /// `None` for ever.
+    pub fn time(&self, fault: Fault) -> Option<Span> {
+        match self.stay(fault) {
+            Stay::Forever => None,
+            Stay::For { span, .. } => Some(span),
+            Stay::Untolerated(_) => Some(Span::ZERO),
+        }
+    }
+
+    /// The position of the toleration that counts, if somebody wrote it.
+    pub fn author(&self, fault: Fault) -> Option<usize> {
+        first_match(&self.all, fault_taint(fault)).filter(|position| self.is_written(*position))
+    }
+
+    pub fn is_default(&self, fault: Fault) -> bool {
+        self.author(fault).is_none() && matches!(self.stay(fault), Stay::For { .. })
+    }
+
+    pub fn field(&self, position: usize) -> Field {
+        self.list.item(position)
+    }
+
+    /// The edits after which these taints are tolerated for so long.
+    pub fn set_time(&self, faults: &[Fault], seconds: i64) -> Vec<Edit> {
+        let (mut edits, mut additions) = (Vec::new(), Vec::new());
+        for fault in faults {
+            match self.author(*fault) {
+                Some(position) if !self.all[position].key.is_empty() => {
+                    edits.extend(self.limit(position, seconds));
+                }
+                catch_all => {
+                    let value = json!({
+                        "key": fault.key(), "operator": "Exists", "effect": "NoExecute",
+                        "tolerationSeconds": seconds,
+                    });
+                    additions.push((catch_all.unwrap_or(self.written.len()), value));
+                }
+            }
+        }
+        // From the back, so that no insertion moves the place of the next.
+        additions.sort_by_key(|(at, _)| *at);
+        let insert = |(at, value)| Edit::Insert { list: self.list.clone(), at, value };
+        edits.extend(additions.into_iter().rev().map(insert));
+        edits
+    }
+
+    /// The API server takes seconds only with the effect NoExecute.
+    pub fn limit(&self, position: usize, seconds: i64) -> Vec<Edit> {
+        let set = |key, value| Edit::Set(self.field(position).key(key), value);
+        let lacks_effect = self.all[position].effect != Some(Effect::NoExecute);
+        let effect = lacks_effect.then(|| set("effect", "NoExecute".into()));
+        effect.into_iter().chain([set("tolerationSeconds", seconds.into())]).collect()
+    }
+}

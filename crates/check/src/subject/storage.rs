@@ -1,0 +1,94 @@
+//! What a workload's volumes mean when its node is lost.
+
+use std::collections::BTreeSet;
+
+use nodeloss_analysis::{Attachment, attachment};
+use nodeloss_input::manifest::Field;
+use nodeloss_model::{Name, PodSpec, Text};
+use serde_json::Value;
+
+use crate::scene::Scene;
+use crate::sites::Site;
+
+/// Sources in a pod's spec that many nodes can write to at once.
+const SHARED_SOURCES: [&str; 4] = ["nfs", "cephfs", "glusterfs", "azureFile"];
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Storage {
+    /// It keeps data outside its pods.
+    pub has_any: bool,
+    /// Those of its template and of its running pods, each with where it is asked for.
+    pub claims: Vec<(Name, Field)>,
+    /// A claim that must be released by one node before another can use it.
+    pub exclusive: Option<(Text, Field)>,
+    /// A volume that it writes to, and that other nodes can write to as well.
+    pub shared: Option<(Text, Field)>,
+    /// A claim that is not in the input.
+    pub unknown: Option<Text>,
+}
+
+impl Storage {
+    pub fn of(scene: &Scene<'_>, site: &Site<'_>, json: &Value, spec: &PodSpec) -> Self {
+        let (list, written) =
+            (site.template.then("spec.volumes"), site.template.key("spec").get(json));
+        let volumes = || list.get(json).as_array().into_iter().flatten().enumerate();
+        let claim_of =
+            |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Text::from);
+        let running = site.pods.iter().flat_map(|pod| &scene.index.pod(*pod).spec.claims);
+        let place = |claim: &Text| {
+            let own = volumes().find(|(_, volume)| claim_of(volume).as_ref() == Some(claim));
+            let field = own.map_or(Field::of("spec.volumeClaimTemplates"), |(at, _)| list.item(at));
+            (site.name.sibling(claim), field)
+        };
+        let names: BTreeSet<&Text> = spec.claims.iter().chain(running).collect();
+        let claims: Vec<(Name, Field)> = names.into_iter().map(place).collect();
+
+        let is_shared_source =
+            |volume: &Value| SHARED_SOURCES.iter().any(|key| volume[key].is_object());
+        let is_shared = |volume: &Value| match claim_of(volume) {
+            Some(claim) => modes(scene, &site.name.sibling(&claim)).contains(&"ReadWriteMany"),
+            None => is_shared_source(volume),
+        };
+        let shared =
+            volumes().find(|(_, volume)| is_shared(volume) && is_written_to(volume, written));
+        Self {
+            has_any: !claims.is_empty()
+                || json["spec"]["volumeClaimTemplates"].is_array()
+                || volumes().any(|(_, volume)| is_shared_source(volume)),
+            exclusive: (claims.iter().find(|(claim, _)| is_exclusive(scene, claim)))
+                .map(|(claim, field)| (claim.name.clone(), field.clone())),
+            shared: shared
+                .map(|(at, own)| (own["name"].as_str().unwrap_or_default().into(), list.item(at))),
+            unknown: (claims.iter().find(|(claim, _)| !scene.cluster.claims.contains_key(claim)))
+                .map(|(claim, _)| claim.name.clone()),
+            claims,
+        }
+    }
+}
+
+fn modes<'a>(scene: &Scene<'a>, claim: &Name) -> Vec<&'a str> {
+    let modes =
+        scene.object("PersistentVolumeClaim", claim).map(|own| &own.json["spec"]["accessModes"]);
+    modes.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+fn is_exclusive(scene: &Scene<'_>, claim: &Name) -> bool {
+    let modes = modes(scene, claim);
+    modes.contains(&"ReadWriteOncePod")
+        || match attachment(scene.cluster, claim) {
+            Attachment::Exclusive => true,
+            Attachment::Free => false,
+            // Until it is bound, what it asks for is all there is to go by.
+            Attachment::Unknown => modes == ["ReadWriteOnce"],
+        }
+}
+
+fn is_written_to(volume: &Value, spec: &Value) -> bool {
+    let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
+    let containers = [items(&spec["containers"]), items(&spec["initContainers"])].concat();
+    let mounts = containers.iter().flat_map(|container| items(&container["volumeMounts"]));
+    let mounts: Vec<Value> = mounts.filter(|mount| mount["name"] == volume["name"]).collect();
+    let mut sources = volume.as_object().into_iter().flat_map(|sources| sources.values());
+    !sources.any(|source| source["readOnly"] == true)
+        && (mounts.is_empty() || mounts.iter().any(|mount| mount["readOnly"] != true))
+}

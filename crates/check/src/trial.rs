@@ -1,0 +1,236 @@
+//! Asks the forecast what a loss does to one workload, on the smallest cluster that shows it.
+
+mod crowding;
+mod exposure;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use nodeloss_analysis::Configuration;
+use nodeloss_analysis::forecast::{Forecast, Kind, Lasting, Range, Verdict, forecast};
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_engine::Fault;
+use nodeloss_model::{
+    Action, AffinityTerm, Backing, Claim, Cluster, Labels, Name, Node, Owner, OwnerRef, Pod,
+    PodSpec, Ready, RepairSetting, Requirement, Scenario, Selector, Span, Step, Text, Time, Volume,
+};
+
+use crate::scene::Scene;
+use crate::subject::{HOSTNAME, PinnedBy, Subject};
+use crate::words;
+pub(crate) use crowding::{Crowding, Domains, Hold};
+use exposure::Exposures;
+
+const LOST: &str = "its node";
+
+pub(crate) struct Trials {
+    /// Without a provider's node repair, which is far too slow to be a workload's plan.
+    pub unaided: Configuration,
+    /// The same, with the leading controller on no node that is lost.
+    configuration: Configuration,
+    exposures: OnceCell<Exposures>,
+    timelines: RefCell<HashMap<String, Rc<Timeline>>>,
+    stranded: RefCell<HashMap<Crowding, usize>>,
+}
+
+/// What happens to one pod, in seconds from its node's failure.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Timeline {
+    /// It is taken out of its Services.
+    pub unready: Option<Range<i64>>,
+    pub tainted: Option<Range<i64>>,
+    pub deleted: Option<Range<i64>>,
+    /// `None` if its owner's rules are not known.
+    pub back: Option<Lasting>,
+    pub why: String,
+    /// The part of `back` that is a guess at how long the pod takes to start.
+    pub assumed_startup: i64,
+}
+
+impl Timeline {
+    /// As the end of a sentence such as "its pod is ...".
+    pub fn deletion(&self) -> String {
+        self.deleted
+            .map_or("never deleted".to_owned(), |at| format!("deleted after {}", words::window(at)))
+    }
+}
+
+/// All that a pod's timeline turns on.
+#[derive(Debug)]
+struct Shape {
+    fault: Fault,
+    spec: PodSpec,
+    policy: Policy,
+    /// `nodeName` binds it.
+    bound: bool,
+    startup: Option<Span>,
+}
+
+impl Trials {
+    pub fn new(configuration: &Configuration) -> Self {
+        let mut unaided = configuration.clone();
+        unaided.settings.node_repair = RepairSetting::Off;
+        Self {
+            configuration: Configuration { leader_host: None, ..unaided.clone() },
+            unaided,
+            exposures: OnceCell::new(),
+            timelines: RefCell::default(),
+            stranded: RefCell::default(),
+        }
+    }
+
+    fn play(&self, mut cluster: Cluster, action: Action) -> Forecast {
+        cluster.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        cluster.pods.sort_by(|a, b| a.name.cmp(&b.name));
+        let steps = vec![Step { at: Time::ZERO, action, nodes: vec![LOST.into()] }];
+        let scenario = Scenario { steps, ..Scenario::default() };
+        forecast(&cluster, &self.configuration, &scenario).expect("a trial has its node and a pod")
+    }
+}
+
+impl Scene<'_> {
+    /// With room to spare on other nodes.
+    pub fn timeline(&self, subject: &Subject<'_>, fault: Fault) -> Rc<Timeline> {
+        let shape = Shape::of(self, subject, fault);
+        let mut known = self.trials.timelines.borrow_mut();
+        known
+            .entry(format!("{shape:?}"))
+            .or_insert_with(|| Rc::new(shape.play(&self.trials)))
+            .clone()
+    }
+
+    pub fn silence(&self, subject: &Subject<'_>) -> Rc<Timeline> {
+        self.timeline(subject, Fault::Unreachable)
+    }
+
+    /// Of the two ways for a node to fail, the one that it takes longer to recover from.
+    pub fn slowest(&self, subject: &Subject<'_>) -> (Fault, Rc<Timeline>) {
+        let [sick, silent] = Fault::ALL.map(|fault| (fault, self.timeline(subject, fault)));
+        let length = |own: &Timeline| {
+            own.back.map(|Lasting(least, most)| (most.unwrap_or(i64::MAX), least.is_none()))
+        };
+        if length(&sick.1) > length(&silent.1) { sick } else { silent }
+    }
+}
+
+impl Shape {
+    fn of(scene: &Scene<'_>, subject: &Subject<'_>, fault: Fault) -> Self {
+        let pin = subject.pin.as_ref();
+        let keeps_apart = subject.repulsions(&subject.spec).first().map(|_| repulsion());
+        let spec = PodSpec {
+            tolerations: subject.tolerations.all.clone(),
+            termination_grace: subject.spec.termination_grace,
+            node_selector: Selector(pin.map(|_| on(LOST)).into_iter().collect()),
+            anti_affinity: keeps_apart.into_iter().collect(),
+            host_ports: subject.spec.host_ports.clone(),
+            claims: subject.storage.exclusive.iter().map(|_| "data".into()).collect(),
+            ..PodSpec::default()
+        };
+        let took = subject.site.pods.iter().filter_map(|pod| scene.index.pod(*pod).startup);
+        Self {
+            fault,
+            spec,
+            policy: subject.policy().clone(),
+            bound: pin.is_some_and(|pin| pin.by == PinnedBy::NodeName),
+            startup: took.max(),
+        }
+    }
+
+    fn play(&self, trials: &Trials) -> Timeline {
+        let kind = match &self.policy {
+            Policy::Replicas => Some("ReplicaSet"),
+            Policy::Stateful { .. } => Some("StatefulSet"),
+            Policy::Job(_) => Some("Job"),
+            Policy::Daemon | Policy::Static => Some("DaemonSet"),
+            Policy::Unknown(_) => Some("custom resource"),
+            Policy::Bare => None,
+        };
+        let spec = Arc::new(self.spec.clone());
+        let pod = Pod { startup: self.startup, ..pod(0, LOST, kind, &spec) };
+        let name = pod.name.clone();
+        let mut cluster = Cluster {
+            nodes: [LOST, "b", "c"].map(node).into(),
+            pods: vec![pod],
+            ..Cluster::default()
+        };
+        let owner = Owner {
+            pinned_to: self.bound.then(|| LOST.into()),
+            job: if let Policy::Job(job) = self.policy { Some(job) } else { None },
+            template: spec,
+            ..Owner::default()
+        };
+        cluster.owners.extend(kind.map(|kind| ((kind.into(), Name::new("", "app")), owner)));
+        let disk = Volume {
+            labels: Labels::default(),
+            node_affinity: None,
+            single_node: true,
+            backing: Backing::Disk,
+        };
+        cluster.claims.insert(
+            Name::new("", "data"),
+            Claim { volume: Some("disk".into()), single_pod: false },
+        );
+        cluster.volumes.insert("disk".into(), disk);
+
+        let action = if self.fault == Fault::NotReady { Action::NotReady } else { Action::Silence };
+        let forecast = trials.play(cluster, action);
+        let when = |kind, object: &str| {
+            let event = forecast.events.iter().find(|own| own.kind == kind && own.object == object);
+            event.map(|event| Range(event.earliest, event.latest))
+        };
+        let workload = forecast.workloads.first();
+        let is_known = !matches!(self.policy, Policy::Unknown(_))
+            || when(Kind::PodEvicted, &name.to_string()).is_none();
+        let is_guess = self.startup.or(trials.configuration.settings.startup_time).is_none();
+        Timeline {
+            unready: when(Kind::PodNotReady, &name.to_string()),
+            tainted: when(Kind::NodeTainted, LOST),
+            deleted: when(Kind::PodEvicted, &name.to_string()),
+            back: workload
+                .filter(|own| is_known && own.verdict != Verdict::PerNode)
+                .map(|own| own.back_after),
+            why: workload.map_or("", |own| own.why.trim_start_matches("only replica; ")).to_owned(),
+            assumed_startup: workload
+                .and_then(|own| own.startup)
+                .filter(|_| is_guess)
+                .map_or(0, |own| own.took.1),
+        }
+    }
+}
+
+fn on(node: &str) -> Requirement {
+    Requirement::equals(HOSTNAME.into(), node.into())
+}
+
+fn own_pods() -> Option<Selector> {
+    Some(Selector(vec![Requirement::equals("app".into(), "app".into())]))
+}
+
+fn repulsion() -> AffinityTerm {
+    AffinityTerm {
+        selector: own_pods(),
+        namespaces: Vec::new(),
+        namespace_selector: None,
+        topology_key: HOSTNAME.into(),
+    }
+}
+
+fn node(name: &str) -> Node {
+    let labels = [(HOSTNAME.into(), name.into())].into_iter().collect();
+    Node { name: name.into(), labels, ready: Some(Ready::True), ..Node::default() }
+}
+
+fn pod(number: usize, node: &str, owner: Option<&str>, spec: &Arc<PodSpec>) -> Pod {
+    Pod {
+        name: Name::new("", &format!("app-{number}")),
+        labels: [("app".into(), "app".into())].into_iter().collect(),
+        owner: owner.map(|kind| OwnerRef { kind: kind.into(), name: "app".into(), built_in: true }),
+        node: Some(Text::from(node)),
+        spec: spec.clone(),
+        admitted: true,
+        ready: true,
+        ..Pod::default()
+    }
+}

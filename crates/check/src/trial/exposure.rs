@@ -1,0 +1,32 @@
+//! What losing each of its real nodes does to a running workload, with the real room.
+
+use std::collections::HashMap;
+
+use nodeloss_analysis::sweep::{Domain, Options, Worst, sweep};
+use nodeloss_model::Text;
+
+use crate::scene::Scene;
+use crate::subject::Subject;
+
+/// By workload, or why the sweep could not be made.
+pub(super) type Exposures = Result<HashMap<Text, Worst>, String>;
+
+impl Scene<'_> {
+    /// Its worst loss of one node. The first call sweeps the whole cluster.
+    pub fn exposure(&self, subject: &Subject<'_>) -> Option<&Worst> {
+        let pod = subject.site.pods.first().filter(|_| self.cluster.nodes.len() > 1)?;
+        let exposures = self.trials.exposures.get_or_init(|| {
+            let namespace = self.options.namespace.clone();
+            let options = Options { only: Some(Domain::Node), namespace, ..Options::default() };
+            let swept = sweep(self.cluster, &self.trials.unaided, &options, &|_, _| {});
+            let workloads = swept.map_err(|error| error.to_string())?.workloads.into_iter();
+            Ok(workloads.filter_map(|own| Some((own.name, own.node?))).collect())
+        });
+        exposures.as_ref().ok()?.get(&*self.index.workload(*pod).title)
+    }
+
+    pub fn exposure_note(&self) -> Option<String> {
+        let cause = self.trials.exposures.get()?.as_ref().err()?;
+        Some(format!("Recovery was judged without the cluster's room: {cause}."))
+    }
+}

@@ -1,0 +1,71 @@
+//! Times and names as findings give them.
+
+use nodeloss_analysis::forecast::{Lasting, Range};
+use nodeloss_analysis::{Configuration, VersionSource, count};
+use nodeloss_engine::Fault;
+use nodeloss_model::{Source, Taint};
+
+/// `340-355s`.
+pub fn window(Range(least, most): Range<i64>) -> String {
+    if least == most { format!("{least}s") } else { format!("{least}-{most}s") }
+}
+
+/// A time to recover.
+pub fn recovery(lasting: Option<Lasting>) -> String {
+    match lasting {
+        None => "unknown".to_owned(),
+        Some(Lasting(Some(least), Some(most))) => window(Range(least, most)),
+        Some(Lasting(Some(least), None)) => format!("{least}s at best, or never"),
+        Some(Lasting(None, _)) => "never".to_owned(),
+    }
+}
+
+/// The same, as the end of a sentence such as "it is ...".
+pub(crate) fn back(lasting: Option<Lasting>) -> String {
+    match lasting {
+        None => "back when its owner replaces the pod".to_owned(),
+        Some(Lasting(None, _)) => "not back until somebody acts".to_owned(),
+        Some(_) => format!("back after {}", recovery(lasting)),
+    }
+}
+
+pub(crate) fn taint(fault: Fault) -> &'static str {
+    Taint::short_key(fault.key())
+}
+
+pub(crate) fn taints(faults: &[Fault]) -> String {
+    nodeloss_analysis::listed(faults.iter().map(|fault| taint(*fault)), 2)
+}
+
+/// What a node does to get this taint.
+pub(crate) fn failure(fault: Fault) -> &'static str {
+    match fault {
+        Fault::NotReady => "reports NotReady",
+        Fault::Unreachable => "goes silent",
+    }
+}
+
+pub(crate) fn basis(configuration: &Configuration, nodes: usize) -> String {
+    let settings = &configuration.settings;
+    let assumed = |is_assumed| if is_assumed { " (assumed)" } else { "" };
+    let flag = |name| match settings.source(name) {
+        Source::Provider => format!(" ({}'s)", settings.provider.title),
+        source => assumed(*source == Source::Assumed).to_owned(),
+    };
+    let repair =
+        if settings.provider.repair.is_some() { " They do not count on node repair." } else { "" };
+    let cluster = match nodes {
+        0 => "The input has no nodes, so what needs them was not checked.".to_owned(),
+        nodes => format!("Judged against {}.", count(nodes, "node")),
+    };
+    format!(
+        "Times count from the node's failure, on {}{}, with a grace period of {}{} and a default \
+         toleration of {}s{}.{repair} {cluster}",
+        settings.version,
+        assumed(configuration.version_source == VersionSource::Assumed),
+        settings.grace,
+        flag("node-monitor-grace-period"),
+        settings.unreachable_toleration,
+        flag("default-unreachable-toleration-seconds"),
+    )
+}
