@@ -1,10 +1,175 @@
-//! The commands of the `check` crate.
+//! `nodeloss check`.
 
+mod config;
+mod fix;
+mod input;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Subcommand)]
-pub enum Command {}
+use anyhow::bail;
+use nodeloss_check::{FailOn, Ignore, Options, Report, Rule};
+use nodeloss_model::Span;
+use nodeloss_render::{Detail, check as render};
 
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+use crate::output::{print, status};
+use crate::settings::SettingFlags;
+use crate::source::Source;
+use input::Input;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Check(Box<Arguments>),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  nodeloss check --demo
+  helm template . | nodeloss check -f -
+  nodeloss check -f deploy/ --max-recovery 2m --diff
+  nodeloss check -n prod                          # the live cluster
+  nodeloss check --checklist web --with web.yaml  # a new manifest, in the live cluster's room
+  nodeloss check --explain never-evicted";
+
+/// Find node-loss faults in manifests, a dump or the live cluster, and fix them
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Manifests, as with -f, but a file that holds no Kubernetes objects is skipped
+    #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "demo"])]
+    paths: Vec<PathBuf>,
+
+    /// Check only these manifests, as though they were rolled out to the cluster. Repeatable
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
+
+    /// Print a pre-launch sheet for one workload. The name may be left out if there is only one
+    #[arg(long, value_name = "WORKLOAD", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["fix", "diff"])]
+    checklist: Option<String>,
+
+    /// Say what a rule finds and how to fix it, or list the rules
+    #[arg(long, value_name = "RULE", value_parser = Rule::named)]
+    explain: Option<Option<&'static Rule>>,
+
+    #[command(flatten)]
+    rules: Rules,
+
+    #[command(flatten)]
+    fixes: Fixes,
+
+    #[command(flatten)]
+    source: Source,
+
+    /// The form of the result
+    #[arg(
+        short,
+        long,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        help_heading = "Output"
+    )]
+    output: Format,
+
+    /// Show every note in full
+    #[arg(long, help_heading = "Output")]
+    all: bool,
+
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rules")]
+struct Rules {
+    /// The longest that recovery from a lost node may take, such as 2m. A workload's annotation
+    /// nodeloss.io/max-recovery overrides it
+    #[arg(long, value_name = "DURATION", value_parser = nodeloss_check::objective)]
+    max_recovery: Option<Span>,
+
+    /// Silence these rules
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = Rule::named)]
+    ignore: Vec<&'static Rule>,
+
+    /// The least severity that makes the exit status 1: error, warning, note or never
+    /// [default: warning]
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<FailOn>,
+
+    /// The configuration [default: the nearest .nodeloss.yaml, up to the repository's root]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Fixes")]
+struct Fixes {
+    /// Edit the manifests in place. For a cluster or its dump, print kubectl commands
+    #[arg(long)]
+    fix: bool,
+
+    /// Show what --fix would do, and write nothing
+    #[arg(long)]
+    diff: bool,
+
+    /// Let a fix shorten the tolerations of a StatefulSet, or of a workload with a volume
+    #[arg(long)]
+    fix_stateful: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    /// The stable form, for scripts
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+pub fn run(Command::Check(arguments): Command) -> anyhow::Result<ExitCode> {
+    if let Some(rule) = arguments.explain {
+        print(&rule.map_or_else(render::rule_list, render::explain))?;
+        return Ok(status(true));
+    }
+    let Arguments { rules, fixes, output, .. } = &*arguments;
+    if fixes.diff && *output != Format::Text {
+        bail!("--diff prints a diff, so -o does not go with it");
+    }
+    if arguments.checklist.is_some() && ![Format::Text, Format::Json].contains(output) {
+        bail!("a checklist comes as text or JSON");
+    }
+    let config = config::read(rules.config.as_deref())?;
+    let ignored = rules.ignore.iter().map(|rule| Ignore { rule: rule.id, objects: Vec::new() });
+    let options = Options {
+        max_recovery: rules.max_recovery.or(config.max_recovery),
+        ignore: ignored.chain(config.ignore).collect(),
+        fix_stateful: fixes.fix_stateful,
+        checklist: arguments.checklist.clone(),
+        ..Options::default()
+    };
+    let mut input = Input::open(&arguments, options)?;
+    let checked = input.check()?;
+    let report = match (fixes.diff, fixes.fix) {
+        (true, _) => fix::preview(&input, checked)?,
+        (_, true) => fix::apply(&mut input, checked, &arguments)?,
+        _ => print(&arguments.render(&checked.report)?).map(|()| checked.report)?,
+    };
+    Ok(status(rules.fail_on.or(config.fail_on).unwrap_or_default().passes(&report)))
+}
+
+impl Arguments {
+    fn render(&self, report: &Report) -> anyhow::Result<String> {
+        Ok(match self.output {
+            Format::Text => {
+                render::text(report, if self.all { Detail::All } else { Detail::Brief })
+            }
+            Format::Json => serde_json::to_string_pretty(report)? + "\n",
+            Format::Sarif => serde_json::to_string_pretty(&render::sarif(report))? + "\n",
+            Format::Github => render::github(report),
+        })
+    }
 }

@@ -1,0 +1,172 @@
+//! Gathers what a check reads, runs it, and finds each finding's place in its file.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use anyhow::bail;
+use nodeloss_analysis::{Overrides, configure, count, overlay};
+
+use nodeloss_check::{Finding, Location, Options, Report};
+use nodeloss_input::Tapped;
+use nodeloss_input::manifest::{self, File, Gatherer, Manifests, Object};
+use nodeloss_live::Resource;
+use nodeloss_model::did_you_mean;
+
+use super::Arguments;
+
+/// Beside what a forecast reads. A cluster that lacks one is simply without it.
+const EXTRA: [Resource<'static>; 4] = [
+    ("/apis/batch/v1", "cronjobs"),
+    ("/apis/autoscaling/v2", "horizontalpodautoscalers"),
+    ("/apis/argoproj.io/v1alpha1", "rollouts"),
+    ("/apis/apps.kruise.io/v1alpha1", "clonesets"),
+];
+
+pub struct Input {
+    /// Those that are checked, and may be fixed.
+    pub files: Vec<File>,
+    /// The cluster that `files` go into, or that is checked if there are none.
+    base: Option<Manifests>,
+    overrides: Overrides,
+    options: Options,
+}
+
+pub struct Checked {
+    pub report: Report,
+    pub objects: Vec<Object>,
+    /// The files record a cluster, so editing them would change nothing that runs.
+    pub is_dump: bool,
+}
+
+impl Input {
+    pub fn open(arguments: &Arguments, options: Options) -> anyhow::Result<Self> {
+        let Arguments { paths, with, source, settings, .. } = arguments;
+        let is_piped = |paths: &[PathBuf]| paths.iter().any(|path| path.as_os_str() == "-");
+        if is_piped(with) && (is_piped(paths) || is_piped(&source.files)) {
+            bail!("standard input can hold the cluster or the changes, not both");
+        }
+        let given = files_at(&[(&source.files, false), (paths, true)])?;
+        let has_files = !source.files.is_empty() || !paths.is_empty();
+        let base = match has_files {
+            true if with.is_empty() => None,
+            true => Some(manifest::read(&given, None)?),
+            false => {
+                let mut gatherer = Gatherer::default();
+                let mut tap = |seen: Tapped<'_>| gatherer.see(seen);
+                let mut cluster = source.read_tapped(&EXTRA, Some(&mut tap))?;
+                // RBAC refuses before the server says that it has no such kind.
+                cluster.forbidden.retain(|own| !EXTRA[2..].iter().any(|(_, custom)| custom == own));
+                Some(gatherer.finish(cluster))
+            }
+        };
+        let target = source.connection.target();
+        let kubeconfig = target.kubeconfig.map(|path| format!("--kubeconfig={}", path.display()));
+        let context = target.context.map(|name| format!("--context={name}"));
+        Ok(Self {
+            files: if with.is_empty() { given } else { files_at(&[(with, false)])? },
+            base,
+            overrides: settings.0.clone(),
+            options: Options {
+                namespace: source.namespace.clone(),
+                is_live: !has_files && source.is_live(),
+                is_fileless: !has_files && with.is_empty(),
+                kubectl_flags: kubeconfig.into_iter().chain(context).collect(),
+                ..options
+            },
+        })
+    }
+
+    pub fn check(&self) -> anyhow::Result<Checked> {
+        let mut manifests = manifest::read(&self.files, self.options.namespace.as_deref())?;
+        let (mut options, mut notes) = (self.options.clone(), Vec::new());
+
+        let mut unchanged = None;
+        match &self.base {
+            Some(base) if self.files.is_empty() => unchanged = Some(base),
+            Some(base) => {
+                options.first_objects = Some(manifests.objects.len());
+                let configuration = configure(&base.cluster, &self.overrides)?;
+                (manifests.cluster, notes) =
+                    overlay(&base.cluster, &manifests.cluster, &configuration);
+                manifests.objects.extend(base.objects.iter().cloned());
+            }
+            None => {}
+        }
+        let all = unchanged.unwrap_or(&manifests);
+        self.require_something(all)?;
+        let configuration = configure(&all.cluster, &self.overrides)?;
+        let mut report = nodeloss_check::check(all, &configuration, &options)?;
+        report.notes.extend(notes.into_iter().chain(all.warnings.iter().cloned()));
+        if manifests.skipped_files > 0 {
+            report.notes.push(format!(
+                "Skipped {} with no Kubernetes objects.",
+                count(manifests.skipped_files, "file")
+            ));
+        }
+        manifests.objects.truncate(options.first_objects.unwrap_or(usize::MAX));
+        self.locate(&mut report.findings, &manifests.objects);
+        let is_dump = self.base.is_none() && manifests.is_dump();
+        Ok(Checked { report, objects: manifests.objects, is_dump })
+    }
+
+    /// Neither a mistyped `-n` nor a lack of rights may read as "no findings".
+    fn require_something(
+        &self,
+        Manifests { cluster, objects, .. }: &Manifests,
+    ) -> anyhow::Result<()> {
+        if ["pods", "deployments"].iter().all(|resource| cluster.forbidden.contains(resource)) {
+            bail!(
+                "not allowed to list pods or deployments in the whole cluster; dump what you may, \
+                 and give it with -f"
+            );
+        }
+        let known = || {
+            let of_objects = objects.iter().map(|object| &*object.name.namespace);
+            of_objects.chain(cluster.namespaces.keys().map(|name| &**name))
+        };
+        match &self.options.namespace {
+            Some(name) if known().next().is_some() && known().all(|own| own != name) => {
+                bail!("there is no namespace {name:?} in the input{}", did_you_mean(name, known()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Each file with findings is opened again, one at a time.
+    fn locate(&self, findings: &mut [Finding], objects: &[Object]) {
+        let mut by_file: BTreeMap<&str, Vec<(&Object, &mut Finding)>> = BTreeMap::new();
+        for finding in findings {
+            if let Some(object) = finding.source.and_then(|source| objects.get(source)) {
+                by_file.entry(&object.origin).or_default().push((object, finding));
+            }
+        }
+        let files: BTreeMap<&str, &File> = self.files.iter().map(|own| (&*own.name, own)).collect();
+        for (origin, findings) in by_file {
+            // What is not a file is a member of an archive.
+            let file = files.get(origin);
+            let name = if file.is_some_and(|file| file.is_standard_input()) {
+                Location::PIPE
+            } else {
+                origin
+            };
+            let sheet = file.and_then(|file| file.sheet());
+            for (object, finding) in findings {
+                let place = sheet.as_ref().and_then(|sheet| sheet.place(object, &finding.field));
+                finding.location = Some(Location::new(name, object, place));
+            }
+        }
+    }
+}
+
+/// Each list says whether its files may lack objects. A file that is reached twice counts once.
+fn files_at(lists: &[(&Vec<PathBuf>, bool)]) -> anyhow::Result<Vec<File>> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for (paths, optional) in lists {
+        for path in *paths {
+            files.extend(File::all_at(path, *optional)?);
+        }
+    }
+    let real_path = |file: &File| file.path.as_ref()?.canonicalize().ok();
+    files.retain(|file| real_path(file).is_none_or(|path| seen.insert(path)));
+    Ok(files)
+}
