@@ -9,6 +9,7 @@ pub mod exporter;
 pub mod holds;
 mod ledger;
 mod metrics;
+mod naps;
 mod rehearsal;
 mod requests;
 mod rivalry;
@@ -65,5 +66,9 @@ pub fn run(options: &Options) -> Result<Option<Summary>, Error> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .on_thread_park(naps::take)
+        .enable_all()
+        .build()?
+        .block_on(work)
 }

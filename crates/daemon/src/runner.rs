@@ -25,7 +25,7 @@ use crate::metrics::Metrics;
 use crate::requests::{Errand, Seen};
 use crate::rivalry::Rivalry;
 use crate::store::Store;
-use crate::{Error, Mode, Options, Summary, server};
+use crate::{Error, Mode, Options, Summary, naps, server};
 
 const INBOX: usize = 256;
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
@@ -138,6 +138,8 @@ pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
             election = Some(tokio::spawn(candidate.run()));
         }
         let wake = runner.act();
+        let is_idle = runner.in_flight == 0 && runner.listed == [true; 4];
+        naps::allow_until(is_idle.then(|| wake.into_std()));
         tokio::select! {
             biased;
             () = &mut stop => break,

@@ -74,6 +74,8 @@ pub(super) struct Run {
     pub lives: Vec<Life>,
     /// Other workloads' replacements could have changed where its pods landed.
     pub contested: bool,
+    /// Some pod had few nodes to choose from, or a lost one among them.
+    pub was_tight: bool,
     /// Some replacements were cut short, as they would have gone on for ever.
     pub endless: bool,
 }

@@ -93,11 +93,9 @@ impl<'a> Study<'a> {
     /// The runs for a workload's own verdict. With a sketch, they stand for all that have it.
     pub fn own_runs(&self, workload: WorkloadId) -> Vec<Rc<Run>> {
         let Involved { pods, sketch } = &self.involved[&workload];
-        if sketch.is_none() || !self.world.is_lone() {
-            return self.runs(&[workload]);
-        }
+        let focus = &[workload];
         // After one node's one failure, everything moves in step with its course and the pace.
-        let takes = (0..self.world.ensemble.extremes).flat_map(|course| {
+        let extremes = (0..self.world.ensemble.extremes).flat_map(|course| {
             [Bias::Low, Bias::High].map(|bias| Take {
                 course,
                 front: None,
@@ -105,12 +103,43 @@ impl<'a> Study<'a> {
                 seed: 0,
             })
         });
-        takes.map(|take| self.play(&[workload], pods, take, Others::LeaveRoom)).collect()
+        match sketch {
+            _ if !self.world.is_lone() => self.runs(focus),
+            Some(_) => {
+                extremes.map(|take| self.play(focus, pods, take, Others::LeaveRoom)).collect()
+            }
+            None => {
+                let (pods, rivals) = self.company(focus);
+                let runs =
+                    extremes.map(|take| self.play(focus, &pods, take, Others::Watch(&rivals)));
+                let had_choice = |run: Rc<Run>| (!run.contested && !run.was_tight).then_some(run);
+                runs.map(had_choice).collect::<Option<_>>().unwrap_or_else(|| self.runs(focus))
+            }
+        }
+    }
+
+    /// The pods to play with these workloads', and the rivals that are left out.
+    fn company(&self, focus: &[WorkloadId]) -> (Vec<PodId>, Rivals) {
+        let (world, index) = (self.world, self.world.index);
+        let members = self.relations().with_entangled(focus);
+        let own = members.iter().flat_map(|workload| &self.involved[workload].pods);
+        let pods: BTreeSet<PodId> = own.chain(&world.roster.leaving).copied().collect();
+        let competes = |pod: &PodId| competes(world, *pod);
+        let all = || {
+            Rivals::new(
+                index,
+                &world.placer.scale,
+                self.everyone().iter().copied().filter(competes),
+            )
+        };
+        let rivals =
+            self.rivals.get_or_init(all).without(index, pods.iter().copied().filter(competes));
+        (pods.into_iter().collect(), rivals)
     }
 
     /// Runs that cover the ways in which `focus` may fare. They may hold other workloads too.
     pub fn runs(&self, focus: &[WorkloadId]) -> Vec<Rc<Run>> {
-        let (index, everyone) = (self.world.index, self.everyone());
+        let everyone = self.everyone();
         let is_crowd = everyone.len() > MOST_JOINT_PODS;
         let own = focus.iter().map(|workload| self.involved[workload].pods.len()).sum::<usize>();
         let affordable = |pods: usize| EFFORT * own / everyone.len() / pods;
@@ -121,18 +150,8 @@ impl<'a> Study<'a> {
             let takes = self.takes(own, affordable(own));
             return takes.map(|take| self.play(focus, &pods, take, Others::Ignore)).collect();
         }
-        let members = self.relations().with_entangled(focus);
-        let leaving = self.world.roster.leaving.iter().copied();
-        let pods = Vec::from_iter(
-            members.iter().flat_map(pods_of).chain(leaving).collect::<BTreeSet<_>>(),
-        );
-        let entangled = members.iter().flat_map(pods_of).count();
-        let competes = |pod: &PodId| competes(self.world, *pod);
-        let all = || {
-            Rivals::new(index, &self.world.placer.scale, everyone.iter().copied().filter(competes))
-        };
-        let rivals =
-            self.rivals.get_or_init(all).without(index, pods.iter().copied().filter(competes));
+        let (pods, rivals) = self.company(focus);
+        let entangled = self.relations().with_entangled(focus).iter().flat_map(pods_of).count();
         let others = if is_crowd && self.shortfall().is_none() {
             Others::Ignore
         } else {
@@ -202,8 +221,8 @@ impl<'a> Study<'a> {
     /// The best and the worst on each course in turn, then the crossed cases, then mixtures.
     fn takes(&self, pods: usize, affordable: usize) -> impl Iterator<Item = Take> + use<> {
         let courses = self.world.courses().len();
-        let is_simple =
-            self.world.cast.nodes.len() == 1 && self.world.cast.step_times.len() <= 1 && pods == 1;
+        let is_alone = self.world.cast.nodes.len() == 1 && self.world.cast.step_times.len() <= 1;
+        let is_simple = (is_alone || self.world.is_lone()) && pods == 1;
         let wanted = if is_simple { courses * 4 } else { MOST_RUNS };
         let count = affordable.min(wanted).max(FEWEST_RUNS);
         let extreme_courses = courses.min((count / 6).max(FEWEST_RUNS / 2));

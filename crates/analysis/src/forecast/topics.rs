@@ -94,8 +94,8 @@ impl<'a> Tally<'a> {
             .map(|own| WorkloadForecast { serving_over_time: harm.serving_over_time(), ..own });
         let (outcome, events) = (harm.outcome(), harm.replacement_events());
         harm.add_own_traces(&mut self.own_traces);
-        // Traffic turns on the gaps between events, which a lone sketch's few runs do not span.
-        let spans_gaps = !world.is_lone() || self.study.involved[&stand_in].sketch.is_none();
+        // Traffic turns on the gaps between events, which a lone loss's few runs do not span.
+        let spans_gaps = !world.is_lone();
         for &id in workloads {
             let workload = &index.workloads()[id];
             let name = || workload.title.clone();

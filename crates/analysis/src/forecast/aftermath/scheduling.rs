@@ -75,6 +75,7 @@ impl Simulation<'_> {
             || (start..nodes).chain(0..start).filter(|node| !cast_is_shut || is_outside(node));
         // So would all of it, time after time, for a pod that its spread keeps to a lost zone.
         if cast_is_shut && attempt.is_confined_to(|node| !is_outside(&node)) {
+            self.run.was_tight = true;
             let mut known = self.world.confined.borrow_mut();
             let why = known
                 .entry(self.world.placer.likeness(pod))
@@ -86,6 +87,7 @@ impl Simulation<'_> {
         let mut doomed: Vec<NodeId> =
             open_cast.iter().copied().filter(is_doomed).filter(fits).take(CANDIDATES).collect();
         let fitting = sound.len() + doomed.len();
+        self.run.was_tight |= sound.len() < CANDIDATES || !doomed.is_empty();
         doomed.retain(|node| !sound.iter().any(|other| attempt.surely_prefers(*other, *node)));
         // Rivals could fill the sound nodes until a lost one scores best.
         self.run.contested |=

@@ -1,5 +1,6 @@
 //! Small random clusters and scenarios.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -18,11 +19,15 @@ fn resources(cpu: i64, pods: i64) -> Resources {
     resources
 }
 
-pub fn cluster(rng: &mut Rng) -> Cluster {
+pub fn cluster(
+    rng: &mut Rng,
+    per_zone: RangeInclusive<usize>,
+    workloads: RangeInclusive<usize>,
+) -> Cluster {
     let mut cluster = Cluster::default();
     let kubelet = Some(Version(pick(rng, &[31, 33, 34, 34])));
     for zone in &["a", "b", "c"][..rng.usize(1..=3)] {
-        for number in 1..=rng.usize(1..=5) {
+        for number in 1..=rng.usize(per_zone.clone()) {
             let name: Text = format!("{zone}-{number}").into();
             let mut labels =
                 vec![(HOST.into(), name.clone()), (ZONE_LABELS[1].into(), Text::from(*zone))];
@@ -41,9 +46,10 @@ pub fn cluster(rng: &mut Rng) -> Cluster {
             });
         }
     }
-    for number in 0..rng.usize(1..=5) {
+    for number in 0..rng.usize(workloads) {
         add_workload(rng, &mut cluster, &format!("w{number}"));
     }
+    cluster.nodes.sort_by(|a, b| a.name.cmp(&b.name));
     cluster.pods.sort_by(|a, b| a.name.cmp(&b.name));
     cluster
 }
