@@ -161,7 +161,7 @@ fn mixture(index: &Index<'_>, cast: &Cast, phases: &[Span], rng: &mut Rng) -> No
 /// A large loss can afford to follow only a few courses through to the workloads. Returns how
 /// many are extreme.
 fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
-    let measure = |course: &Course| -> [i64; 8] {
+    let measure = |course: &Course| -> [i64; 9] {
         let histories = || course.histories.iter();
         let taints =
             || histories().filter_map(History::first_taint).map(|at| at.0).filter(|at| *at >= 0);
@@ -171,17 +171,18 @@ fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
         [
             histories().filter_map(History::repair_begins).min().map_or(i64::MAX, |at| at.0),
             taints().max().unwrap_or(0),
-            taints().min().unwrap_or(0),
+            taints().min().unwrap_or(i64::MAX),
             histories().filter(keeps_taint).count() as i64,
             taints().count() as i64,
             verdicts.map(|(at, _)| at.0).max().unwrap_or(0),
             course.turning_points.last().map_or(0, |at| at.0),
+            course.turning_points.last().filter(|_| taints().count() == 0).map_or(0, |at| at.0),
             histories().filter_map(|h| h.changes.last()).map(|(at, _)| at.0).max().unwrap_or(0),
         ]
     };
     let mut measures: Vec<_> = courses.iter().map(measure).collect();
     let mut placed = 0;
-    for (which, sign) in (0..8).flat_map(|which| [(which, 1), (which, -1)]) {
+    for (which, sign) in (0..9).flat_map(|which| [(which, 1), (which, -1)]) {
         if measures.iter().all(|own| own[which] == measures[0][which]) {
             continue;
         }
