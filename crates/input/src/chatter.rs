@@ -23,6 +23,10 @@ pub(crate) fn chatter(line: &str) -> Option<Chatter> {
     if line.starts_with([' ', '\t', '-', '"', '\'', '{', '#']) {
         return None;
     }
+    // A Markdown fence parts documents as a prompt does.
+    if line.starts_with("```") {
+        return Some(Chatter::Prompt);
+    }
     // klog's header, as in `W0105 09:00:00.123456`.
     let is_klog =
         matches!(line.as_bytes(), [b'I' | b'W' | b'E', b'0' | b'1', _, _, _, b' ', _, _, b':', ..]);
@@ -101,6 +105,7 @@ mod tests {
             r"PS C:\> kubectl get",
             "$",
             "❯ kubectl get",
+            "```yaml",
         ] {
             assert_eq!(chatter(line), Some(Chatter::Prompt), "{line}");
         }

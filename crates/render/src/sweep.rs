@@ -142,10 +142,10 @@ fn losses(page: &mut Page, sweep: &Sweep, domain: Domain, shown: usize) {
     more(page, losses.len(), shown, noun);
 }
 
-pub(crate) fn worst(worst: Option<&Worst>) -> String {
-    let Some(Worst { loss, outcome }) = worst else { return "-".to_owned() };
+fn worst(worst: Option<&Worst>) -> String {
+    let Some(Worst { outcome, .. }) = worst else { return "-".to_owned() };
     let down = if outcome.verdict == Verdict::Down { "down " } else { "" };
-    format!("{down}{} ({loss})", back_after(outcome))
+    format!("{down}{}", back_after(outcome))
 }
 
 fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
@@ -171,7 +171,9 @@ fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
             .map_or(Verdict::Unharmed, |own| own.outcome.verdict);
         let mut cells = vec![own.name.to_string()];
         cells.extend(sweep.has_objectives.then(|| objective.unwrap_or_else(|| "-".to_owned())));
-        cells.extend([worst(own.node.as_ref()), worst(own.zone.as_ref())]);
+        let names: Vec<&str> =
+            [&own.node, &own.zone].into_iter().flatten().map(|own| &*own.loss).collect();
+        cells.extend([worst(own.node.as_ref()), worst(own.zone.as_ref()), names.join("; ")]);
         Row {
             cells,
             style: if own.misses_objective && verdict > Verdict::Down {
@@ -181,10 +183,10 @@ fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
             },
         }
     };
-    let zone = format!("AFTER ITS WORST {}", noun(sweep, Domain::Zone).to_uppercase());
+    let zone = format!("AFTER A {}", noun(sweep, Domain::Zone).to_uppercase());
     let objective = sweep.has_objectives.then_some("OBJECTIVE");
     let header: Vec<&str> =
-        [Some("WORKLOAD"), objective, Some("BACK AFTER ITS WORST NODE"), Some(&zone)]
+        [Some("WORKLOAD"), objective, Some("BACK AFTER A NODE"), Some(&zone), Some("AT WORST")]
             .into_iter()
             .flatten()
             .collect();
