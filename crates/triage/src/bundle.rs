@@ -1,0 +1,71 @@
+//! Evidence as it is collected and saved: a few text files.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use crate::Error;
+use crate::facts::{Facts, SCHEMA};
+use crate::redact::redact;
+use crate::view::View;
+
+pub(crate) const KUBELET_STATUS: &str = "kubelet.status";
+pub(crate) const KUBELET_LOG: &str = "kubelet.log";
+/// RKE2 runs the kubelet as a child, which has a log of its own.
+pub(crate) const CHILD_LOG: &str = "kubelet-child.log";
+pub(crate) const RUNTIME_STATUS: &str = "runtime.status";
+pub(crate) const RUNTIME_LOG: &str = "runtime.log";
+pub(crate) const CRI: &str = "crictl-ps.txt";
+pub(crate) const DF: &str = "df.txt";
+pub(crate) const DF_INODES: &str = "df-inodes.txt";
+pub(crate) const FREE: &str = "free.txt";
+pub(crate) const SWAPS: &str = "swaps.txt";
+pub(crate) const FSTAB: &str = "fstab.txt";
+pub(crate) const DMESG: &str = "dmesg.txt";
+pub(crate) const CERTS: &str = "certs.txt";
+pub(crate) const DATE: &str = "date.txt";
+pub(crate) const FACTS: &str = "facts.json";
+
+/// It holds no keys or tokens: they are taken out as each file is added.
+#[derive(Debug, Clone, Default)]
+pub struct Bundle {
+    pub(crate) files: BTreeMap<&'static str, String>,
+    pub(crate) facts: Facts,
+}
+
+impl Bundle {
+    pub(crate) fn add(&mut self, name: &'static str, text: &str) {
+        self.files.insert(name, redact(text));
+    }
+
+    pub fn set_cluster(&mut self, view: View) {
+        self.facts.cluster = Some(view);
+    }
+
+    /// Fails unless `folder` is new or empty.
+    pub fn check_destination(folder: &Path) -> Result<(), Error> {
+        match fs::read_dir(folder).map(|mut entries| entries.next()) {
+            Ok(Some(_)) => Err(Error::NotEmpty(folder.to_owned())),
+            Err(source) if folder.exists() => Err(Error::Write { path: folder.to_owned(), source }),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<(), Error> {
+        Self::check_destination(folder)?;
+        let mut builder = fs::DirBuilder::new();
+        // Logs that only root could read stay private.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        let made = builder.recursive(true).create(folder);
+        made.map_err(|source| Error::Write { path: folder.to_owned(), source })?;
+        let facts = Facts { schema: SCHEMA.to_owned(), ..self.facts.clone() };
+        let facts = serde_json::to_string_pretty(&facts)
+            .map_err(|source| Error::Facts { path: folder.join(FACTS), source })?;
+        for (name, text) in self.files.iter().chain([(&FACTS, &(facts + "\n"))]) {
+            let path = folder.join(name);
+            fs::write(&path, text).map_err(|source| Error::Write { path, source })?;
+        }
+        Ok(())
+    }
+}

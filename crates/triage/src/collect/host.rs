@@ -1,0 +1,179 @@
+//! The few things that the collector asks of a host, be it this machine or one behind ssh.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+/// Of any one answer. A log keeps its end.
+pub(super) const LARGEST_ANSWER: usize = 2 << 20;
+/// How long after its limit a probe that cannot be killed is given up on.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
+/// Where a login without a profile may not look.
+pub(super) const TOOL_FOLDERS: &str =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/var/lib/rancher/rke2/bin";
+
+/// None of them changes anything. Paths are the node's own.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Probe {
+    Read(String),
+    /// The end of a log.
+    Tail(String),
+    /// A PEM file or a kubeconfig. Its private keys never leave the node.
+    Public(String),
+    List(String),
+    /// When the file changed, in seconds since 1970.
+    Modified(String),
+    Tool(Vec<String>),
+    /// The lines on name, state and memory of each `/proc/PID/status`, as `grep -H` prints them.
+    Processes,
+    /// Seconds since 1970.
+    Clock,
+    /// The path with its links resolved, then block size, blocks, free and available blocks,
+    /// inodes and free inodes.
+    Statfs(String),
+    /// The kibibytes below a folder, or else the inodes, on its own file system.
+    Usage {
+        folder: String,
+        inodes: bool,
+    },
+    /// A call to the runtime at this socket, told as `crictl` would.
+    Cri(String),
+    /// The certificate that `HOST:PORT` serves, and its answer to a request without credentials.
+    Tls(String),
+}
+
+impl Probe {
+    pub fn tool(words: &[&str]) -> Self {
+        Self::Tool(words.iter().map(|word| (*word).to_owned()).collect())
+    }
+
+    pub fn read(path: &str) -> Self {
+        Self::Read(path.to_owned())
+    }
+
+    pub fn list(path: &str) -> Self {
+        Self::List(path.to_owned())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Answer {
+    pub text: String,
+    pub status: i32,
+}
+
+impl From<String> for Answer {
+    fn from(text: String) -> Self {
+        Self { text, status: 0 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Failure {
+    Missing,
+    Denied,
+    NoTool,
+    TimedOut,
+    Other(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "it does not exist",
+            Self::Denied => "it needs root",
+            Self::NoTool => "the tool is not installed",
+            Self::TimedOut => "it timed out",
+            Self::Other(reason) => reason,
+        })
+    }
+}
+
+pub(super) type Outcome = Result<Answer, Failure>;
+
+pub(super) trait Host {
+    /// Runs them side by side, each within the time limit, and answers in their order.
+    fn run(&mut self, probes: &[Probe]) -> Vec<Outcome>;
+}
+
+/// Remembers each outcome, so that probes can be sent together and read one by one.
+pub(super) struct Session {
+    host: Box<dyn Host>,
+    outcomes: HashMap<Probe, Outcome>,
+    pub gaps: Vec<String>,
+}
+
+impl Session {
+    pub fn new(host: Box<dyn Host>) -> Self {
+        Self { host, outcomes: HashMap::new(), gaps: Vec::new() }
+    }
+
+    /// Probes that hang then use up one time limit between them.
+    pub fn send(&mut self, probes: impl IntoIterator<Item = Probe>) {
+        let mut new: Vec<Probe> = Vec::new();
+        for probe in probes {
+            if !self.outcomes.contains_key(&probe) && !new.contains(&probe) {
+                new.push(probe);
+            }
+        }
+        let outcomes = self.host.run(&new);
+        self.outcomes.extend(new.into_iter().zip(outcomes));
+    }
+
+    pub fn answer(&mut self, probe: Probe) -> Outcome {
+        self.send([probe.clone()]);
+        self.outcomes.get(&probe).cloned().unwrap_or(Err(Failure::TimedOut))
+    }
+
+    /// What a probe that succeeded gave. Of one that failed, its first line is the reason.
+    pub fn text(&mut self, probe: Probe) -> Result<String, Failure> {
+        let Answer { text, status } = self.answer(probe)?;
+        if status == 0 { Ok(text) } else { Err(Failure::told_by(&text)) }
+    }
+
+    pub fn names(&mut self, folder: &str) -> Vec<String> {
+        let mut names: Vec<String> =
+            self.text(Probe::list(folder)).unwrap_or_default().lines().map(str::to_owned).collect();
+        names.sort();
+        names
+    }
+
+    /// Notes a gap, unless the thing is simply not there.
+    pub fn if_present(&mut self, what: &str, probe: Probe) -> Option<String> {
+        let text = self.text(probe);
+        text.inspect_err(|failure| {
+            if *failure != Failure::Missing {
+                self.gap(what, failure)
+            }
+        })
+        .ok()
+    }
+
+    pub fn needed(&mut self, what: &str, probe: Probe) -> Option<String> {
+        let text = self.text(probe);
+        text.inspect_err(|failure| self.gap(what, failure)).ok()
+    }
+
+    pub fn gap(&mut self, what: &str, failure: &Failure) {
+        let gap = crate::Quote::new("", &format!("{what}: {failure}")).text;
+        if !self.gaps.contains(&gap) {
+            self.gaps.push(gap);
+        }
+    }
+}
+
+impl Failure {
+    /// From what a tool printed in place of its answer.
+    pub fn told_by(text: &str) -> Self {
+        let denial = pattern!(
+            "(?i)permission denied|not permitted|insufficient permissions|not seeing messages"
+        );
+        match text.lines().next() {
+            _ if denial.is_match(text) => Self::Denied,
+            Some(line) => {
+                Self::Other(crate::evidence::lines::clean(line).chars().take(120).collect())
+            }
+            None => Self::Other("it gave nothing".to_owned()),
+        }
+    }
+}

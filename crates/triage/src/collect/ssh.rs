@@ -1,0 +1,158 @@
+//! Probes a node through the user's own `ssh`: one connection, one shell, and nothing installed.
+
+use std::io::Write;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use super::host::{Answer, Failure, GRACE, Host, LARGEST_ANSWER, Outcome, Probe, TOOL_FOLDERS};
+use crate::Error;
+use crate::certs::decode;
+use crate::evidence::lines::each_line;
+use crate::words::shell_word;
+
+const PROBES: &str = include_str!("probes.sh");
+/// It must mean the same to any login shell. sudo is used only if it asks for no password.
+const SHELL: &str = "sh -c 'if [ $(id -u) -ne 0 ] && sudo -n sh -c : </dev/null 2>/dev/null; \
+    then exec sudo -n sh; fi; exec sh'";
+/// Time to type a passphrase.
+const LOGIN: Duration = Duration::from_secs(120);
+/// Time for the answers to travel.
+const TRANSFER: Duration = Duration::from_secs(3);
+
+pub(super) struct Ssh {
+    child: Child,
+    input: ChildStdin,
+    /// What the probes print, without the `nodeloss:` that tells it from a login's chatter.
+    lines: Receiver<String>,
+    limit: Duration,
+    sent: usize,
+}
+
+impl Ssh {
+    pub fn connect(destination: &str, root: &str, limit: Duration) -> Result<Self, Error> {
+        let mut child = Command::new("ssh")
+            .args(["-T", "-o", "ConnectTimeout=15", "--", destination, SHELL])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(Error::StartSsh)?;
+        let failed = || Error::Ssh(destination.to_owned());
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or_else(failed)?;
+        let (sender, lines) = mpsc::sync_channel(1024);
+        std::thread::spawn(move || {
+            each_line(output, |_, line| {
+                if let Some(line) = line.strip_prefix("nodeloss:") {
+                    // Nobody listens once the collection is over.
+                    let _ = sender.send(line.to_owned());
+                }
+            })
+        });
+        let mut ssh = Self { child, input, lines, limit, sent: 0 };
+        let (root, seconds) = (shell_word(root.trim_end_matches('/')), limit.as_secs().max(1));
+        let settings = format!(
+            "ROOT={root} LIMIT={seconds} LARGEST={LARGEST_ANSWER} TOOL_FOLDERS={TOOL_FOLDERS}"
+        );
+        writeln!(ssh.input, "{settings}\n{PROBES}").map_err(|_| failed())?;
+        ssh.lines.recv_timeout(LOGIN).map_err(|_| failed())?;
+        Ok(ssh)
+    }
+}
+
+impl Drop for Ssh {
+    fn drop(&mut self) {
+        // It would wait for any probe that still hangs.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn invocation(probe: &Probe) -> String {
+    let (name, arguments): (&str, Vec<&str>) = match probe {
+        Probe::Read(path) => ("read", vec![path]),
+        Probe::Tail(path) => ("tail", vec![path]),
+        Probe::Public(path) => ("public", vec![path]),
+        Probe::List(path) => ("list", vec![path]),
+        Probe::Modified(path) => ("modified", vec![path]),
+        Probe::Tool(words) => ("tool", words.iter().map(String::as_str).collect()),
+        Probe::Processes => ("processes", Vec::new()),
+        Probe::Clock => ("clock", Vec::new()),
+        Probe::Statfs(path) => ("statfs", vec![path]),
+        Probe::Usage { folder, inodes } => {
+            ("usage", vec![folder, if *inodes { "--inodes" } else { "-k" }])
+        }
+        Probe::Cri(socket) => ("cri", vec![socket]),
+        Probe::Tls(address) => ("tls", vec![address]),
+    };
+    arguments.into_iter().fold(format!("probe_{name}"), |line, word| line + " " + &shell_word(word))
+}
+
+#[derive(Clone, Default)]
+struct Reply {
+    base64: String,
+    status: Option<i32>,
+    is_done: bool,
+}
+
+impl Reply {
+    fn outcome(self) -> Outcome {
+        let bytes = decode(&self.base64).unwrap_or_default();
+        match self.status.filter(|_| self.is_done) {
+            Some(66) => Err(Failure::Missing),
+            Some(77) => Err(Failure::Denied),
+            Some(127) => Err(Failure::NoTool),
+            Some(124 | 137) | None => Err(Failure::TimedOut),
+            Some(status) => {
+                Ok(Answer { text: String::from_utf8_lossy(&bytes).into_owned(), status })
+            }
+        }
+    }
+}
+
+impl Host for Ssh {
+    fn run(&mut self, probes: &[Probe]) -> Vec<Outcome> {
+        let lost = || {
+            vec![
+                Err(Failure::Other("the ssh connection stalled or broke".to_owned()));
+                probes.len()
+            ]
+        };
+        if probes.is_empty() {
+            return Vec::new();
+        }
+        let first = self.sent;
+        self.sent += probes.len();
+        let starts = probes
+            .iter()
+            .zip(first..)
+            .map(|(probe, id)| format!("start {id} {}\n", invocation(probe)));
+        // A shell that outlives the limit shows that any silence was a probe's, and not the line's.
+        let witness = format!("start {} sleep {}\n", self.sent, self.limit.as_secs().max(1));
+        self.sent += 1;
+        if self.input.write_all((starts.collect::<String>() + &witness).as_bytes()).is_err() {
+            return lost();
+        }
+        let mut replies = vec![Reply::default(); probes.len() + 1];
+        let deadline = Instant::now() + self.limit + GRACE + TRANSFER;
+        while !replies[..probes.len()].iter().all(|reply| reply.is_done) {
+            let Ok(line) =
+                self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            else {
+                break;
+            };
+            let Some((id, rest)) = line.split_once(' ') else { continue };
+            let index = id.parse::<usize>().ok().and_then(|id| id.checked_sub(first));
+            let Some(reply) = index.and_then(|index| replies.get_mut(index)) else { continue };
+            match rest.split_once(' ') {
+                Some(("exit", status)) => reply.status = status.parse().ok(),
+                Some(_) => reply.is_done = true,
+                None if reply.base64.len() < 2 * LARGEST_ANSWER => reply.base64 += rest,
+                None => {}
+            }
+        }
+        let is_line_open = replies.pop().is_some_and(|witness| witness.is_done);
+        let judged = |(reply, lost): (Reply, Outcome)| {
+            if reply.is_done || is_line_open { reply.outcome() } else { lost }
+        };
+        replies.into_iter().zip(lost()).map(judged).collect()
+    }
+}

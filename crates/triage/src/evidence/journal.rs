@@ -1,0 +1,270 @@
+//! A log of any length, boiled down to the signs in each of the program's last few runs.
+
+use std::collections::BTreeMap;
+
+use super::signs::{Sign, signs};
+use super::stamp::{Calendar, Stamp, iso};
+use crate::Quote;
+use crate::words::{DAY, MINUTE};
+
+const RUNS_KEPT: usize = 12;
+/// After so long without it, a sign starts a new spell.
+const SPELL_GAP: i64 = 10 * MINUTE;
+/// No running kubelet is silent for so long.
+const CLOCK_LEAP: i64 = 20 * DAY;
+
+/// Signs that end once the API server has accepted the node.
+const ENDED_BY_REGISTERING: [Sign; 7] = [
+    Sign::ApiUnreachable,
+    Sign::ApiRejects,
+    Sign::ApiUntrusted,
+    Sign::HeartbeatFails,
+    Sign::Expired,
+    Sign::NotYetValid,
+    Sign::OutsideValidity,
+];
+const ENDED_BY_READINESS: [Sign; 6] = [
+    Sign::NetworkNotReady,
+    Sign::Pleg,
+    Sign::NotReady,
+    Sign::RuntimeFails,
+    Sign::RuntimeRefuses,
+    Sign::RuntimeTimesOut,
+];
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Entry {
+    pub file: &'static str,
+    pub number: usize,
+    pub at: Option<Stamp>,
+    /// Without the journal's prefix.
+    pub message: String,
+    pub signs: Vec<Sign>,
+}
+
+impl Entry {
+    pub fn quote(&self) -> Quote {
+        Quote::new(format!("{}:{}", self.file, self.number), &self.message)
+    }
+
+    pub fn shows(&self, sign: Sign) -> bool {
+        self.signs.contains(&sign)
+    }
+}
+
+/// The latest stretch in which a sign kept coming.
+#[derive(Debug, Clone)]
+pub(crate) struct Spell {
+    pub began: Option<Stamp>,
+    pub last: Entry,
+    pub count: usize,
+    /// Of `last`, among the journal's lines.
+    pub position: usize,
+}
+
+/// From one start of the program to the next.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Run {
+    pub began: Option<Stamp>,
+    pub latest: Option<Stamp>,
+    pub spells: BTreeMap<Sign, Spell>,
+    /// systemd's line on a stop that was asked for, or a clean exit.
+    pub stop: Option<Entry>,
+    /// systemd's line on any other exit.
+    pub crash: Option<Entry>,
+    /// Two lines in a row that are weeks apart.
+    pub leap: Option<[Entry; 2]>,
+    last_own: Option<Entry>,
+    process: Option<u32>,
+    awaits_started: bool,
+}
+
+impl Run {
+    pub fn last_of(&self, sign: Sign) -> Option<&Entry> {
+        self.spells.get(&sign).map(|spell| &spell.last)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.stop.is_none() && (self.crash.is_some() || self.fatal().is_some())
+    }
+
+    /// A line that the program outlived was not fatal after all.
+    pub fn fatal(&self) -> Option<&Entry> {
+        let outlived =
+            |entry: &Entry| self.latest.zip(entry.at).is_some_and(|(a, b)| a - b > MINUTE);
+        self.last_of(Sign::Fatal).filter(|entry| self.crash.is_some() || !outlived(entry))
+    }
+
+    /// Why it exited, in its own words. A program that was killed had no say.
+    pub fn last_words(&self) -> Option<&Entry> {
+        let exit = self.crash.as_ref().filter(|crash| !crash.message.contains("code=killed"));
+        let is_just_before = |own: &&Entry| {
+            exit.is_some_and(|exit| exit.at.zip(own.at).is_none_or(|(end, at)| end - at <= 2))
+        };
+        self.fatal().or(self.last_own.as_ref().filter(is_just_before))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Journal {
+    /// The oldest first. Never empty.
+    pub runs: Vec<Run>,
+    /// How many lines the program or systemd wrote.
+    pub length: usize,
+    pub latest: Option<Stamp>,
+    /// The host and the program that the lines name.
+    pub host: Option<String>,
+    pub program: Option<String>,
+    calendar: Calendar,
+}
+
+/// `HOST PROGRAM[PID]: MESSAGE`, after the time.
+struct Prefix<'a> {
+    host: Option<&'a str>,
+    program: &'a str,
+    process: Option<u32>,
+    message: &'a str,
+}
+
+impl<'a> Prefix<'a> {
+    fn of(line: &'a str) -> Option<Self> {
+        let (head, message) = line.split_once(": ")?;
+        let mut words = head.rsplit(' ').filter(|word| !word.is_empty());
+        let (tag, host) = (words.next()?, words.next()?);
+        let (program, process) = tag.strip_suffix(']').and_then(|tag| tag.split_once('[')).unzip();
+        // Plain syslog has no PID, and is known by the time before the host.
+        let is_syslog = words.next()?.contains(':') && !head.contains([']', '"']);
+        (program.is_some() && !head.contains('"') || is_syslog).then(|| Self {
+            host: Some(host),
+            program: program.unwrap_or(tag),
+            process: process.and_then(|id| id.parse().ok()),
+            message: message.trim_start(),
+        })
+    }
+
+    /// A line of the program's own log file.
+    fn bare(line: &'a str) -> Self {
+        let mut words = line.split_ascii_whitespace();
+        let is_klog = words.next().is_some_and(|first| first.len() == 5);
+        let process = words.nth(1).filter(|_| is_klog).and_then(|id| id.parse().ok());
+        Self { host: None, program: "kubelet", process, message: line }
+    }
+
+    /// Not a helper that the unit also runs.
+    fn is_main(&self) -> bool {
+        ["kubelet", "hyperkube", "k3s", "rke2", "containerd", "crio", "dockerd"]
+            .iter()
+            .any(|name| self.program.contains(name))
+    }
+}
+
+impl Journal {
+    pub fn new(calendar: Calendar) -> Self {
+        let runs = vec![Run::default()];
+        Self { runs, length: 0, latest: None, host: None, program: None, calendar }
+    }
+
+    pub fn current(&self) -> &Run {
+        &self.runs[self.runs.len() - 1]
+    }
+
+    pub fn add(&mut self, file: &'static str, number: usize, line: &str) {
+        if line.starts_with("-- Boot") || line.starts_with("-- Reboot") {
+            return self.begin_run();
+        }
+        let prefix = Prefix::of(line).unwrap_or_else(|| Prefix::bare(line));
+        let mut entry = Entry { file, number, at: self.calendar.of_line(line), ..Entry::default() };
+        entry.signs = signs(prefix.message);
+        let is_dated = entry.at.is_some() || prefix.host.is_some();
+        if !is_dated && entry.signs.is_empty() {
+            return;
+        }
+        entry.message = prefix.message.to_owned();
+        if self.host.is_none() && prefix.is_main() {
+            self.host = prefix.host.map(str::to_owned);
+            self.program = Some(prefix.program.to_owned());
+        }
+        self.length += 1;
+        self.latest = entry.at.or(self.latest);
+        if prefix.program == "systemd" {
+            self.follow_systemd(&entry);
+        } else if prefix.is_main() {
+            self.follow_program(&entry, prefix.process);
+        }
+        self.record(&entry);
+    }
+
+    fn run(&mut self) -> &mut Run {
+        let last = self.runs.len() - 1;
+        &mut self.runs[last]
+    }
+
+    fn begin_run(&mut self) {
+        if self.runs.len() == RUNS_KEPT {
+            self.runs.remove(0);
+        }
+        self.runs.push(Run::default());
+    }
+
+    fn follow_systemd(&mut self, entry: &Entry) {
+        let message = entry.message.to_ascii_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let run = self.run();
+        let is_over = run.crash.is_some() || run.stop.is_some();
+        if message.starts_with("starting ") {
+            self.begin_run();
+            self.run().awaits_started = true;
+        } else if message.starts_with("started ") {
+            let is_same = std::mem::take(&mut run.awaits_started) && !is_over;
+            // An excerpt may begin between Starting and Started.
+            let began_unseen = run.process.is_some() && !is_over && self.runs.len() == 1;
+            if !is_same && !(began_unseen && self.current().latest == entry.at) {
+                self.begin_run();
+            }
+        } else if is_over {
+        } else if message.starts_with("stopping ")
+            || says(&["deactivated successfully", ": succeeded"])
+        {
+            run.stop = Some(entry.clone());
+        } else if says(&["process exited", "failed with result", "entered failed state"]) {
+            run.crash = Some(entry.clone());
+        }
+    }
+
+    fn follow_program(&mut self, entry: &Entry, process: Option<u32>) {
+        if self.run().process.zip(process).is_some_and(|(before, now)| before != now) {
+            self.begin_run();
+        }
+        let run = self.run();
+        run.process = process.or(run.process);
+        let previous = run.last_own.replace(entry.clone());
+        // A logrus line has the year, which the journal's own stamp lacks.
+        let time = |entry: &Entry| entry.message.strip_prefix("time=\"").and_then(iso).or(entry.at);
+        if let Some(previous) = previous
+            && time(&previous).zip(time(entry)).is_some_and(|(from, to)| to - from > CLOCK_LEAP)
+        {
+            run.leap = Some([previous, entry.clone()]);
+        }
+    }
+
+    fn record(&mut self, entry: &Entry) {
+        let position = self.length;
+        let run = self.run();
+        run.began = run.began.or(entry.at);
+        run.latest = entry.at.or(run.latest);
+        for &sign in &entry.signs {
+            let ended: &[Sign] = match sign {
+                Sign::Registered => &ENDED_BY_REGISTERING,
+                Sign::BecameReady => &ENDED_BY_READINESS,
+                _ => &[],
+            };
+            run.spells.retain(|sign, _| !ended.contains(sign));
+            let goes_on = |spell: &&Spell| {
+                spell.last.at.zip(entry.at).is_none_or(|(last, at)| (at - last).abs() <= SPELL_GAP)
+            };
+            let (began, count) = (run.spells.get(&sign).filter(goes_on))
+                .map_or((entry.at, 1), |spell| (spell.began, spell.count + 1));
+            run.spells.insert(sign, Spell { began, last: entry.clone(), count, position });
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A service's state and log together: what holds now, and what is history.
+
+use super::journal::{Entry, Journal, Run, Spell};
+use super::signs::Sign;
+use super::stamp::Stamp;
+use super::unit::{State, Unit};
+use crate::Quote;
+use crate::words::MINUTE;
+
+/// A fault of the kubelet's own loops is logged again within this time, for as long as it lasts.
+const REPEATS_WITHIN: i64 = 2 * MINUTE;
+/// The same for calls that each wait out the kubelet's two-minute deadline.
+const SLOW_REPEATS_WITHIN: i64 = 5 * MINUTE;
+/// Fewer lines than this are a blip.
+const PERSISTENT: usize = 3;
+/// In a log without times, the lines that count as recent.
+const RECENT_LINES: usize = 20;
+/// How long a run must outlast the one that failed before it, to have escaped its fate.
+const ESCAPE: i64 = 15;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Service {
+    pub unit: Option<Unit>,
+    pub journal: Journal,
+    pub state: State,
+    /// The node's clock, or else the time of the newest line.
+    now: Option<Stamp>,
+    /// When the running process started, where that can be set against the log.
+    since: Option<Stamp>,
+}
+
+impl Service {
+    /// `has_process` is what the process table says.
+    pub fn new(
+        unit: Option<Unit>,
+        journal: Journal,
+        date: Option<Stamp>,
+        has_process: Option<bool>,
+    ) -> Self {
+        let since = unit.as_ref().and_then(|unit| unit.since);
+        let since = since.filter(|since| date.is_some_and(|now| *since <= now));
+        let now = date.or(journal.latest);
+        let mut service = Self { unit, journal, state: State::Unknown, now, since };
+        service.state = service.judge_state(has_process);
+        service
+    }
+
+    fn judge_state(&self, has_process: Option<bool>) -> State {
+        let run = self.journal.current();
+        let logged = match () {
+            () if run.has_failed() => State::Failing,
+            () if run.stop.is_some() => State::Stopped,
+            () if self.journal.length > 0 => State::Running,
+            () => State::Unknown,
+        };
+        let state = match (&self.unit, has_process) {
+            // Stopping a service that loops does not mend it.
+            (Some(unit), _) if unit.state == State::Stopped && unit.since.is_some() => {
+                if run.has_failed() && run.fatal().is_some() {
+                    State::Failing
+                } else {
+                    State::Stopped
+                }
+            }
+            // A program may answer a request to stop with a failure.
+            (Some(unit), _) if unit.active.text.contains("failed") && logged == State::Stopped => {
+                State::Stopped
+            }
+            (Some(unit), _) => unit.state,
+            (None, Some(true)) => State::Running,
+            (None, Some(false)) if logged != State::Failing => State::Stopped,
+            (None, _) => logged,
+        };
+        if state >= State::Changing && self.is_between_crashes() { State::Failing } else { state }
+    }
+
+    /// A service in a loop is "running" for a moment in each round.
+    fn is_between_crashes(&self) -> bool {
+        let Some(failed) = self.journal.runs.iter().rev().take(2).find(|run| run.has_failed())
+        else {
+            return false;
+        };
+        let (Some(now), Some(began), Some(ended)) = (self.now, failed.began, failed.latest) else {
+            return false;
+        };
+        let run = self.journal.current();
+        let has_come_up = !run.has_failed()
+            && [Sign::Registered, Sign::BecameReady]
+                .iter()
+                .any(|sign| run.last_of(*sign).is_some());
+        let age = now - self.since.or(run.began).unwrap_or(ended);
+        let lifetime = ended - began;
+        !has_come_up && now - ended <= 2 * MINUTE && lifetime <= MINUTE && age <= lifetime + ESCAPE
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.state >= State::Changing
+    }
+
+    pub fn is_down(&self) -> bool {
+        [State::Stopped, State::Failing].contains(&self.state)
+    }
+
+    pub fn since(&self) -> Option<Stamp> {
+        self.since
+    }
+
+    pub fn age(&self) -> Option<i64> {
+        Some(self.now? - self.since?)
+    }
+
+    pub fn state_quote(&self) -> Option<Quote> {
+        self.unit.as_ref().map(|unit| unit.active.quote())
+    }
+
+    /// The run that shows why the service is failing.
+    pub fn failure(&self) -> Option<&Run> {
+        if self.state != State::Failing {
+            return None;
+        }
+        let runs = self.journal.runs.iter().rev();
+        let mut failed = runs.take_while(|run| run.stop.is_none()).filter(|run| run.has_failed());
+        let newest = failed.next()?;
+        // `systemctl status` cuts its lines short, so the same words in the log may say more.
+        let letters = |entry: &Entry| -> String {
+            entry.message.chars().filter(char::is_ascii_alphabetic).collect()
+        };
+        let cut = newest.last_words().filter(|words| words.file.ends_with(".status")).map(letters);
+        let repeats = |run: &&Run| {
+            let whole = run.last_words().filter(|words| words.file.ends_with(".log"));
+            cut.as_ref().zip(whole).is_some_and(|(cut, whole)| letters(whole).starts_with(cut))
+        };
+        Some(failed.find(repeats).unwrap_or(newest))
+    }
+
+    pub fn last_words(&self) -> Option<&Entry> {
+        self.failure()?.last_words()
+    }
+
+    pub fn died_of(&self, sign: Sign) -> Option<&Entry> {
+        self.last_words().filter(|words| words.shows(sign))
+    }
+
+    /// The sign's last line, if that came within `seconds` of now, or of the failure.
+    pub fn recent(&self, sign: Sign, seconds: i64) -> Option<&Entry> {
+        let Some(run) = self.failure() else {
+            return self.live_spell(sign, seconds).map(|spell| &spell.last);
+        };
+        let is_near =
+            |entry: &&Entry| run.latest.zip(entry.at).is_none_or(|(a, b)| a - b <= seconds);
+        run.last_of(sign).filter(is_near)
+    }
+
+    /// The sign's last line, if the running program keeps logging it.
+    pub fn ongoing(&self, sign: Sign) -> Option<&Entry> {
+        let is_slow = [Sign::RuntimeTimesOut, Sign::ContainerTimesOut].contains(&sign);
+        let within = if is_slow { SLOW_REPEATS_WITHIN } else { REPEATS_WITHIN };
+        let spell = self.live_spell(sign, within).filter(|spell| spell.count >= PERSISTENT)?;
+        let Some(((now, began), last)) = self.now.zip(spell.began).zip(spell.last.at) else {
+            return Some(&spell.last);
+        };
+        // A burst that has been over for longer than it lasted is not coming back.
+        let has_passed = now - last > within / 2 && now - last > last - began;
+        let was_one_moment = !is_slow && last - began < 3 && now - last > ESCAPE;
+        (!has_passed && !was_one_moment).then_some(&spell.last)
+    }
+
+    fn live_spell(&self, sign: Sign, seconds: i64) -> Option<&Spell> {
+        let spell = self.journal.current().spells.get(&sign).filter(|_| self.is_up())?;
+        let is_live = match self.now.zip(spell.last.at) {
+            Some((now, at)) => now - at <= seconds && self.since.is_none_or(|since| at >= since),
+            None => self.journal.length - spell.position <= RECENT_LINES,
+        };
+        is_live.then_some(spell)
+    }
+
+    /// A complaint that the log ends on, long ago. Only `systemctl status` could show that the log
+    /// is whole, and so that the complaint has stopped.
+    pub fn cut_off_at(&self, sign: Sign) -> Option<&Entry> {
+        let spell = self.journal.current().spells.get(&sign)?;
+        let is_last = self.journal.length - spell.position < PERSISTENT;
+        (self.unit.is_none() && self.is_up() && is_last && spell.count >= PERSISTENT)
+            .then_some(&spell.last)
+    }
+}

@@ -1,0 +1,74 @@
+//! What the collector learns beyond the output of the usual tools. It is stored as `facts.json`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Quote;
+use crate::certs::Certificate;
+use crate::view::View;
+
+pub(crate) const SCHEMA: &str = "nodeloss.evidence/1";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Facts {
+    pub schema: String,
+    pub host: Option<String>,
+    /// By the node's own clock.
+    pub collected_at: Option<Timestamp>,
+    /// The unit that runs the kubelet.
+    pub unit: Option<String>,
+    pub runtime_unit: Option<String>,
+    /// Whether each of those starts at boot, by its link in `/etc/systemd`.
+    pub enabled: BTreeMap<String, bool>,
+    pub settings: Option<Settings>,
+    /// Why the kubelet's config file cannot be loaded.
+    pub broken_config: Option<Quote>,
+    pub runtime_cgroup_driver: Option<Quote>,
+    /// The state letter of the kubelet's process, or empty if there is none.
+    pub kubelet_process: Option<String>,
+    pub largest_processes: Vec<String>,
+    /// With links resolved.
+    pub kubelet_folder: Option<String>,
+    pub runtime_folder: Option<String>,
+    /// Their lines in the mount table.
+    pub read_only_mounts: Vec<Quote>,
+    /// Folders whose file system did not answer.
+    pub hung_folders: Vec<String>,
+    pub largest_folders: Vec<String>,
+    /// What turns swap on at boot, other than fstab.
+    pub swap_units: Vec<String>,
+    pub certificates: Vec<Certificate>,
+    pub api_path: Option<ApiPath>,
+    pub clock_offset: Option<ClockOffset>,
+    /// What could not be seen, and why.
+    pub gaps: Vec<String>,
+    pub cluster: Option<View>,
+}
+
+/// The kubelet's own, from its flags and config files.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Settings {
+    pub source: String,
+    pub fail_swap_on: bool,
+    pub cgroup_driver: Option<String>,
+    /// By signal, such as `nodefs.available`. Empty for the defaults.
+    pub eviction_hard: BTreeMap<String, String>,
+}
+
+/// A connection from the node to the server in the kubelet's kubeconfig.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ApiPath {
+    pub server: String,
+    pub failure: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ClockOffset {
+    /// Positive if the node is ahead.
+    pub seconds: i64,
+    pub against: String,
+}

@@ -1,0 +1,294 @@
+//! The commands that mend each fault, in order. nodeloss only prints them.
+
+mod credentials;
+mod further;
+mod resources;
+
+use crate::words::shell_word;
+use crate::{Cause, Evidence, Step, Suspect};
+pub(crate) use further::Part;
+pub(crate) use resources::keep_swap_off;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Remedy {
+    StartKubelet,
+    RestartKubelet,
+    RestoreProgram,
+    MendConfig,
+    MendEndpoint,
+    MendKubeconfig,
+    MatchCgroupDrivers,
+    RaiseLimits,
+    SwapOff,
+    StartRuntime,
+    EnableCri,
+    RestartRuntime,
+    /// With the mount point.
+    FreeBytes(String),
+    FreeInodes(String),
+    RepairFilesystem,
+    FreeMemory,
+    RenewKubelet,
+    RenewControlPlane,
+    SetClock,
+    /// With the server's URL.
+    ReachApi(Option<String>),
+    StartCni,
+    LookFurther(Vec<Part>),
+}
+
+impl Remedy {
+    pub fn treats(&self) -> (Suspect, Cause) {
+        use Remedy::*;
+        match self {
+            StartKubelet | RestartKubelet | RestoreProgram => {
+                (Suspect::Kubelet, Cause::KubeletStopped)
+            }
+            MendConfig | MendEndpoint | MendKubeconfig | MatchCgroupDrivers | RaiseLimits => {
+                (Suspect::Kubelet, Cause::KubeletConfig)
+            }
+            SwapOff => (Suspect::Swap, Cause::SwapEnabled),
+            StartRuntime | EnableCri => (Suspect::Runtime, Cause::RuntimeDown),
+            RestartRuntime => (Suspect::Runtime, Cause::RuntimeHung),
+            FreeBytes(_) | RepairFilesystem => (Suspect::Disk, Cause::DiskFull),
+            FreeInodes(_) => (Suspect::Disk, Cause::InodesExhausted),
+            FreeMemory => (Suspect::Memory, Cause::MemoryExhausted),
+            RenewKubelet | RenewControlPlane => (Suspect::Certificates, Cause::CertificateExpired),
+            SetClock => (Suspect::Clock, Cause::ClockSkew),
+            ReachApi(_) => (Suspect::Api, Cause::ApiUnreachable),
+            StartCni => (Suspect::Cni, Cause::CniNotReady),
+            LookFurther(_) => (Suspect::Kubelet, Cause::Unknown),
+        }
+    }
+}
+
+/// Steps as they are written. In a command, `KUBELET`, `RUNTIME` and `NODE` in braces stand for
+/// this node's units and name.
+struct Plan<'a> {
+    evidence: &'a Evidence,
+    steps: Vec<Step>,
+}
+
+impl Plan<'_> {
+    fn step(&mut self, summary: &str, commands: &[&str]) -> &mut Step {
+        let evidence = self.evidence;
+        let fill = |command: &&str| {
+            let value = |found: &regex::Captures<'_>| match &found[1] {
+                "KUBELET" => shell_word(evidence.unit_name()),
+                "RUNTIME" => shell_word(evidence.runtime_name()),
+                _ => evidence.host_name().map_or("NODE".to_owned(), |name| shell_word(&name)),
+            };
+            pattern!(r"\{(KUBELET|RUNTIME|NODE)\}").replace_all(command, value).into_owned()
+        };
+        let commands = commands.iter().map(fill).collect();
+        self.steps.push_mut(Step { summary: summary.to_owned(), commands, destructive: false })
+    }
+
+    fn destructive(&mut self, summary: &str, commands: &[&str]) {
+        self.step(summary, commands).destructive = true;
+    }
+
+    fn restart_kubelet(&mut self) {
+        self.step("Restart the kubelet. Its pods keep running.", &["systemctl restart {KUBELET}"]);
+    }
+
+    /// Where the kubelet's flags and settings are written.
+    fn config_files(&self) -> String {
+        match (self.evidence.distribution(), &self.evidence.facts.settings) {
+            (Some(name), _) => format!("/etc/rancher/{name}/config.yaml"),
+            (None, own) => {
+                let config = own.as_ref().map_or("/var/lib/kubelet/config.yaml", |own| &own.source);
+                format!("{} /var/lib/kubelet/kubeadm-flags.env", shell_word(config))
+            }
+        }
+    }
+
+    fn kubelet(&mut self, remedy: &Remedy) {
+        let files = self.config_files();
+        match remedy {
+            Remedy::StartKubelet => {
+                let is_masked = self.evidence.kubelet.unit.as_ref().is_some_and(|unit| unit.masked);
+                let commands = ["systemctl unmask {KUBELET}", "systemctl enable --now {KUBELET}"];
+                let summary =
+                    "Unless it was stopped for maintenance, start it, now and at each boot.";
+                self.step(summary, &commands[usize::from(!is_masked)..]);
+                return;
+            }
+            Remedy::RestartKubelet => {
+                self.step(
+                    "Read how its last runs ended.",
+                    &["journalctl -u {KUBELET} -n 200 --no-pager"],
+                );
+            }
+            Remedy::RestoreProgram => {
+                let summary = "Reinstall the program that ExecStart names, at the cluster's version, or correct the path.";
+                self.step(summary, &["systemctl cat {KUBELET}"]);
+            }
+            Remedy::MendConfig => {
+                let summary = "Correct or remove what the error names, in these files or in one that the unit reads.";
+                self.step(summary, &["systemctl cat {KUBELET}", &format!("cat {files}")]);
+            }
+            Remedy::MendEndpoint => {
+                let summary = "Set the kubelet's runtime endpoint to the socket that answers.";
+                self.step(
+                    summary,
+                    &[
+                        "crictl config --get runtime-endpoint",
+                        &format!("grep -i 'runtime.\\?endpoint' {files}"),
+                    ],
+                );
+            }
+            Remedy::MatchCgroupDrivers => {
+                let search = "grep -rsiE 'SystemdCgroup|cgroup_manager|cgroupdriver' /etc/containerd /etc/crio /etc/docker";
+                self.step(
+                    "Set both drivers to systemd.",
+                    &[&format!("grep -i 'cgroup.\\?driver' {files}"), search],
+                );
+                self.destructive(
+                    "Move the pods off, since they cannot change driver while they run.",
+                    &["kubectl drain {NODE} --ignore-daemonsets"],
+                );
+                self.step("Restart the runtime.", &["systemctl restart {RUNTIME}"]);
+            }
+            _ => {
+                let commands = [
+                    "sysctl -w fs.inotify.max_user_instances=8192",
+                    "sysctl -w fs.inotify.max_user_watches=1048576",
+                ];
+                self.step("Raise the limits, and keep them in /etc/sysctl.d. For open files, raise the unit's LimitNOFILE.", &commands);
+            }
+        }
+        let commands = [
+            "systemctl daemon-reload",
+            "systemctl reset-failed {KUBELET}",
+            "systemctl restart {KUBELET}",
+        ];
+        self.step("Restart the kubelet.", &commands);
+    }
+
+    fn runtime(&mut self, remedy: &Remedy) {
+        let has_failed = self.evidence.runtime.failure().is_some();
+        match remedy {
+            Remedy::EnableCri => {
+                let summary = "Take \"cri\" out of disabled_plugins, or mend what the plugin's error names. \
+                    From 1.26, the kubelet needs containerd 1.6 or later.";
+                self.step(
+                    summary,
+                    &[
+                        "grep -n disabled_plugins /etc/containerd/config.toml",
+                        "ctr plugins ls | grep cri",
+                    ],
+                );
+            }
+            Remedy::RestartRuntime => {
+                let summary = "Look for processes that are stuck in the kernel, and for the mount that they wait on.";
+                self.step(
+                    summary,
+                    &["ps -eo pid,stat,wchan:30,comm | awk '$2 ~ /^D/'", "dmesg -T | tail -n 50"],
+                );
+            }
+            _ if has_failed => {
+                self.step(
+                    "Mend what its last error names.",
+                    &["journalctl -u {RUNTIME} -n 50 --no-pager"],
+                );
+            }
+            _ => {}
+        }
+        let commands = [
+            "systemctl enable {RUNTIME}",
+            "systemctl reset-failed {RUNTIME}",
+            "systemctl restart {RUNTIME}",
+        ];
+        let is_disabled =
+            self.evidence.runtime.unit.as_ref().is_some_and(|unit| unit.enabled == Some(false));
+        let commands = &commands[if is_disabled {
+            0
+        } else if has_failed {
+            1
+        } else {
+            2
+        }..];
+        if self.evidence.runtime_name() == "docker" {
+            self.destructive(
+                "Restart it. Without live-restore, Docker stops every container.",
+                commands,
+            );
+        } else {
+            self.step("Restart it. Running containers outlive that.", commands);
+        }
+        if !self.evidence.kubelet.is_up() {
+            self.restart_kubelet();
+        }
+        if matches!(remedy, Remedy::RestartRuntime) {
+            self.destructive(
+                "Only if it hangs again: reboot, which stops every pod on the node.",
+                &["kubectl cordon {NODE}", "systemctl reboot"],
+            );
+        }
+    }
+
+    fn network(&mut self, remedy: &Remedy) {
+        if let Remedy::ReachApi(server) = remedy {
+            let url = shell_word(&format!(
+                "{}/livez",
+                server.as_deref().unwrap_or("https://API-SERVER:6443")
+            ));
+            let summary = "Try the path from the node, and from a healthy one. Any HTTP status means that it is open.";
+            self.step(summary, &[&format!("curl -ksS -m 5 {url}")]);
+            let summary =
+                "If only this node fails, look at its routes, DNS, firewall and proxy settings.";
+            self.step(
+                summary,
+                &[
+                    "ip route",
+                    "cat /etc/resolv.conf",
+                    "iptables -S OUTPUT",
+                    "systemctl show {KUBELET} -p Environment",
+                ],
+            );
+            let summary = "If all fail, look at the load balancer, and on a control-plane node at the server.";
+            self.step(summary, &["crictl ps -a --name 'kube-apiserver|etcd'"]);
+            self.step(
+                "If the kubelet has not reconnected a minute after the path is open, restart it.",
+                &["systemctl restart {KUBELET}"],
+            );
+            return;
+        }
+        let summary = "Find the network plugin's pod on this node, and read its log. If there is none, install the plugin.";
+        self.step(summary, &["kubectl get pods -A -o wide --field-selector spec.nodeName={NODE}"]);
+        let folder = match self.evidence.distribution() {
+            Some("k3s") => "/var/lib/rancher/k3s/agent/etc/cni/net.d",
+            _ => "/etc/cni/net.d",
+        };
+        self.step(
+            "That pod writes the configuration. Once it has, the runtime picks it up.",
+            &[&format!("ls -l {folder}")],
+        );
+        self.step(
+            "If the file is there and nothing changes, restart the runtime.",
+            &["systemctl restart {RUNTIME}"],
+        );
+    }
+}
+
+pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
+    let mut plan = Plan { evidence, steps: Vec::new() };
+    if let Remedy::LookFurther(unseen) = remedy {
+        plan.look_further(unseen);
+        return plan.steps;
+    }
+    if !evidence.is_from_node {
+        plan.go_to_node("Confirm it on the node first.");
+    }
+    match remedy.treats().0 {
+        _ if matches!(remedy, Remedy::MendKubeconfig) => plan.credentials(remedy),
+        Suspect::Kubelet => plan.kubelet(remedy),
+        Suspect::Runtime => plan.runtime(remedy),
+        Suspect::Swap | Suspect::Disk | Suspect::Memory => plan.resources(remedy),
+        Suspect::Certificates | Suspect::Clock => plan.credentials(remedy),
+        Suspect::Api | Suspect::Cni => plan.network(remedy),
+    }
+    plan.step("Check that the repair holds.", &["nodeloss triage --verify {NODE}"]);
+    plan.steps
+}

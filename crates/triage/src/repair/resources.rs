@@ -1,0 +1,81 @@
+//! Repairs of swap, disks and memory.
+
+use super::{Plan, Remedy};
+use crate::Evidence;
+use crate::words::shell_word;
+
+/// The commands that keep swap from coming back at boot.
+pub(crate) fn keep_swap_off(evidence: &Evidence) -> Vec<String> {
+    let in_fstab = evidence.boot_swap.as_ref().is_none_or(|lines| !lines.is_empty());
+    let fstab = r"sed -i.bak -E '/^[^#]\S*\s+\S+\s+swap\s/s/^/#/' /etc/fstab".to_owned();
+    let undo = |unit: &String| match unit.strip_suffix("zram-generator.conf") {
+        Some(_) => "ln -sfb /dev/null /etc/systemd/zram-generator.conf".to_owned(),
+        None => format!("systemctl disable {}", shell_word(unit)),
+    };
+    in_fstab
+        .then_some(fstab)
+        .into_iter()
+        .chain(evidence.facts.swap_units.iter().map(undo))
+        .collect()
+}
+
+impl Plan<'_> {
+    pub(super) fn resources(&mut self, remedy: &Remedy) {
+        match remedy {
+            Remedy::SwapOff => return self.swap_off(),
+            Remedy::FreeBytes(mount) => self.free_disk(mount, "du -xh -d 3", "sort -h"),
+            Remedy::FreeInodes(mount) => self.free_disk(mount, "du -x --inodes -d 4", "sort -n"),
+            Remedy::RepairFilesystem => {
+                let summary = "Find out why. Do not just remount it: writing to a damaged file system loses more.";
+                self.step(summary, &["dmesg -T | grep -iE 'error|remount|shut'"]);
+                let summary = "Reboot, so that the file system is checked. If the disk is failing, replace the node.";
+                return self.destructive(summary, &["kubectl cordon {NODE}", "systemctl reboot"]);
+            }
+            _ => {
+                self.step(
+                    "Keep new pods away, and find what holds the memory.",
+                    &["kubectl cordon {NODE}", "ps -eo pid,rss,comm --sort=-rss | head"],
+                );
+                self.destructive(
+                    "Stop it. If it is a container, its controller may start it again.",
+                    &["crictl stats", "crictl stop CONTAINER"],
+                );
+                self.step("So that it does not recur, give that pod a memory limit, and set the kubelet's systemReserved.", &[]);
+            }
+        }
+        let mut commands = vec!["systemctl restart {RUNTIME}", "systemctl restart {KUBELET}"];
+        if self.evidence.runtime_name() == self.evidence.unit_name() {
+            commands.pop();
+        }
+        self.step("Restart what has not come back by itself.", &commands);
+    }
+
+    fn swap_off(&mut self) {
+        self.step("Turn swap off. What is in it moves back into memory.", &["swapoff -a"]);
+        let commands = keep_swap_off(self.evidence);
+        if commands.is_empty() {
+            let summary =
+                "It is not in fstab. Find the unit that turns it on at boot, and mask that.";
+            self.step(summary, &["systemctl list-units --type swap --all"]);
+        } else {
+            let commands: Vec<&str> = commands.iter().map(String::as_str).collect();
+            self.step(
+                "Keep it off after a reboot. To keep swap instead, set failSwapOn: false.",
+                &commands,
+            );
+        }
+        self.restart_kubelet();
+    }
+
+    fn free_disk(&mut self, mount: &str, measure: &str, sort: &str) {
+        let largest = format!("{measure} {} | {sort} | tail -n 20", shell_word(mount));
+        let summary = "See what uses it. Never delete by hand in the kubelet's or the runtime's folder: volumes are mounted there.";
+        self.step(summary, &[&largest]);
+        self.destructive(
+            "Delete old journals, once you have what you need from them.",
+            &["journalctl --vacuum-size=200M"],
+        );
+        let summary = "Once the runtime answers, delete unused images. They must be pulled again, so not on a node without a registry.";
+        self.destructive(summary, &["crictl rmi --prune"]);
+    }
+}

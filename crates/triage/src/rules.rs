@@ -1,0 +1,156 @@
+//! Judges the evidence. Each suspect has its own rules, and [`Rank`] decides among their findings.
+
+mod api;
+mod certificates;
+mod clock;
+mod cluster;
+mod disk;
+mod gauges;
+mod kubelet;
+mod memory;
+mod runtime;
+mod sheet;
+mod swap;
+
+use crate::evidence::signs::Sign;
+use crate::repair::{self, Remedy};
+use crate::words::MINUTE;
+use crate::{Cause, Confidence, Diagnosis, Evidence, Remark, Suspect};
+use sheet::{Finding, Sheet};
+
+const SCHEMA: &str = "nodeloss.triage/1";
+
+pub fn diagnose(evidence: &Evidence) -> Diagnosis {
+    let mut sheet = Sheet::default();
+    // Among equal ranks, the earlier suspect wins.
+    let suspects = [
+        clock::examine,
+        certificates::examine,
+        swap::examine,
+        memory::examine,
+        disk::examine,
+        runtime::examine,
+        kubelet::examine,
+        api::examine,
+        api::examine_pod_network,
+        cluster::examine,
+        unexplained,
+    ];
+    for examine in suspects {
+        examine(evidence, &mut sheet);
+    }
+    conclude(evidence, sheet)
+}
+
+/// Complaints that name no cause, and which a healthy node would not make.
+fn unexplained(evidence: &Evidence, sheet: &mut Sheet) {
+    if evidence.facts.collected_at.is_some() && evidence.facts.unit.is_none() {
+        sheet.doubt(
+            "This machine has no kubelet, k3s or RKE2. Name a node, or use --ssh or --root.",
+            [],
+        );
+        sheet.unseen.clear();
+    }
+    let complaints = [
+        (Sign::Pleg, "PLEG is not healthy, and nothing collected shows what holds it up."),
+        (Sign::RuntimeFails, "The kubelet finds fault with the runtime, and does not say what."),
+        (Sign::HeartbeatFails, "The kubelet's heartbeats fail, for a reason that no rule knows."),
+        (Sign::NotReady, "The kubelet is not ready, for a reason that no rule knows."),
+    ];
+    for (sign, summary) in complaints {
+        if let Some(entry) = evidence.ongoing(sign).or_else(|| evidence.recent(sign, MINUTE / 4)) {
+            sheet.doubt(summary, [entry.quote()]);
+        }
+    }
+}
+
+/// Whether `fault` is what `cause` would bring about.
+fn explains(cause: Cause, fault: &Finding) -> bool {
+    use Cause::*;
+    let follows: &[Cause] = match cause {
+        DiskFull | InodesExhausted | MemoryExhausted => {
+            &[RuntimeDown, RuntimeHung, ApiUnreachable, CniNotReady]
+        }
+        CertificateExpired | ClockSkew => &[CertificateExpired, ApiUnreachable, CniNotReady],
+        RuntimeDown | RuntimeHung | ApiUnreachable => &[CniNotReady],
+        _ => &[],
+    };
+    fault.is_consequence || follows.contains(&fault.cause)
+}
+
+fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
+    sheet.findings.sort_by_key(|finding| finding.rank);
+    let accused: Vec<Suspect> = (sheet.findings.iter().map(|finding| finding.suspect))
+        .chain(sheet.notices.iter().map(|notice| notice.suspect))
+        .collect();
+    sheet.cleared.retain(|cleared| !accused.contains(&cleared.suspect));
+    sheet.cleared.sort_by_key(|cleared| cleared.suspect);
+    let cluster = evidence.facts.cluster.as_ref();
+    let unseen = sheet.unseen.iter().filter(|_| evidence.is_from_node);
+    let mut diagnosis = Diagnosis {
+        schema: SCHEMA,
+        node: evidence.host_name(),
+        cause: Cause::Unknown,
+        confidence: None,
+        summary: "The evidence supports no cause.".to_owned(),
+        evidence: Vec::new(),
+        symptoms: Vec::new(),
+        other_faults: Vec::new(),
+        ruled_out: sheet.cleared,
+        not_seen: evidence.facts.gaps.clone(),
+        steps: Vec::new(),
+        cluster: cluster.map(|view| view.describe()).unwrap_or_default(),
+        eviction: cluster.and_then(|view| view.eviction.clone()),
+    };
+    // The collector's gaps say the same, with the reason.
+    if diagnosis.not_seen.is_empty() {
+        diagnosis.not_seen.extend(unseen.map(|part| part.description().to_owned()));
+    }
+    diagnosis.not_seen.extend(cluster.into_iter().flat_map(|view| view.gaps.clone()));
+
+    let mut findings = sheet.findings.into_iter();
+    if let Some(root) = findings.next() {
+        diagnosis.steps = repair::steps(evidence, &root.remedy);
+        for fault in findings.filter(|fault| fault.cause != root.cause) {
+            let is_symptom = explains(root.cause, &fault);
+            let list =
+                if is_symptom { &mut diagnosis.symptoms } else { &mut diagnosis.other_faults };
+            list.push(Remark {
+                suspect: fault.suspect,
+                summary: fault.summary,
+                evidence: fault.quotes,
+            });
+        }
+        (diagnosis.cause, diagnosis.confidence) = (root.cause, Some(root.confidence));
+        (diagnosis.summary, diagnosis.evidence) = (root.summary, root.quotes);
+    } else if let Some(confidence) =
+        health(evidence, sheet.unseen.len()).filter(|_| sheet.doubts.is_empty())
+    {
+        (diagnosis.cause, diagnosis.confidence) = (Cause::Healthy, Some(confidence));
+        diagnosis.summary = if evidence.is_from_node {
+            "The kubelet runs, and nothing on the node keeps it from being Ready."
+        } else {
+            "The API shows a Ready node that renews its Lease."
+        }
+        .to_owned();
+    } else {
+        if let Some((summary, _)) = sheet.doubts.first() {
+            diagnosis.summary.clone_from(summary);
+        }
+        diagnosis.evidence = sheet.doubts.into_iter().flat_map(|(_, quotes)| quotes).collect();
+        diagnosis.evidence.dedup();
+        diagnosis.steps = repair::steps(evidence, &Remedy::LookFurther(sheet.unseen));
+    }
+    diagnosis.other_faults.extend(sheet.notices);
+    diagnosis
+}
+
+/// Finding no fault is not enough: something has to show that the kubelet is at work.
+fn health(evidence: &Evidence, parts_unseen: usize) -> Option<Confidence> {
+    let is_ready = evidence.facts.cluster.as_ref().is_some_and(|view| view.is_ready());
+    let is_heard = evidence.hears_kubelet()
+        && (evidence.kubelet.unit.is_some() || evidence.facts.kubelet_process.is_some());
+    let confidence =
+        if is_heard && parts_unseen == 0 { Confidence::High } else { Confidence::Medium };
+    (is_ready || is_heard).then_some(confidence)
+}

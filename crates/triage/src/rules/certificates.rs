@@ -1,0 +1,178 @@
+//! A certificate that the node needs has expired.
+
+use super::sheet::{Rank, Sheet};
+use crate::certs::{Certificate, Role};
+use crate::evidence::journal::Entry;
+use crate::evidence::signs::Sign;
+use crate::evidence::tables::Listed;
+use crate::repair::Remedy;
+use crate::words::{DAY, MINUTE, roughly, some_of};
+use crate::{Cause, Evidence, Quote, Suspect};
+
+const SOON: i64 = 30 * DAY;
+const QUOTED: usize = 3;
+/// The kubelet asks for a new certificate by 90% of the old one's life
+/// (`client-go/util/certificate/certificate_manager.go`).
+const ROTATES_BY: f64 = 0.9;
+const COMPLAINTS: [Sign; 3] = [Sign::Expired, Sign::NotYetValid, Sign::OutsideValidity];
+
+/// A certificate, parsed by the collector or listed by kubeadm.
+struct Dated {
+    name: String,
+    role: Role,
+    /// Seconds, and negative once it has expired. `None` without a date to count from.
+    left: Option<i64>,
+    has_expired: bool,
+    quote: Quote,
+}
+
+impl Evidence {
+    /// A fatal error may be only the last of a run's troubles, as when the kubelet finds its
+    /// certificate expired, and then exits for want of a bootstrap kubeconfig.
+    pub(super) fn certificate_complaint(&self, signs: &[Sign]) -> Option<&Entry> {
+        let in_failure = |sign: Sign| {
+            let service = self.failing_kubelet()?;
+            let is_fallback = |words: &Entry| {
+                !words.shows(Sign::SwapRefused)
+                    && (!words.shows(Sign::BadConfig)
+                        || pattern!("bootstrap|kubeconfig").is_match(&words.message))
+            };
+            service.recent(sign, MINUTE).filter(|_| service.last_words().is_none_or(is_fallback))
+        };
+        // An expiry may be logged only once, and then shows as the refusals that follow it.
+        let once = |sign: Sign| {
+            let is_refused =
+                self.ongoing(Sign::ApiRejects).or(self.ongoing(Sign::HeartbeatFails)).is_some();
+            self.recent(sign, DAY).filter(|_| is_refused && sign == Sign::Expired)
+        };
+        signs.iter().find_map(|sign| self.ongoing(*sign).or(in_failure(*sign)).or(once(*sign)))
+    }
+
+    pub(super) fn rank_of_certificate_fault(&self) -> Rank {
+        let is_failing = self.failing_kubelet().is_some();
+        let is_logged = self.certificate_complaint(&COMPLAINTS).is_some();
+        let is_cut_off = [Sign::ApiRejects, Sign::HeartbeatFails]
+            .iter()
+            .any(|own| self.complaint(*own).is_some());
+        let is_mute = !self.hears_kubelet() && self.kubelet.last_words().is_none();
+        match () {
+            () if is_failing && is_logged => Rank::Decisive,
+            () if is_logged || is_cut_off || is_mute => Rank::Root,
+            () => Rank::Pressure,
+        }
+    }
+
+    fn dated_certificates(&self) -> Vec<Dated> {
+        let parsed = |own: &Certificate| {
+            let left = own.not_after.as_second() - self.facts.collected_at?.as_second();
+            let (name, role, quote) = (own.path.clone(), own.role, own.quote());
+            Some(Dated { name, role, left: Some(left), has_expired: left < 0, quote })
+        };
+        let listed = |own: &Listed| Dated {
+            name: own.name.clone(),
+            role: Role::of_kubeadm_name(&own.name),
+            left: self.now.map(|now| own.expires - now),
+            has_expired: own.has_expired,
+            quote: own.row.quote(),
+        };
+        let all = self.facts.certificates.iter().filter_map(parsed);
+        all.chain(self.kubeadm_certificates.iter().map(listed)).collect()
+    }
+}
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    // By a wrong clock, no date means anything.
+    if sheet.has(Cause::ClockSkew) {
+        return;
+    }
+    let all = evidence.dated_certificates();
+    let (vital, minor): (Vec<&Dated>, Vec<&Dated>) =
+        all.iter().filter(|own| own.has_expired).partition(|own| own.role.is_vital());
+    let logged = evidence.certificate_complaint(&[Sign::Expired, Sign::OutsideValidity]);
+    let rejected = evidence.complaint(Sign::ApiRejects);
+    let peer = evidence.ongoing(Sign::PeerExpired);
+    let client = all.iter().find(|own| own.role == Role::KubeletClient);
+    // Only the kubelet's own call to the API can fail on the server's certificate.
+    let is_servers = logged.is_some_and(|own| own.message.contains("x509"))
+        || vital.iter().any(|own| own.role != Role::KubeletClient);
+    let remedy = if is_servers { Remedy::RenewControlPlane } else { Remedy::RenewKubelet };
+    let whose = if is_servers {
+        "A certificate of the control plane"
+    } else {
+        "The kubelet's client certificate"
+    };
+    let rank = evidence.rank_of_certificate_fault();
+    let quotes = vital.iter().take(QUOTED).map(|own| own.quote.clone());
+
+    if logged.is_some() || !vital.is_empty() {
+        let is_sure = logged.is_some_and(|own| own.shows(Sign::Expired))
+            || !vital.is_empty() && logged.or(rejected).is_some();
+        let effect = logged.or(rejected).or(evidence.complaint(Sign::ApiUnreachable));
+        (sheet.fault(rank, remedy, format!("{whose} has expired.")).sure_if(is_sure))
+            .quoting(effect.map(Entry::quote).into_iter().chain(quotes));
+    } else if let Some(peer) = peer.filter(|_| {
+        evidence.distribution().is_some() && (rejected.is_some() || !evidence.hears_kubelet())
+    }) {
+        let summary =
+            "The API server in this process refuses its own components' expired certificates.";
+        sheet.fault(Rank::Root, Remedy::RenewControlPlane, summary).quoting([peer.quote()]);
+    } else if let Some(rejected) = rejected {
+        let finding = if client.is_some() {
+            let summary = "The API server refuses the kubelet, though its certificate is in date.";
+            sheet.fault(Rank::Api, Remedy::MendKubeconfig, summary)
+        } else {
+            let summary = "The API server refuses the kubelet's credentials. Most often, its client \
+                certificate has expired.";
+            sheet.fault(Rank::Api, Remedy::RenewKubelet, summary)
+        };
+        let rotation = evidence.recent(Sign::RotationFails, 10 * MINUTE);
+        finding
+            .lead_if(rotation.is_none())
+            .quoting([rejected].into_iter().chain(rotation).map(Entry::quote));
+    } else {
+        notices(evidence, &all, &minor, sheet);
+    }
+}
+
+fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], sheet: &mut Sheet) {
+    let mut notice =
+        |summary: String, quotes: Vec<Quote>| sheet.notice(Suspect::Certificates, summary, quotes);
+    let quotes = |some: &[&Dated]| some.iter().take(QUOTED).map(|own| own.quote.clone()).collect();
+    let names = |some: &[&Dated]| some_of(&some.iter().map(|own| &own.name).collect::<Vec<_>>());
+    if !expired.is_empty() {
+        notice(
+            format!("Expired, but not needed for the node to be Ready: {}.", names(expired)),
+            quotes(expired),
+        );
+    }
+    let soon: Vec<&Dated> = all
+        .iter()
+        .filter(|own| !own.has_expired && own.left.is_some_and(|left| left < SOON))
+        .collect();
+    let least = |some: &mut dyn Iterator<Item = &Dated>| some.filter_map(|own| own.left).min();
+    if let Some(left) = least(&mut soon.iter().copied()) {
+        notice(format!("Expiring in {}: {}.", roughly(left), names(&soon)), Vec::new());
+    }
+    let is_overdue = |own: &&Certificate| {
+        let (from, to) = (own.not_before.as_second() as f64, own.not_after.as_second() as f64);
+        let now = evidence.facts.collected_at.map(|now| now.as_second() as f64);
+        own.path.ends_with("-current.pem")
+            && now.is_some_and(|now| now - from > (to - from) * ROTATES_BY)
+    };
+    let overdue = evidence.facts.certificates.iter().filter(is_overdue).map(Certificate::quote);
+    let failing = evidence.ongoing(Sign::RotationFails).map(Entry::quote);
+    let rotation: Vec<Quote> = failing.into_iter().chain(overdue).collect();
+    if !rotation.is_empty() {
+        let summary = "The kubelet is not getting new ones. Look for a Pending request in \
+            `kubectl get csr`.";
+        notice(summary.to_owned(), rotation);
+    }
+    if let Some(peer) = evidence.ongoing(Sign::PeerExpired) {
+        notice("A client of this node has an expired one.".to_owned(), vec![peer.quote()]);
+    }
+    if let Some(left) = least(&mut all.iter()) {
+        sheet.clear(Suspect::Certificates, format!("the first expires in {}", roughly(left)));
+    } else if evidence.hears_kubelet() && evidence.ongoing(Sign::ApiUnreachable).is_none() {
+        sheet.clear(Suspect::Certificates, "the kubelet has no complaint of any");
+    }
+}

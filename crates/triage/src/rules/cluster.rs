@@ -1,0 +1,132 @@
+//! What the API alone can tell. A kubelet that still posts says why it is not ready; a silent one
+//! looks the same whatever happened.
+
+use super::sheet::{Rank, Sheet};
+use crate::evidence::signs::{Sign, signs};
+use crate::repair::Remedy;
+use crate::view::{Heartbeat, View};
+use crate::words::{MINUTE, roughly};
+use crate::{Evidence, Suspect};
+
+/// An event this long before a silence may have led to it.
+const RUN_UP: i64 = 10 * MINUTE;
+const FLAPS: u64 = 3;
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    let Some(view) = &evidence.facts.cluster else { return };
+    let ready = view.condition("Ready");
+    let quote = ready.map(|ready| ready.quote());
+    let heartbeat = view.lease.map(|lease| lease.heartbeat);
+    let is_alone = !evidence.is_from_node;
+    let is_silent = ready.is_none_or(|ready| ready.status == "Unknown");
+    if is_alone && is_silent {
+        run_up(view, sheet);
+    } else if is_alone && heartbeat != Some(Heartbeat::Overdue) {
+        reported(view, sheet);
+    }
+    if let Some(lease) = view.lease.filter(|lease| lease.age < -MINUTE) {
+        let summary =
+            format!("The node dates its Lease {} ahead of the control plane.", roughly(lease.age));
+        sheet.notice(Suspect::Clock, summary, []);
+    }
+    let flaps = view
+        .events
+        .iter()
+        .filter(|event| event.reason == "NodeNotReady" && event.age.is_none_or(|age| age < RUN_UP));
+    let summary = match () {
+        () if !view.is_ready() && !is_alone => {
+            "The API shows trouble that nothing collected on the node explains."
+        }
+        () if is_silent && !view.went_together.is_empty() => {
+            "The kubelet fell silent along with others, so look first at what they share: network, \
+            power, the API's load balancer, or certificates issued together."
+        }
+        () if is_silent => {
+            "The kubelet is silent. The API cannot tell a dead machine from a stopped kubelet or an expired certificate."
+        }
+        () if heartbeat == Some(Heartbeat::Overdue) => {
+            "The kubelet has missed its heartbeats, and is about to be marked Unknown."
+        }
+        () if heartbeat == Some(Heartbeat::Stale)
+            && ready.is_some_and(|own| own.status == "True") =>
+        {
+            "The node is Ready with a stale Lease: its clock is behind, or the node controller is not at work."
+        }
+        () if !view.is_ready() => {
+            "The kubelet reports that it is not ready, without naming a cause."
+        }
+        () if is_alone && flaps.map(|event| event.count).sum::<u64>() >= FLAPS => {
+            "The node is Ready now, but keeps going NotReady."
+        }
+        () => return,
+    };
+    sheet.doubts.insert(0, (summary.to_owned(), quote.into_iter().collect()));
+}
+
+/// The conditions of a kubelet that still posts them.
+fn reported(view: &View, sheet: &mut Sheet) {
+    let holds =
+        |kind| view.condition(kind).filter(|own| own.status == "True").map(|own| own.quote());
+    if let Some(quote) = holds("MemoryPressure") {
+        sheet
+            .fault(Rank::Remote, Remedy::FreeMemory, "The kubelet reports memory pressure.")
+            .quoting([quote]);
+    }
+    if let Some(quote) = holds("DiskPressure") {
+        let inodes =
+            view.events.iter().find(|event| signs(&event.message).contains(&Sign::InodePressure));
+        let mount = "/var".to_owned();
+        let (remedy, summary) = match inodes {
+            Some(_) => {
+                (Remedy::FreeInodes(mount), "The kubelet reports that it is short of inodes.")
+            }
+            None => (Remedy::FreeBytes(mount), "The kubelet reports disk pressure."),
+        };
+        sheet
+            .fault(Rank::Remote, remedy, summary)
+            .quoting([quote])
+            .quoting(inodes.map(|event| event.quote()));
+    }
+    let Some(ready) = view.condition("Ready").filter(|own| own.status == "False") else { return };
+    let said = signs(&ready.message);
+    if said.contains(&Sign::RuntimeFails) {
+        let summary = "The kubelet reports that its runtime fails. Only the node can show whether \
+            that is down or hung, and why.";
+        sheet
+            .fault(Rank::Remote, Remedy::StartRuntime, summary)
+            .lead_if(true)
+            .quoting([ready.quote()]);
+    } else if said.contains(&Sign::NetworkNotReady) {
+        let summary = "The kubelet reports that the pod network is not ready.";
+        sheet.fault(Rank::Remote, Remedy::StartCni, summary).sure_if(true).quoting([ready.quote()]);
+    }
+}
+
+/// The last things that a now silent kubelet said.
+fn run_up(view: &View, sheet: &mut Sheet) {
+    let Some(silent_for) = view.condition("Ready").and_then(|ready| ready.age) else { return };
+    if !view.went_together.is_empty() {
+        return;
+    }
+    let before = view.events.iter().filter(|event| {
+        event.age.is_some_and(|age| (silent_for..silent_for + RUN_UP).contains(&age))
+    });
+    for event in before {
+        let said = signs(&event.message);
+        let (remedy, what) = match () {
+            () if said.contains(&Sign::OutOfMemory) || said.contains(&Sign::MemoryPressure) => {
+                (Remedy::FreeMemory, "memory")
+            }
+            () if said.contains(&Sign::InodePressure) => {
+                (Remedy::FreeInodes("/var".to_owned()), "inodes")
+            }
+            () if said.contains(&Sign::DiskPressure) => {
+                (Remedy::FreeBytes("/var".to_owned()), "disk space")
+            }
+            () => continue,
+        };
+        let summary = format!("The node ran short of {what} just before its kubelet fell silent.");
+        sheet.fault(Rank::Remote, remedy, summary).lead_if(true).quoting([event.quote()]);
+        return;
+    }
+}

@@ -1,0 +1,156 @@
+//! A file system that the node needs has no bytes or no inodes left, or has gone read-only.
+
+use super::gauges::{Gauge, Resource, gauges};
+use super::sheet::{Rank, Sheet};
+use crate::evidence::journal::Entry;
+use crate::evidence::signs::Sign;
+use crate::evidence::unit::State;
+use crate::repair::{Part, Remedy};
+use crate::words::MINUTE;
+use crate::{Evidence, Quote, Suspect};
+
+const LATELY: i64 = 15 * MINUTE;
+/// With more than this free, "no space left" was about something else, or is over.
+const NEARLY_FULL: f64 = 0.05;
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    read_only(evidence, sheet);
+    let failed_write =
+        evidence.recent(Sign::NoSpace, LATELY).or(evidence.runtime.recent(Sign::NoSpace, LATELY));
+    let gauges = gauges(evidence, failed_write);
+    let pressure = |resource| match resource {
+        Resource::Bytes => evidence.recent(Sign::DiskPressure, LATELY / 3),
+        Resource::Inodes => evidence.recent(Sign::InodePressure, LATELY / 3),
+    };
+    let is_fatal = evidence.died_of(Sign::NoSpace).is_some();
+    let root = if is_fatal { Rank::Decisive } else { Rank::Root };
+    let users = evidence.facts.largest_folders.iter().map(|line| Quote::new("largest", line));
+    // etcd and a crashing kubelet leave no word of it in these logs.
+    let suffers = evidence.runtime_suffers()
+        || evidence.kubelet.state == State::Failing
+        || evidence
+            .ongoing(Sign::ApiUnreachable)
+            .is_some_and(|own| own.message.contains("refused"));
+
+    let before = sheet.findings.len();
+    for gauge in &gauges {
+        let (row, evicts) = (gauge.filesystem.row.quote(), pressure(gauge.resource));
+        let is_nearly_full = gauge.filesystem.free_share() < NEARLY_FULL;
+        let write = failed_write.filter(|_| {
+            gauge.is_exhausted() || is_nearly_full && !gauges.iter().any(Gauge::is_exhausted)
+        });
+        let is_spent = gauge.is_vital && gauge.is_exhausted();
+        let is_known_short = gauge.is_short() && evidence.facts.settings.is_some();
+        let (rank, effect) = match () {
+            () if write.is_some() => (root, ", and writes to it fail"),
+            () if is_spent && suffers => (Rank::Root, ""),
+            () if is_spent => (Rank::Pressure, ""),
+            () if gauge.is_vital
+                && (is_known_short || evicts.is_some() && gauge.filesystem.free_share() < 0.25) =>
+            {
+                (Rank::Pressure, ", so the kubelet evicts pods")
+            }
+            () if gauge.is_short() => {
+                let limit = if gauge.is_vital {
+                    ". By default, the kubelet evicts pods at that"
+                } else {
+                    ""
+                };
+                sheet.notice(Suspect::Disk, format!("{}{limit}.", gauge.describe()), [row]);
+                continue;
+            }
+            () => continue,
+        };
+        (sheet.fault(rank, gauge.remedy(), format!("{}{effect}.", gauge.describe())))
+            .sure_if(write.or(evicts).is_some())
+            .quoting([row].into_iter().chain(write.into_iter().chain(evicts).map(Entry::quote)))
+            .quoting(users.clone());
+    }
+    if sheet.findings.len() == before {
+        unmeasured(evidence, sheet, failed_write.map(|write| (write, root)));
+    }
+    for (rows, part) in [(&evidence.bytes, Part::Bytes), (&evidence.inodes, Part::Inodes)] {
+        sheet.unseen.extend(rows.is_empty().then_some(part));
+    }
+    let least_free = |resource, noun| {
+        let own = gauges.iter().filter(|gauge| gauge.resource == resource && gauge.is_vital);
+        let share = own.map(|gauge| gauge.filesystem.free_share()).reduce(f64::min)?;
+        Some(format!("{:.0}% of {noun}", share * 100.0))
+    };
+    let free = [least_free(Resource::Bytes, "bytes"), least_free(Resource::Inodes, "inodes")];
+    let free: Vec<String> = free.into_iter().flatten().collect();
+    if !free.is_empty() {
+        sheet.clear(Suspect::Disk, format!("{} are free", free.join(" and ")));
+    }
+}
+
+/// What the logs say, where `df` does not show it.
+fn unmeasured(evidence: &Evidence, sheet: &mut Sheet, failed_write: Option<(&Entry, Rank)>) {
+    let logged = |sign| evidence.recent(sign, LATELY / 3);
+    let (no_bytes, no_inodes) = (evidence.bytes.is_empty(), evidence.inodes.is_empty());
+    let inode_pressure = logged(Sign::InodePressure).filter(|_| no_inodes);
+    let byte_pressure = logged(Sign::DiskPressure).filter(|_| no_bytes);
+    let (write, rank) = failed_write.unzip();
+    let rank = rank.unwrap_or(Rank::Pressure);
+    let mount = || "/var".to_owned();
+    let finding = if inode_pressure.is_some() {
+        sheet.fault(rank, Remedy::FreeInodes(mount()), "The kubelet is short of inodes.")
+    } else if no_bytes && write.or(byte_pressure).is_some() {
+        let summary = "The node is out of disk space, or possibly of inodes.";
+        sheet.fault(rank, Remedy::FreeBytes(mount()), summary)
+    } else if no_inodes
+        && (evidence.complaint(Sign::NoSpace).is_some()
+            || write.is_some() && evidence.runtime_suffers())
+    {
+        let summary = "Writes fail for lack of space while bytes are free, which leaves inodes.";
+        sheet.fault(rank, Remedy::FreeInodes(mount()), summary)
+    } else {
+        if let Some(entry) = write.or(logged(Sign::DiskPressure)).or(logged(Sign::InodePressure)) {
+            sheet.notice(
+                Suspect::Disk,
+                "It ran short lately, though it has room now.",
+                [entry.quote()],
+            );
+        } else if let Some(entry) = logged(Sign::ImageCleanupFails) {
+            sheet.notice(
+                Suspect::Disk,
+                "Removing unused images does not free enough.",
+                [entry.quote()],
+            );
+        }
+        return;
+    };
+    finding.quoting([write, inode_pressure, byte_pressure].into_iter().flatten().map(Entry::quote));
+}
+
+fn read_only(evidence: &Evidence, sheet: &mut Sheet) {
+    let sign = Sign::ReadOnly;
+    let fatal = evidence.died_of(sign).or(evidence.runtime.died_of(sign));
+    let write = fatal.or(evidence.recent(sign, LATELY)).or(evidence.runtime.recent(sign, LATELY));
+    let remount = evidence.kernel_said(Sign::RemountedReadOnly).map(|(entry, _)| entry);
+    let mounts = &evidence.facts.read_only_mounts;
+    let is_confirmed = write.is_some() && (remount.is_some() || fatal.is_some());
+    let keeps_failing = evidence.ongoing(sign).is_some_and(|own| own.message.contains("read-only"));
+    if !mounts.is_empty() || is_confirmed || keeps_failing {
+        let summary = "A file system that the node needs takes no writes: it is read-only, or its \
+            disk is failing.";
+        let rank = if evidence.died_of(sign).is_some() { Rank::Decisive } else { Rank::Root };
+        (sheet.fault(rank, Remedy::RepairFilesystem, summary))
+            .sure_if(!mounts.is_empty() || remount.is_some())
+            .quoting(
+                mounts.iter().cloned().chain(remount.into_iter().chain(write).map(Entry::quote)),
+            );
+    } else if let Some(remount) = remount {
+        let summary = "The kernel has shut a file system down. It may be a pod's volume.";
+        sheet.notice(Suspect::Disk, summary, [remount.quote()]);
+    }
+    for folder in &evidence.facts.hung_folders {
+        let quote = || Quote::new(folder, "statfs did not return");
+        sheet.notice(
+            Suspect::Disk,
+            format!("The file system of {folder} does not answer."),
+            [quote()],
+        );
+        sheet.doubt(format!("The file system of {folder} is hung."), [quote()]);
+    }
+}

@@ -1,0 +1,150 @@
+//! Which file systems matter to the node, and how much of each the kubelet wants free.
+
+use nodeloss_model::Quantity;
+
+use crate::Evidence;
+use crate::evidence::journal::Entry;
+use crate::evidence::tables::{Filesystem, holding, is_within};
+use crate::repair::Remedy;
+use crate::words::{MIB, size};
+
+const KUBELET_FOLDER: &str = "/var/lib/kubelet";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Resource {
+    Bytes,
+    Inodes,
+}
+
+/// A file system that the node uses, measured in one resource.
+pub(super) struct Gauge<'a> {
+    pub resource: Resource,
+    pub filesystem: &'a Filesystem,
+    /// It holds the kubelet's or the runtime's data.
+    pub is_vital: bool,
+    /// Below this much free, the kubelet evicts pods.
+    threshold: f64,
+}
+
+impl Gauge<'_> {
+    pub fn is_exhausted(&self) -> bool {
+        let floor = if self.resource == Resource::Bytes { 256.0 * MIB } else { 1000.0 };
+        self.filesystem.free < floor.min(self.filesystem.total / 100.0)
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.is_exhausted() || self.filesystem.free < self.threshold
+    }
+
+    pub fn describe(&self) -> String {
+        let Filesystem { mount, free, .. } = self.filesystem;
+        let percent = self.filesystem.free_share() * 100.0;
+        match self.resource {
+            Resource::Bytes if self.is_exhausted() => format!("The file system at {mount} is full"),
+            Resource::Inodes if self.is_exhausted() => {
+                format!("The file system at {mount} has no inodes left")
+            }
+            Resource::Bytes => format!("{mount} has {} free, which is {percent:.1}%", size(*free)),
+            Resource::Inodes => format!("{mount} has {percent:.1}% of its inodes free"),
+        }
+    }
+
+    pub fn remedy(&self) -> Remedy {
+        let mount = self.filesystem.mount.clone();
+        match self.resource {
+            Resource::Bytes => Remedy::FreeBytes(mount),
+            Resource::Inodes => Remedy::FreeInodes(mount),
+        }
+    }
+}
+
+/// The fullest first.
+pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -> Vec<Gauge<'a>> {
+    let facts = &evidence.facts;
+    let kubelet = facts.kubelet_folder.as_deref().unwrap_or(KUBELET_FOLDER);
+    let runtime = facts.runtime_folder.clone().unwrap_or_else(|| match evidence.runtime_name() {
+        name if name == evidence.unit_name() => {
+            format!(
+                "/var/lib/rancher/{}/agent/containerd",
+                evidence.distribution().unwrap_or("k3s")
+            )
+        }
+        "crio" => "/var/lib/containers/storage".to_owned(),
+        "docker" | "cri-docker" => "/var/lib/docker".to_owned(),
+        _ => "/var/lib/containerd".to_owned(),
+    });
+    let written = failed_write
+        .and_then(|entry| pattern!(r#" (/[^\s:"\\]+)\\?"?: no space"#).captures(&entry.message))
+        .map(|found| found[1].to_owned());
+    let mut gauges = Vec::new();
+    for (resource, all) in
+        [(Resource::Bytes, &evidence.bytes), (Resource::Inodes, &evidence.inodes)]
+    {
+        for filesystem in all.iter().filter(|own| !is_image(own)) {
+            let holds =
+                |path: &str| holding(all, path).is_some_and(|own| own.mount == filesystem.mount);
+            // A moved data folder is known by its name.
+            let is_named = pattern!(r"/(containerd|docker|kubelet)$").is_match(&filesystem.mount)
+                && filesystem.device.starts_with("/dev/");
+            let has_images = holds(&runtime) || is_named;
+            let is_vital = holds(kubelet) || has_images;
+            let is_written = written.as_deref().is_some_and(holds);
+            let is_used = ["/", "/var/log/pods", "/run", "/var/lib/etcd"].into_iter().any(holds);
+            // Some other file system's being full does not explain a write that failed elsewhere.
+            let is_beside = written.is_some() && !is_written && !is_vital;
+            if is_vital || is_written || is_used && !is_beside {
+                let roles = [holds(kubelet).then_some("nodefs"), has_images.then_some("imagefs")];
+                let limits = roles
+                    .into_iter()
+                    .flatten()
+                    .map(|role| threshold(evidence, role, resource, filesystem));
+                gauges.push(Gauge {
+                    resource,
+                    filesystem,
+                    is_vital,
+                    threshold: limits.fold(0.0, f64::max),
+                });
+            }
+        }
+    }
+    gauges.sort_by(|a, b| a.filesystem.free_share().total_cmp(&b.filesystem.free_share()));
+    gauges
+}
+
+/// A read-only image is always full: a snap, or the root of an immutable system.
+fn is_image(filesystem: &Filesystem) -> bool {
+    let is_loop = filesystem.device.starts_with("/dev/loop") && filesystem.free == 0.0;
+    filesystem.device == "composefs"
+        || is_within(&filesystem.mount, "/snap")
+        || is_loop && !is_within(&filesystem.mount, "/var/lib")
+}
+
+/// `evictionHard`, with the defaults of `pkg/kubelet/eviction/defaults_linux.go`, or of k3s.
+fn threshold(evidence: &Evidence, role: &str, resource: Resource, filesystem: &Filesystem) -> f64 {
+    let (measure, default) = match (resource, evidence.distribution(), role) {
+        (Resource::Inodes, None, _) => ("inodesFree", "5%"),
+        (Resource::Inodes, Some(_), _) => ("inodesFree", "0%"),
+        (Resource::Bytes, Some(_), _) => ("available", "5%"),
+        (Resource::Bytes, None, "nodefs") => ("available", "10%"),
+        (Resource::Bytes, None, _) => ("available", "15%"),
+    };
+    evidence.eviction_threshold(&format!("{role}.{measure}"), default, filesystem.total)
+}
+
+impl Evidence {
+    /// Setting any threshold drops the defaults of the others, and 100% turns one off.
+    pub(super) fn eviction_threshold(&self, signal: &str, default: &str, total: f64) -> f64 {
+        let given = self
+            .facts
+            .settings
+            .as_ref()
+            .map(|own| &own.eviction_hard)
+            .filter(|all| !all.is_empty());
+        let text = given.map_or(default, |all| all.get(signal).map_or("0", String::as_str));
+        match text.strip_suffix('%').map(str::parse::<f64>) {
+            Some(Ok(percent)) if percent < 100.0 => total * percent / 100.0,
+            Some(_) => 0.0,
+            None => text.parse::<Quantity>().map_or(0.0, |amount| amount.amount_of(signal) as f64),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The node as a whole is out of memory. A container that hits its own limit is not that.
+
+use super::sheet::{Rank, Sheet};
+use crate::evidence::journal::Entry;
+use crate::evidence::signs::Sign;
+use crate::evidence::unit::State;
+use crate::repair::{Part, Remedy};
+use crate::words::{MINUTE, size};
+use crate::{Evidence, Quote, Suspect};
+
+const LATELY: i64 = 10 * MINUTE;
+/// With more than this available, a kill or an eviction has done its job.
+const TIGHT: f64 = 0.06;
+/// With less, the node thrashes, whatever the kubelet's threshold.
+const GONE: f64 = 0.02;
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    let memory = evidence.memory.as_ref();
+    let kernel = evidence.kernel_said(Sign::OutOfMemory);
+    let dated_kill = kernel.filter(|(_, age)| age.is_some_and(|age| age <= LATELY));
+    let kill = dated_kill.map(|(entry, _)| entry).or(evidence.recent(Sign::OutOfMemory, LATELY));
+    // Plain `dmesg` counts from the boot, so its age is unknown.
+    let any_kill = kill.or(kernel.filter(|(_, age)| age.is_none()).map(|(entry, _)| entry));
+    let eviction = evidence.recent(Sign::MemoryPressure, LATELY / 2);
+    let victim = victim(evidence).filter(|_| kernel.is_some() || evidence.kernel.length == 0);
+    let suffers = evidence.runtime_suffers()
+        || evidence.kubelet.state == State::Failing
+        || evidence.ongoing(Sign::ApiUnreachable).is_some_and(|own| !own.message.contains("dial"));
+
+    let is_signalled = any_kill.or(eviction).is_some();
+    let is_short =
+        memory.map_or(kill.or(eviction).is_some() || any_kill.is_some() && suffers, |memory| {
+            let share = memory.available / memory.total;
+            let threshold = evidence.eviction_threshold("memory.available", "100Mi", memory.total);
+            memory.available < threshold || share < GONE && suffers || share < TIGHT && is_signalled
+        });
+    let said = any_kill.into_iter().chain(eviction).map(Entry::quote);
+    let users = evidence.facts.largest_processes.iter().map(|line| Quote::new("largest", line));
+    let amounts = memory.map(|own| format!("{} of {}", size(own.available), size(own.total)));
+    if is_short {
+        let left = amounts.map(|amounts| format!(": {amounts} is available")).unwrap_or_default();
+        let rank = if suffers || victim.is_some() { Rank::Root } else { Rank::Pressure };
+        (sheet.fault(rank, Remedy::FreeMemory, format!("The node is out of memory{left}.")))
+            .sure_if(memory.is_some() && is_signalled)
+            .quoting(
+                memory
+                    .map(|own| own.row.quote())
+                    .into_iter()
+                    .chain(said)
+                    .chain(victim)
+                    .chain(users),
+            );
+    } else if let Some(victim) = victim {
+        let summary =
+            "The node ran out of memory, and a service that the kernel killed is still down.";
+        (sheet.fault(Rank::Root, Remedy::FreeMemory, summary).quoting([victim]))
+            .quoting(said.chain(users));
+    } else if kill.or(eviction).is_some() {
+        sheet.notice(Suspect::Memory, "The node ran out lately, though it has enough now.", said);
+    } else if let Some(amounts) = amounts {
+        sheet.clear(Suspect::Memory, format!("{amounts} is available"));
+    }
+    sheet.unseen.extend(memory.is_none().then_some(Part::Memory));
+}
+
+/// The word that a service which is now failing was killed for memory.
+fn victim(evidence: &Evidence) -> Option<Quote> {
+    let sign = Sign::ServiceKilledForMemory;
+    let mut failing = [&evidence.kubelet, &evidence.runtime]
+        .into_iter()
+        .filter(|own| own.state == State::Failing);
+    failing.find_map(|service| {
+        let unit = service.unit.as_ref();
+        let by_systemd = unit.map(|unit| &unit.active).filter(|row| row.text.contains("oom-kill"));
+        let crash = service.failure().and_then(|run| run.crash.as_ref());
+        let exits = unit.into_iter().flat_map(|unit| &unit.exits).map(|row| &row.text);
+        let was_killed =
+            exits.chain(crash.map(|own| &own.message)).any(|text| text.contains("KILL"));
+        let by_kernel = evidence.kernel_said(sign).map(|(entry, _)| entry).filter(|_| was_killed);
+        let logged =
+            by_kernel.or(service.recent(sign, MINUTE)).or(service.died_of(Sign::OutOfMemory));
+        logged.map(Entry::quote).or(by_systemd.map(|row| row.quote()))
+    })
+}

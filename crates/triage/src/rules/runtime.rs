@@ -1,0 +1,177 @@
+//! The container runtime is down, offers no CRI, or lets calls time out.
+
+use super::sheet::{Rank, Sheet};
+use crate::evidence::call::Reply;
+use crate::evidence::journal::Entry;
+use crate::evidence::signs::Sign;
+use crate::evidence::unit::State;
+use crate::repair::{Part, Remedy};
+use crate::words::{HOUR, MINUTE};
+use crate::{Evidence, Quote, Suspect};
+
+/// What the kubelet's log says of the runtime.
+struct Complaints<'a> {
+    refused: Option<&'a Entry>,
+    lacks_cri: Option<&'a Entry>,
+    timed_out: Option<&'a Entry>,
+}
+
+impl<'a> Complaints<'a> {
+    fn of(evidence: &'a Evidence) -> Self {
+        // What it said of an earlier process is history.
+        let started = evidence.runtime.since().filter(|_| evidence.runtime.state == State::Running);
+        let is_current =
+            |entry: &&Entry| started.zip(entry.at).is_none_or(|(start, at)| at > start);
+        let complaint = |sign| evidence.complaint(sign).filter(is_current);
+        Self {
+            refused: complaint(Sign::RuntimeRefuses),
+            lacks_cri: complaint(Sign::RuntimeLacksCri),
+            timed_out: complaint(Sign::RuntimeTimesOut),
+        }
+    }
+
+    fn any(&self) -> Option<&'a Entry> {
+        self.lacks_cri.or(self.refused).or(self.timed_out)
+    }
+
+    /// Whether timeouts came last, where the kubelet has seen both those and refusals.
+    fn ends_in_timeouts(&self) -> bool {
+        self.timed_out.is_some_and(|late| self.refused.is_none_or(|refused| late.at > refused.at))
+    }
+}
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    let (runtime, logged) = (&evidence.runtime, Complaints::of(evidence));
+    let reply = evidence.call.as_ref().map(|call| call.reply);
+    let call = evidence.call.as_ref().map(|call| call.row.quote());
+    let is_embedded = evidence.runtime_name() == evidence.unit_name();
+    let name = if is_embedded { "The embedded containerd" } else { evidence.runtime_name() };
+    let blames_runtime = logged.any().or(evidence.complaint(Sign::RuntimeFails));
+    if reply.is_none() {
+        sheet.unseen.push(Part::RuntimeCall);
+    }
+    // k3s and RKE2 start their containerd late, and take it down with them.
+    if is_embedded && evidence.kubelet.state != State::Running && blames_runtime.is_none() {
+        return;
+    }
+    let is_content = evidence.hears_kubelet()
+        && blames_runtime.is_none()
+        && [Sign::Pleg, Sign::RuntimeFails, Sign::RuntimeRefuses, Sign::RuntimeTimesOut]
+            .iter()
+            .all(|sign| evidence.recent(*sign, 5 * MINUTE).is_none());
+    let complaint = blames_runtime.map(Entry::quote);
+    let pleg = evidence.recent(Sign::Pleg, MINUTE).map(Entry::quote);
+    let is_confirmed = reply.is_some_and(|reply| reply != Reply::Answered) && complaint.is_some();
+
+    if runtime.is_down()
+        && (reply != Some(Reply::Answered) || complaint.is_some())
+        && is_trusted(evidence, is_content)
+    {
+        down(evidence, name, sheet, call.into_iter().chain(complaint));
+    } else if reply == Some(Reply::LacksCri) && !is_content || logged.lacks_cri.is_some() {
+        let summary = format!("{name} runs, but offers no CRI service that the kubelet can use.");
+        let plugin = runtime.journal.current().last_of(Sign::RuntimeLacksCri).map(Entry::quote);
+        let call = call.filter(|_| reply != Some(Reply::Answered));
+        (sheet.fault(Rank::Dependency, Remedy::EnableCri, summary).sure_if(true))
+            .quoting(plugin.into_iter().chain(call).chain(complaint));
+    } else if let Some(refused) = logged.refused.filter(|own| dials_elsewhere(evidence, own)) {
+        let summary = format!("{name} answers, but the kubelet is set to call another socket.");
+        (sheet.fault(Rank::Dependency, Remedy::MendEndpoint, summary))
+            .quoting([refused.quote()].into_iter().chain(call));
+    } else if reply == Some(Reply::TimedOut) && (runtime.is_up() || logged.refused.is_none())
+        || reply != Some(Reply::Refused) && logged.ends_in_timeouts()
+    {
+        let summary = if reply == Some(Reply::Answered) {
+            format!("{name} answers a simple call, but the kubelet's calls to it time out.")
+        } else {
+            format!("{name} is hung: calls to it time out.")
+        };
+        let quotes = call.into_iter().chain(logged.timed_out.map(Entry::quote)).chain(pleg);
+        (sheet.fault(Rank::Dependency, Remedy::RestartRuntime, summary).sure_if(is_confirmed))
+            .quoting(quotes.chain(runtime.state_quote()));
+    } else if reply == Some(Reply::Refused) && !is_content
+        || reply != Some(Reply::Answered)
+            && blames_runtime.is_some_and(|own| logged.refused.is_some() || own.shows(Sign::Fatal))
+    {
+        let summary = format!("{name} takes no connections on its socket.");
+        let words = runtime.journal.current().fatal().map(Entry::quote);
+        (sheet.fault(Rank::Dependency, Remedy::StartRuntime, summary).sure_if(is_confirmed))
+            .quoting(words.into_iter().chain(call).chain(complaint).chain(runtime.state_quote()));
+    } else if let Some((pleg, stuck)) = pleg.zip(stuck_container(evidence)) {
+        let summary =
+            format!("{name} is stuck on some containers, which holds up the kubelet's PLEG.");
+        sheet
+            .fault(Rank::Dependency, Remedy::RestartRuntime, summary)
+            .quoting([stuck.quote(), pleg]);
+    } else if reply.is_some_and(|reply| reply != Reply::Answered) {
+        let summary = "A call to it failed, but the kubelet has no complaint. The call may have gone \
+            to another socket.";
+        sheet.notice(Suspect::Runtime, summary, call);
+        if !runtime.is_up() {
+            sheet.doubt("The runtime does not answer, though the kubelet has no complaint.", []);
+        }
+    } else if let Some(refused) = logged.refused {
+        sheet
+            .doubt("The runtime answers, yet the kubelet cannot connect to it.", [refused.quote()]);
+    } else if reply.is_some() {
+        sheet.clear(Suspect::Runtime, "it answers a CRI call");
+    } else if is_content {
+        sheet.clear(Suspect::Runtime, "the kubelet has no complaint of it");
+    }
+}
+
+/// A unit that is down may be a leftover, such as Docker's, that the kubelet does not use.
+fn is_trusted(evidence: &Evidence, kubelet_is_content: bool) -> bool {
+    let is_unused = evidence.distribution().is_some() && evidence.runtime.state == State::Stopped;
+    !(kubelet_is_content && is_unused)
+}
+
+fn down(evidence: &Evidence, name: &str, sheet: &mut Sheet, effects: impl Iterator<Item = Quote>) {
+    let runtime = &evidence.runtime;
+    let words = runtime.last_words();
+    let summary = match (runtime.state, words) {
+        (State::Failing, Some(_)) => format!("{name} exits with an error."),
+        (State::Failing, None) => format!("{name} has failed."),
+        _ => format!("{name} is stopped."),
+    };
+    let effects: Vec<Quote> = effects.collect();
+    (sheet.fault(Rank::Dependency, Remedy::StartRuntime, summary))
+        .sure_if(!effects.is_empty())
+        .quoting(words.map(Entry::quote).into_iter().chain(runtime.state_quote()).chain(effects));
+}
+
+/// Whether the kubelet's complaint is about a socket that the working runtime never had.
+fn dials_elsewhere(evidence: &Evidence, complaint: &Entry) -> bool {
+    let answers = evidence.call.as_ref().is_some_and(|call| call.reply == Reply::Answered);
+    let runtime = &evidence.runtime;
+    let is_missing = complaint.message.contains("no such file");
+    let is_foreign = !complaint.message.contains(&format!("/{}.sock", evidence.runtime_name()));
+    let is_settled =
+        runtime.state == State::Running && runtime.age().is_none_or(|age| age > MINUTE);
+    answers && is_missing && (is_settled || is_foreign && runtime.unit.is_some())
+}
+
+fn stuck_container(evidence: &Evidence) -> Option<&Entry> {
+    let sign = Sign::ContainerTimesOut;
+    let kernel = evidence.kernel_said(sign).filter(|(_, age)| age.is_none_or(|age| age < HOUR));
+    (evidence.recent(sign, 10 * MINUTE))
+        .or(evidence.recent(Sign::RuntimeTimesOut, 10 * MINUTE))
+        .or(evidence.runtime.recent(sign, 10 * MINUTE))
+        .or(kernel.map(|(entry, _)| entry))
+}
+
+impl Evidence {
+    /// Whether the runtime is failing in a way that a starved node would bring about.
+    pub(super) fn runtime_suffers(&self) -> bool {
+        let runtime = &self.runtime;
+        let has_own_reason = runtime.state == State::Stopped
+            || runtime.died_of(Sign::BadConfig).is_some_and(|words| !words.shows(Sign::NoSpace));
+        let replies = [Reply::Refused, Reply::TimedOut];
+        let fails = runtime.state == State::Failing
+            || self.call.as_ref().is_some_and(|call| replies.contains(&call.reply))
+            || [Sign::RuntimeRefuses, Sign::RuntimeTimesOut, Sign::Pleg]
+                .iter()
+                .any(|sign| self.complaint(*sign).is_some());
+        fails && !has_own_reason
+    }
+}

@@ -1,0 +1,65 @@
+//! Swap is on, and the kubelet does not allow it (`pkg/kubelet/cm/container_manager_linux.go`).
+
+use super::sheet::{Rank, Sheet};
+use crate::evidence::lines::Row;
+use crate::evidence::signs::Sign;
+use crate::evidence::unit::State;
+use crate::repair::{Part, Remedy};
+use crate::words::MINUTE;
+use crate::{Evidence, Quote, Suspect};
+
+pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+    let areas: Vec<Quote> = evidence.swap_areas.iter().flatten().map(Row::quote).collect();
+    let is_off = evidence.swap_areas.is_some() && areas.is_empty();
+    let returns = evidence.swap_at_boot();
+    let refusal = evidence.failing_kubelet().and_then(|own| own.recent(Sign::SwapRefused, MINUTE));
+    let setting = evidence.facts.settings.as_ref().filter(|own| own.fail_swap_on);
+    let setting = setting.map(|own| Quote::new(&own.source, "failSwapOn is true, or not set"));
+    let kubelet = &evidence.kubelet;
+    let is_mute = kubelet.state != State::Stopped || kubelet.unit.is_none();
+    let is_mute = is_mute && !kubelet.is_up() && kubelet.last_words().is_none();
+
+    let summary = "Swap is on, and the kubelet refuses to run with it.";
+    if let Some(refusal) = refusal.filter(|_| !is_off) {
+        (sheet.fault(Rank::Decisive, Remedy::SwapOff, summary).sure_if(true))
+            .quoting([refusal.quote()])
+            .quoting(areas.into_iter().chain(returns));
+    } else if !areas.is_empty() && setting.is_some() && is_mute {
+        let quotes = areas.into_iter().chain(setting).chain(returns);
+        sheet.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
+    } else if !areas.is_empty() && setting.is_some() {
+        let summary = "It is on, and the kubelet will refuse that at its next start.";
+        sheet.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
+    } else if is_off && !returns.is_empty() && (setting.is_some() || refusal.is_some()) {
+        let summary = "It is off, but comes back at the next boot, and the kubelet will refuse it.";
+        sheet.notice(Suspect::Swap, summary, returns);
+    } else if is_off && !returns.is_empty() && !evidence.allows_swap() {
+        let summary = "It is off, but comes back at the next boot. Unless failSwapOn is false, the \
+            kubelet will refuse it.";
+        sheet.notice(Suspect::Swap, summary, returns);
+    } else if is_off {
+        sheet.clear(Suspect::Swap, "it is off");
+    } else if areas.is_empty() {
+        sheet.unseen.push(Part::Swap);
+    } else if evidence.allows_swap() {
+        sheet.clear(Suspect::Swap, "it is on, and the kubelet allows it");
+    } else if kubelet.is_up() {
+        sheet.clear(Suspect::Swap, "it is on, and the kubelet runs all the same");
+    } else {
+        let summary = "It is on. Unless failSwapOn is false, the kubelet will refuse to start.";
+        sheet.notice(Suspect::Swap, summary, areas);
+    }
+}
+
+impl Evidence {
+    /// Known to. k3s and RKE2 turn `failSwapOn` off.
+    pub(crate) fn allows_swap(&self) -> bool {
+        let by_default = self.distribution().is_some();
+        self.facts.settings.as_ref().map_or(by_default, |own| !own.fail_swap_on)
+    }
+
+    pub(crate) fn swap_at_boot(&self) -> Vec<Quote> {
+        let units = self.facts.swap_units.iter().map(|unit| Quote::new("enabled at boot", unit));
+        self.boot_swap.iter().flatten().map(Row::quote).chain(units).collect()
+    }
+}
