@@ -3,6 +3,7 @@
 pub(crate) mod call;
 pub(crate) mod journal;
 pub(crate) mod lines;
+pub(crate) mod run;
 pub(crate) mod service;
 pub(crate) mod signs;
 pub(crate) mod stamp;
@@ -18,8 +19,9 @@ use crate::facts::{Facts, SCHEMA};
 use crate::view::View;
 use crate::{Error, Quote};
 use call::Call;
-use journal::{Entry, Journal};
+use journal::Journal;
 use lines::{Row, each_line, rows};
+use run::Entry;
 use service::Service;
 use signs::Sign;
 use stamp::{Calendar, Stamp};
@@ -89,7 +91,9 @@ impl Files<'_> {
         // The status ends with the newest lines, which an excerpt of the log may lack.
         let logged_until = journal.latest;
         for row in &status {
-            if calendar.of_line(&row.text).is_some_and(|at| Some(at) > logged_until) {
+            let at = journal.time_of(&row.text);
+            journal.is_up_to_date |= at.is_some();
+            if at > logged_until {
                 journal.add(row.file, row.number, &row.text);
             }
         }
@@ -99,7 +103,7 @@ impl Files<'_> {
     fn facts(&mut self) -> Result<Facts, Error> {
         let text = self.read(bundle::FACTS, |file| {
             let mut text = String::new();
-            each_line(file.take(LARGEST_FACTS), |_, line| text.extend([line, "\n"]))?;
+            lines::utf8(file.take(LARGEST_FACTS)).read_to_string(&mut text)?;
             Ok(Some(text))
         })?;
         let Some(text) = text else { return Ok(Facts::default()) };
@@ -154,10 +158,12 @@ impl Evidence {
         let has_process = facts.kubelet_process.as_ref().map(|state| !state.is_empty());
         let (free, fstab) = (files.rows(bundle::FREE)?, files.rows(bundle::FSTAB)?);
         let kubelet = [bundle::KUBELET_STATUS, bundle::KUBELET_LOG];
+        let mut kubelet = files.service(kubelet, calendar, has_process)?;
+        kubelet.journal.is_up_to_date |= facts.collected_at.is_some();
         Ok(Self {
             now,
             date,
-            kubelet: files.service(kubelet, calendar, has_process)?,
+            kubelet,
             child: Service::new(None, files.journal(bundle::CHILD_LOG, calendar)?, now, None),
             runtime: files.service(
                 [bundle::RUNTIME_STATUS, bundle::RUNTIME_LOG],

@@ -12,6 +12,7 @@ mod runtime;
 mod sheet;
 mod swap;
 
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::repair::{self, Remedy};
 use crate::words::MINUTE;
@@ -58,7 +59,11 @@ fn unexplained(evidence: &Evidence, sheet: &mut Sheet) {
         (Sign::NotReady, "The kubelet is not ready, for a reason that no rule knows."),
     ];
     for (sign, summary) in complaints {
-        if let Some(entry) = evidence.ongoing(sign).or_else(|| evidence.recent(sign, MINUTE / 4)) {
+        let logged = evidence.ongoing(sign).or(evidence.recent(sign, MINUTE / 4));
+        let logged = logged.or(evidence.kubelet.cut_off_at(sign));
+        let is_current =
+            |entry: &&Entry| sign == Sign::HeartbeatFails || evidence.follows_runtime_start(entry);
+        if let Some(entry) = logged.filter(is_current) {
             sheet.doubt(summary, [entry.quote()]);
         }
     }

@@ -1,11 +1,12 @@
 //! The checklist after a repair. [`Checklist`] is the stable `nodeloss.verify/1`.
 
+mod node;
+
 use serde::Serialize;
 
-use crate::evidence::service::Service;
+use crate::Evidence;
 use crate::view::{Heartbeat, View};
 use crate::words::{roughly, shell_word, some_of};
-use crate::{Cause, Evidence, diagnose};
 
 /// Taints that Kubernetes adds to a node in trouble, and removes by itself.
 const OWN_PREFIX: &str = "node.kubernetes.io/";
@@ -100,11 +101,7 @@ impl Checklist {
                 None => checks.push(check("pods", Outcome::Unknown, "No pods could be read.")),
             }
         }
-        checks.extend(
-            evidence
-                .into_iter()
-                .flat_map(|evidence| [cause(evidence), units(evidence), swap(evidence)]),
-        );
+        checks.extend(evidence.into_iter().flat_map(node::checks));
         let named = recovery.map(|recovery| recovery.view.name.clone());
         let node = named.or(evidence.and_then(Evidence::host_name));
         Self { schema: "nodeloss.verify/1", node, checks }
@@ -246,74 +243,5 @@ fn spread(bunches: &[Bunch]) -> Check {
     Check {
         commands: bunches.iter().map(restart).collect(),
         ..check("spread", Outcome::Advice, summary)
-    }
-}
-
-fn cause(evidence: &Evidence) -> Check {
-    let diagnosis = diagnose(evidence);
-    match diagnosis.cause {
-        Cause::Healthy => check("cause", Outcome::Pass, "Triage finds none on the node."),
-        Cause::Unknown => check("cause", Outcome::Unknown, diagnosis.summary),
-        cause => check("cause", Outcome::Fail, format!("{}: {}", cause.id(), diagnosis.summary)),
-    }
-}
-
-fn units(evidence: &Evidence) -> Check {
-    let starts = |service: &Service, name: &str| {
-        let by_systemd = service.unit.as_ref().and_then(|unit| unit.enabled);
-        (name.to_owned(), by_systemd.or(evidence.facts.enabled.get(name).copied()))
-    };
-    let mut all = vec![starts(&evidence.kubelet, evidence.unit_name())];
-    if evidence.runtime_name() != evidence.unit_name() {
-        all.push(starts(&evidence.runtime, evidence.runtime_name()));
-    }
-    let named = |state| -> Vec<&str> {
-        all.iter().filter(|own| own.1 == state).map(|own| &*own.0).collect()
-    };
-    match (named(Some(false)), named(None)) {
-        (off, _) if !off.is_empty() => check(
-            "boot-units",
-            Outcome::Fail,
-            format!("Not enabled, so a reboot may not start: {}.", some_of(&off)),
-        )
-        .mended_by(off.iter().map(|name| format!("systemctl enable {}", shell_word(name)))),
-        (_, unknown) if !unknown.is_empty() => check(
-            "boot-units",
-            Outcome::Unknown,
-            format!("Not known to start at boot: {}.", some_of(&unknown)),
-        ),
-        _ => {
-            check("boot-units", Outcome::Pass, format!("Enabled: {}.", some_of(&named(Some(true)))))
-        }
-    }
-}
-
-fn swap(evidence: &Evidence) -> Check {
-    let returns = evidence.swap_at_boot();
-    let sources: Vec<String> =
-        returns.iter().map(|own| format!("{} ({})", own.text, own.source)).collect();
-    let is_on = evidence.swap_areas.as_ref().is_some_and(|areas| !areas.is_empty());
-    let is_tolerated = evidence.facts.settings.is_none() && is_on && evidence.kubelet.is_up();
-    match () {
-        () if evidence.allows_swap() => {
-            check("boot-swap", Outcome::Pass, "The kubelet allows swap.")
-        }
-        () if is_tolerated => {
-            check("boot-swap", Outcome::Unknown, "Swap is on, and failSwapOn could not be read.")
-        }
-        () if !returns.is_empty() => check(
-            "boot-swap",
-            Outcome::Fail,
-            format!("Swap comes back at boot: {}.", some_of(&sources)),
-        )
-        .mended_by(crate::repair::keep_swap_off(evidence)),
-        () if is_on => {
-            let summary = "Swap is on, and the kubelet will refuse that at its next start.";
-            check("boot-swap", Outcome::Fail, summary).mended_by(["swapoff -a".to_owned()])
-        }
-        () if evidence.boot_swap.is_none() && evidence.facts.collected_at.is_none() => {
-            check("boot-swap", Outcome::Unknown, "fstab was not collected.")
-        }
-        () => check("boot-swap", Outcome::Pass, "Neither fstab nor a unit turns swap on."),
     }
 }

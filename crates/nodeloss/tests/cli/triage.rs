@@ -1,1 +1,68 @@
-//! The commands of the `triage` crate.
+//! `triage` and `certs`. No test reads this machine: each has a host tree and servers of its own.
+#![cfg(target_os = "linux")]
+
+mod api;
+mod certs;
+mod host;
+mod on_node;
+mod saved;
+mod servers;
+mod ssh;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::run::{Ran, run};
+
+/// A program on `PATH` or in `/usr/sbin`. `None` if it is missing, which in CI is a failure.
+fn program(name: &'static str) -> Option<PathBuf> {
+    let in_sbin = Some(PathBuf::from("/usr/sbin").join(name)).filter(|path| path.is_file());
+    let found = nodeloss_sandbox::Programs::locate(name).ok().or(in_sbin);
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "{name} is not installed");
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Past the harness, which would hide it.
+        writeln!(std::io::stderr(), "SKIPPED {test}: {name} is not installed.").unwrap();
+    }
+    found
+}
+
+/// `arguments` are split at spaces.
+fn ask(mut command: Command, arguments: &str) -> Ran {
+    run(command.args(arguments.split_whitespace()), b"")
+}
+
+/// A report as JSON, with its exit status.
+struct Report(Value, i32);
+
+impl Report {
+    #[track_caller]
+    fn of(ran: Ran) -> Self {
+        let json = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr));
+        Self(json, ran.code.unwrap())
+    }
+
+    #[track_caller]
+    fn blames(self, cause: &str) -> Self {
+        let expected = (Some(cause), i32::from(cause != "healthy"));
+        assert_eq!((self.0["cause"].as_str(), self.1), expected, "{:#}", self.0);
+        self
+    }
+
+    #[track_caller]
+    fn has(self, field: &str, text: &str) -> Self {
+        assert!(self.0[field].to_string().contains(text), "no {text:?} in {field}: {:#}", self.0);
+        self
+    }
+
+    /// The checks of a checklist that have this result.
+    fn checks(&self, result: &str) -> Vec<&str> {
+        let all = self.0["checks"].as_array().unwrap().iter();
+        all.filter(|own| own["result"] == result)
+            .map(|own| own["check"].as_str().unwrap())
+            .collect()
+    }
+}

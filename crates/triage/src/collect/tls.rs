@@ -9,15 +9,17 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureScheme, StreamOwned};
 
 const LONGEST_HEAD: u64 = 4096;
 
 /// Keeps the certificate, since a server that wants one from its client ends the handshake early.
-#[derive(Debug, Default)]
-struct Onlooker(OnceLock<Vec<u8>>);
+#[derive(Debug)]
+struct Onlooker {
+    served: OnceLock<Vec<u8>>,
+    schemes: Vec<SignatureScheme>,
+}
 
 impl ServerCertVerifier for Onlooker {
     fn verify_server_cert(
@@ -28,7 +30,7 @@ impl ServerCertVerifier for Onlooker {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        self.0.get_or_init(|| served.to_vec());
+        self.served.get_or_init(|| served.to_vec());
         Ok(ServerCertVerified::assertion())
     }
 
@@ -51,7 +53,7 @@ impl ServerCertVerifier for Onlooker {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        default_provider().signature_verification_algorithms.supported_schemes()
+        self.schemes.clone()
     }
 }
 
@@ -59,8 +61,11 @@ impl ServerCertVerifier for Onlooker {
 pub(super) fn greet(address: &str, limit: Duration) -> io::Result<String> {
     let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    let onlooker = Arc::new(Onlooker::default());
-    let config = ClientConfig::builder_with_provider(default_provider().into())
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, and no secret is sent")]
+    let provider = rustls::crypto::ring::default_provider();
+    let schemes = provider.signature_verification_algorithms.supported_schemes();
+    let onlooker = Arc::new(Onlooker { served: OnceLock::new(), schemes });
+    let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .dangerous()
@@ -71,7 +76,7 @@ pub(super) fn greet(address: &str, limit: Duration) -> io::Result<String> {
     let mut answer = Vec::new();
     let exchanged = (stream.write_all(b"GET /livez HTTP/1.0\r\n\r\n"))
         .and_then(|()| stream.take(LONGEST_HEAD).read_to_end(&mut answer));
-    let Some(served) = onlooker.0.get() else {
+    let Some(served) = onlooker.served.get() else {
         return Err(exchanged.err().unwrap_or(io::ErrorKind::UnexpectedEof.into()));
     };
     let (served, answer) = (BASE64_STANDARD.encode(served), String::from_utf8_lossy(&answer));

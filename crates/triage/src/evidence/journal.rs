@@ -1,10 +1,8 @@
 //! A log of any length, boiled down to the signs in each of the program's last few runs.
 
-use std::collections::BTreeMap;
-
+use super::run::{Entry, Run, Spell};
 use super::signs::{Sign, signs};
-use super::stamp::{Calendar, Stamp, iso};
-use crate::Quote;
+use super::stamp::{Calendar, Stamp};
 use crate::words::{DAY, MINUTE};
 
 const RUNS_KEPT: usize = 12;
@@ -12,6 +10,9 @@ const RUNS_KEPT: usize = 12;
 const SPELL_GAP: i64 = 10 * MINUTE;
 /// No running kubelet is silent for so long.
 const CLOCK_LEAP: i64 = 20 * DAY;
+
+/// A line with fewer could be the start of any.
+const TELLING_LETTERS: usize = 25;
 
 /// Signs that end once the API server has accepted the node.
 const ENDED_BY_REGISTERING: [Sign; 7] = [
@@ -32,79 +33,6 @@ const ENDED_BY_READINESS: [Sign; 6] = [
     Sign::RuntimeTimesOut,
 ];
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Entry {
-    pub file: &'static str,
-    pub number: usize,
-    pub at: Option<Stamp>,
-    /// Without the journal's prefix.
-    pub message: String,
-    pub signs: Vec<Sign>,
-}
-
-impl Entry {
-    pub fn quote(&self) -> Quote {
-        Quote::new(format!("{}:{}", self.file, self.number), &self.message)
-    }
-
-    pub fn shows(&self, sign: Sign) -> bool {
-        self.signs.contains(&sign)
-    }
-}
-
-/// The latest stretch in which a sign kept coming.
-#[derive(Debug, Clone)]
-pub(crate) struct Spell {
-    pub began: Option<Stamp>,
-    pub last: Entry,
-    pub count: usize,
-    /// Of `last`, among the journal's lines.
-    pub position: usize,
-}
-
-/// From one start of the program to the next.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Run {
-    pub began: Option<Stamp>,
-    pub latest: Option<Stamp>,
-    pub spells: BTreeMap<Sign, Spell>,
-    /// systemd's line on a stop that was asked for, or a clean exit.
-    pub stop: Option<Entry>,
-    /// systemd's line on any other exit.
-    pub crash: Option<Entry>,
-    /// Two lines in a row that are weeks apart.
-    pub leap: Option<[Entry; 2]>,
-    last_own: Option<Entry>,
-    process: Option<u32>,
-    awaits_started: bool,
-}
-
-impl Run {
-    pub fn last_of(&self, sign: Sign) -> Option<&Entry> {
-        self.spells.get(&sign).map(|spell| &spell.last)
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.stop.is_none() && (self.crash.is_some() || self.fatal().is_some())
-    }
-
-    /// A line that the program outlived was not fatal after all.
-    pub fn fatal(&self) -> Option<&Entry> {
-        let outlived =
-            |entry: &Entry| self.latest.zip(entry.at).is_some_and(|(a, b)| a - b > MINUTE);
-        self.last_of(Sign::Fatal).filter(|entry| self.crash.is_some() || !outlived(entry))
-    }
-
-    /// Why it exited, in its own words. A program that was killed had no say.
-    pub fn last_words(&self) -> Option<&Entry> {
-        let exit = self.crash.as_ref().filter(|crash| !crash.message.contains("code=killed"));
-        let is_just_before = |own: &&Entry| {
-            exit.is_some_and(|exit| exit.at.zip(own.at).is_none_or(|(end, at)| end - at <= 2))
-        };
-        self.fatal().or(self.last_own.as_ref().filter(is_just_before))
-    }
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct Journal {
     /// The oldest first. Never empty.
@@ -112,6 +40,8 @@ pub(crate) struct Journal {
     /// How many lines the program or systemd wrote.
     pub length: usize,
     pub latest: Option<Stamp>,
+    /// It is known to reach the present, and not to be an excerpt that ends earlier.
+    pub is_up_to_date: bool,
     /// The host and the program that the lines name.
     pub host: Option<String>,
     pub program: Option<String>,
@@ -161,11 +91,24 @@ impl<'a> Prefix<'a> {
 impl Journal {
     pub fn new(calendar: Calendar) -> Self {
         let runs = vec![Run::default()];
-        Self { runs, length: 0, latest: None, host: None, program: None, calendar }
+        Self {
+            runs,
+            length: 0,
+            latest: None,
+            is_up_to_date: false,
+            host: None,
+            program: None,
+            calendar,
+        }
     }
 
     pub fn current(&self) -> &Run {
         &self.runs[self.runs.len() - 1]
+    }
+
+    /// The program's own stamp serves where the journal's is in another language.
+    pub fn time_of(&self, line: &str) -> Option<Stamp> {
+        self.calendar.of_line(line).or_else(|| self.calendar.of_line(Prefix::of(line)?.message))
     }
 
     pub fn add(&mut self, file: &'static str, number: usize, line: &str) {
@@ -173,13 +116,16 @@ impl Journal {
             return self.begin_run();
         }
         let prefix = Prefix::of(line).unwrap_or_else(|| Prefix::bare(line));
-        let mut entry = Entry { file, number, at: self.calendar.of_line(line), ..Entry::default() };
+        let mut entry = Entry { file, number, at: self.time_of(line), ..Entry::default() };
         entry.signs = signs(prefix.message);
         let is_dated = entry.at.is_some() || prefix.host.is_some();
         if !is_dated && entry.signs.is_empty() {
             return;
         }
         entry.message = prefix.message.to_owned();
+        if let Some(whole) = self.repeated_by(&entry) {
+            entry = Entry { at: entry.at, ..whole.clone() };
+        }
         if self.host.is_none() && prefix.is_main() {
             self.host = prefix.host.map(str::to_owned);
             self.program = Some(prefix.program.to_owned());
@@ -192,6 +138,21 @@ impl Journal {
             self.follow_program(&entry, prefix.process);
         }
         self.record(&entry);
+    }
+
+    /// `systemctl status` cuts its lines short, and an error's cause is at its end. The same words
+    /// in the log say more.
+    fn repeated_by(&self, entry: &Entry) -> Option<&Entry> {
+        let letters = |entry: &Entry| -> String {
+            entry.message.chars().filter(char::is_ascii_alphabetic).collect()
+        };
+        let cut = entry.file.ends_with(".status").then(|| letters(entry))?;
+        let logged = self.runs.iter().flat_map(|run| run.spells.values()).map(|spell| &spell.last);
+        let repeats = |whole: &&Entry| whole.file != entry.file && letters(whole).starts_with(&cut);
+        logged
+            .filter(repeats)
+            .max_by_key(|whole| whole.number)
+            .filter(|_| cut.len() >= TELLING_LETTERS)
     }
 
     fn run(&mut self) -> &mut Run {
@@ -238,8 +199,7 @@ impl Journal {
         let run = self.run();
         run.process = process.or(run.process);
         let previous = run.last_own.replace(entry.clone());
-        // A logrus line has the year, which the journal's own stamp lacks.
-        let time = |entry: &Entry| entry.message.strip_prefix("time=\"").and_then(iso).or(entry.at);
+        let time = |entry: &Entry| entry.own_time().or(entry.at);
         if let Some(previous) = previous
             && time(&previous).zip(time(entry)).is_some_and(|(from, to)| to - from > CLOCK_LEAP)
         {

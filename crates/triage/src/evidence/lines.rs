@@ -26,10 +26,14 @@ impl Row {
     }
 }
 
+/// From UTF-16, if a byte order mark says so, and without that mark.
+pub(crate) fn utf8(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
 /// Calls `visit` with each line that is not blank, and its number.
 pub(crate) fn each_line(bytes: impl Read, mut visit: impl FnMut(usize, &str)) -> io::Result<()> {
-    let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    let mut reader = BufReader::with_capacity(1 << 16, utf8);
+    let mut reader = BufReader::with_capacity(1 << 16, utf8(bytes));
     let mut line = Vec::new();
     for number in 1.. {
         line.clear();

@@ -1,6 +1,7 @@
 //! A service's state and log together: what holds now, and what is history.
 
-use super::journal::{Entry, Journal, Run, Spell};
+use super::journal::Journal;
+use super::run::{Entry, Run, Spell};
 use super::signs::Sign;
 use super::stamp::Stamp;
 use super::unit::{State, Unit};
@@ -39,7 +40,8 @@ impl Service {
     ) -> Self {
         let since = unit.as_ref().and_then(|unit| unit.since);
         let since = since.filter(|since| date.is_some_and(|now| *since <= now));
-        let now = date.or(journal.latest);
+        // The date may have been taken first, or in another zone.
+        let now = date.max(journal.latest);
         let mut service = Self { unit, journal, state: State::Unknown, now, since };
         service.state = service.judge_state(has_process);
         service
@@ -119,18 +121,7 @@ impl Service {
             return None;
         }
         let runs = self.journal.runs.iter().rev();
-        let mut failed = runs.take_while(|run| run.stop.is_none()).filter(|run| run.has_failed());
-        let newest = failed.next()?;
-        // `systemctl status` cuts its lines short, so the same words in the log may say more.
-        let letters = |entry: &Entry| -> String {
-            entry.message.chars().filter(char::is_ascii_alphabetic).collect()
-        };
-        let cut = newest.last_words().filter(|words| words.file.ends_with(".status")).map(letters);
-        let repeats = |run: &&Run| {
-            let whole = run.last_words().filter(|words| words.file.ends_with(".log"));
-            cut.as_ref().zip(whole).is_some_and(|(cut, whole)| letters(whole).starts_with(cut))
-        };
-        Some(failed.find(repeats).unwrap_or(newest))
+        runs.take_while(|run| run.stop.is_none()).find(|run| run.has_failed())
     }
 
     pub fn last_words(&self) -> Option<&Entry> {
@@ -159,8 +150,9 @@ impl Service {
         let Some(((now, began), last)) = self.now.zip(spell.began).zip(spell.last.at) else {
             return Some(&spell.last);
         };
-        // A burst that has been over for longer than it lasted is not coming back.
-        let has_passed = now - last > within / 2 && now - last > last - began;
+        // Over for longer than it lasted, or the program has since gone on to other things.
+        let has_moved_on = !is_slow && self.journal.latest.is_some_and(|at| at - last > within / 2);
+        let has_passed = now - last > within / 2 && (now - last > last - began || has_moved_on);
         let was_one_moment = !is_slow && last - began < 3 && now - last > ESCAPE;
         (!has_passed && !was_one_moment).then_some(&spell.last)
     }
@@ -168,18 +160,20 @@ impl Service {
     fn live_spell(&self, sign: Sign, seconds: i64) -> Option<&Spell> {
         let spell = self.journal.current().spells.get(&sign).filter(|_| self.is_up())?;
         let is_live = match self.now.zip(spell.last.at) {
-            Some((now, at)) => now - at <= seconds && self.since.is_none_or(|since| at >= since),
+            Some((now, at)) => {
+                (now - at).abs() <= seconds && self.since.is_none_or(|since| at >= since)
+            }
             None => self.journal.length - spell.position <= RECENT_LINES,
         };
         is_live.then_some(spell)
     }
 
-    /// A complaint that the log ends on, long ago. Only `systemctl status` could show that the log
-    /// is whole, and so that the complaint has stopped.
+    /// A complaint that the log ends on, where it may be the log that stops and not the complaint.
     pub fn cut_off_at(&self, sign: Sign) -> Option<&Entry> {
         let spell = self.journal.current().spells.get(&sign)?;
-        let is_last = self.journal.length - spell.position < PERSISTENT;
-        (self.unit.is_none() && self.is_up() && is_last && spell.count >= PERSISTENT)
+        let ends = self.journal.latest.zip(spell.last.at);
+        let is_last = ends.is_some_and(|(end, last)| end - last <= 2 * ESCAPE);
+        (!self.journal.is_up_to_date && self.is_up() && is_last && spell.count >= PERSISTENT)
             .then_some(&spell.last)
     }
 }

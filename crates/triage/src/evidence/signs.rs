@@ -37,6 +37,8 @@ pub(crate) enum Sign {
     RuntimeFails,
     Pleg,
     NetworkNotReady,
+    /// The plugin is there, and fails for some pod.
+    NetworkFails,
     ApiUnreachable,
     ApiRejects,
     ApiUntrusted,
@@ -56,7 +58,7 @@ pub(crate) enum Sign {
 
 #[derive(Clone, Copy)]
 enum Phrase {
-    /// Text that a workload wrote, and which may say anything.
+    /// A line that may say anything and mean nothing, such as what a pod's probe printed.
     Hearsay,
     Workload,
     ApiCall,
@@ -92,8 +94,8 @@ enum Phrase {
 
 #[rustfmt::skip]
 const PHRASES: [(Phrase, &str); 31] = [
-    (Phrase::Hearsay, r"probe failed|probe errored|probe for |prober\.go|execsync|lifecycle hook|(prestop|poststart) ?hook|termination message"),
-    (Phrase::Workload, r"pullimage|pull(ing)? (and unpack )?image|errimagepull|imagepullbackoff|/v2/|error syncing pod|mountvolume|nestedpendingoperations|csi\.sock|csi_attacher|device.?plugin|plugins_registry|webhook|metrics\.k8s\.io|failing or missing response|openapi|stream(ing)? (copy|error)|error proxying|helm"),
+    (Phrase::Hearsay, r"probe failed|probe errored|probe for |prober\.go|execsync|lifecycle hook|(prestop|poststart) ?hook|termination message|container factory|unable to connect to (docker:|cri-o api|rkt api)|has been deprecated"),
+    (Phrase::Workload, r"pullimage|pull(ing)? (and unpack )?image|errimagepull|imagepullbackoff|/v2/|error syncing pod|mountvolume|nestedpendingoperations|csi\.sock|csi_attacher|device.?plugin|plugins_registry|webhook|metrics\.k8s\.io|failing or missing response|openapi|stream(ing)? (copy|error)|error proxying|(run|create|stop|kill)podsandbox|(create|stop) (pod )?sandbox|network for sandbox"),
     (Phrase::ApiCall, r"/api/v1/|/apis/|:(6443|6444|9345)\b|api ?server|failed to (list|watch) \*?v1|reflector\.go|certificate signing request|/cacerts|ca certs|/v1-(k3s|rke2)/|connect to proxy|remotedialer|unable to write event|validate (connection to cluster|token)"),
     (Phrase::Heartbeat, r"(ensure|update|create) (node )?lease|ensure lease exists|updat(e|ing) node status|(unable|failed) to register node|retrieve agent configuration|failed to get ca certs"),
     (Phrase::RuntimeCall, r"listpodsandbox|listcontainers|listimages|imagefsinfo|list(ing)? (all )?(pod sandboxes|containers)|\b(status|version) from runtime service|runtime sanity check|genericpleg|unable to retrieve pods|validate (service connection|cri v1)|(remote )?runtime (typed |api )?version|connect(ing)? (to )?(the )?(remote runtime|docker daemon|endpoint)|docker version|container garbage collection failed|(containerd|crio|docker|dockerd|dockershim)\.sock|waiting for (containerd|cri) startup|runtimeservice"),
@@ -103,7 +105,7 @@ const PHRASES: [(Phrase, &str); 31] = [
     (Phrase::Timeout, r"deadline ?exceeded|timed out|timeout exceeded|i/o timeout|handshake timeout|operation timeout|request canceled"),
     (Phrase::BrokenPath, r"no route to host|network is (unreachable|down)|host is (unreachable|down)|no such host|server misbehaving|failure in name resolution|connection reset|connection lost|closed network connection|: (unexpected )?eof|proxyconnect|bad gateway|service unavailable|gateway time-?out|connect: operation not permitted|no servers available|all servers failed"),
     (Phrase::Unimplemented, r"code = unimplemented|unknown service runtime|api is not implemented|grpc-status: 12"),
-    (Phrase::Failure, r"fail|error|unable|cannot"),
+    (Phrase::Failure, r"fail|error|unable|cannot|rejected"),
     (Phrase::Rejected, r"unauthorized|system:anonymous|provide credentials|tls: (bad|expired) certificate"),
     (Phrase::Untrusted, r"signed by unknown authority|certificate is valid for|cannot validate certificate for"),
     (Phrase::Validity, r"has expired or is not yet valid"),
@@ -121,15 +123,15 @@ const PHRASES: [(Phrase, &str); 31] = [
     (Phrase::Memory, r#"(reclaim |resourcename="|resource: )memory|memorypressure|insufficientmemory"#),
     (Phrase::Oom, r"out of memory|global_oom|constraint_none|system oom encountered|cannot allocate memory"),
     (Phrase::CgroupOom, r"memory cgroup|constraint_memcg|/sys/fs/cgroup"),
-    (Phrase::ServiceVictim, r"killed process \d+ \((kubelet|containerd|crio|dockerd|k3s[a-z-]*|rke2)\)"),
+    (Phrase::ServiceVictim, r"kill(ed)? process \d+ \((kubelet|containerd|crio|dockerd|k3s[a-z-]*|rke2)\)"),
     (Phrase::StartingUp, r"has yet to be successful|may not have completed yet|last seen active 2562047h"),
 ];
 
 /// Signs that one phrase is enough for.
 #[rustfmt::skip]
-const PLAIN: [(Sign, &str); 20] = [
+const PLAIN: [(Sign, &str); 21] = [
     (Sign::Fatal, r#"^f\d{4} |level=fatal|"level":"fatal"|^fata\[|"command failed"|failed to run kubelet|failed to start (containermanager|cadvisor)|^(error|panic|fatal error|containerd|crio|failed to start daemon): |unknown (shorthand )?flag|failed to (load|validate) kubelet config|flag provided but not defined|(kubelet|containerd) exited"#),
-    (Sign::BadConfig, r#"unknown (shorthand )?flag|flag provided but not|invalid argument \\?"|(parse|load|validate|construct|decode|read|merge) kubelet|invalid (kubelet )?configuration|misconfiguration|feature.?gate|kubeconfig|config file|config\.(yaml|toml|json)|crio\.conf|yaml:|toml|unmarshal|strict decoding|invalid kernel flag|client ca file|checkpoint|node-labels|cgroup|validating (runtime )?config|is required|must (be|not)"#),
+    (Sign::BadConfig, r#"unknown (shorthand )?flag|flag provided but not|invalid argument \\?"|(parse|load|validate|construct|decode|read|merge) kubelet|invalid (kubelet )?configuration|misconfiguration|feature.?gate|kubeconfig|config file|config\.(yaml|toml|json)|crio\.conf|yaml:|toml|unmarshal|strict decoding|invalid kernel flag|client ca file|checkpoint|node-labels|cgroup|validating (runtime )?config|no client provided|is required|must (be|not)"#),
     (Sign::CgroupMismatch, r"is different from docker cgroup driver|expected cgroupspath to be of format|did not receive slice as parent|received systemd slice as parent|cgroup-parent for systemd cgroup should be"),
     (Sign::KernelLimit, r"inotify|too many open files"),
     (Sign::CannotExecute, r"status=203/exec|failed at step exec|failed to (locate executable|execute command)"),
@@ -143,6 +145,7 @@ const PLAIN: [(Sign, &str); 20] = [
     (Sign::RuntimeFails, r"container runtime (is down|not ready)|runtimeready=false|containerd exited"),
     (Sign::Pleg, r"pleg is not healthy"),
     (Sign::NetworkNotReady, r"networkready=false|networkpluginnotready|runtime network not ready|network plugin is not ready|unable to update cni config"),
+    (Sign::NetworkFails, r"failed to (set ?up|create pod) network (for )?sandbox|networkplugin cni failed to set up"),
     (Sign::RotationFails, r"failed while requesting a signed certificate|unable to rotate cert|certificate request was not signed|no serving certificate available"),
     (Sign::ClockStepped, r"time jumped backwards|clock change detected|time has been changed|system clock (wrong by|was stepped by) -?\d{4}|(forward|backward) time jump|clock (skew|jumped)"),
     (Sign::NotReady, r"node became not ready|skipping pod synchronization"),
@@ -180,7 +183,8 @@ pub(crate) fn signs(message: &str) -> Vec<Sign> {
         signs.retain(|sign| ![Sign::Pleg, Sign::RuntimeFails, Sign::NotReady].contains(sign));
     }
     if !is_node_wide {
-        signs.retain(|sign| [Sign::CgroupMismatch, Sign::NetworkNotReady].contains(sign));
+        let told_by_pods = [Sign::CgroupMismatch, Sign::NetworkNotReady, Sign::NetworkFails];
+        signs.retain(|sign| told_by_pods.contains(sign));
     }
     let to_runtime = is_node_wide && has(RuntimeCall);
     let to_api = is_node_wide && !to_runtime && (has(ApiCall) || has(Heartbeat));

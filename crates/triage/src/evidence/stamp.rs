@@ -17,6 +17,9 @@ const MONTHS: [&str; 12] =
 const ANY_YEAR: i16 = 2024;
 
 fn month(name: &str) -> Option<i8> {
+    if let Some(number) = name.strip_suffix(['月', '월']) {
+        return number.parse().ok();
+    }
     let position = MONTHS.iter().position(|month| name.eq_ignore_ascii_case(month))?;
     i8::try_from(position + 1).ok()
 }
@@ -122,6 +125,7 @@ mod tests {
         let next_january = Calendar::new(iso("2025-01-02T00:00:00"));
         for line in [
             "Sep 03 20:41:17 host kubelet[1]: x",
+            "9月 03 20:41:17 host kubelet[1]: x",
             "Sep  3 20:41:17.123456 host kubelet[1]: x",
             "E0903 20:41:17.449716 1 x.go:1] x",
             "2024-09-03T20:41:17+0200 host kubelet[1]: x",

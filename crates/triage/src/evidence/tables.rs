@@ -92,7 +92,11 @@ pub(crate) fn memory(rows: &[Row]) -> Option<Memory> {
 
 /// The active swap areas, by `/proc/swaps` or else by `free`. `None` if neither was collected.
 pub(crate) fn swap_areas(swaps: &[Row], free: &[Row]) -> Option<Vec<Row>> {
-    let areas: Vec<Row> = swaps.iter().filter(|row| row.text.starts_with('/')).cloned().collect();
+    let areas: Vec<Row> = swaps
+        .iter()
+        .filter(|row| pattern!(r"\s\d+\s+\d+\s+-?\d+$").is_match(&row.text))
+        .cloned()
+        .collect();
     if !areas.is_empty() || swaps.iter().any(|row| row.text.starts_with("Filename")) {
         return Some(areas);
     }

@@ -72,6 +72,10 @@ impl Plan<'_> {
         let summary = "See what uses it. Never delete by hand in the kubelet's or the runtime's folder: volumes are mounted there.";
         self.step(summary, &[&largest]);
         self.destructive(
+            "Delete or move what is not needed of that, or grow the file system.",
+            &[],
+        );
+        self.destructive(
             "Delete old journals, once you have what you need from them.",
             &["journalctl --vacuum-size=200M"],
         );

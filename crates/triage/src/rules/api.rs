@@ -1,7 +1,7 @@
 //! The node's two networks: its path to the API server, and the pods' own.
 
 use super::sheet::{Rank, Sheet};
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::repair::Remedy;
 use crate::words::MINUTE;
@@ -91,6 +91,9 @@ pub(super) fn examine_pod_network(evidence: &Evidence, sheet: &mut Sheet) {
             "The pod network was not ready a moment ago. Look again in a minute.",
             [entry.quote()],
         );
+    } else if let Some(entry) = evidence.ongoing(Sign::NetworkFails) {
+        let summary = "The plugin fails for new pods. That does not make a node NotReady.";
+        sheet.notice(Suspect::Cni, summary, [entry.quote()]);
     } else if evidence.hears_kubelet() && !evidence.runtime_suffers() {
         sheet.clear(Suspect::Cni, "the kubelet has no complaint of it");
     }

@@ -2,7 +2,7 @@
 
 use super::sheet::{Rank, Sheet};
 use crate::certs::{Certificate, Role};
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::tables::Listed;
 use crate::repair::Remedy;
@@ -41,9 +41,8 @@ impl Evidence {
         };
         // An expiry may be logged only once, and then shows as the refusals that follow it.
         let once = |sign: Sign| {
-            let is_refused =
-                self.ongoing(Sign::ApiRejects).or(self.ongoing(Sign::HeartbeatFails)).is_some();
-            self.recent(sign, DAY).filter(|_| is_refused && sign == Sign::Expired)
+            let is_own = |entry: &&Entry| sign == Sign::Expired && !entry.message.contains("x509");
+            self.ongoing(Sign::ApiRejects).and(self.recent(sign, DAY)).filter(is_own)
         };
         signs.iter().find_map(|sign| self.ongoing(*sign).or(in_failure(*sign)).or(once(*sign)))
     }
@@ -108,7 +107,10 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let is_sure = logged.is_some_and(|own| own.shows(Sign::Expired))
             || !vital.is_empty() && logged.or(rejected).is_some();
         let effect = logged.or(rejected).or(evidence.complaint(Sign::ApiUnreachable));
-        (sheet.fault(rank, remedy, format!("{whose} has expired.")).sure_if(is_sure))
+        let is_vague = !is_sure && vital.is_empty();
+        let or_else = if is_vague { ", or else the clock is wrong" } else { "" };
+        (sheet.fault(rank, remedy, format!("{whose} has expired{or_else}.")).sure_if(is_sure))
+            .lead_if(is_vague)
             .quoting(effect.map(Entry::quote).into_iter().chain(quotes));
     } else if let Some(peer) = peer.filter(|_| {
         evidence.distribution().is_some() && (rejected.is_some() || !evidence.hears_kubelet())
@@ -129,6 +131,12 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         finding
             .lead_if(rotation.is_none())
             .quoting([rejected].into_iter().chain(rotation).map(Entry::quote));
+    } else if let Some(entry) = evidence.kubelet.cut_off_at(Sign::Expired) {
+        let summary = "A certificate had expired when the log ends, which is some time ago.";
+        sheet
+            .fault(Rank::Api, Remedy::RenewControlPlane, summary)
+            .lead_if(true)
+            .quoting([entry.quote()]);
     } else {
         notices(evidence, &all, &minor, sheet);
     }

@@ -2,8 +2,8 @@
 //!
 //! Skew alone does not make a node NotReady: the controller times heartbeats by its own clock.
 
-use super::sheet::{Rank, Sheet};
-use crate::evidence::journal::Entry;
+use super::sheet::Sheet;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::stamp::{iso, year_of};
 use crate::repair::Remedy;
@@ -50,7 +50,10 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let summary = "The clock is wrong, and the kubelet's certificates or tokens are refused.";
         sheet.fault(rank, Remedy::SetClock, summary).quoting([vague.quote()]).quoting(behind)
     } else if !ahead.is_empty() {
-        let summary = "The clock is ahead: by it, certificates that are still good have expired.";
+        let summary = match measured {
+            Some(_) => "The clock is ahead: by it, certificates that are still good have expired.",
+            None => "Certificates look expired, but the clock seems to have leapt ahead.",
+        };
         let finding = sheet.fault(rank, Remedy::SetClock, summary).sure_if(measured.is_some());
         finding.quoting(expired.or(vague).map(Entry::quote)).quoting(ahead)
     } else {
@@ -107,7 +110,18 @@ fn signs_of_lead(evidence: &Evidence, expired: Option<&Entry>) -> Vec<Quote> {
         return Vec::new();
     }
     let runs = [&evidence.kubelet, &evidence.runtime].map(|own| own.journal.current());
-    let leap = runs[0].leap.iter().flatten().map(Entry::quote);
+    let leap = runs[0].leap.iter().flatten();
+    // The runtime may be quiet for weeks. But by the journal this line is from today, and by its
+    // own date from another year.
+    let today = |entry: &&Entry| entry.at.zip(evidence.now).is_some_and(|(at, now)| now - at < DAY);
+    let other_year = (runs[1].leap.iter().flatten().chain(&runs[1].last_own).filter(today))
+        .find(|entry| entry.at.zip(entry.own_time()).is_some_and(|(at, own)| at - own > YEAR / 2));
+    // This very process was accepted, when by the clock the certificate had long expired.
+    let accepted = runs[0]
+        .last_of(Sign::Registered)
+        .filter(today)
+        .filter(|_| overdue.is_some_and(|own| own > 2 * DAY));
+    let leap = leap.chain(other_year).chain(accepted).map(Entry::quote);
     let stepped = (runs.iter().find_map(|run| run.last_of(Sign::ClockStepped)))
         .or(evidence
             .kernel_said(Sign::ClockStepped)

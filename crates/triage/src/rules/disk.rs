@@ -2,7 +2,7 @@
 
 use super::gauges::{Gauge, Resource, gauges};
 use super::sheet::{Rank, Sheet};
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
 use crate::repair::{Part, Remedy};
@@ -40,7 +40,12 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             gauge.is_exhausted() || is_nearly_full && !gauges.iter().any(Gauge::is_exhausted)
         });
         let is_spent = gauge.is_vital && gauge.is_exhausted();
-        let is_known_short = gauge.is_short() && evidence.facts.settings.is_some();
+        // Its threshold may not be the default, but hardly any is below this.
+        let is_surely_short = is_nearly_full
+            && (!evidence.hears_kubelet()
+                || evidence.recent(Sign::ImageCleanupFails, LATELY).is_some());
+        let is_known_short =
+            gauge.is_short() && (evidence.facts.settings.is_some() || is_surely_short);
         let (rank, effect) = match () {
             () if write.is_some() => (root, ", and writes to it fail"),
             () if is_spent && suffers => (Rank::Root, ""),
@@ -51,11 +56,8 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 (Rank::Pressure, ", so the kubelet evicts pods")
             }
             () if gauge.is_short() => {
-                let limit = if gauge.is_vital {
-                    ". By default, the kubelet evicts pods at that"
-                } else {
-                    ""
-                };
+                let limit =
+                    if gauge.is_vital { ", less than the kubelet wants by default" } else { "" };
                 sheet.notice(Suspect::Disk, format!("{}{limit}.", gauge.describe()), [row]);
                 continue;
             }

@@ -3,7 +3,7 @@
 use nodeloss_model::Quantity;
 
 use crate::Evidence;
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
 use crate::evidence::tables::{Filesystem, holding, is_within};
 use crate::repair::Remedy;
 use crate::words::{MIB, size};
@@ -44,8 +44,13 @@ impl Gauge<'_> {
             Resource::Inodes if self.is_exhausted() => {
                 format!("The file system at {mount} has no inodes left")
             }
-            Resource::Bytes => format!("{mount} has {} free, which is {percent:.1}%", size(*free)),
-            Resource::Inodes => format!("{mount} has {percent:.1}% of its inodes free"),
+            Resource::Bytes => format!(
+                "The file system at {mount} has {} free, which is {percent:.1}%",
+                size(*free)
+            ),
+            Resource::Inodes => {
+                format!("The file system at {mount} has {percent:.1}% of its inodes free")
+            }
         }
     }
 
@@ -88,7 +93,12 @@ pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -
                 && filesystem.device.starts_with("/dev/");
             let has_images = holds(&runtime) || is_named;
             let is_vital = holds(kubelet) || has_images;
-            let is_written = written.as_deref().is_some_and(holds);
+            // A write that names no path may have gone to any disk but a pod's own or the boot disk.
+            let may_be_written = failed_write.is_some()
+                && filesystem.device.starts_with("/dev/")
+                && filesystem.free == 0.0
+                && !["/boot", kubelet].iter().any(|folder| is_within(&filesystem.mount, folder));
+            let is_written = written.as_deref().map_or(may_be_written, holds);
             let is_used = ["/", "/var/log/pods", "/run", "/var/lib/etcd"].into_iter().any(holds);
             // Some other file system's being full does not explain a write that failed elsewhere.
             let is_beside = written.is_some() && !is_written && !is_vital;

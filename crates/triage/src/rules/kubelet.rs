@@ -1,8 +1,8 @@
 //! The kubelet is stopped, or exits over its own flags and config.
 
 use super::sheet::{Rank, Sheet};
-use crate::evidence::journal::Entry;
 use crate::evidence::lines::Row;
+use crate::evidence::run::Entry;
 use crate::evidence::service::Service;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
@@ -130,6 +130,13 @@ fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
     } else if let Some(quote) = evidence.facts.broken_config.clone() {
         let summary = "The kubelet fails, and its config file cannot be loaded.";
         sheet.fault(Rank::Decisive, Remedy::MendConfig, summary).quoting([quote])
+    } else if says(Sign::Fatal) && !is_elsewhere && !panicked {
+        let summary = format!(
+            "{name} exits with an error that no rule knows. Most such are about how it is set up."
+        );
+        let finding = sheet.fault(Rank::Crash, Remedy::MendConfig, summary).lead_if(true);
+        finding.is_consequence = true;
+        finding
     } else {
         let how = match words {
             Some(_) if is_elsewhere => "exited over a fault outside it, and has not come back",

@@ -1,18 +1,21 @@
 //! The node as a whole is out of memory. A container that hits its own limit is not that.
 
 use super::sheet::{Rank, Sheet};
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
+use crate::evidence::service::Service;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
 use crate::repair::{Part, Remedy};
-use crate::words::{MINUTE, size};
+use crate::words::{MIB, MINUTE, size};
 use crate::{Evidence, Quote, Suspect};
 
 const LATELY: i64 = 10 * MINUTE;
-/// With more than this available, a kill or an eviction has done its job.
-const TIGHT: f64 = 0.06;
-/// With less, the node thrashes, whatever the kubelet's threshold.
-const GONE: f64 = 0.02;
+/// The share and the bytes below which a node thrashes, whatever the kubelet's threshold.
+const GONE: (f64, f64) = (0.03, 512.0 * MIB);
+/// With more available, a kill or an eviction has done its job.
+const TIGHT: (f64, f64) = (0.06, 2048.0 * MIB);
+/// What a kill leaves free for a moment, on a node that has not recovered.
+const JUST_FREED: f64 = 0.15;
 
 pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     let memory = evidence.memory.as_ref();
@@ -23,16 +26,24 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     let any_kill = kill.or(kernel.filter(|(_, age)| age.is_none()).map(|(entry, _)| entry));
     let eviction = evidence.recent(Sign::MemoryPressure, LATELY / 2);
     let victim = victim(evidence).filter(|_| kernel.is_some() || evidence.kernel.length == 0);
-    let suffers = evidence.runtime_suffers()
-        || evidence.kubelet.state == State::Failing
+    // A service that names another reason for its exit is not starved.
+    let is_starved =
+        |service: &Service| service.last_words().is_none_or(|words| words.shows(Sign::OutOfMemory));
+    let suffers = evidence.runtime_suffers() && is_starved(&evidence.runtime)
+        || evidence.kubelet.state == State::Failing && is_starved(&evidence.kubelet)
         || evidence.ongoing(Sign::ApiUnreachable).is_some_and(|own| !own.message.contains("dial"));
 
     let is_signalled = any_kill.or(eviction).is_some();
     let is_short =
         memory.map_or(kill.or(eviction).is_some() || any_kill.is_some() && suffers, |memory| {
             let share = memory.available / memory.total;
+            let is_below =
+                |(most_share, most_bytes)| share < most_share && memory.available < most_bytes;
             let threshold = evidence.eviction_threshold("memory.available", "100Mi", memory.total);
-            memory.available < threshold || share < GONE && suffers || share < TIGHT && is_signalled
+            memory.available < threshold
+                || is_below(GONE) && suffers
+                || is_below(TIGHT) && is_signalled
+                || share < JUST_FREED && kill.or(eviction).is_some() && suffers
         });
     let said = any_kill.into_iter().chain(eviction).map(Entry::quote);
     let users = evidence.facts.largest_processes.iter().map(|line| Quote::new("largest", line));

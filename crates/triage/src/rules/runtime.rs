@@ -2,7 +2,7 @@
 
 use super::sheet::{Rank, Sheet};
 use crate::evidence::call::Reply;
-use crate::evidence::journal::Entry;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
 use crate::repair::{Part, Remedy};
@@ -18,15 +18,16 @@ struct Complaints<'a> {
 
 impl<'a> Complaints<'a> {
     fn of(evidence: &'a Evidence) -> Self {
-        // What it said of an earlier process is history.
-        let started = evidence.runtime.since().filter(|_| evidence.runtime.state == State::Running);
-        let is_current =
-            |entry: &&Entry| started.zip(entry.at).is_none_or(|(start, at)| at > start);
-        let complaint = |sign| evidence.complaint(sign).filter(is_current);
+        let complaint =
+            |sign| evidence.complaint(sign).filter(|own| evidence.follows_runtime_start(own));
+        // A runtime that answers has recovered, once a whole call has had time to fail and has not.
+        let answers = evidence.call.as_ref().is_some_and(|call| call.reply == Reply::Answered);
+        let has_recovered =
+            answers && evidence.recent(Sign::RuntimeTimesOut, 5 * MINUTE / 2).is_none();
         Self {
             refused: complaint(Sign::RuntimeRefuses),
             lacks_cri: complaint(Sign::RuntimeLacksCri),
-            timed_out: complaint(Sign::RuntimeTimesOut),
+            timed_out: complaint(Sign::RuntimeTimesOut).filter(|_| !has_recovered),
         }
     }
 
@@ -46,7 +47,9 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     let call = evidence.call.as_ref().map(|call| call.row.quote());
     let is_embedded = evidence.runtime_name() == evidence.unit_name();
     let name = if is_embedded { "The embedded containerd" } else { evidence.runtime_name() };
-    let blames_runtime = logged.any().or(evidence.complaint(Sign::RuntimeFails));
+    let blames_runtime = logged.any().or(evidence
+        .complaint(Sign::RuntimeFails)
+        .filter(|own| evidence.follows_runtime_start(own)));
     if reply.is_none() {
         sheet.unseen.push(Part::RuntimeCall);
     }
@@ -60,7 +63,10 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             .iter()
             .all(|sign| evidence.recent(*sign, 5 * MINUTE).is_none());
     let complaint = blames_runtime.map(Entry::quote);
-    let pleg = evidence.recent(Sign::Pleg, MINUTE).map(Entry::quote);
+    let pleg = evidence
+        .recent(Sign::Pleg, MINUTE)
+        .filter(|own| evidence.follows_runtime_start(own))
+        .map(Entry::quote);
     let is_confirmed = reply.is_some_and(|reply| reply != Reply::Answered) && complaint.is_some();
 
     if runtime.is_down()
@@ -75,7 +81,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         (sheet.fault(Rank::Dependency, Remedy::EnableCri, summary).sure_if(true))
             .quoting(plugin.into_iter().chain(call).chain(complaint));
     } else if let Some(refused) = logged.refused.filter(|own| dials_elsewhere(evidence, own)) {
-        let summary = format!("{name} answers, but the kubelet is set to call another socket.");
+        let summary = format!("{name} runs, but the kubelet is set to call another socket.");
         (sheet.fault(Rank::Dependency, Remedy::MendEndpoint, summary))
             .quoting([refused.quote()].into_iter().chain(call));
     } else if reply == Some(Reply::TimedOut) && (runtime.is_up() || logged.refused.is_none())
@@ -107,7 +113,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let summary = "A call to it failed, but the kubelet has no complaint. The call may have gone \
             to another socket.";
         sheet.notice(Suspect::Runtime, summary, call);
-        if !runtime.is_up() {
+        if !runtime.is_up() && !is_embedded {
             sheet.doubt("The runtime does not answer, though the kubelet has no complaint.", []);
         }
     } else if let Some(refused) = logged.refused {
@@ -145,10 +151,14 @@ fn dials_elsewhere(evidence: &Evidence, complaint: &Entry) -> bool {
     let answers = evidence.call.as_ref().is_some_and(|call| call.reply == Reply::Answered);
     let runtime = &evidence.runtime;
     let is_missing = complaint.message.contains("no such file");
-    let is_foreign = !complaint.message.contains(&format!("/{}.sock", evidence.runtime_name()));
-    let is_settled =
-        runtime.state == State::Running && runtime.age().is_none_or(|age| age > MINUTE);
-    answers && is_missing && (is_settled || is_foreign && runtime.unit.is_some())
+    let family = evidence.runtime_name().trim_start_matches("cri-");
+    let socket = pattern!(r"dial unix(?: /\S+|: missing address)").find(&complaint.message);
+    let is_foreign =
+        runtime.unit.is_some() && socket.is_some_and(|own| !own.as_str().contains(family));
+    let is_settled = runtime.age().is_none_or(|age| age > MINUTE);
+    runtime.state == State::Running
+        && (answers && is_missing && is_settled
+            || is_foreign && (answers || evidence.call.is_none()))
 }
 
 fn stuck_container(evidence: &Evidence) -> Option<&Entry> {
@@ -161,6 +171,12 @@ fn stuck_container(evidence: &Evidence) -> Option<&Entry> {
 }
 
 impl Evidence {
+    /// What the kubelet said of an earlier process of the runtime is history.
+    pub(super) fn follows_runtime_start(&self, entry: &Entry) -> bool {
+        let started = self.runtime.since().filter(|_| self.runtime.state == State::Running);
+        started.zip(entry.at).is_none_or(|(start, at)| at > start)
+    }
+
     /// Whether the runtime is failing in a way that a starved node would bring about.
     pub(super) fn runtime_suffers(&self) -> bool {
         let runtime = &self.runtime;

@@ -2,6 +2,7 @@
 
 use super::sheet::{Rank, Sheet};
 use crate::evidence::lines::Row;
+use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
 use crate::repair::{Part, Remedy};
@@ -27,6 +28,19 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     } else if !areas.is_empty() && setting.is_some() && is_mute {
         let quotes = areas.into_iter().chain(setting).chain(returns);
         sheet.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
+    } else if !areas.is_empty() && !evidence.allows_swap() && may_be_refusal(evidence) {
+        let summary = "The kubelet exits with swap on, and its own words are missing or cut short.";
+        (sheet
+            .fault(Rank::Crash, Remedy::SwapOff, summary)
+            .lead_if(kubelet.last_words().is_none()))
+        .quoting(
+            kubelet
+                .last_words()
+                .map(Entry::quote)
+                .into_iter()
+                .chain(areas)
+                .chain(kubelet.state_quote()),
+        );
     } else if !areas.is_empty() && setting.is_some() {
         let summary = "It is on, and the kubelet will refuse that at its next start.";
         sheet.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
@@ -49,6 +63,21 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let summary = "It is on. Unless failSwapOn is false, the kubelet will refuse to start.";
         sheet.notice(Suspect::Swap, summary, areas);
     }
+}
+
+/// Whether the kubelet exits by itself, with nothing to show that it is over something else.
+fn may_be_refusal(evidence: &Evidence) -> bool {
+    let kubelet = &evidence.kubelet;
+    let Some(words) = kubelet.last_words() else {
+        let mut exits = kubelet.unit.iter().flat_map(|unit| &unit.exits);
+        let is_own_exit =
+            |row: &Row| pattern!(r"code=exited, status=(1|255)\b").is_match(&row.text);
+        return kubelet.state == State::Failing && exits.any(is_own_exit);
+    };
+    let message = words.message.to_lowercase();
+    let reason =
+        message.split_once("kubelet: ").map(|(_, reason)| reason.trim_end_matches(['>', '…', '.']));
+    reason.is_some_and(|reason| !reason.is_empty() && "running with swap".starts_with(reason))
 }
 
 impl Evidence {

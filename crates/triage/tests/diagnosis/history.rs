@@ -1,0 +1,99 @@
+//! What is over does not count, and what was not seen is not guessed.
+
+use crate::story::*;
+
+#[test]
+fn errors_before_the_last_good_start_are_history() {
+    let swapping = || node().file("swaps.txt", SWAP_ON);
+    swapping().crashes(60, &[&fatal(SWAP)]).starts(50).says(49, "Started kubelet").is("healthy");
+    swapping()
+        .crashes(15, &[&fatal(SWAP)])
+        .starts(5)
+        .says(4, "Successfully registered node")
+        .is("healthy");
+    // The log is an excerpt that ends before the start.
+    swapping().crashes(9000, &[&fatal(SWAP)]).kubelet("active (running)", 8000).is("healthy");
+    swapping()
+        .crashes(900, &[&fatal(SWAP)])
+        .loops(&[&fatal("unknown flag: --swap")])
+        .is("kubelet-config");
+    node()
+        .crashes(900, &[&fatal("unknown flag: --a")])
+        .starts(800)
+        .stops(100)
+        .is("kubelet-stopped");
+    let restarted = node().repeats(600, 30, CRI_REFUSED).repeats(600, 30, PLEG);
+    restarted.runtime("containerd", "active (running)", 25).is("healthy");
+}
+
+#[test]
+fn a_loop_is_a_loop_even_in_the_moment_that_it_runs() {
+    node().file("swaps.txt", SWAP_ON).crashes(11, &[&fatal(SWAP)]).starts(0).is("swap-enabled");
+    node()
+        .crashes(8, &[&fatal("unknown flag: --a")])
+        .kubelet("active (running)", 0)
+        .is("kubelet-config");
+}
+
+#[test]
+fn a_fault_that_has_stopped_repeating_is_over() {
+    let refused = lease("connection refused");
+    node()
+        .repeats(900, 300, &refused)
+        .says(100, "I0310 fine")
+        .says(90, "I0310 fine")
+        .says(80, "I0310 fine")
+        .is("healthy");
+    node().repeats(900, 90, &refused).says(10, "I0310 fine").is("healthy");
+    node()
+        .repeats(120, 90, &refused)
+        .status_line("Mar 10 11:00:00 w1 kubelet[100]: I0310 fine")
+        .is("healthy");
+    node().says(40, &refused).is("healthy");
+    node().repeats(300, 20, &refused).says(15, "Successfully registered node").is("healthy");
+    node()
+        .repeats(300, 20, NO_CNI)
+        .says(18, "Fast updating node status as it just became ready")
+        .is("healthy");
+    // Nothing shows whether the fault ended, or only the excerpt.
+    node().repeats(900, 300, &refused).hints_at("api-unreachable");
+}
+
+#[test]
+fn a_status_line_that_is_cut_short_carries_on_what_the_log_said() {
+    let expired = lease("x509: certificate has expired or is not yet valid");
+    let cut = format!("Mar 10 11:59:58 w1 kubelet[100]: {}", &LEASE[..80]);
+    node().repeats(400, 200, &expired).status_line(&cut).is("certificate-expired");
+}
+
+#[test]
+fn a_log_in_another_language_or_without_a_date() {
+    let lines = (1..=4).map(|n| {
+        format!(
+            "déc. 10 11:59:{n}0 w1 kubelet[1]: E0310 11:59:{n}0.1 1 k.go:1] NetworkReady=false\n"
+        )
+    });
+    node()
+        .without(&["kubelet.log"])
+        .file("kubelet.log", &lines.collect::<String>())
+        .is("cni-not-ready");
+    node().without(&["date.txt"]).keeps_saying(NO_CNI).is("cni-not-ready");
+    node()
+        .without(&["kubelet.log"])
+        .file("kubelet.log", &format!("{NO_CNI}\n").repeat(4))
+        .is("cni-not-ready");
+}
+
+#[test]
+fn too_little_evidence_is_unknown_and_says_what_to_collect() {
+    node().without(&["kubelet.log"]).is("unknown").has("steps", "journalctl -u kubelet -n 2000");
+    node().without(&["kubelet.log"]).file("kubelet.log", "-- No entries --").is("unknown");
+    let bare = node()
+        .without(&["kubelet.log", "kubelet.status", "crictl-ps.txt"])
+        .file("swaps.txt", SWAP_ON);
+    bare.is("unknown").has("steps", "crictl ps").has("notSeen", "the kubelet's unit");
+    running("k3s", 2025)
+        .kubelet("activating (start)", 900)
+        .is("unknown")
+        .has("summary", "not finished starting");
+}

@@ -1,0 +1,8 @@
+//! The rules, held against the corpus and against nodes that are made up to mislead them.
+
+mod corpus;
+mod credentials;
+mod history;
+mod resources;
+mod services;
+mod story;

@@ -1,0 +1,153 @@
+//! Swap, disks and memory.
+
+use crate::story::*;
+
+const EVICTING: &str =
+    r#"I0310 eviction_manager.go:366] "Eviction manager: attempting to reclaim" resourceName="#;
+const GLOBAL_KILL: &str = "Out of memory: Killed process 9 (java)";
+const ROOT: &str = "/dev/sda1 100G 40G 60G 40% /";
+
+fn runtime_dies(of: &str) -> Story {
+    let story = node().runtime("containerd", "activating (auto-restart)", 3).runtime_says(3, of);
+    story.file("crictl-ps.txt", CALL_REFUSED).keeps_saying(CRI_REFUSED)
+}
+
+#[test]
+fn swap_counts_only_if_the_kubelet_refuses_it() {
+    let swapping = || node().file("swaps.txt", SWAP_ON);
+    swapping().is("healthy").has("ruledOut", "runs all the same");
+    swapping().loops(&[&fatal(SWAP)]).is("swap-enabled").has("steps", "swapoff -a");
+    swapping()
+        .loops(&[&fatal(SWAP)])
+        .file("fstab.txt", "/dev/a / ext4 rw")
+        .is("swap-enabled")
+        .has("steps", "not in fstab");
+    swapping()
+        .loops(&[&fatal(SWAP)])
+        .disk("/dev/sda1 100G 100G 0 100% /")
+        .is("swap-enabled")
+        .has("otherFaults", "is full");
+    swapping().loops(&["F0310 server.go:265] failed to run Kubelet: Ru>"]).is("swap-enabled");
+    let mute = swapping().kubelet("activating (auto-restart)", 3).without(&["kubelet.log"]);
+    mute.status_line("Main PID: 9 (code=exited, status=255)").hints_at("swap-enabled");
+    // Turned off since, and the kubelet has given up.
+    let mended = node().crashes(900, &[&fatal(SWAP)]).kubelet("failed (Result: start-limit)", 900);
+    mended
+        .file("fstab.txt", "/swap none swap sw 0 0")
+        .is("kubelet-stopped")
+        .has("otherFaults", "next boot");
+    let manual = node().file("fstab.txt", "/swap none swap noauto 0 0\n  # /old none swap sw 0 0");
+    assert!(manual.is("healthy").other_faults.is_empty());
+}
+
+#[test]
+fn a_full_disk_is_found_behind_what_it_kills() {
+    let no_space =
+        |path| runtime_dies(&format!("containerd: mkdir {path}: no space left on device"));
+    no_space("/var/lib/containerd/a")
+        .disk(&format!("{ROOT}\n/dev/mapper/a-very-long-name\n 50G 50G 20K 100% /var"))
+        .is("disk-full")
+        .has("summary", "at /var ")
+        .has("symptoms", "containerd");
+    no_space("/data/containerd/a")
+        .disk(&format!("{ROOT}\n/dev/sdb 1,8T 1,8T 0 100% /data"))
+        .is("disk-full");
+    no_space("/run/containerd/a")
+        .disk(&format!("{ROOT}\ntmpfs 800M 800M 0 100% /run"))
+        .is("disk-full");
+    no_space("/var/lib/containerd/a").without(&["df.txt", "df-inodes.txt"]).is("disk-full");
+    runtime_dies("panic: invalid freelist page")
+        .disk("/dev/sda1 100G 100G 0 100% /")
+        .is("disk-full");
+    let empty = fatal("failed to load kubelet config file: kubelet config file was empty");
+    node().loops(&[&empty]).disk("/dev/sda1 100G 100G 0 100% /").is("disk-full");
+    node()
+        .keeps_saying(&lease("connection refused"))
+        .disk("/dev/sda1 100G 100G 0 100% /")
+        .is("disk-full");
+    let evicting =
+        node().keeps_saying(&format!("{EVICTING}\"ephemeral-storage\"")).keeps_saying(NO_CNI);
+    evicting.disk("/dev/sda1 100G 92G 8G 92% /").is("disk-full").has("summary", "evicts pods");
+}
+
+#[test]
+fn a_full_disk_that_explains_nothing_is_not_the_cause() {
+    let full = "/dev/sda1 100G 100G 0 100% /";
+    runtime_dies("containerd: failed to load TOML: /etc/containerd/config.toml: (9, 2)")
+        .disk(full)
+        .is("runtime-down");
+    node()
+        .keeps_saying(&lease("no route to host"))
+        .disk(full)
+        .is("api-unreachable")
+        .has("otherFaults", "is full");
+    for others in [
+        "/dev/sda2 500M 500M 0 100% /boot",
+        "/dev/sdc 10G 10G 0 100% /var/lib/kubelet/pods/1/volumes/kubernetes.io~csi/pvc/mount",
+        "nas:/backup 9T 9T 0 100% /mnt/backup",
+    ] {
+        runtime_dies("level=fatal msg=\"failed to recover state\"")
+            .disk(&format!("{ROOT}\n{others}"))
+            .is("runtime-down");
+    }
+    node().disk("composefs 7M 7M 0 100% /\n/dev/sda4 100G 9G 91G 9% /var").is("healthy");
+    node().disk("/dev/root 2G 2G 0 100% /\n/dev/sda1 100G 9G 91G 9% /var").is("healthy");
+    node().disk("/dev/sda1 100G 87G 13G 87% /").is("healthy").has("otherFaults", "13.0%");
+    node()
+        .says(200, "mkdir /var/lib/kubelet/pods/1: no space left on device")
+        .is("healthy")
+        .has("otherFaults", "room now");
+}
+
+#[test]
+fn inodes_run_out_with_bytes_to_spare() {
+    let dies = || runtime_dies("containerd: mkdir /var/lib/containerd/a: no space left on device");
+    dies()
+        .disk("/dev/sda1 100G 96G 4G 96% /")
+        .inodes("/dev/sda1 600000 600000 0 100% /")
+        .is("inodes-exhausted");
+    dies().without(&["df-inodes.txt"]).is("inodes-exhausted");
+    node()
+        .keeps_saying(&format!("{EVICTING}\"inodes\""))
+        .inodes("/dev/sda1 6.0M 5.8M 200K 97% /")
+        .is("inodes-exhausted");
+    node().inodes("/dev/sda1 0 0 0 - /").is("healthy");
+}
+
+#[test]
+fn a_file_system_that_went_read_only() {
+    let remount = node().kernel(900, "EXT4-fs (sda1): Remounting filesystem read-only");
+    remount.clone().is("healthy").has("otherFaults", "pod's volume");
+    let failing = remount.says(20, "mkdir /var/lib/kubelet/pods/1: read-only file system");
+    failing
+        .keeps_saying(PLEG)
+        .is("disk-full")
+        .has("summary", "read-only")
+        .has("steps", "Do not just remount");
+}
+
+#[test]
+fn memory_is_the_nodes_and_not_a_containers() {
+    let hung = || node().file("crictl-ps.txt", "exit=124").keeps_saying(PLEG);
+    hung().memory("16Gi", "300Mi").is("memory-exhausted");
+    hung()
+        .memory("16000", "700")
+        .file("dmesg.txt", &format!("[99.1] {GLOBAL_KILL}"))
+        .is("memory-exhausted");
+    hung().kernel(60, GLOBAL_KILL).without(&["free.txt"]).is("memory-exhausted");
+    hung().kernel(200_000, GLOBAL_KILL).is("runtime-hung");
+    hung()
+        .kernel(60, "Memory cgroup out of memory: Killed process 9 (java)")
+        .memory("16Gi", "900Mi")
+        .is("runtime-hung");
+    hung().memory("512Gi", "9Gi").is("runtime-hung");
+    node().kernel(60, GLOBAL_KILL).is("healthy").has("otherFaults", "ran out lately");
+    node()
+        .keeps_saying(&format!("{EVICTING}\"memory\""))
+        .memory("4Gi", "140Mi")
+        .is("memory-exhausted");
+    let old_free = "total used free shared buffers cached\nMem: 7872 7800 72 1 60 10\n-/+ buffers/cache: 2000 5872";
+    node().file("free.txt", old_free).is("healthy");
+    let killed = node().kernel(900, "Out of memory: Killed process 100 (kubelet)");
+    killed.kubelet("failed (Result: oom-kill)", 900).is("memory-exhausted");
+}
