@@ -13,7 +13,7 @@ use nodeloss_model::Span;
 use nodeloss_triage::verify::{Checklist, Outcome};
 use nodeloss_triage::{Bundle, Cause, Evidence, collect, diagnose, is_this_machine};
 
-use crate::output::{Format, print, remark, status};
+use crate::output::{Format, print, print_json, remark, status};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 use cluster::Snapshot;
@@ -123,7 +123,10 @@ fn triage(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     if let Some(name) = &arguments.node {
         match Snapshot::read(&arguments.source, &arguments.settings.0, &[]) {
             Ok(snapshot) => view = Some(snapshot.view(name)?),
-            Err(error) if has_node => gaps.push(format!("the API: {}", error.root_cause())),
+            Err(error) if has_node && arguments.source.is_live() => {
+                let what = error.chain().nth(1).map(|what| format!("{what}: ")).unwrap_or_default();
+                gaps.push(format!("the API: {what}{}", error.root_cause()));
+            }
             Err(error) => return Err(error),
         }
     }
@@ -138,10 +141,10 @@ fn triage(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     }
     gaps.into_iter().for_each(|gap| evidence.note_gap(gap));
     let diagnosis = diagnose(&evidence);
-    print(&match arguments.output {
-        Format::Text => nodeloss_render::triage::diagnosis(&diagnosis),
-        Format::Json => serde_json::to_string_pretty(&diagnosis)? + "\n",
-    })?;
+    match arguments.output {
+        Format::Text => print(&nodeloss_render::triage::diagnosis(&diagnosis))?,
+        Format::Json => print_json(&diagnosis)?,
+    }
     // Last, since the disk may be the very thing that is full.
     if let Some(folder) = &arguments.save {
         bundle.save(folder)?;
@@ -158,10 +161,10 @@ fn verify(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         arguments.reaches_node().then(|| arguments.evidence(&arguments.bundle()?)).transpose()?;
     let recovery = arguments.node.as_ref().map(watch).transpose()?;
     let list = Checklist::new(recovery.as_ref(), evidence.as_ref());
-    print(&match arguments.output {
-        Format::Text => nodeloss_render::triage::checklist(&list),
-        Format::Json => serde_json::to_string_pretty(&list)? + "\n",
-    })?;
+    match arguments.output {
+        Format::Text => print(&nodeloss_render::triage::checklist(&list))?,
+        Format::Json => print_json(&list)?,
+    }
     if list.count(Outcome::Fail) == 0 && list.count(Outcome::Unknown) > 0 {
         bail!("the repair is not verified, since some checks could not be made");
     }

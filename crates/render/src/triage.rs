@@ -167,11 +167,11 @@ fn command(page: &mut Page, command: &str) {
     let mut line = String::new();
     for word in words {
         if !line.is_empty() && line.width() + word.width() > WIDEST_COMMAND {
-            page.paragraph(BOLD, &format!("      {line}\\"));
+            page.verbatim(&format!("      {line}\\"));
             line = "  ".to_owned();
         }
         line += word;
         line.push(' ');
     }
-    page.paragraph(BOLD, &format!("      {}", line.trim_end()));
+    page.verbatim(&format!("      {}", line.trim_end()));
 }

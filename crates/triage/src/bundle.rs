@@ -38,7 +38,11 @@ impl Bundle {
         self.files.insert(name, redact(text));
     }
 
-    pub fn set_cluster(&mut self, view: View) {
+    pub fn set_cluster(&mut self, mut view: View) {
+        let conditions = view.conditions.iter_mut().map(|own| &mut own.message);
+        for message in conditions.chain(view.events.iter_mut().map(|own| &mut own.message)) {
+            *message = redact(message);
+        }
         self.facts.cluster = Some(view);
     }
 

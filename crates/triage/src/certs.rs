@@ -150,8 +150,13 @@ impl Expiry {
     pub fn new(evidence: &Evidence, warn: i64) -> Result<Self, Error> {
         let facts = &evidence.facts;
         let none = || {
-            let usual = "kubeadm's, the kubelet's, k3s's and RKE2's folders have none";
-            Error::NoCertificates(facts.gaps.first().map_or(usual, String::as_str).to_owned())
+            let usual = match facts.collected_at {
+                Some(_) => "kubeadm's, the kubelet's, k3s's and RKE2's folders have none",
+                None => "only evidence from `nodeloss triage --save` has them",
+            };
+            Error::NoCertificates(
+                facts.certificate_gaps.first().map_or(usual, String::as_str).to_owned(),
+            )
         };
         let now = facts.collected_at.filter(|_| !facts.certificates.is_empty()).ok_or_else(none)?;
         let listing = |certificate: &Certificate| {
@@ -172,7 +177,7 @@ impl Expiry {
             as_of: now,
             warn,
             certificates,
-            not_seen: facts.gaps.clone(),
+            not_seen: facts.certificate_gaps.clone(),
         })
     }
 

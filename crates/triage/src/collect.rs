@@ -63,9 +63,7 @@ struct Collector {
 pub fn collect_certificates(target: &Target) -> Result<Bundle, Error> {
     let mut collector = Collector::start(target, Vec::new())?;
     let layout = Layout::discover(&mut collector.session);
-    // So far, they are about the kubelet's settings.
-    collector.session.gaps.clear();
-    collector.bundle.facts.certificates = pki::certificates(&mut collector.session, &layout);
+    collector.certificates(&layout);
     Ok(collector.finish())
 }
 
@@ -202,15 +200,22 @@ impl Collector {
         if let Some(text) = runtime.call(session, is_live) {
             bundle.add(bundle::CRI, &text);
         }
-        disks::collect(session, &vital, bundle);
         let facts = &mut bundle.facts;
-        facts.certificates = pki::certificates(session, layout);
         (facts.unit, facts.runtime_unit) = (Some(unit.to_owned()), runtime.unit.map(str::to_owned));
         (facts.settings, facts.broken_config) = (layout.settings(), layout.broken_config.clone());
         facts.runtime_cgroup_driver = runtime.cgroup_driver;
         let state = layout.main_process().map(|process| process.state.clone());
         facts.kubelet_process = state.or(is_live.then(String::new));
+        disks::collect(session, &vital, bundle);
+        self.certificates(layout);
         self.api_path(server.zip(address), layout, target);
+    }
+
+    fn certificates(&mut self, layout: &Layout) {
+        let others = std::mem::take(&mut self.session.gaps);
+        self.bundle.facts.certificates = pki::certificates(&mut self.session, layout);
+        self.bundle.facts.certificate_gaps = self.session.gaps.clone();
+        self.session.gaps.splice(..0, others);
     }
 
     /// The server's answer also tells the time.

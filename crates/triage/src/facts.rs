@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use nodeloss_model::Quantity;
 use serde::{Deserialize, Serialize};
 
 use crate::Quote;
@@ -45,7 +46,24 @@ pub(crate) struct Facts {
     pub clock_offset: Option<ClockOffset>,
     /// What could not be seen, and why.
     pub gaps: Vec<String>,
+    /// Those of the gaps that leave the list of certificates in doubt.
+    pub certificate_gaps: Vec<String>,
     pub cluster: Option<View>,
+}
+
+impl Facts {
+    /// How much of `total` the kubelet wants free. Setting any threshold drops the defaults of the
+    /// others, and 100% turns one off (`pkg/kubelet/eviction/helpers.go`).
+    pub fn eviction_threshold(&self, signal: &str, default: &str, total: f64) -> f64 {
+        let given =
+            self.settings.as_ref().map(|own| &own.eviction_hard).filter(|all| !all.is_empty());
+        let text = given.map_or(default, |all| all.get(signal).map_or("0", String::as_str));
+        match text.strip_suffix('%').map(str::parse::<f64>) {
+            Some(Ok(percent)) if percent < 100.0 => total * percent / 100.0,
+            Some(_) => 0.0,
+            None => text.parse::<Quantity>().map_or(0.0, |amount| amount.amount_of(signal) as f64),
+        }
+    }
 }
 
 /// The kubelet's own, from its flags and config files.

@@ -108,7 +108,7 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
         eviction: cluster.and_then(|view| view.eviction.clone()),
     };
     // The collector's gaps say the same, with the reason.
-    if diagnosis.not_seen.is_empty() {
+    if evidence.facts.collected_at.is_none() {
         diagnosis.not_seen.extend(unseen.map(|part| part.description().to_owned()));
     }
     diagnosis.not_seen.extend(cluster.into_iter().flat_map(|view| view.gaps.clone()));
@@ -155,7 +155,10 @@ fn health(evidence: &Evidence, parts_unseen: usize) -> Option<Confidence> {
     let is_ready = evidence.facts.cluster.as_ref().is_some_and(|view| view.is_ready());
     let is_heard = evidence.hears_kubelet()
         && (evidence.kubelet.unit.is_some() || evidence.facts.kubelet_process.is_some());
-    let confidence =
-        if is_heard && parts_unseen == 0 { Confidence::High } else { Confidence::Medium };
+    let confidence = if is_heard && parts_unseen == 0 && evidence.facts.gaps.is_empty() {
+        Confidence::High
+    } else {
+        Confidence::Medium
+    };
     (is_ready || is_heard).then_some(confidence)
 }

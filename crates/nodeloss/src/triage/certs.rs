@@ -8,7 +8,7 @@ use nodeloss_triage::certs::Expiry;
 use nodeloss_triage::{Evidence, collect_certificates};
 
 use super::node::NodeAccess;
-use crate::output::{print, status};
+use crate::output::{print, print_json, status};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -58,11 +58,11 @@ pub fn run(Arguments { warn, output, access }: &Arguments) -> anyhow::Result<Exi
         None => Evidence::from_bundle(&collect_certificates(&access.target())?)?,
     };
     let expiry = Expiry::new(&evidence, *warn)?;
-    print(&match output {
-        Format::Text => nodeloss_render::triage::expiry(&expiry),
-        Format::Json => serde_json::to_string_pretty(&expiry)? + "\n",
-        Format::Ics => nodeloss_render::triage::calendar(&expiry),
-    })?;
+    match output {
+        Format::Text => print(&nodeloss_render::triage::expiry(&expiry))?,
+        Format::Json => print_json(&expiry)?,
+        Format::Ics => print(&nodeloss_render::triage::calendar(&expiry))?,
+    }
     if let Some(gap) = expiry.not_seen.first().filter(|_| !expiry.has_findings()) {
         bail!("those that were read are fine, but not everything could be seen: {gap}");
     }

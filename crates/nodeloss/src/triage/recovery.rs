@@ -8,7 +8,7 @@ use nodeloss_analysis::Overrides;
 use nodeloss_analysis::index::{Index, NodeId};
 use nodeloss_analysis::workloads::Workload;
 use nodeloss_live::Resource;
-use nodeloss_model::{Cluster, Node, Pod, Ready, Span, Time};
+use nodeloss_model::{Cluster, Effect, Name, Node, Pod, Ready, Span, Taint, Time};
 use nodeloss_triage::verify::{Bunch, Pods, Recovery};
 
 use super::cluster::{SLICES, Snapshot, find};
@@ -105,7 +105,7 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
         });
         services.map(move |(service, _)| (pod, service))
     });
-    let is_served = |pod: &Pod, service: &nodeloss_model::Name| {
+    let is_served = |pod: &Pod, service: &Name| {
         Some(details.endpoints.as_ref()?.contains(&(service.clone(), pod.name.name.to_string())))
     };
     let unserved = selected.filter(|(pod, service)| is_served(pod, service) != Some(true));
@@ -139,7 +139,14 @@ fn bunch(index: &Index<'_>, workload: &Workload, repaired: NodeId) -> Option<Bun
     let could_move = live.clone().any(|pod| {
         index.node_of(pod) == Some(fullest) && fits(index, index.pod(pod), index.node(repaired))
     });
-    (RESTARTABLE.contains(&&*workload.kind) && is_uneven && could_move).then(|| Bunch {
+    // A taint that its pods do not live with now may well keep them off.
+    let has_too = |taint: &Taint| index.node(fullest).taints.iter().any(|(own, _)| own == taint);
+    let is_passing = |taint: &Taint| {
+        taint.effect == Effect::PreferNoSchedule || Taint::short_key(&taint.key) != &*taint.key
+    };
+    let is_open =
+        index.node(repaired).taints.iter().all(|(own, _)| is_passing(own) || has_too(own));
+    (RESTARTABLE.contains(&&*workload.kind) && is_uneven && could_move && is_open).then(|| Bunch {
         kind: workload.kind.to_string(),
         namespace: workload.name.namespace.to_string(),
         name: workload.name.name.to_string(),

@@ -109,10 +109,16 @@ pub(super) fn collect(session: &mut Session, vital: &[String; 2], bundle: &mut B
         }
         bytes += &row(device, measure.bytes, size, point);
         inodes += &row(device, measure.inodes, |count| format!("{count:.0}"), point);
-        let is_short = |[total, _, available]: [f64; 3]| available < total * SHORT;
-        let lacks_inodes = is_short(measure.inodes)
-            && measure.inodes[2] * measure.bytes[0] < measure.bytes[2] * measure.inodes[0];
-        if short.is_none() && (lacks_inodes || is_short(measure.bytes)) {
+        let is_short = |[total, _, available]: [f64; 3], measure: &str| {
+            let wanted =
+                |role| bundle.facts.eviction_threshold(&format!("{role}.{measure}"), "0", total);
+            available < (total * SHORT).max(wanted("nodefs")).max(wanted("imagefs"))
+        };
+        let share = |[total, _, available]: [f64; 3]| available / total;
+        let lacks_bytes = is_short(measure.bytes, "available");
+        let lacks_inodes = is_short(measure.inodes, "inodesFree")
+            && (!lacks_bytes || share(measure.inodes) < share(measure.bytes));
+        if short.is_none() && (lacks_inodes || lacks_bytes) {
             short = Some((point.to_owned(), lacks_inodes));
         }
     }

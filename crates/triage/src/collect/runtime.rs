@@ -38,6 +38,8 @@ const CRIO_DROP_INS: &str = "/etc/crio/crio.conf.d";
 pub(super) struct Runtime {
     /// `None` for the containerd inside k3s and RKE2.
     pub unit: Option<&'static str>,
+    /// Nothing showed which runtime the node has.
+    is_guessed: bool,
     pub socket: String,
     pub folder: String,
     pub cgroup_driver: Option<Quote>,
@@ -56,9 +58,11 @@ impl Runtime {
         let is_embedded = named.as_ref().is_none_or(|socket| socket == EMBEDDED_SOCKET);
         if let Some(data) = layout.data_folder().filter(|_| is_embedded) {
             let (socket, folder) = (EMBEDDED_SOCKET.to_owned(), format!("{data}/agent/containerd"));
-            return Self { unit: None, socket, folder, cgroup_driver: None };
+            return Self { unit: None, is_guessed: false, socket, folder, cgroup_driver: None };
         }
-        let installed = likeliest(session, KINDS.iter().map(|kind| kind.unit));
+        let running = KINDS.iter().find(|kind| layout.processes.find(&[kind.unit]).is_some());
+        let installed = likeliest(session, KINDS.iter().map(|kind| kind.unit))
+            .or(running.map(|kind| kind.unit));
         let by_name =
             |kind: &&Kind| named.as_ref().is_some_and(|socket| socket.contains(kind.unit));
         let kind = (KINDS.iter().find(by_name))
@@ -72,6 +76,7 @@ impl Runtime {
         }
         let mut runtime = Self {
             unit: Some(kind.unit),
+            is_guessed: named.is_none() && installed.is_none(),
             socket: named.unwrap_or_else(|| kind.socket.to_owned()),
             folder: kind.folder.to_owned(),
             cgroup_driver: None,
@@ -97,8 +102,8 @@ impl Runtime {
         Probe::Cri(self.socket.clone())
     }
 
-    /// As `crictl ps; echo exit=$?` would tell it. On a host that is not running, a missing socket
-    /// means nothing.
+    /// As `crictl ps; echo exit=$?` would tell it. A missing socket means nothing on a host that
+    /// is not running, or if it was only a guess.
     pub fn call(&self, session: &mut Session, is_live: bool) -> Option<String> {
         let socket = &self.socket;
         match session.answer(self.probe()) {
@@ -106,7 +111,7 @@ impl Runtime {
             Err(Failure::TimedOut) => {
                 Some(format!("unix://{socket}: the call timed out\nexit=124\n"))
             }
-            Err(Failure::Missing) if is_live => {
+            Err(Failure::Missing) if is_live && !self.is_guessed => {
                 Some(format!("unix://{socket}: no such file or directory\nexit=1\n"))
             }
             Err(failure) => {

@@ -27,6 +27,7 @@ pub(super) struct Ssh {
     lines: Receiver<String>,
     limit: Duration,
     sent: usize,
+    is_lost: bool,
 }
 
 impl Ssh {
@@ -48,7 +49,7 @@ impl Ssh {
                 }
             })
         });
-        let mut ssh = Self { child, input, lines, limit, sent: 0 };
+        let mut ssh = Self { child, input, lines, limit, sent: 0, is_lost: false };
         let (root, seconds) = (shell_word(root.trim_end_matches('/')), limit.as_secs().max(1));
         let settings = format!(
             "ROOT={root} LIMIT={seconds} LARGEST={LARGEST_ANSWER} TOOL_FOLDERS={TOOL_FOLDERS}"
@@ -108,32 +109,16 @@ impl Reply {
     }
 }
 
-impl Host for Ssh {
-    fn run(&mut self, probes: &[Probe]) -> Vec<Outcome> {
-        let lost = || {
-            vec![
-                Err(Failure::Other("the ssh connection stalled or broke".to_owned()));
-                probes.len()
-            ]
-        };
-        if probes.is_empty() {
-            return Vec::new();
-        }
-        let first = self.sent;
-        self.sent += probes.len();
-        let starts = probes
-            .iter()
-            .zip(first..)
-            .map(|(probe, id)| format!("start {id} {}\n", invocation(probe)));
-        // A shell that outlives the limit shows that any silence was a probe's, and not the line's.
-        let witness = format!("start {} sleep {}\n", self.sent, self.limit.as_secs().max(1));
-        self.sent += 1;
-        if self.input.write_all((starts.collect::<String>() + &witness).as_bytes()).is_err() {
-            return lost();
-        }
-        let mut replies = vec![Reply::default(); probes.len() + 1];
-        let deadline = Instant::now() + self.limit + GRACE + TRANSFER;
-        while !replies[..probes.len()].iter().all(|reply| reply.is_done) {
+impl Ssh {
+    /// Starts these commands together, and takes what comes of them in the time given.
+    fn exchange(&mut self, commands: &[String], within: Duration) -> Vec<Reply> {
+        let (first, deadline) = (self.sent, Instant::now() + within);
+        self.sent += commands.len();
+        let mut replies = vec![Reply::default(); commands.len()];
+        let starts =
+            commands.iter().zip(first..).map(|(command, id)| format!("start {id} {command}\n"));
+        let is_sent = self.input.write_all(starts.collect::<String>().as_bytes()).is_ok();
+        while is_sent && !replies.iter().all(|reply| reply.is_done) {
             let Ok(line) =
                 self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))
             else {
@@ -149,10 +134,23 @@ impl Host for Ssh {
                 None => {}
             }
         }
-        let is_line_open = replies.pop().is_some_and(|witness| witness.is_done);
-        let judged = |(reply, lost): (Reply, Outcome)| {
-            if reply.is_done || is_line_open { reply.outcome() } else { lost }
-        };
-        replies.into_iter().zip(lost()).map(judged).collect()
+        replies
+    }
+}
+
+impl Host for Ssh {
+    fn run(&mut self, probes: &[Probe]) -> Vec<Outcome> {
+        let lost = || Err(Failure::Other("the ssh connection stalled or broke".to_owned()));
+        if self.is_lost {
+            return vec![lost(); probes.len()];
+        }
+        let commands: Vec<String> = probes.iter().map(invocation).collect();
+        let replies = self.exchange(&commands, self.limit + GRACE + TRANSFER);
+        // Silence is a probe's timeout only if the shell itself still answers.
+        self.is_lost = !replies.iter().all(|reply| reply.is_done)
+            && !self.exchange(&["true".to_owned()], self.limit + TRANSFER)[0].is_done;
+        let judged =
+            |reply: Reply| if !reply.is_done && self.is_lost { lost() } else { reply.outcome() };
+        replies.into_iter().map(judged).collect()
     }
 }

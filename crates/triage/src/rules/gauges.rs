@@ -1,7 +1,5 @@
 //! Which file systems matter to the node, and how much of each the kubelet wants free.
 
-use nodeloss_model::Quantity;
-
 use crate::Evidence;
 use crate::evidence::run::Entry;
 use crate::evidence::tables::{Filesystem, holding, is_within};
@@ -138,23 +136,5 @@ fn threshold(evidence: &Evidence, role: &str, resource: Resource, filesystem: &F
         (Resource::Bytes, None, "nodefs") => ("available", "10%"),
         (Resource::Bytes, None, _) => ("available", "15%"),
     };
-    evidence.eviction_threshold(&format!("{role}.{measure}"), default, filesystem.total)
-}
-
-impl Evidence {
-    /// Setting any threshold drops the defaults of the others, and 100% turns one off.
-    pub(super) fn eviction_threshold(&self, signal: &str, default: &str, total: f64) -> f64 {
-        let given = self
-            .facts
-            .settings
-            .as_ref()
-            .map(|own| &own.eviction_hard)
-            .filter(|all| !all.is_empty());
-        let text = given.map_or(default, |all| all.get(signal).map_or("0", String::as_str));
-        match text.strip_suffix('%').map(str::parse::<f64>) {
-            Some(Ok(percent)) if percent < 100.0 => total * percent / 100.0,
-            Some(_) => 0.0,
-            None => text.parse::<Quantity>().map_or(0.0, |amount| amount.amount_of(signal) as f64),
-        }
-    }
+    evidence.facts.eviction_threshold(&format!("{role}.{measure}"), default, filesystem.total)
 }

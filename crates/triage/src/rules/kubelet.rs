@@ -54,8 +54,11 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 .quoting([state]);
         }
         (None, State::Running) => {
-            let age = kubelet.age().map(|age| format!(" for {}", roughly(age))).unwrap_or_default();
-            sheet.clear(Suspect::Kubelet, format!("{name} has been running{age}"));
+            let age = kubelet
+                .age()
+                .map(|age| format!(", and started {} ago", roughly(age)))
+                .unwrap_or_default();
+            sheet.clear(Suspect::Kubelet, format!("{name} is running{age}"));
         }
         (None, _) => {}
     }

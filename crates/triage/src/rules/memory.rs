@@ -39,7 +39,8 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             let share = memory.available / memory.total;
             let is_below =
                 |(most_share, most_bytes)| share < most_share && memory.available < most_bytes;
-            let threshold = evidence.eviction_threshold("memory.available", "100Mi", memory.total);
+            let threshold =
+                evidence.facts.eviction_threshold("memory.available", "100Mi", memory.total);
             memory.available < threshold
                 || is_below(GONE) && suffers
                 || is_below(TIGHT) && is_signalled

@@ -150,7 +150,10 @@ fn verify_lists_what_is_left_to_do() {
     let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": "web"}}, "endpoints": endpoints});
     objects.push(object("discovery.k8s.io/v1", "EndpointSlice", "web-x", Value::Null).with(slice));
     let pod = |app: &str, patch: Value| replicas(app, &["a-1"], json!({})).remove(0).with(patch);
-    objects.push(pod("slow", json!({"status": {"conditions": []}})));
+    objects.push(pod(
+        "slow",
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
+    ));
     objects.push(pod("stuck", json!({"metadata": {"deletionTimestamp": ago(500)}})));
     objects.push(pod("leaving", json!({"metadata": {"deletionTimestamp": ago(-20)}})));
     objects.extend(pods("StatefulSet", "db", &["b-1", "b-1", "b-2"], json!({})));
@@ -167,6 +170,8 @@ fn verify_lists_what_is_left_to_do() {
     );
     assert_eq!((report.checks("advice"), report.1), (vec!["spread"], 1));
     insta::assert_snapshot!("checklist", from_dump(&objects, "--verify a-1").stdout);
+    objects[0]["spec"]["taints"] = json!([{"key": "dedicated", "effect": "NoSchedule"}]);
+    assert_eq!(verify(&objects).has("checks", "It keeps dedicated").checks("advice"), [""; 0]);
 }
 
 fn live(sandbox: &Sandbox, arguments: &str) -> Report {

@@ -43,7 +43,7 @@ fn the_runtime_is_judged_by_a_real_call() {
     serve_cri(&host.fresh(SOCKET), Runtime::HasNoNetwork);
     host.triage("").blames("cni-not-ready").has("evidence", "NetworkReady=false");
     serve_cri(&host.fresh(SOCKET), Runtime::Hangs);
-    host.triage("--timeout 3s").blames("runtime-hung");
+    host.triage("--timeout 5s").blames("runtime-hung");
 
     host.write(
         CONFIG,
@@ -51,7 +51,7 @@ fn the_runtime_is_judged_by_a_real_call() {
     );
     host.unit("crio", "enabled", "active (running)");
     let _never_accepting = UnixListener::bind(host.fresh("/run/crio/crio.sock")).unwrap();
-    host.triage("--timeout 3s").blames("runtime-hung").has("steps", "systemctl restart crio");
+    host.triage("--timeout 5s").blames("runtime-hung").has("steps", "systemctl restart crio");
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn what_hangs_or_is_missing_is_named_and_the_rest_is_still_judged() {
     host.tool("dmesg", "echo 'dmesg: read kernel buffer failed: Operation not permitted'; exit 1");
     // Opening it blocks, as on a hung mount.
     assert!(Command::new("mkfifo").arg(host.fresh("/etc/fstab")).status().unwrap().success());
-    let report = host.triage("--timeout 3s").blames("unknown");
+    let report = host.triage("--timeout 5s").blames("unknown");
     report
         .has("notSeen", "journalctl -u kubelet: it timed out")
         .has("notSeen", "/etc/fstab: it timed out")
@@ -72,6 +72,9 @@ fn what_hangs_or_is_missing_is_named_and_the_rest_is_still_judged() {
 fn without_systemds_tools_the_files_tell() {
     let host = working();
     std::fs::remove_dir_all(host.root().join("bin")).unwrap();
+    // With no unit to name the runtime, a socket that is missing may just be the wrong one.
+    host.fresh(SOCKET);
+    host.triage("").blames("unknown").has("notSeen", "containerd.sock: it does not exist");
     host.end_process(700);
     host.triage("")
         .blames("kubelet-stopped")

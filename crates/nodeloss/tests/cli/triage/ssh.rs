@@ -129,6 +129,15 @@ fn ssh_tells_a_hung_runtime_from_a_dead_one() {
 }
 
 #[test]
+fn a_connection_that_breaks_is_not_taken_for_a_hung_runtime() {
+    let host = working();
+    host.script(&host.tools().join("ssh"), "echo nodeloss:ready; while read -r line; do :; done");
+    host.triage(&format!("{SSH} --timeout 1s"))
+        .blames("unknown")
+        .has("notSeen", "stalled or broke");
+}
+
+#[test]
 fn private_keys_stay_on_the_node() {
     let (host, own) = (working(), issue(-1, 200));
     host.write("/both.pem", &format!("{}{}", own.1, own.0));
