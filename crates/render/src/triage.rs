@@ -18,6 +18,8 @@ pub use checklist::checklist;
 
 /// Of a quoted line. JSON has all of it.
 const LONGEST_QUOTE: usize = 300;
+/// A longer one, which is a path on the node, would crowd out the quotes.
+const WIDEST_SOURCE: usize = 28;
 /// Leaves room for a command's indent and its backslash.
 const WIDEST_COMMAND: usize = 90;
 
@@ -69,7 +71,12 @@ fn shortened(text: &str) -> String {
 }
 
 fn quote(quote: &Quote) -> Row {
-    row([&quote.source, &shortened(&quote.text)])
+    match shortened(&quote.text) {
+        text if quote.source.width() > WIDEST_SOURCE => {
+            row(["node", &format!("{}: {text}", quote.source)])
+        }
+        text => row([&quote.source, &text]),
+    }
 }
 
 fn remarks(remarks: &[Remark], with_evidence: bool) -> Vec<Row> {

@@ -281,6 +281,12 @@ pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
     if !evidence.is_from_node {
         plan.go_to_node("Confirm it on the node first.");
     }
+    if evidence.will_refuse_swap() && !matches!(remedy, Remedy::SwapOff) {
+        plan.step(
+            "Turn swap off first, or the kubelet will not survive a restart.",
+            &["swapoff -a"],
+        );
+    }
     match remedy.treats().0 {
         _ if matches!(remedy, Remedy::MendKubeconfig) => plan.credentials(remedy),
         Suspect::Kubelet => plan.kubelet(remedy),

@@ -153,8 +153,11 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
 /// Finding no fault is not enough: something has to show that the kubelet is at work.
 fn health(evidence: &Evidence, parts_unseen: usize) -> Option<Confidence> {
     let is_ready = evidence.facts.cluster.as_ref().is_some_and(|view| view.is_ready());
-    let is_heard = evidence.hears_kubelet()
-        && (evidence.kubelet.unit.is_some() || evidence.facts.kubelet_process.is_some());
+    let (kubelet, has_process) = (&evidence.kubelet, evidence.facts.kubelet_process.is_some());
+    let has_just_logged =
+        evidence.now.zip(kubelet.journal.latest).is_some_and(|(now, at)| now - at <= 5 * MINUTE);
+    let is_heard =
+        evidence.hears_kubelet() && (kubelet.unit.is_some() || has_process || has_just_logged);
     let confidence = if is_heard && parts_unseen == 0 && evidence.facts.gaps.is_empty() {
         Confidence::High
     } else {

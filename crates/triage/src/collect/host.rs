@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+use crate::evidence::tables::is_within;
+
 /// Of any one answer. A log keeps its end.
 pub(super) const LARGEST_ANSWER: usize = 2 << 20;
 /// How long after its limit a probe that cannot be killed is given up on.
@@ -116,8 +118,26 @@ impl Session {
                 new.push(probe);
             }
         }
+        let (doomed, new): (Vec<_>, Vec<_>) =
+            new.into_iter().partition(|probe| self.would_hang(probe));
         let outcomes = self.host.run(&new);
         self.outcomes.extend(new.into_iter().zip(outcomes));
+        self.outcomes.extend(doomed.into_iter().map(|probe| (probe, Err(Failure::TimedOut))));
+    }
+
+    /// Each later round would wait on a hung mount again.
+    fn would_hang(&self, probe: &Probe) -> bool {
+        let (Probe::Read(path)
+        | Probe::Tail(path)
+        | Probe::Public(path)
+        | Probe::List(path)
+        | Probe::Statfs(path)) = probe
+        else {
+            return false;
+        };
+        self.outcomes.iter().any(|earlier| {
+            matches!(earlier, (Probe::List(folder), Err(Failure::TimedOut)) if is_within(path, folder))
+        })
     }
 
     pub fn answer(&mut self, probe: Probe) -> Outcome {
@@ -175,5 +195,34 @@ impl Failure {
             }
             None => Self::Other("it gave nothing".to_owned()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only listing hangs, so any other timeout is one that the session foresaw.
+    struct Unlistable;
+
+    impl Host for Unlistable {
+        fn run(&mut self, probes: &[Probe]) -> Vec<Outcome> {
+            let outcome = |probe: &Probe| match probe {
+                Probe::List(_) => Err(Failure::TimedOut),
+                _ => Ok(String::new().into()),
+            };
+            probes.iter().map(outcome).collect()
+        }
+    }
+
+    #[test]
+    fn a_hung_folder_is_not_waited_on_twice() {
+        let mut session = Session::new(Box::new(Unlistable));
+        session.names("/var/lib/kubelet");
+        assert_eq!(
+            session.text(Probe::read("/var/lib/kubelet/config.yaml")),
+            Err(Failure::TimedOut)
+        );
+        assert_eq!(session.text(Probe::read("/var/lib/kubelet-other")), Ok(String::new()));
     }
 }

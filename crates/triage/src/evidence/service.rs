@@ -121,7 +121,12 @@ impl Service {
             return None;
         }
         let runs = self.journal.runs.iter().rev();
-        runs.take_while(|run| run.stop.is_none()).find(|run| run.has_failed())
+        // What went wrong before a run that lasted is history.
+        let is_brief =
+            |run: &Run| run.began.zip(run.latest).is_none_or(|(from, to)| to - from <= MINUTE);
+        let mut unsettled =
+            runs.take_while(|run| run.has_failed() || run.stop.is_none() && is_brief(run));
+        unsettled.find(|run| run.has_failed())
     }
 
     pub fn last_words(&self) -> Option<&Entry> {

@@ -103,7 +103,7 @@ const PHRASES: [(Phrase, &str); 31] = [
     (Phrase::Refused, r"connection refused|code = unavailable|cannot connect to the docker|(couldn't|could not|failed to) connect to (server|localhost)"),
     (Phrase::NoSuchFile, r"no such file or directory"),
     (Phrase::Timeout, r"deadline ?exceeded|timed out|timeout exceeded|i/o timeout|handshake timeout|operation timeout|request canceled"),
-    (Phrase::BrokenPath, r"no route to host|network is (unreachable|down)|host is (unreachable|down)|no such host|server misbehaving|failure in name resolution|connection reset|connection lost|closed network connection|: (unexpected )?eof|proxyconnect|bad gateway|service unavailable|gateway time-?out|connect: operation not permitted|no servers available|all servers failed"),
+    (Phrase::BrokenPath, r"no route to host|network is (unreachable|down)|host is (unreachable|down)|no such host|server misbehaving|failure in name resolution|connection reset|connection lost|no cached connection|closed network connection|: (unexpected )?eof|proxyconnect|bad gateway|service unavailable|gateway time-?out|connect: operation not permitted|no servers available|all servers failed"),
     (Phrase::Unimplemented, r"code = unimplemented|unknown service runtime|api is not implemented|grpc-status: 12"),
     (Phrase::Failure, r"fail|error|unable|cannot|rejected"),
     (Phrase::Rejected, r"unauthorized|system:anonymous|provide credentials|tls: (bad|expired) certificate"),

@@ -83,7 +83,7 @@ impl Plan<'_> {
             "mv /var/lib/kubelet/pki /var/lib/kubelet/pki.old",
             "systemctl restart {KUBELET}",
         ];
-        self.step("Copy that file to this node, and set the old credentials aside.", &commands);
+        self.step("Copy that file to this node, and set the old credentials aside. These are kubeadm's paths.", &commands);
         let summary = "Once the node is Ready, the kubelet has its own certificate again. Remove both copies of the file.";
         self.step(summary, &["rm bootstrap-kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf"]);
     }

@@ -75,9 +75,12 @@ fn signs_of_lag(evidence: &Evidence) -> Vec<Quote> {
         [&evidence.kubelet, &evidence.runtime].into_iter().filter_map(|own| own.unit.as_ref());
     let started = units.filter(|unit| unit.since.is_some_and(|since| since > now + HOUR));
     let is_too_early = year_of(now).is_some_and(|year| year < FIRST_YEAR_OF_KUBERNETES);
-    // kubeadm's authorities last ten years from their issue.
+    // kubeadm's authorities last ten years, though one that was made by hand may last longer.
+    let is_refused = evidence.certificate_complaint(&[Sign::OutsideValidity]).is_some();
     let outlasting = evidence.kubeadm_certificates.iter().filter(|own| {
-        own.name == "ca" && (10 * YEAR + 5 * DAY..30 * YEAR).contains(&(own.expires - now))
+        is_refused
+            && own.name == "ca"
+            && (10 * YEAR + 5 * DAY..30 * YEAR).contains(&(own.expires - now))
     });
     (started.map(|unit| unit.active.quote()).take(1))
         .chain(outlasting.map(|own| own.row.quote()))
@@ -110,7 +113,11 @@ fn signs_of_lead(evidence: &Evidence, expired: Option<&Entry>) -> Vec<Quote> {
         return Vec::new();
     }
     let runs = [&evidence.kubelet, &evidence.runtime].map(|own| own.journal.current());
-    let leap = runs[0].leap.iter().flatten();
+    // An excerpt may skip the weeks between a failed rotation and the expiry that it led to.
+    let is_foretold =
+        runs[0].leap.as_ref().is_some_and(|[before, _]| before.shows(Sign::RotationFails));
+    let is_long_past = overdue.is_none_or(|overdue| overdue > 7 * DAY);
+    let leap = runs[0].leap.iter().flatten().filter(|_| is_long_past && !is_foretold);
     // The runtime may be quiet for weeks. But by the journal this line is from today, and by its
     // own date from another year.
     let today = |entry: &&Entry| entry.at.zip(evidence.now).is_some_and(|(at, now)| now - at < DAY);

@@ -12,15 +12,17 @@ use crate::{Evidence, Quote, Suspect};
 const LATELY: i64 = 15 * MINUTE;
 /// With more than this free, "no space left" was about something else, or is over.
 const NEARLY_FULL: f64 = 0.05;
+/// With more than this free, evictions are over another file system.
+const ROOMY: f64 = 0.25;
 
 pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     read_only(evidence, sheet);
     let failed_write =
         evidence.recent(Sign::NoSpace, LATELY).or(evidence.runtime.recent(Sign::NoSpace, LATELY));
     let gauges = gauges(evidence, failed_write);
-    let pressure = |resource| match resource {
-        Resource::Bytes => evidence.recent(Sign::DiskPressure, LATELY / 3),
-        Resource::Inodes => evidence.recent(Sign::InodePressure, LATELY / 3),
+    let sign_of = |resource| match resource {
+        Resource::Bytes => Sign::DiskPressure,
+        Resource::Inodes => Sign::InodePressure,
     };
     let is_fatal = evidence.died_of(Sign::NoSpace).is_some();
     let root = if is_fatal { Rank::Decisive } else { Rank::Root };
@@ -34,7 +36,8 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
 
     let before = sheet.findings.len();
     for gauge in &gauges {
-        let (row, evicts) = (gauge.filesystem.row.quote(), pressure(gauge.resource));
+        let row = gauge.filesystem.row.quote();
+        let evicts = evidence.recent(sign_of(gauge.resource), LATELY / 3);
         let is_nearly_full = gauge.filesystem.free_share() < NEARLY_FULL;
         let write = failed_write.filter(|_| {
             gauge.is_exhausted() || is_nearly_full && !gauges.iter().any(Gauge::is_exhausted)
@@ -46,13 +49,15 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 || evidence.recent(Sign::ImageCleanupFails, LATELY).is_some());
         let is_known_short =
             gauge.is_short() && (evidence.facts.settings.is_some() || is_surely_short);
+        // Above the default threshold, only evictions that go on show that it has a higher one.
+        let is_evicting = evicts.is_some() && gauge.is_short()
+            || evidence.ongoing(sign_of(gauge.resource)).is_some()
+                && gauge.filesystem.free_share() < ROOMY;
         let (rank, effect) = match () {
             () if write.is_some() => (root, ", and writes to it fail"),
             () if is_spent && suffers => (Rank::Root, ""),
             () if is_spent => (Rank::Pressure, ""),
-            () if gauge.is_vital
-                && (is_known_short || evicts.is_some() && gauge.filesystem.free_share() < 0.25) =>
-            {
+            () if gauge.is_vital && (is_known_short || is_evicting) => {
                 (Rank::Pressure, ", so the kubelet evicts pods")
             }
             () if gauge.is_short() => {

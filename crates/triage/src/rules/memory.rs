@@ -45,6 +45,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 || is_below(GONE) && suffers
                 || is_below(TIGHT) && is_signalled
                 || share < JUST_FREED && kill.or(eviction).is_some() && suffers
+                || is_below((JUST_FREED, GONE.1)) && is_signalled && suffers
         });
     let said = any_kill.into_iter().chain(eviction).map(Entry::quote);
     let users = evidence.facts.largest_processes.iter().map(|line| Quote::new("largest", line));

@@ -25,7 +25,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         (sheet.fault(Rank::Decisive, Remedy::SwapOff, summary).sure_if(true))
             .quoting([refusal.quote()])
             .quoting(areas.into_iter().chain(returns));
-    } else if !areas.is_empty() && setting.is_some() && is_mute {
+    } else if evidence.will_refuse_swap() && is_mute {
         let quotes = areas.into_iter().chain(setting).chain(returns);
         sheet.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
     } else if !areas.is_empty() && !evidence.allows_swap() && may_be_refusal(evidence) {
@@ -41,7 +41,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 .chain(areas)
                 .chain(kubelet.state_quote()),
         );
-    } else if !areas.is_empty() && setting.is_some() {
+    } else if evidence.will_refuse_swap() {
         let summary = "It is on, and the kubelet will refuse that at its next start.";
         sheet.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
     } else if is_off && !returns.is_empty() && (setting.is_some() || refusal.is_some()) {
@@ -85,6 +85,11 @@ impl Evidence {
     pub(crate) fn allows_swap(&self) -> bool {
         let by_default = self.distribution().is_some();
         self.facts.settings.as_ref().map_or(by_default, |own| !own.fail_swap_on)
+    }
+
+    pub(crate) fn will_refuse_swap(&self) -> bool {
+        self.facts.settings.as_ref().is_some_and(|own| own.fail_swap_on)
+            && self.swap_areas.as_ref().is_some_and(|areas| !areas.is_empty())
     }
 
     pub(crate) fn swap_at_boot(&self) -> Vec<Quote> {

@@ -34,7 +34,10 @@ fn an_expired_certificate() {
         once.keeps_saying(&lease("Unauthorized")).is("certificate-expired").confidence,
         Some(nodeloss_triage::Confidence::Low)
     );
-    node().keeps_saying(&lease("Unauthorized")).hints_at("certificate-expired");
+    node()
+        .file("certs.txt", "ca Jan 01, 2045 10:00 UTC 19y no")
+        .keeps_saying(&lease("Unauthorized"))
+        .hints_at("certificate-expired");
     // The API server cannot reach etcd, and exits.
     node()
         .keeps_saying(&lease("connection refused"))
@@ -83,6 +86,13 @@ fn a_clock_that_has_leapt_ahead() {
     running("kubelet", 2036).keeps_saying(&dates("2036", "after", "2025-06-01")).is("clock-skew");
     let leapt = node().without(&["kubelet.log"]).kubelet("active (running)", 9_000_100);
     leapt.says(9_000_000, "I0310 all is well").keeps_saying(&expired).is("clock-skew");
+    let old = || node().without(&["kubelet.log"]).kubelet("active (running)", 9_000_100);
+    let foretold = old().says(9_000_000, "Reached backoff limit, still unable to rotate certs");
+    foretold.keeps_saying(&expired).is("certificate-expired");
+    old()
+        .says(9_000_000, "I0310 fine")
+        .keeps_saying(&dates("2025", "after", "2025-03-08"))
+        .is("certificate-expired");
     // By whole years, which the journal's stamps do not show.
     node()
         .runtime_says(900, r#"time="2024-03-10T11:45:00Z" level=info msg=ok"#)

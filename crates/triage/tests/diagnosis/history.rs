@@ -22,6 +22,8 @@ fn errors_before_the_last_good_start_are_history() {
         .starts(800)
         .stops(100)
         .is("kubelet-stopped");
+    let lasted = swapping().crashes(9000, &[&fatal(SWAP)]).starts(8000).says(700, "I0310 fine");
+    lasted.kubelet("failed (Result: signal)", 600).is("kubelet-stopped");
     let restarted = node().repeats(600, 30, CRI_REFUSED).repeats(600, 30, PLEG);
     restarted.runtime("containerd", "active (running)", 25).is("healthy");
 }
@@ -92,6 +94,8 @@ fn too_little_evidence_is_unknown_and_says_what_to_collect() {
         .without(&["kubelet.log", "kubelet.status", "crictl-ps.txt"])
         .file("swaps.txt", SWAP_ON);
     bare.is("unknown").has("steps", "crictl ps").has("notSeen", "the kubelet's unit");
+    node().without(&["kubelet.status"]).is("unknown");
+    node().without(&["kubelet.status"]).says(20, "I0310 fine").is("healthy");
     running("k3s", 2025)
         .kubelet("activating (start)", 900)
         .is("unknown")

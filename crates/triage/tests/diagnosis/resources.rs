@@ -90,6 +90,8 @@ fn a_full_disk_that_explains_nothing_is_not_the_cause() {
             .disk(&format!("{ROOT}\n{others}"))
             .is("runtime-down");
     }
+    let relieved = node().repeats(400, 200, &format!("{EVICTING}\"ephemeral-storage\""));
+    relieved.disk("/dev/sda1 100G 79G 21G 79% /").is("healthy").has("otherFaults", "room now");
     node().disk("composefs 7M 7M 0 100% /\n/dev/sda4 100G 9G 91G 9% /var").is("healthy");
     node().disk("/dev/root 2G 2G 0 100% /\n/dev/sda1 100G 9G 91G 9% /var").is("healthy");
     node().disk("/dev/sda1 100G 87G 13G 87% /").is("healthy").has("otherFaults", "13.0%");

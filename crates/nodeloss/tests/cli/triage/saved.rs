@@ -55,6 +55,7 @@ fn the_first_format_of_saved_evidence_stays_readable() {
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/evidence-1");
     let report = Report::of(from(&sample, "-o json")).blames("certificate-expired");
     let report = report
+        .has("steps", "Turn swap off first")
         .has("otherFaults", "next start")
         .has("cluster", "Ready=Unknown")
         .has("ruledOut", "agrees with");
