@@ -145,7 +145,11 @@ fn steps(page: &mut Page, diagnosis: &Diagnosis) {
     let is_unknown = diagnosis.cause == Cause::Unknown;
     page.paragraph(
         BOLD,
-        if is_unknown { "Next" } else { "Repair (as root on the node; nothing has been run)" },
+        if is_unknown {
+            "Next"
+        } else {
+            "Repair (nothing has been run; all but kubectl is for root on the node)"
+        },
     );
     for (step, number) in diagnosis.steps.iter().zip(1..) {
         let (mark, style) = if step.destructive { ("DESTRUCTIVE: ", RED) } else { ("", PLAIN) };

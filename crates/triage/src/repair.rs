@@ -2,6 +2,7 @@
 
 mod credentials;
 mod further;
+mod network;
 mod resources;
 
 use crate::words::shell_word;
@@ -121,11 +122,13 @@ impl Plan<'_> {
                 );
             }
             Remedy::RestoreProgram => {
-                let summary = "Reinstall the program that ExecStart names, at the cluster's version, or correct the path.";
+                let summary = "Reinstall the program that ExecStart names, at the cluster's \
+                    version, or correct the path.";
                 self.step(summary, &["systemctl cat {KUBELET}"]);
             }
             Remedy::MendConfig => {
-                let summary = "Correct or remove what the error names, in these files or in one that the unit reads.";
+                let summary = "Correct or remove what the error names, in these files or in one \
+                    that the unit reads.";
                 self.step(summary, &["systemctl cat {KUBELET}", &format!("cat {files}")]);
             }
             Remedy::MendEndpoint => {
@@ -155,7 +158,11 @@ impl Plan<'_> {
                     "sysctl -w fs.inotify.max_user_instances=8192",
                     "sysctl -w fs.inotify.max_user_watches=1048576",
                 ];
-                self.step("Raise the limits, and keep them in /etc/sysctl.d. For open files, raise the unit's LimitNOFILE.", &commands);
+                self.step(
+                    "Raise the limits, and keep them in /etc/sysctl.d. For open files, \
+                    raise the unit's LimitNOFILE.",
+                    &commands,
+                );
             }
         }
         let commands = [
@@ -181,7 +188,8 @@ impl Plan<'_> {
                 );
             }
             Remedy::RestartRuntime => {
-                let summary = "Look for processes that are stuck in the kernel, and for the mount that they wait on.";
+                let summary = "Look for processes that are stuck in the kernel, and for the \
+                    mount that they wait on.";
                 self.step(
                     summary,
                     &["ps -eo pid,stat,wchan:30,comm | awk '$2 ~ /^D/'", "dmesg -T | tail -n 50"],
@@ -226,49 +234,6 @@ impl Plan<'_> {
                 &["kubectl cordon {NODE}", "systemctl reboot"],
             );
         }
-    }
-
-    fn network(&mut self, remedy: &Remedy) {
-        if let Remedy::ReachApi(server) = remedy {
-            let url = shell_word(&format!(
-                "{}/livez",
-                server.as_deref().unwrap_or("https://API-SERVER:6443")
-            ));
-            let summary = "Try the path from the node, and from a healthy one. Any HTTP status means that it is open.";
-            self.step(summary, &[&format!("curl -ksS -m 5 {url}")]);
-            let summary =
-                "If only this node fails, look at its routes, DNS, firewall and proxy settings.";
-            self.step(
-                summary,
-                &[
-                    "ip route",
-                    "cat /etc/resolv.conf",
-                    "iptables -S OUTPUT",
-                    "systemctl show {KUBELET} -p Environment",
-                ],
-            );
-            let summary = "If all fail, look at the load balancer, and on a control-plane node at the server.";
-            self.step(summary, &["crictl ps -a --name 'kube-apiserver|etcd'"]);
-            self.step(
-                "If the kubelet has not reconnected a minute after the path is open, restart it.",
-                &["systemctl restart {KUBELET}"],
-            );
-            return;
-        }
-        let summary = "Find the network plugin's pod on this node, and read its log. If there is none, install the plugin.";
-        self.step(summary, &["kubectl get pods -A -o wide --field-selector spec.nodeName={NODE}"]);
-        let folder = match self.evidence.distribution() {
-            Some("k3s") => "/var/lib/rancher/k3s/agent/etc/cni/net.d",
-            _ => "/etc/cni/net.d",
-        };
-        self.step(
-            "That pod writes the configuration. Once it has, the runtime picks it up.",
-            &[&format!("ls -l {folder}")],
-        );
-        self.step(
-            "If the file is there and nothing changes, restart the runtime.",
-            &["systemctl restart {RUNTIME}"],
-        );
     }
 }
 

@@ -214,7 +214,8 @@ fn of_pods(pods: &Pods) -> [Check; 4] {
         [] => check("terminating", Outcome::Pass, "No pod is stuck Terminating."),
         names => {
             let summary = format!(
-                "Past their grace period: {}. Look for finalizers, and volumes that will not unmount.",
+                "Past their grace period: {}. Look for finalizers, and volumes that will \
+                    not unmount.",
                 some_of(names)
             );
             check("terminating", Outcome::Fail, summary).mended_by(each("describe pod", names))

@@ -25,7 +25,8 @@ fn program(name: &'static str) -> Option<PathBuf> {
         assert!(std::env::var_os("CI").is_none(), "{name} is not installed");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Past the harness, which would hide it.
-        writeln!(std::io::stderr(), "SKIPPED {test}: {name} is not installed.").unwrap();
+        let notice = format!("SKIPPED {test}: {name} is not installed.\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     found
 }

@@ -170,24 +170,22 @@ impl Journal {
     fn follow_systemd(&mut self, entry: &Entry) {
         let message = entry.message.to_ascii_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let is_stop =
+            message.starts_with("stopping ") || says(&["deactivated successfully", ": succeeded"]);
+        let is_crash = says(&["process exited", "failed with result", "entered failed state"]);
         let run = self.run();
+        // The first word on how a run ended counts.
         let is_over = run.crash.is_some() || run.stop.is_some();
         if message.starts_with("starting ") {
             self.begin_run();
             self.run().awaits_started = true;
         } else if message.starts_with("started ") {
-            let is_same = std::mem::take(&mut run.awaits_started) && !is_over;
-            // An excerpt may begin between Starting and Started.
-            let began_unseen = run.process.is_some() && !is_over && self.runs.len() == 1;
-            if !is_same && !(began_unseen && self.current().latest == entry.at) {
+            if !std::mem::take(&mut run.awaits_started) || is_over {
                 self.begin_run();
             }
-        } else if is_over {
-        } else if message.starts_with("stopping ")
-            || says(&["deactivated successfully", ": succeeded"])
-        {
+        } else if is_stop && !is_over {
             run.stop = Some(entry.clone());
-        } else if says(&["process exited", "failed with result", "entered failed state"]) {
+        } else if is_crash && !is_over {
             run.crash = Some(entry.clone());
         }
     }

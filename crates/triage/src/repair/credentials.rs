@@ -6,11 +6,12 @@ impl Plan<'_> {
     pub(super) fn credentials(&mut self, remedy: &Remedy) {
         match (remedy, self.evidence.distribution()) {
             (Remedy::SetClock, _) => {
-                let summary = "Compare the clock with a good one, here and on the control plane. Renew no certificate until they agree.";
+                let summary = "Compare the clock with a good one, here and on the control \
+                    plane. Renew no certificate until they agree.";
                 self.step(summary, &["date -u", "timedatectl"]);
                 self.step(
-                    "Set it, and keep it set.",
-                    &["timedatectl set-ntp true", "chronyc makestep  # if it runs chrony"],
+                    "Set it, and keep it set. The second command is for a node with chrony.",
+                    &["timedatectl set-ntp true", "chronyc makestep"],
                 );
                 self.step("Once it is right, store it for the next boot.", &["hwclock --systohc"]);
                 self.restart_kubelet();
@@ -21,7 +22,8 @@ impl Plan<'_> {
                 self.restart_kubelet();
             }
             (Remedy::MendKubeconfig, None) => {
-                let summary = "Compare the server and the authority with a healthy node's. If they differ, go on.";
+                let summary = "Compare the server and the authority with a healthy node's. If \
+                    they differ, go on.";
                 self.step(
                     summary,
                     &["grep -E 'server:|certificate-authority' /etc/kubernetes/kubelet.conf"],
@@ -29,7 +31,8 @@ impl Plan<'_> {
                 self.new_kubelet_credentials();
             }
             (_, distribution) => {
-                let summary = "Check that the clock is right, and see which have expired. The machine is up: do not fence or replace it.";
+                let summary = "Check that the clock is right, and see which have expired. The \
+                    machine is up: do not fence or replace it.";
                 self.step(summary, &["date -u", "nodeloss certs"]);
                 match (remedy, distribution) {
                     (Remedy::RenewKubelet, Some(_)) => {
@@ -57,12 +60,14 @@ impl Plan<'_> {
     }
 
     fn renew_with_kubeadm(&mut self) {
-        let summary = "On each control-plane node in turn, keep a copy and renew. This does not renew an authority, or the kubelet's own.";
+        let summary = "On each control-plane node in turn, keep a copy and renew. This does not \
+            renew an authority, or the kubelet's own.";
         self.step(
             summary,
             &["cp -a /etc/kubernetes /etc/kubernetes.before-renewal", "kubeadm certs renew all"],
         );
-        let summary = "Stop that node's control-plane containers. The kubelet starts them again, with the new certificates.";
+        let summary = "Stop that node's control-plane containers. The kubelet starts them \
+            again, with the new certificates.";
         let stop = "crictl ps -q --name '^(kube-(apiserver|controller-manager|scheduler)|etcd)$' | xargs crictl stop";
         self.destructive(summary, &[stop]);
         self.step(
@@ -74,7 +79,8 @@ impl Plan<'_> {
     /// The kubelet fetches a certificate with any bootstrap kubeconfig, once its own is unusable
     /// (`pkg/kubelet/certificate/bootstrap/bootstrap.go`).
     fn new_kubelet_credentials(&mut self) {
-        let summary = "On a control-plane node, make new credentials. `kubeadm certs renew` does not cover the kubelet's.";
+        let summary = "On a control-plane node, make new credentials. `kubeadm certs renew` \
+            does not cover the kubelet's.";
         let make = "kubeadm kubeconfig user --org system:nodes --client-name system:node:{NODE} > bootstrap-kubelet.conf";
         self.step(summary, &[make]);
         let commands = [
@@ -83,8 +89,13 @@ impl Plan<'_> {
             "mv /var/lib/kubelet/pki /var/lib/kubelet/pki.old",
             "systemctl restart {KUBELET}",
         ];
-        self.step("Copy that file to this node, and set the old credentials aside. These are kubeadm's paths.", &commands);
-        let summary = "Once the node is Ready, the kubelet has its own certificate again. Remove both copies of the file.";
+        self.step(
+            "Copy that file to this node, and set the old credentials aside. These are \
+            kubeadm's paths.",
+            &commands,
+        );
+        let summary = "Once the node is Ready, the kubelet has its own certificate again. \
+            Remove both copies of the file.";
         self.step(summary, &["rm bootstrap-kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf"]);
     }
 }

@@ -26,9 +26,11 @@ impl Plan<'_> {
             Remedy::FreeBytes(mount) => self.free_disk(mount, "du -xh -d 3", "sort -h"),
             Remedy::FreeInodes(mount) => self.free_disk(mount, "du -x --inodes -d 4", "sort -n"),
             Remedy::RepairFilesystem => {
-                let summary = "Find out why. Do not just remount it: writing to a damaged file system loses more.";
+                let summary = "Find out why. Do not just remount it: writing to a damaged file \
+                    system loses more.";
                 self.step(summary, &["dmesg -T | grep -iE 'error|remount|shut'"]);
-                let summary = "Reboot, so that the file system is checked. If the disk is failing, replace the node.";
+                let summary = "Reboot, so that the file system is checked. If the disk is \
+                    failing, replace the node.";
                 return self.destructive(summary, &["kubectl cordon {NODE}", "systemctl reboot"]);
             }
             _ => {
@@ -40,7 +42,11 @@ impl Plan<'_> {
                     "Stop it. If it is a container, its controller may start it again.",
                     &["crictl stats", "crictl stop CONTAINER"],
                 );
-                self.step("So that it does not recur, give that pod a memory limit, and set the kubelet's systemReserved.", &[]);
+                self.step(
+                    "So that it does not recur, give that pod a memory limit, and set the \
+                    kubelet's systemReserved.",
+                    &[],
+                );
             }
         }
         let mut commands = vec!["systemctl restart {RUNTIME}", "systemctl restart {KUBELET}"];
@@ -69,7 +75,8 @@ impl Plan<'_> {
 
     fn free_disk(&mut self, mount: &str, measure: &str, sort: &str) {
         let largest = format!("{measure} {} | {sort} | tail -n 20", shell_word(mount));
-        let summary = "See what uses it. Never delete by hand in the kubelet's or the runtime's folder: volumes are mounted there.";
+        let summary = "See what uses it. Never delete by hand in the kubelet's or the runtime's \
+            folder: volumes are mounted there.";
         self.step(summary, &[&largest]);
         self.destructive(
             "Delete or move what is not needed of that, or grow the file system.",
@@ -79,7 +86,8 @@ impl Plan<'_> {
             "Delete old journals, once you have what you need from them.",
             &["journalctl --vacuum-size=200M"],
         );
-        let summary = "Once the runtime answers, delete unused images. They must be pulled again, so not on a node without a registry.";
+        let summary = "Once the runtime answers, delete unused images. They must be pulled \
+            again, so not on a node without a registry.";
         self.destructive(summary, &["crictl rmi --prune"]);
     }
 }

@@ -42,7 +42,8 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             power, the API's load balancer, or certificates issued together."
         }
         () if is_silent => {
-            "The kubelet is silent. The API cannot tell a dead machine from a stopped kubelet or an expired certificate."
+            "The kubelet is silent. The API cannot tell a dead machine from a stopped kubelet \
+                or an expired certificate."
         }
         () if heartbeat == Some(Heartbeat::Overdue) => {
             "The kubelet has missed its heartbeats, and is about to be marked Unknown."
@@ -50,7 +51,8 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         () if heartbeat == Some(Heartbeat::Stale)
             && ready.is_some_and(|own| own.status == "True") =>
         {
-            "The node is Ready with a stale Lease: its clock is behind, or the node controller is not at work."
+            "The node is Ready with a stale Lease: its clock is behind, or the node controller \
+                is not at work."
         }
         () if !view.is_ready() => {
             "The kubelet reports that it is not ready, without naming a cause."

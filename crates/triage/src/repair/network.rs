@@ -1,0 +1,52 @@
+//! Repairs of the path to the API server, and of the pod network.
+
+use super::{Plan, Remedy};
+use crate::words::shell_word;
+
+impl Plan<'_> {
+    pub(super) fn network(&mut self, remedy: &Remedy) {
+        if let Remedy::ReachApi(server) = remedy {
+            let url = shell_word(&format!(
+                "{}/livez",
+                server.as_deref().unwrap_or("https://API-SERVER:6443")
+            ));
+            let summary = "Try the path from the node, and from a healthy one. Any HTTP status \
+                means that it is open.";
+            self.step(summary, &[&format!("curl -ksS -m 5 {url}")]);
+            let summary =
+                "If only this node fails, look at its routes, DNS, firewall and proxy settings.";
+            self.step(
+                summary,
+                &[
+                    "ip route",
+                    "cat /etc/resolv.conf",
+                    "iptables -S OUTPUT",
+                    "systemctl show {KUBELET} -p Environment",
+                ],
+            );
+            let summary = "If all fail, look at the load balancer, and on a control-plane node \
+                at the server.";
+            self.step(summary, &["crictl ps -a --name 'kube-apiserver|etcd'"]);
+            self.step(
+                "If the kubelet has not reconnected a minute after the path is open, restart it.",
+                &["systemctl restart {KUBELET}"],
+            );
+            return;
+        }
+        let summary = "Find the network plugin's pod on this node, and read its log. If there \
+            is none, install the plugin.";
+        self.step(summary, &["kubectl get pods -A -o wide --field-selector spec.nodeName={NODE}"]);
+        let folder = match self.evidence.distribution() {
+            Some("k3s") => "/var/lib/rancher/k3s/agent/etc/cni/net.d",
+            _ => "/etc/cni/net.d",
+        };
+        self.step(
+            "That pod writes the configuration. Once it has, the runtime picks it up.",
+            &[&format!("ls -l {folder}")],
+        );
+        self.step(
+            "If the file is there and nothing changes, restart the runtime.",
+            &["systemctl restart {RUNTIME}"],
+        );
+    }
+}
