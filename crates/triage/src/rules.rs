@@ -135,7 +135,7 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
         diagnosis.summary = if evidence.is_from_node {
             "The kubelet runs, and nothing on the node keeps it from being Ready."
         } else {
-            "The API shows a Ready node that renews its Lease."
+            "The API shows a Ready node, and no sign of trouble."
         }
         .to_owned();
     } else {

@@ -29,6 +29,10 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             format!("The node dates its Lease {} ahead of the control plane.", roughly(lease.age));
         sheet.notice(Suspect::Clock, summary, []);
     }
+    if view.troubles().next().is_some() {
+        let summary = "The node has a condition that reports trouble, and no rule explains it.";
+        sheet.doubt(summary, view.troubles().map(|own| own.quote()));
+    }
     let flaps = view
         .events
         .iter()

@@ -111,6 +111,8 @@ fn a_kubelet_that_still_posts_says_why() {
     triage(&short).blames("disk-full");
     short.push(event("EvictionThresholdMet", "Attempting to reclaim inodes", 5, 1));
     triage(&short).blames("inodes-exhausted");
+    short[0]["status"]["conditions"][1]["type"] = json!("PIDPressure");
+    triage(&short).blames("unknown").has("evidence", "PIDPressure=True");
 }
 
 #[test]
