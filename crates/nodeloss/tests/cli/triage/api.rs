@@ -188,7 +188,7 @@ fn a_real_outage_from_the_silence_to_the_checklist() {
     sandbox.add_nodes(zone("a", 2)).unwrap();
     let honouring = spread("web", HOST, json!({"nodeTaintsPolicy": "Honor"}));
     let apart = affinity("podAntiAffinity", "db", HOST);
-    let web = owner("Deployment", "web", 2, tolerating(0).with(honouring));
+    let web = owner("Deployment", "web", 2, tolerating(2).with(honouring));
     sandbox
         .apply([
             web,
@@ -196,20 +196,29 @@ fn a_real_outage_from_the_silence_to_the_checklist() {
             service("db", json!({})),
         ])
         .unwrap();
-    let wait_for = |what, on_first: usize, total: usize| {
+    // By app and node, the pods that are Ready and not being deleted.
+    let wait_for = |expected: &str| {
         let holds = |pods: &[Value]| {
-            let ready = pods.iter().filter(|pod| has_condition(pod, "Ready", "True"));
-            ready.clone().filter(|pod| pod["spec"]["nodeName"] == "a-1").count() == on_first
-                && (ready.count(), pods.len())
-                    == (on_first + if on_first == 2 { 2 } else { 3 }, total)
+            let serving = pods.iter().filter(|pod| {
+                has_condition(pod, "Ready", "True")
+                    && pod["metadata"]["deletionTimestamp"].is_null()
+            });
+            let place = |pod: &Value| {
+                format!("{}@{}", pod["metadata"]["labels"]["app"], pod["spec"]["nodeName"])
+            };
+            let mut places: Vec<String> = serving.map(place).collect();
+            places.sort();
+            places.join(" ").replace('"', "") == expected
         };
-        sandbox.wait_until(what, PODS, holds).unwrap();
+        sandbox.wait_until(expected, PODS, holds).unwrap();
     };
-    wait_for("the pods", 2, 4);
+    wait_for("db@a-1 db@a-2 web@a-1 web@a-2");
 
+    // Or the replacement, which tolerates the NoExecute taint, could win a race back to the node.
+    sandbox.kubectl(["cordon", "a-1"]).unwrap();
     sandbox.silence("a-1").unwrap();
     assert!(live(&sandbox, "--verify --for 4s").checks("fail").contains(&"lease"));
-    wait_for("a replacement", 0, 5);
+    wait_for("db@a-2 web@a-2 web@a-2");
     let report = live(&sandbox, "")
         .blames("unknown")
         .has("cluster", "Ready=Unknown")
@@ -218,9 +227,9 @@ fn a_real_outage_from_the_silence_to_the_checklist() {
     assert_eq!((&eviction["pods"], &eviction["terminating"]), (&json!(1), &json!(1)));
     assert!((3300..=3611).contains(&eviction["first"][1].as_i64().unwrap()), "{eviction}");
 
-    sandbox.kubectl(["cordon", "a-1"]).unwrap();
     sandbox.recover("a-1").unwrap();
-    wait_for("the return", 1, 4);
+    wait_for("db@a-1 db@a-2 web@a-2 web@a-2");
+    sandbox.wait_until("the old pod to go", PODS, |pods| pods.len() == 4).unwrap();
     let untainted = |nodes: &[Value]| {
         nodes.iter().all(|node| !node["spec"]["taints"].to_string().contains("unreachable"))
     };
