@@ -107,7 +107,18 @@ impl Shared {
                     cluster.newest_event = cluster.newest_event.max(at)
                 }))
             }
-            _ => return Ok(None),
+            _ => {
+                // Without its pods or nodes, a cluster would be judged wrongly and in silence.
+                let meant =
+                    ["Pod", "Node"].into_iter().find(|own| own.eq_ignore_ascii_case(kind.trim()));
+                let misspelt = |meant| {
+                    Err(Flaw::at(
+                        object.line,
+                        format!("there is no kind {kind:?}; did you mean {meant}?"),
+                    ))
+                };
+                return meant.map_or(Ok(None), misspelt);
+            }
         };
         kept.map(Some)
     }

@@ -13,15 +13,16 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use crate::error::Flaw;
-use crate::limits::{DEEPEST, LARGEST_OBJECT};
+use crate::limits::{DEEPEST, LARGEST_OBJECT, MOST_ANCHORED};
 use crate::text::{Syntax, count_lines};
 use crate::{Item, Piece, Sink};
 use lines::{Aside, Characters, PLACEHOLDER};
 use tree::{Mapping, Tree, Value};
 
 pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
-    let aside = RefCell::default();
+    let aside = RefCell::<Aside>::default();
     let events = Parser::new_from_iter(Characters::new(text, line, &aside));
+    let events = events.inspect(|_| aside.borrow_mut().unparsed = 0);
     let loaded = Loader::new(events, 1).stream(sink, &aside);
     let Aside { chatter, template, flaw, .. } = aside.into_inner();
     chatter.iter().for_each(|(line, text)| sink.chatter(*line, text));
@@ -67,13 +68,14 @@ struct Loader<I> {
     lines_above: usize,
     /// Each with the bytes that it expands to.
     anchors: HashMap<usize, (Rc<Tree>, usize)>,
+    anchored: usize,
     /// Bytes in the current object, with aliases expanded.
     size: usize,
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
     fn new(events: I, first_line: usize) -> Self {
-        Self { events, lines_above: first_line - 1, anchors: HashMap::new(), size: 0 }
+        Self { events, lines_above: first_line - 1, anchors: HashMap::new(), anchored: 0, size: 0 }
     }
 
     fn stream(mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
@@ -91,7 +93,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
                 _ => continue,
             };
             sink.document(Piece { json: &document.to_json(line)?, line }, Syntax::Yaml)?;
-            self.anchors.clear();
+            (self.anchors, self.anchored) = Default::default();
         }
     }
 
@@ -175,6 +177,10 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
             return Err(Flaw::too_deep(line));
         }
         if let Some(anchor) = anchor {
+            self.anchored += self.size - size_before;
+            if self.anchored > MOST_ANCHORED {
+                return Err(Flaw::at(line, "this document's anchors hold over 128 MiB"));
+            }
             self.anchors.insert(anchor, (tree.clone(), self.size - size_before));
         }
         Ok(tree)

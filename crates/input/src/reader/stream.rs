@@ -8,12 +8,11 @@ use serde::Deserialize;
 use super::work::{Parsed, Workers, parse};
 use super::{Reader, Tapped};
 use crate::error::{Flaw, TRUNCATED};
-use crate::limits::MOST_KINDLESS_BYTES;
+use crate::limits::{MOST_KINDLESS_BYTES, MOST_WARNINGS};
 use crate::objects::{Or, TypeMeta};
 use crate::text::Syntax;
 use crate::{Item, Piece, Sink, json};
 
-const MOST_WARNINGS: usize = 10;
 const LONGEST_QUOTE: usize = 160;
 
 pub(super) struct Stream<'a, 't> {

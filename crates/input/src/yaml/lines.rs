@@ -9,7 +9,7 @@ use std::io::BufRead;
 
 use crate::chatter::{Chatter, chatter};
 use crate::error::Flaw;
-use crate::limits::LARGEST_OBJECT;
+use crate::limits::{LARGEST_OBJECT, MOST_WARNINGS};
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, count_lines, read_line, skip_log};
 
 pub(super) const PLACEHOLDER: &str = "\u{e000}";
@@ -22,6 +22,8 @@ pub(super) struct Aside {
     pub chatter: Vec<(usize, String)>,
     /// The last line so far that holds `{{`.
     pub template: Option<usize>,
+    /// Bytes given since the parser's last event, which it may be holding.
+    pub unparsed: usize,
     pub flaw: Option<Flaw>,
 }
 
@@ -96,7 +98,8 @@ impl<'a, R: BufRead> Characters<'a, R> {
         self.note_templates(number, &line);
         let text = String::from_utf8_lossy(if spaces == 0 { &line } else { &[] });
         let Some(kind) = chatter(&text) else { return Ok(line) };
-        self.aside.borrow_mut().chatter.push((number, text.trim_end().to_owned()));
+        let said = &mut self.aside.borrow_mut().chatter;
+        said.extend((said.len() < MOST_WARNINGS).then(|| (number, text.trim_end().to_owned())));
         // Another command's output is another document.
         Ok(if kind == Chatter::Prompt { b"---\n".to_vec() } else { b"\n".to_vec() })
     }
@@ -126,6 +129,14 @@ impl<'a, R: BufRead> Characters<'a, R> {
         Ok(format!("{}- '{PLACEHOLDER}'{}", " ".repeat(dash), "\n".repeat(lines)).into_bytes())
     }
 
+    fn counted(&self, bytes: Vec<u8>) -> Result<Vec<u8>, Flaw> {
+        let unparsed = &mut self.aside.borrow_mut().unparsed;
+        *unparsed += bytes.len();
+        (*unparsed <= LARGEST_OBJECT)
+            .then_some(bytes)
+            .ok_or_else(|| Flaw::at(self.next.0, "this value is over 64 MiB"))
+    }
+
     fn note_templates(&self, number: usize, text: &[u8]) {
         if let Some(at) = memchr::memmem::rfind(text, b"{{") {
             self.aside.borrow_mut().template = Some(number + count_lines(&text[..at]));
@@ -138,7 +149,8 @@ impl<R: BufRead> Iterator for Characters<'_, R> {
 
     fn next(&mut self) -> Option<char> {
         if self.given.1 == self.given.0.len() && self.aside.borrow().flaw.is_none() {
-            let bytes = self.refill().map_err(|flaw| self.aside.borrow_mut().flaw = Some(flaw));
+            let bytes = self.refill().and_then(|bytes| self.counted(bytes));
+            let bytes = bytes.map_err(|flaw| self.aside.borrow_mut().flaw = Some(flaw));
             self.given = (super::lossy(bytes.unwrap_or_default()), 0);
         }
         let next = self.given.0[self.given.1..].chars().next()?;

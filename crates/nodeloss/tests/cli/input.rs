@@ -121,6 +121,7 @@ fn a_bad_field_is_named_with_its_line() {
     forecast(LOSS, node.as_bytes())
         .refuses(":3: Node n: status.allocatable.memory: \"4GB\" is not a quantity");
     forecast(LOSS, b"just: words\n").refuses("no Kubernetes objects");
+    forecast(LOSS, b"kind: pod\n").refuses(":1: there is no kind \"pod\"; did you mean Pod?");
     forecast("-f nowhere.json --node a-1", b"").refuses("nowhere.json: no such file");
 }
 

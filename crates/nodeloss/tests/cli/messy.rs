@@ -215,6 +215,7 @@ fn input_past_a_limit_is_refused() {
     let bomb = |start: &str, megabytes| [gzip(start.as_bytes()), blank.repeat(megabytes)].concat();
     forecast(LOSS, &bomb("{\"items\": [\"", 70)).refuses("over 64 MiB");
     forecast(LOSS, &bomb("items:\n- a: b\n  ", 70)).refuses("over 64 MiB");
+    forecast(LOSS, &bomb("a: '", 70)).refuses("over 64 MiB");
     forecast(LOSS, &bomb("{\"items\": [", 300)).refuses("decompresses to over 400 times its size");
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(
