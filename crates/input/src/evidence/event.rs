@@ -1,0 +1,107 @@
+//! Events, in the shapes of both `v1` and `events.k8s.io/v1`.
+
+use jiff::Timestamp;
+use nodeloss_model::{Name, Text, Time};
+use serde::Deserialize;
+
+use super::fields::{Head, Reference, name, time};
+
+/// The reasons that bear on node loss.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Reason {
+    NodeNotReady,
+    NodeReady,
+    NodeNotSchedulable,
+    NodeSchedulable,
+    RegisteredNode,
+    RemovingNode,
+    TaintManagerEviction,
+    Preempted,
+    Evicted,
+    Killing,
+    Scheduled,
+    SuccessfulCreate,
+    FailedCreate,
+    FailedAttachVolume,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub reason: Reason,
+    pub message: String,
+    pub kind: Text,
+    pub object: Name,
+    pub uid: Option<Text>,
+    /// A kubelet reported it, and not a controller.
+    pub from_kubelet: bool,
+    /// The node of that kubelet.
+    pub host: Option<Text>,
+    /// Repeats are folded into one Event, which keeps only the first and the last time.
+    pub first: Time,
+    pub last: Time,
+    pub count: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Fields {
+    reason: Option<Reason>,
+    #[serde(alias = "note")]
+    message: Option<String>,
+    #[serde(alias = "regarding")]
+    involved_object: Option<Reference>,
+    #[serde(alias = "deprecatedSource")]
+    source: Option<Reporter>,
+    #[serde(alias = "reportingController")]
+    reporting_component: Option<String>,
+    #[serde(alias = "deprecatedFirstTimestamp")]
+    first_timestamp: Option<Timestamp>,
+    #[serde(alias = "deprecatedLastTimestamp")]
+    last_timestamp: Option<Timestamp>,
+    #[serde(alias = "deprecatedCount")]
+    count: Option<usize>,
+    event_time: Option<Timestamp>,
+    series: Option<Series>,
+}
+
+#[derive(Default, Deserialize)]
+struct Reporter {
+    component: Option<String>,
+    host: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Series {
+    count: Option<usize>,
+    last_observed_time: Option<Timestamp>,
+}
+
+impl Event {
+    pub(super) fn new(head: &Head, own: Fields) -> Option<Self> {
+        let reason = own.reason.filter(|reason| *reason != Reason::Other)?;
+        let (about, series) = (own.involved_object?, own.series.unwrap_or_default());
+        let Reporter { component, host } = own.source.unwrap_or_default();
+        let first = own.first_timestamp.or(own.event_time).or(own.last_timestamp);
+        let first = time(first.or(head.creation_timestamp))?;
+        Some(Self {
+            reason,
+            message: own.message.unwrap_or_default(),
+            object: name(about.namespace.as_deref(), about.name.as_deref()),
+            kind: about.kind?,
+            uid: about.uid.filter(|uid| !uid.is_empty()),
+            from_kubelet: [component, own.reporting_component].contains(&Some("kubelet".into())),
+            host,
+            first,
+            last: time(series.last_observed_time.or(own.last_timestamp)).unwrap_or(first),
+            count: series.count.or(own.count).unwrap_or(1).max(1),
+        })
+    }
+
+    /// The times that it still shows.
+    pub fn times(&self) -> impl Iterator<Item = Time> + use<> {
+        std::iter::once(self.first).chain((self.last != self.first).then_some(self.last))
+    }
+}
