@@ -1,5 +1,9 @@
 //! Lists a kind in pages, then watches it, and lists again whenever the watch falls too far behind.
 
+mod feed;
+mod mirror;
+mod store;
+
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
@@ -13,6 +17,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
 use crate::{PAGE_SIZE, REQUEST_TIMEOUT};
+pub use mirror::{Mirror, View};
 
 /// The server sends a bookmark every minute, so a longer silence is a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(100);
@@ -93,11 +98,16 @@ pub struct Watch<T, Message> {
 impl<T: Stored, Message> Watch<T, Message> {
     /// Goes on until the receiver is dropped.
     pub async fn run(self) {
+        self.run_reporting(|_| {}).await;
+    }
+
+    /// Tells `report` each time that the watch is open, and why each time that it is not.
+    async fn run_reporting(self, report: impl Fn(Result<(), &str>)) {
         let (mut version, mut wait, mut reported) = (None, RETRY, None);
         loop {
             let ended = match &mut version {
                 None => self.list().await.map(|listed| version = Some(listed)),
-                Some(version) => self.watch(version).await,
+                Some(version) => self.watch(version, || report(Ok(()))).await,
             };
             let Err(error) = ended else {
                 (wait, reported) = (RETRY, None);
@@ -110,6 +120,7 @@ impl<T: Stored, Message> Watch<T, Message> {
                 _ => {}
             }
             let message = error.to_string();
+            report(Err(&message));
             if reported.replace(message.clone()).as_ref() != Some(&message) {
                 tracing::warn!(path = self.path, error = message, "watch interrupted");
             }
@@ -150,10 +161,11 @@ impl<T: Stored, Message> Watch<T, Message> {
         }
     }
 
-    async fn watch(&self, version: &mut String) -> Result<(), Interrupted> {
+    async fn watch(&self, version: &mut String, opened: impl Fn()) -> Result<(), Interrupted> {
         let params = WatchParams { field_selector: self.fields.clone(), ..WatchParams::default() };
         let request = Request::new(self.path).watch(&params, version)?;
         let stream = timeout(REQUEST_TIMEOUT, self.client.request_stream(request)).await??;
+        opened();
         let mut lines = std::pin::pin!(stream.lines());
         while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
             let line = line?;
