@@ -1,0 +1,284 @@
+//! When each pod on a troubled node is deleted.
+//!
+//! Upstream's timers leave no trace in the API, so a dump may fit several pasts: a taint that was
+//! swapped, a toleration that was edited. Each past is played, and those whose deadline has gone by
+//! without a deletion are ruled out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nodeloss_analysis::deletion_lags;
+use nodeloss_analysis::index::{NodeId, PodId};
+use nodeloss_analysis::node_state::fault_taint;
+use nodeloss_engine::{Fault, Stay, add_default_tolerations, first_match, stay};
+use nodeloss_model::{Rules, Span, Taint, Time, Toleration};
+
+use super::PodState;
+use super::zones::Zones;
+use crate::history::{Fact, What};
+use crate::rules::{Spell, Tenure, deadline, patience};
+use crate::{History, Scene, Window};
+
+type Versions = Vec<(Time, Arc<[Toleration]>)>;
+
+#[derive(Debug, Clone)]
+pub(super) struct Countdown {
+    pub state: PodState,
+    pub due: Option<Time>,
+    pub window: Option<Window>,
+    /// The taint that decides, and the tolerations that are held against it.
+    pub taint: Option<Taint>,
+    pub tolerations: Arc<[Toleration]>,
+    /// It runs from a taint that was swapped for the present one.
+    pub predates_swap: bool,
+    pub edit: Option<Edit>,
+    /// When the controller last tried to delete it.
+    pub attempted: Option<Time>,
+}
+
+/// The running timer ignores an edit of the pod's tolerations.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Edit {
+    Ignored,
+    /// Nothing says whether the edit came before the taint, or what it replaced.
+    PerhapsIgnored,
+}
+
+/// The deadline that follows from one past.
+struct Reading {
+    due: Time,
+    is_undated: bool,
+    taint: Taint,
+    tolerations: Arc<[Toleration]>,
+    predates_swap: bool,
+    edit: Option<Edit>,
+}
+
+pub(super) fn countdowns(
+    scene: &Scene<'_>,
+    history: &History,
+    zones: &Zones,
+) -> BTreeMap<PodId, Countdown> {
+    let (settings, tenants, restarts) =
+        (scene.index.settings, history.tenants(), history.restarts());
+    let (mut all, mut readings) = (BTreeMap::new(), BTreeMap::new());
+    for (id, node, pulse) in scene.nodes().filter(|(.., pulse)| !pulse.is_healthy()) {
+        let seen = history.spells(&node.name);
+        let own = tenants.get(&*node.name).map_or(&[][..], Vec::as_slice);
+        let before = history.spell_before_swap(&node.name, own, settings, &scene.delays);
+        let swapped = before.map(|before| [vec![before], seen.clone()].concat());
+        let pasts: Vec<&[Spell]> = swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
+        for &pod in &scene.index.pods_on[id] {
+            let case = Case { scene, history, restarts: &restarts, pod };
+            let own = if pulse.is_tainted { case.readings(&pasts) } else { Vec::new() };
+            if own.is_empty() {
+                all.insert(pod, case.without_timer(zones, id, &seen));
+            } else {
+                readings.insert(pod, own);
+            }
+        }
+    }
+    let mut batches: BTreeMap<Time, usize> = BTreeMap::new();
+    readings.values().for_each(|own| *batches.entry(own[0].due).or_default() += 1);
+    let batches: Vec<_> = batches.into_iter().collect();
+    let lags: BTreeMap<_, _> =
+        batches.iter().map(|(at, _)| *at).zip(deletion_lags(settings, &batches)).collect();
+    for (pod, own) in readings {
+        let (case, lag) = (Case { scene, history, restarts: &restarts, pod }, lags[&own[0].due]);
+        all.insert(pod, case.with_timer(own, lag));
+    }
+    all
+}
+
+struct Case<'a> {
+    scene: &'a Scene<'a>,
+    history: &'a History,
+    restarts: &'a [Time],
+    pod: PodId,
+}
+
+impl Case<'_> {
+    /// The state, where the pod's deadline plays no part in it.
+    fn settled(&self) -> Option<PodState> {
+        let index = &self.scene.index;
+        let pulse = self.scene.pulses[index.node_of(self.pod)?];
+        match () {
+            () if index.pod(self.pod).terminating => Some(PodState::Terminating),
+            () if !pulse.is_tainted => Some(PodState::WaitingForTaint),
+            () if !index.settings.controllers.taint_eviction() => Some(PodState::EvictionDisabled),
+            () => None,
+        }
+    }
+
+    fn blank(&self, state: PodState, taint: Option<Taint>) -> Countdown {
+        let tolerations = self.scene.index.tolerations(self.pod).clone();
+        let (due, window, predates_swap, edit, attempted) = Default::default();
+        Countdown { state, due, window, taint, tolerations, predates_swap, edit, attempted }
+    }
+
+    fn play(&self, spells: &[Spell], tolerations: &Versions) -> Option<(Time, Taint)> {
+        let bound = self.scene.bound(self.pod).unwrap_or(Time::MIN);
+        let tenure = Tenure { spells, restarts: self.restarts, bound, tolerations };
+        deadline(self.scene.index.settings, tenure, Time::MAX).map(|(at, own)| (at, own.taint))
+    }
+
+    fn without_timer(&self, zones: &Zones, id: NodeId, spells: &[Spell]) -> Countdown {
+        let index = &self.scene.index;
+        let (node, pulse) = (index.node(id), self.scene.pulses[id]);
+        let open = || spells.iter().filter(|own| own.until.is_none()).map(|own| &own.taint);
+        let has = open().find(|own| Fault::from_key(&own.key).is_some());
+        let awaited = fault_taint(node.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable));
+        let awaits = has.is_none() && pulse.is_lost();
+        let taint = if awaits { Some(awaited) } else { has.or(open().next()) };
+        let after = |from| {
+            let spell = Spell { taint: awaited.clone(), from, is_undated: false, until: None };
+            let tolerations = vec![(Time::MIN, index.tolerations(self.pod).clone())];
+            self.play(&[spell], &tolerations).map(|(at, _)| at)
+        };
+        let state = match self.settled() {
+            Some(state) => state,
+            // Another taint on a lost node changes nothing for a pod that tolerates it.
+            None if awaits && after(self.scene.now).is_some() => PodState::WaitingForTaint,
+            None => PodState::ToleratesForever,
+        };
+        let evicts =
+            state == PodState::WaitingForTaint && index.settings.controllers.taint_eviction();
+        let is_moving = super::nodes::neglect(self.scene, zones, id).is_none();
+        let turn = zones.turns.get(&id).filter(|_| evicts && is_moving);
+        let window =
+            turn.and_then(|own| Some(Window::new(after(own.window.0.0)?, after(own.window.1.0)?)));
+        Countdown { window, ..self.blank(state, taint.cloned()) }
+    }
+
+    /// `readings` are not empty, and the likeliest is first.
+    fn with_timer(&self, mut readings: Vec<Reading>, lag: Span) -> Countdown {
+        let (scene, index) = (self.scene, &self.scene.index);
+        if let Some(state) = self.settled() {
+            return self.blank(state, Some(readings.swap_remove(0).taint));
+        }
+        let held = index.pod(self.pod).node.as_ref().and_then(|node| index.cluster.holds.get(node));
+        let held = held.filter(|_| index.settings.rules == Rules::Nodeloss).unwrap_or(&Time::MIN);
+        readings.iter_mut().for_each(|own| own.due = own.due.max(*held));
+        let has_passed = |due: Time| scene.now > due + lag + patience(index.settings, 0);
+        let story = self.history.pods.get(&scene.pod_id(self.pod));
+        let last = |what| story.into_iter().flat_map(|own| own.all(what).map(Fact::time)).max();
+        let node = index.node_of(self.pod).map(|node| index.node(node));
+        let tainted = node.into_iter().flat_map(|own| &own.taints).filter_map(|own| own.1).min();
+        let attempted = last(What::EvictionAttempted)
+            .filter(|at| Some(*at) >= tainted.max(last(What::EvictionCancelled)))
+            .filter(|at| self.restarts.iter().all(|restart| restart <= at) && has_passed(*at));
+        let is_overdue = attempted.is_some() || readings.iter().all(|own| has_passed(own.due));
+        readings.retain(|own| is_overdue || !has_passed(own.due));
+        let earliest =
+            |own: &Reading| if own.is_undated { own.due.min(scene.now) } else { own.due };
+        let window = Window::new(
+            readings.iter().map(earliest).min().unwrap_or(scene.now),
+            readings.iter().map(|own| own.due + lag).max().unwrap_or(scene.now),
+        );
+        let perhaps =
+            readings.iter().find_map(|own| own.edit).filter(|own| *own == Edit::PerhapsIgnored);
+        let likeliest = readings.swap_remove(0);
+        // An inferred swap still gives the best guess there is. A taint with no date gives none.
+        let is_dated =
+            !likeliest.is_undated || likeliest.predates_swap || likeliest.due <= scene.now;
+        Countdown {
+            state: if is_overdue { PodState::EvictionOverdue } else { PodState::CountingDown },
+            due: is_dated.then_some(likeliest.due),
+            window: Some(window).filter(|own| !is_overdue && own.0 != own.1),
+            taint: Some(likeliest.taint),
+            tolerations: likeliest.tolerations,
+            predates_swap: likeliest.predates_swap,
+            edit: likeliest.edit.or(perhaps),
+            attempted,
+        }
+    }
+
+    fn readings(&self, pasts: &[&[Spell]]) -> Vec<Reading> {
+        let current = self.scene.index.tolerations(self.pod);
+        let unedited = vec![(Time::MIN, current.clone())];
+        let mut readings = Vec::new();
+        for (number, spells) in pasts.iter().enumerate() {
+            let Some(plain) = self.play(spells, &unedited) else { continue };
+            let began = spells.iter().filter(|own| own.taint == plain.1).map(|own| own.from).max();
+            let mut add = |(due, taint): (Time, Taint), tolerations, edit, is_vague: bool| {
+                let is_undated =
+                    is_vague || spells.iter().any(|own| own.taint == taint && own.is_undated);
+                let predates_swap = number + 1 < pasts.len() && taint == spells[0].taint;
+                readings.push(Reading { due, is_undated, taint, tolerations, predates_swap, edit });
+            };
+            let Some((versions, edit)) = self.edits(began.unwrap_or(Time::MIN), &plain.1) else {
+                add(plain, current.clone(), None, false);
+                continue;
+            };
+            let Some(old) = versions.iter().rev().nth(1).map(|(_, old)| old.clone()) else {
+                add(plain, current.clone(), Some(Edit::PerhapsIgnored), edit == Edit::Ignored);
+                continue;
+            };
+            match self.play(spells, &versions).filter(|edited| edited.0 != plain.0) {
+                None => add(plain, current.clone(), None, false),
+                // An unlimited toleration has no timer, so the edit that limits it starts one.
+                Some(edited) if stay(&old, [&edited.1]) == Stay::Forever => {
+                    add(edited, current.clone(), None, edit == Edit::PerhapsIgnored);
+                }
+                Some(edited) => {
+                    add(edited, old, Some(edit), false);
+                    add(plain, current.clone(), None, false);
+                }
+            }
+        }
+        // Where the edit is certain, its reading stands alone for as long as it can be true.
+        if readings
+            .first()
+            .is_some_and(|own| own.edit == Some(Edit::Ignored) && own.due >= self.scene.now)
+        {
+            readings.retain(|own| own.edit.is_some());
+        }
+        readings
+    }
+
+    /// The tolerations that it has had, if they may have been edited after the taint `began`. Only
+    /// the present ones, if nothing tells the old.
+    fn edits(&self, began: Time, taint: &Taint) -> Option<(Versions, Edit)> {
+        let (scene, index) = (self.scene, &self.scene.index);
+        let (current, detail) = (index.tolerations(self.pod), scene.detail(self.pod));
+        if index.settings.rules != Rules::Upstream || index.policy(self.pod).is_per_node() {
+            return None;
+        }
+        let watched = self.history.pods.get(&scene.pod_id(self.pod));
+        if let Some(story) = watched.filter(|own| own.profile.tolerations.len() > 1) {
+            return Some((story.profile.toleration_history(), Edit::Ignored));
+        }
+        let (at, edit) = match (detail.tolerations_written, detail.was_edited) {
+            (_, Some(false)) => return None,
+            _ if self.history.span.is_some_and(|(first, _)| first < began) => return None,
+            (Some(at), _) if at < began => return None,
+            // Both are dated to the second.
+            (Some(at), _) if at == began => (at + Span(1), Edit::PerhapsIgnored),
+            (Some(at), _) => (at, Edit::Ignored),
+            (None, _) => (scene.now, Edit::PerhapsIgnored),
+        };
+        let is_proven = detail.tolerations_written.is_some() || detail.was_edited.is_some();
+        let Some(original) = self.original(taint, is_proven) else {
+            return is_proven.then(|| (vec![(Time::MIN, current.clone())], edit));
+        };
+        Some((vec![(Time::MIN, original), (at, current.clone())], edit))
+    }
+
+    /// The tolerations that it was made with. Admission's defaults are no proof of an edit, since
+    /// the cluster's may not be known.
+    fn original(&self, taint: &Taint, is_proven: bool) -> Option<Arc<[Toleration]>> {
+        let (scene, index) = (self.scene, &self.scene.index);
+        let controller = index.controller(self.pod);
+        let unedited =
+            controller.pods.iter().find(|own| scene.detail(**own).was_edited == Some(false));
+        if let Some(sibling) = unedited.filter(|_| is_proven) {
+            return Some(index.tolerations(*sibling).clone());
+        }
+        let mut tolerations = controller.object?.template.tolerations.clone();
+        let is_written = first_match(&tolerations, taint).is_some();
+        add_default_tolerations(&mut tolerations, index.settings);
+        let is_like =
+            |own: &PodId| stay(index.tolerations(*own), [taint]) == stay(&tolerations, [taint]);
+        (is_proven || is_written || controller.pods.iter().any(is_like)).then(|| tolerations.into())
+    }
+}

@@ -1,0 +1,117 @@
+//! The situations that a state alone does not tell.
+
+mod controller;
+mod drains;
+mod stuck;
+mod traffic;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_analysis::index::{NodeId, PodId};
+use nodeloss_analysis::workloads::WorkloadId;
+use nodeloss_analysis::{count, listed};
+use nodeloss_input::evidence::Reason;
+
+use super::{Finding, FindingKind, Focus, Inquiry, Step};
+use crate::Scene;
+
+#[derive(Debug, Clone, Copy)]
+enum Scope {
+    /// The whole cluster, for those who ask about any of its troubled nodes.
+    Cluster,
+    Node(NodeId),
+    Workload(WorkloadId),
+}
+
+struct Findings<'a> {
+    inquiry: &'a Inquiry<'a>,
+    scene: &'a Scene<'a>,
+    focus: &'a Focus,
+    found: Vec<Finding>,
+}
+
+impl Inquiry<'_> {
+    pub(super) fn findings(&self, focus: &Focus) -> Vec<Finding> {
+        let mut all = Findings { inquiry: self, scene: self.scene, focus, found: Vec::new() };
+        all.look_at_controller();
+        all.look_at_replacements();
+        all.look_at_traffic();
+        all.look_at_drains();
+        all.found.sort_by(|a, b| (a.kind, &a.object).cmp(&(b.kind, &b.object)));
+        all.found
+    }
+}
+
+impl Findings<'_> {
+    fn add(&mut self, kind: FindingKind, scope: Scope, text: String, steps: Vec<Step>) {
+        let (scene, focus) = (self.scene, self.focus);
+        let object = match scope {
+            Scope::Cluster => {
+                let is_asked = |id| focus.has_node(id) && self.inquiry.is_troubled(id);
+                (0..scene.pulses.len()).any(is_asked).then(|| "cluster".to_owned())
+            }
+            Scope::Node(id) => focus.has_node(id).then(|| scene.index.node(id).name.to_string()),
+            Scope::Workload(id) => {
+                focus.has_workload(scene, id).then(|| scene.index.workloads()[id].title.clone())
+            }
+        };
+        self.found.extend(object.map(|object| Finding { kind, object, text, steps }));
+    }
+
+    fn by_workload(&self, pods: impl Iterator<Item = PodId>) -> BTreeMap<WorkloadId, Vec<PodId>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        pods.for_each(|pod| groups.entry(self.scene.index.workload_id(pod)).or_default().push(pod));
+        groups
+    }
+
+    fn names(&self, pods: &[PodId]) -> String {
+        listed(pods.iter().map(|pod| &self.scene.index.pod(*pod).name), 2)
+    }
+
+    fn homes(&self, pods: &[PodId]) -> String {
+        let nodes = pods.iter().filter_map(|pod| self.scene.index.pod(*pod).node.as_ref());
+        listed(nodes.collect::<BTreeSet<_>>(), 2)
+    }
+
+    /// The next step for each of these pods on troubled nodes.
+    fn steps_for(&self, pods: &[PodId]) -> Vec<Step> {
+        let state = |pod: &PodId| Some((*pod, self.inquiry.countdowns.get(pod)?.state));
+        let steps =
+            pods.iter().filter_map(state).map(|(pod, own)| self.inquiry.next_step(pod, own, false));
+        let mut steps: Vec<Step> = steps.collect();
+        steps.dedup();
+        steps
+    }
+}
+
+/// `is` or `are`, and the like.
+fn agreeing<'a, T>(subjects: &[T], one: &'a str, many: &'a str) -> &'a str {
+    if subjects.len() == 1 { one } else { many }
+}
+
+/// Pods that are bound to a node that the cluster lacks, by that node.
+fn orphans<'a>(scene: &Scene<'a>) -> BTreeMap<&'a str, Vec<PodId>> {
+    let mut orphans: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (id, pod) in scene.index.cluster.pods.iter().enumerate() {
+        if let Some(node) = pod.node.as_deref().filter(|_| scene.index.node_of(id).is_none()) {
+            orphans.entry(node).or_default().extend((!pod.finished).then_some(id));
+        }
+    }
+    orphans.retain(|_, pods| !pods.is_empty());
+    orphans
+}
+
+/// Whether the Node was deleted, and not merely left out of a dump.
+fn was_deleted(scene: &Scene<'_>, node: &str) -> bool {
+    scene.is_live || scene.events(Reason::RemovingNode).any(|event| &*event.object.name == node)
+}
+
+/// A note on the pods whose nodes a dump leaves out.
+pub(super) fn unjudged(scene: &Scene<'_>) -> Option<String> {
+    let mut missing = orphans(scene);
+    missing.retain(|node, _| !was_deleted(scene, node));
+    let pods = count(missing.values().map(Vec::len).sum(), "pod");
+    (!missing.is_empty()).then(|| {
+        format!("Not judged: {pods} on {}, which the input lacks.", listed(missing.keys(), 2))
+    })
+}

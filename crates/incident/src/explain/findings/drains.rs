@@ -1,0 +1,77 @@
+//! Cordons, and the budgets that keep a drain from ending.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::index::{NodeId, PodId};
+use nodeloss_input::evidence::BudgetStatus;
+use nodeloss_model::{Budget, Name, Pod, UNSCHEDULABLE};
+
+use super::{Findings, Scope};
+use crate::Stamp;
+use crate::explain::FindingKind;
+
+/// `pkg/registry/core/pod/storage/eviction.go`.
+fn refuses(budget: &Budget, status: BudgetStatus, pod: &Pod) -> bool {
+    let is_whole = status.current_healthy >= status.desired_healthy && status.desired_healthy > 0;
+    let goes_free = !pod.ready && (budget.lets_unready_go || is_whole);
+    !goes_free && status.disruptions_allowed <= 0
+}
+
+impl Findings<'_> {
+    pub(super) fn look_at_drains(&mut self) {
+        let scene = self.scene;
+        for (id, node, pulse) in scene.nodes().filter(|(_, node, _)| node.cordoned) {
+            if pulse.is_down {
+                let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
+                let at = cordon
+                    .and_then(|own| own.1)
+                    .map(|at| format!(" at {}", Stamp(at).near(scene.now)));
+                let text = format!(
+                    "{} shows NotReady,SchedulingDisabled, which are two facts. It is down; and someone \
+                     cordoned it{}, which evicts nothing, and outlasts its return.",
+                    node.name,
+                    at.unwrap_or_default()
+                );
+                self.add(FindingKind::Cordoned, Scope::Node(id), text, Vec::new());
+            }
+            self.blocked_drain(id);
+        }
+    }
+
+    fn blocked_drain(&mut self, id: NodeId) {
+        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.inquiry.kubectl);
+        let mut blocked: BTreeMap<&Name, (BudgetStatus, Vec<PodId>)> = BTreeMap::new();
+        for &key in &index.pods_on[id] {
+            let pod = index.pod(key);
+            let skips_budgets = pod.terminating || pod.finished || pod.starting;
+            if skips_budgets || index.policy(key).is_per_node() || !self.focus.has_pod(scene, key) {
+                continue;
+            }
+            let near = index.cluster.budgets.range(pod.name.sibling(&"".into())..);
+            for (name, budget) in near.take_while(|(name, _)| name.namespace == pod.name.namespace)
+            {
+                let covers = budget.selector.as_ref().is_some_and(|own| own.matches(&pod.labels));
+                let status = scene.evidence.budgets.get(name).copied().flatten();
+                if let Some(status) = status.filter(|own| covers && refuses(budget, *own, pod)) {
+                    blocked.entry(name).or_insert((status, Vec::new())).1.push(key);
+                }
+            }
+        }
+        for (budget, (status, pods)) in blocked {
+            let is_dead = pods.iter().all(|pod| !index.pod(*pod).ready);
+            let (advice, step) = match is_dead {
+                true => ("It protects what is already not Ready", kubectl.let_unready_go(budget)),
+                false => ("It needs another healthy replica", kubectl.describe("pdb", budget)),
+            };
+            let text = format!(
+                "A drain of {} cannot evict {}: the budget {budget} has {} healthy and requires {}. \
+                 {advice}. No budget stops a taint's eviction.",
+                index.node(id).name,
+                self.names(&pods),
+                status.current_healthy,
+                status.desired_healthy
+            );
+            self.add(FindingKind::DrainBlocked, Scope::Node(id), text, vec![step]);
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Pods that were deleted, while their workloads still wait.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_analysis::{FORCE_DETACH, count, why_pending};
+use nodeloss_input::evidence::Reason;
+use nodeloss_model::{Name, Span, Time};
+
+use super::{Findings, Scope, agreeing, orphans, was_deleted};
+use crate::explain::{FindingKind, Step, nodes};
+use crate::history::{Fact, What};
+use crate::{Stamp, about};
+
+/// A refusal older than this may be over: an owner's retries back off to some 17 minutes.
+const STALE_REFUSAL: Span = Span::secs(20 * 60);
+
+impl Findings<'_> {
+    pub(super) fn look_at_replacements(&mut self) {
+        self.owners_that_wait();
+        self.volumes();
+        self.room();
+        self.refusals();
+        self.deleted_nodes();
+    }
+
+    fn owners_that_wait(&mut self) {
+        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
+        let lingering = inquiry.countdowns.keys().copied().filter(|id| {
+            let pod = index.pod(*id);
+            pod.terminating
+                && !pod.finished
+                && scene.is_on_lost_node(*id)
+                && !inquiry.is_being_collected(*id)
+        });
+        for (workload, pods) in self.by_workload(lingering) {
+            let is = agreeing(&pods, "is", "are");
+            let stuck = format!("{} {is} Terminating on {}", self.names(&pods), self.homes(&pods));
+            let (kind, effect) = match (index.policy(pods[0]), inquiry.recreate(pods[0])) {
+                (Policy::Stateful { ordered }, _) => {
+                    let order =
+                        if *ordered { " Until then it neither scales nor updates." } else { "" };
+                    let effect = "A StatefulSet uses a name again only once the old pod is gone.";
+                    (FindingKind::StatefulSetStuck, format!("{effect}{order}"))
+                }
+                (Policy::Job(job), _) if job.waits_for_failed => {
+                    let effect =
+                        "This Job replaces only pods that have Failed, and nothing reports that.";
+                    (FindingKind::JobStuck, effect.to_owned())
+                }
+                (_, Some((name, _))) => {
+                    let is_rolling_out =
+                        pods.iter().any(|pod| inquiry.recreate(*pod).is_some_and(|own| own.1));
+                    let effect = match is_rolling_out {
+                        true => {
+                            format!("The Recreate rollout of {name} starts no pod until that ends.")
+                        }
+                        false => format!(
+                            "Do not roll out {name} until that ends: Recreate would stop its healthy \
+                             pods, and start none."
+                        ),
+                    };
+                    (FindingKind::RecreateStuck, effect)
+                }
+                _ => continue,
+            };
+            self.add(
+                kind,
+                Scope::Workload(workload),
+                format!("{stuck}. {effect}"),
+                self.steps_for(&pods),
+            );
+        }
+    }
+
+    fn volumes(&mut self) {
+        let (scene, index) = (self.scene, &self.scene.index);
+        let mut holders: BTreeMap<Name, PodId> = BTreeMap::new();
+        for &pod in self.inquiry.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod)) {
+            holders.extend(
+                scene
+                    .exclusive_claims(pod)
+                    .filter(|_| !index.pod(pod).finished)
+                    .map(|own| (own, pod)),
+            );
+        }
+        let is_lost =
+            |node: &str| index.cluster.node_index(node).is_none_or(|id| scene.pulses[id].is_lost());
+        let attachments =
+            scene.evidence.attachments.values().filter(|own| own.attached && is_lost(&own.node));
+        let attached: BTreeMap<_, _> = attachments.map(|own| (&own.volume, &own.node)).collect();
+        let refused = scene
+            .events(Reason::FailedAttachVolume)
+            .filter(|own| own.message.starts_with("Multi-Attach"));
+        let refused: BTreeMap<_, _> = refused.map(|event| (&event.object, event)).collect();
+        for (id, pod) in index.cluster.pods.iter().enumerate() {
+            if !pod.starting || pod.terminating || scene.is_on_lost_node(id) {
+                continue;
+            }
+            let claims: Vec<Name> = scene.exclusive_claims(id).collect();
+            let held = claims.iter().find_map(|claim| Some((claim, *holders.get(claim)?)));
+            let left = claims.iter().find_map(|claim| {
+                Some((claim, *attached.get(index.cluster.claims.get(claim)?.volume.as_ref()?)?))
+            });
+            let has_lost_sibling =
+                || index.workload(id).pods.iter().any(|own| scene.is_on_lost_node(*own));
+            let (text, steps) = match (held, left, refused.get(&pod.name)) {
+                (Some((claim, holder)), ..) => {
+                    let (old, node) = (self.names(&[holder]), self.homes(&[holder]));
+                    let text = format!(
+                        "{} waits for the volume of {claim}, the volume for {old}, and that pod for \
+                         the kubelet on {node}. No timer runs until the old pod is gone.",
+                        pod.name
+                    );
+                    (text, self.steps_for(&[holder]))
+                }
+                (_, Some((claim, node)), _) => self.detaching(id, claim, node),
+                (.., Some(event)) if has_lost_sibling() => {
+                    let text = format!("{} waits for a volume: {}", pod.name, event.message);
+                    (text, vec![self.inquiry.kubectl.describe_pod(pod)])
+                }
+                _ => continue,
+            };
+            self.add(
+                FindingKind::WaitingForVolume,
+                Scope::Workload(index.workload_id(id)),
+                text,
+                steps,
+            );
+        }
+    }
+
+    /// The old pod is gone, and its volume is still attached to `node`.
+    fn detaching(&self, id: PodId, claim: &Name, node: &str) -> (String, Vec<Step>) {
+        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
+        let (pod, home) = (index.pod(id), index.cluster.node_index(node));
+        let old = inquiry.history.pods.values().filter(|own| {
+            own.profile.workload == index.workload(id).title
+                && own.profile.node.as_deref() == Some(node)
+        });
+        let seen = old
+            .flat_map(|own| own.all(What::Gone))
+            .filter(|own| !own.or_earlier)
+            .map(Fact::time)
+            .max();
+        // A StatefulSet makes the new pod as the old one goes.
+        let gone =
+            seen.or(scene.detail(id).created.filter(|_| index.policy(id).waits_until_gone()));
+        let is_fenced = home.is_some_and(|own| nodes::is_fenced(index.node(own)));
+        let end = match (index.settings.force_detach, gone) {
+            _ if is_fenced => "The node is fenced, so it is being detached now".to_owned(),
+            (false, _) => "Forced detach is switched off, so no timer ends that".to_owned(),
+            (true, Some(at)) => {
+                format!("It is detached by force at {}", scene.when(at + FORCE_DETACH))
+            }
+            (true, None) => {
+                format!("It is detached by force {FORCE_DETACH} after the old pod went")
+            }
+        };
+        let text = format!(
+            "{} waits for the volume of {claim}, which is still attached to {node}. {end}.",
+            pod.name
+        );
+        let step = match home.filter(|own| {
+            !is_fenced && inquiry.may_be_off(*own) && !inquiry.suspects_api_path(*own)
+        }) {
+            Some(home) => inquiry.kubectl.fence(index.node(home), true),
+            None => inquiry.kubectl.describe_pod(pod),
+        };
+        (text, vec![step])
+    }
+
+    /// By workload: when it first lost a pod to a node that failed.
+    fn bereaved(&self) -> BTreeMap<&str, Time> {
+        let history = self.inquiry.history;
+        let mut since: BTreeMap<&str, Time> = BTreeMap::new();
+        for pod in history.pods.values() {
+            let Some(node) = pod.profile.node.as_ref().and_then(|name| history.nodes.get(name))
+            else {
+                continue;
+            };
+            let ended =
+                [What::Deleted, What::EvictionAttempted, What::Gone].map(|what| pod.time(what));
+            let is_lost = self
+                .scene
+                .index
+                .cluster
+                .node_index(&node.profile.name)
+                .is_none_or(|id| self.scene.pulses[id].is_lost());
+            if ended.iter().any(Option::is_some) && is_lost {
+                let failed =
+                    node.failures().map(|(_, fact)| fact.time()).min().unwrap_or(Time::MIN);
+                since
+                    .entry(&pod.profile.workload)
+                    .and_modify(|at| *at = failed.min(*at))
+                    .or_insert(failed);
+            }
+        }
+        since
+    }
+
+    fn room(&mut self) {
+        let (scene, index) = (self.scene, &self.scene.index);
+        let bereaved = self.bereaved();
+        let is_waiting = |id: &PodId| {
+            let pod = index.pod(*id);
+            pod.node.is_none()
+                && !pod.terminating
+                && !pod.finished
+                && bereaved
+                    .get(&*index.workload(*id).title)
+                    .is_some_and(|since| scene.detail(*id).created.is_none_or(|at| at >= *since))
+        };
+        let groups = self.by_workload((0..index.cluster.pods.len()).filter(is_waiting));
+        if groups.is_empty() {
+            return;
+        }
+        let firsts: Vec<PodId> = groups.values().map(|pods| pods[0]).collect();
+        for ((workload, pods), why) in groups.into_iter().zip(why_pending(index, &firsts)) {
+            let reported = scene.detail(pods[0]).unschedulable.as_deref();
+            let Some(why) = why.or(reported.map(|own| format!("the scheduler says: {own}"))) else {
+                continue;
+            };
+            let waited =
+                scene.detail(pods[0]).created.map(|at| format!(" for {}", about(scene.now - at)));
+            let text = format!(
+                "{} {} been Pending{}, as no node takes it: {}.",
+                self.names(&pods),
+                agreeing(&pods, "has", "have"),
+                waited.unwrap_or_default(),
+                why.trim_end_matches('.')
+            );
+            let steps = vec![self.inquiry.kubectl.describe_pod(index.pod(pods[0]))];
+            self.add(FindingKind::WaitingForRoom, Scope::Workload(workload), text, steps);
+        }
+    }
+
+    fn refusals(&mut self) {
+        let (scene, index) = (self.scene, &self.scene.index);
+        let recent =
+            scene.events(Reason::FailedCreate).filter(|own| scene.now - own.last <= STALE_REFUSAL);
+        let mut refusals: BTreeMap<_, _> =
+            recent.map(|own| ((&own.kind, own.object.clone()), own)).collect();
+        for &id in self.inquiry.countdowns.keys().filter(|own| index.pod(**own).terminating) {
+            let (pod, controller) = (index.pod(id), index.controller(id));
+            let staying =
+                controller.pods.iter().filter(|own| !index.pod(**own).terminating).count();
+            let is_short =
+                controller.object.and_then(|own| own.replicas).is_none_or(|all| staying < all);
+            let key = pod.owner.as_ref().map(|owner| (&owner.kind, pod.name.sibling(&owner.name)));
+            let Some(event) = key.and_then(|key| refusals.remove(&key)).filter(|_| is_short) else {
+                continue;
+            };
+            let at = Stamp(event.last).near(scene.now);
+            let text =
+                format!("A replacement for {} was refused at {at}: {}", pod.name, event.message);
+            let steps =
+                vec![self.inquiry.kubectl.describe(&event.kind.to_lowercase(), &event.object)];
+            self.add(
+                FindingKind::ReplacementRefused,
+                Scope::Workload(index.workload_id(id)),
+                text,
+                steps,
+            );
+        }
+    }
+
+    fn deleted_nodes(&mut self) {
+        let scene = self.scene;
+        let deleted = orphans(scene).into_iter().filter(|(node, _)| was_deleted(scene, node));
+        let left = deleted
+            .flat_map(|(_, pods)| pods)
+            .filter(|pod| !scene.index.policy(*pod).is_per_node());
+        for (workload, pods) in self.by_workload(left) {
+            let end = match scene.index.settings.controllers.pod_gc() {
+                true => {
+                    "The garbage collector removes such pods in about a minute, whatever they tolerate"
+                }
+                false => "The garbage collector, which would remove such pods, is switched off",
+            };
+            let (title, nodes) = (&scene.index.workloads()[workload].title, self.homes(&pods));
+            let text = format!(
+                "{title} has {} on {nodes}, whose Node is deleted. {end}.",
+                count(pods.len(), "pod")
+            );
+            self.add(FindingKind::NodeDeleted, Scope::Workload(workload), text, Vec::new());
+        }
+    }
+}

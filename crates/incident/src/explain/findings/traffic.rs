@@ -1,0 +1,129 @@
+//! Readiness that misleads: Ready on a lost node, and unready on a recovered one.
+
+use std::collections::BTreeSet;
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::{count, listed};
+use nodeloss_model::{Name, Ready, Span};
+
+use super::{Findings, Scope, agreeing};
+use crate::Stamp;
+use crate::explain::{FindingKind, NodeState};
+
+/// A kubelet that has returned looks over its pods' statuses every 10 s.
+const RESYNC: Span = Span::secs(30);
+/// The controller's write can land a little after the node has returned.
+const RACE: Span = Span::secs(10);
+
+impl Findings<'_> {
+    pub(super) fn look_at_traffic(&mut self) {
+        self.served_on_lost_nodes();
+        self.unready_on_recovered_nodes();
+    }
+
+    /// The Services that send it new connections: by their EndpointSlices, or else by selector.
+    fn services(&self, id: PodId) -> Vec<Name> {
+        let (scene, pod) = (self.scene, self.scene.index.pod(id));
+        if !scene.evidence.slices.is_empty() {
+            let ready = scene.listings.get(&id).into_iter().flatten().filter(|(_, ready)| *ready);
+            return ready.map(|(service, _)| pod.name.sibling(service)).collect();
+        }
+        let near = scene.index.cluster.services.range(pod.name.sibling(&"".into())..);
+        let near = near.take_while(|(name, _)| name.namespace == pod.name.namespace);
+        let serving = near.filter(|(_, own)| {
+            own.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+                && (pod.ready && !pod.terminating || own.publishes_not_ready && !pod.finished)
+        });
+        serving.map(|(name, _)| name.clone()).collect()
+    }
+
+    fn served_on_lost_nodes(&mut self) {
+        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
+        for (id, node, _) in
+            scene.nodes().filter(|(id, _, own)| own.is_lost() && !inquiry.suspects_api_path(*id))
+        {
+            let served = index.pods_on[id].iter().map(|pod| (*pod, self.services(*pod)));
+            let (pods, services): (Vec<_>, Vec<_>) = served
+                .filter(|(pod, services)| !services.is_empty() && self.focus.has_pod(scene, *pod))
+                .unzip();
+            let services: BTreeSet<Name> = services.into_iter().flatten().collect();
+            let ready: Vec<PodId> =
+                pods.iter().copied().filter(|pod| index.pod(*pod).ready).collect();
+            let publishes =
+                |name| index.cluster.services.get(name).is_some_and(|own| own.publishes_not_ready);
+            let is_marking =
+                node.ready_changed.is_some_and(|at| scene.now - at <= inquiry.zones.patience);
+            let why = match node.ready {
+                _ if ready.is_empty() && !services.iter().any(publishes) => continue,
+                _ if ready.is_empty() => {
+                    "publishNotReadyAddresses keeps pods listed until they are gone"
+                }
+                Some(Ready::False) => {
+                    "Kubernetes does not mark pods when a kubelet reports NotReady itself"
+                }
+                Some(Ready::Unknown) if is_marking => continue,
+                Some(Ready::Unknown) if index.settings.readiness_brake => {
+                    "The readiness brake may be holding them"
+                }
+                Some(Ready::Unknown) => {
+                    "They were not marked at the verdict, as happens if the node was NotReady first, \
+                     and stay Ready until they are deleted"
+                }
+                _ if inquiry.states[id] == NodeState::Overdue => "That ends at its verdict",
+                _ => "That goes on until the controller acts",
+            };
+            let text = format!(
+                "{} {} still {} traffic to {} on {}. {why}.",
+                if services.len() == 1 { "Service" } else { "Services" },
+                listed(&services, 3),
+                if services.len() == 1 { "sends" } else { "send" },
+                count(pods.len(), "pod"),
+                node.name
+            );
+            let movable: Vec<_> =
+                ready.into_iter().filter(|pod| !index.policy(*pod).is_per_node()).collect();
+            self.add(
+                FindingKind::TrafficToLostNode,
+                Scope::Node(id),
+                text,
+                self.steps_for(&movable),
+            );
+        }
+    }
+
+    fn unready_on_recovered_nodes(&mut self) {
+        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.inquiry.kubectl);
+        for (id, node, _) in scene.nodes().filter(|(.., pulse)| !pulse.is_lost()) {
+            let Some(back) = node.ready_changed.filter(|at| scene.now - *at > RESYNC) else {
+                continue;
+            };
+            let is_left_behind = |pod: &PodId| {
+                let own = index.pod(*pod);
+                !(own.ready || own.terminating || own.finished)
+                    && scene.detail(*pod).should_be_ready
+                    && own.ready_changed.is_some_and(|at| at <= back + RACE)
+                    && self.focus.has_pod(scene, *pod)
+            };
+            let pods: Vec<PodId> =
+                index.pods_on[id].iter().copied().filter(is_left_behind).collect();
+            if pods.is_empty() {
+                continue;
+            }
+            let text = format!(
+                "{} has been Ready since {}, but {} {} not, though every container is and no readiness \
+                 gate objects. The controller marked {}, and only the kubelet can undo that.",
+                node.name,
+                Stamp(back).near(scene.now),
+                self.names(&pods),
+                agreeing(&pods, "is", "are"),
+                agreeing(&pods, "it", "them")
+            );
+            self.add(
+                FindingKind::UnreadyAfterRecovery,
+                Scope::Node(id),
+                text,
+                vec![kubectl.restart_kubelet()],
+            );
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What was asked about: some nodes, pods or workloads, and a namespace.
+
+use std::collections::BTreeSet;
+
+use nodeloss_analysis::index::{NodeId, PodId};
+use nodeloss_analysis::listed;
+use nodeloss_analysis::workloads::WorkloadId;
+use nodeloss_model::{Name, did_you_mean};
+
+use crate::Scene;
+
+/// kubectl's names for each kind that can be asked about.
+const KINDS: [(&str, &[&str]); 8] = [
+    ("Node", &["node", "nodes", "no"]),
+    ("Pod", &["pod", "pods", "po"]),
+    ("Deployment", &["deploy", "deployment", "deployments"]),
+    ("StatefulSet", &["sts", "statefulset", "statefulsets"]),
+    ("DaemonSet", &["ds", "daemonset", "daemonsets"]),
+    ("ReplicaSet", &["rs", "replicaset", "replicasets"]),
+    ("Job", &["job", "jobs"]),
+    ("CronJob", &["cronjob", "cronjobs", "cj"]),
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0:?} is not KIND/NAME; the kinds are {kinds}", kinds = listed(KINDS.map(|own| own.1[0]), 8))]
+    Malformed(String),
+    #[error("there is no {subject}{hint}")]
+    NotFound { subject: String, hint: String },
+}
+
+/// The default is everything.
+#[derive(Debug, Clone, Default)]
+pub struct Focus {
+    pub(super) subjects: Vec<String>,
+    namespace: Option<String>,
+    nodes: BTreeSet<NodeId>,
+    pods: BTreeSet<PodId>,
+    workloads: BTreeSet<WorkloadId>,
+}
+
+impl Focus {
+    pub fn namespace(namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..Self::default() }
+    }
+
+    /// A subject is `KIND/NAME`, `KIND/NAMESPACE/NAME`, or a node's name.
+    pub fn new(
+        scene: &Scene<'_>,
+        subjects: &[String],
+        namespace: Option<&str>,
+    ) -> Result<Self, Error> {
+        let mut focus = Self { subjects: subjects.to_vec(), ..Self::namespace(namespace) };
+        for subject in subjects {
+            let (kind, name) = subject.split_once('/').unwrap_or(("node", subject));
+            let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
+            let known = KINDS.iter().find(|(_, names)| names.contains(&kind.as_str()));
+            let (kind, names) = known.ok_or_else(|| Error::Malformed(subject.clone()))?;
+            focus.add(scene, kind, name).map_err(|hint| {
+                let place = namespace.filter(|_| *kind != "Node").map(|own| format!(" in {own}"));
+                let subject = format!("{} {name:?}{}", names[0], place.unwrap_or_default());
+                Error::NotFound { subject, hint }
+            })?;
+        }
+        Ok(focus)
+    }
+
+    pub(super) fn has_node(&self, node: NodeId) -> bool {
+        self.subjects.is_empty() || self.nodes.contains(&node)
+    }
+
+    pub(super) fn has_pod(&self, scene: &Scene<'_>, pod: PodId) -> bool {
+        (self.subjects.is_empty() || self.pods.contains(&pod))
+            && self.is_inside(&scene.index.pod(pod).name)
+    }
+
+    pub(super) fn has_workload(&self, scene: &Scene<'_>, workload: WorkloadId) -> bool {
+        (self.subjects.is_empty() || self.workloads.contains(&workload))
+            && self.is_inside(&scene.index.workloads()[workload].name)
+    }
+
+    fn is_inside(&self, name: &Name) -> bool {
+        self.namespace.as_deref().is_none_or(|own| own == &*name.namespace)
+    }
+
+    /// Fails with a hint.
+    fn add(&mut self, scene: &Scene<'_>, kind: &str, name: &str) -> Result<(), String> {
+        let (index, cluster) = (&scene.index, scene.index.cluster);
+        if kind == "Node" {
+            let names = cluster.nodes.iter().map(|node| &*node.name);
+            let node = cluster.node_index(name).ok_or_else(|| did_you_mean(name, names))?;
+            self.nodes.insert(node);
+            self.pods.extend(&index.pods_on[node]);
+            self.workloads.extend(index.pods_on[node].iter().map(|pod| index.workload_id(*pod)));
+            return Ok(());
+        }
+        let (namespace, name) =
+            name.split_once('/').map_or((None, name), |(own, it)| (Some(own), it));
+        // The pod's own name, or that of its owner of this kind.
+        let named = |id: PodId| {
+            let (pod, workload) = (index.pod(id), index.workload(id));
+            let direct =
+                pod.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|own| &*own.name);
+            let top = (&*workload.kind == kind).then_some(&*workload.name.name);
+            let is_there = self.is_inside(&pod.name)
+                && namespace.is_none_or(|own| own == &*pod.name.namespace);
+            if kind == "Pod" { Some(&*pod.name.name) } else { direct.or(top) }.filter(|_| is_there)
+        };
+        let pods: Vec<PodId> =
+            (0..cluster.pods.len()).filter(|id| named(*id) == Some(name)).collect();
+        if pods.is_empty() {
+            let hint = did_you_mean(
+                name,
+                (0..cluster.pods.len()).filter_map(named).collect::<BTreeSet<_>>(),
+            );
+            return Err(if kind == "Pod" { hint } else { format!(" with any pod{hint}") });
+        }
+        self.nodes.extend(pods.iter().filter_map(|pod| index.node_of(*pod)));
+        self.workloads.extend(pods.iter().map(|pod| index.workload_id(*pod)));
+        // A replacement that has not started may be waiting for a pod on a lost node.
+        for pod in
+            pods.iter().filter(|pod| !index.pod(**pod).ready && !scene.is_on_lost_node(**pod))
+        {
+            let lost = index.workload(*pod).pods.iter().filter(|own| scene.is_on_lost_node(**own));
+            self.nodes.extend(lost.clone().filter_map(|own| index.node_of(*own)));
+            self.pods.extend(lost);
+        }
+        self.pods.extend(pods);
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! Why each pod is where it is, and the next safe step for it.
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_engine::{Fault, Stay, first_match, stay};
+use nodeloss_model::{Effect, Name, OUT_OF_SERVICE, Span, Taint, Toleration};
+
+use super::countdown::Countdown;
+use super::nodes::is_fenced;
+use super::{Inquiry, NodeState, Origin, PodReport, PodState, Step, TolerationReport};
+use crate::Stamp;
+
+impl Inquiry<'_> {
+    pub(super) fn pod(&self, id: PodId, countdown: &Countdown) -> PodReport {
+        let (index, state) = (&self.scene.index, countdown.state);
+        let (pod, toleration) = (index.pod(id), self.toleration(id, countdown));
+        let is_lost = self.scene.is_on_lost_node(id);
+        let is_bystander = pod.finished
+            || index.policy(id).is_per_node()
+            || index.node_of(id).is_some_and(|node| !self.is_troubled(node));
+        let stuck = match state {
+            PodState::Terminating => is_lost && self.is_awaited(id) && !self.is_being_collected(id),
+            PodState::EvictionOverdue => true,
+            PodState::EvictionDisabled | PodState::ToleratesForever => is_lost,
+            PodState::CountingDown | PodState::WaitingForTaint => false,
+        };
+        let cause = self.cause(id, countdown, toleration.as_ref());
+        let sequel = self.sequel(id, state).filter(|_| is_lost && !is_bystander);
+        PodReport {
+            state,
+            node: pod.node.clone().unwrap_or_default(),
+            workload: index.workload(id).title.clone(),
+            evict_at: countdown.due.map(Stamp::whole),
+            evict_between: countdown.window,
+            toleration,
+            stuck: stuck && !is_bystander,
+            why: [Some(cause), sequel].into_iter().flatten().collect::<Vec<_>>().join("; "),
+            next: self.next_step(id, state, is_bystander),
+            is_bystander,
+        }
+    }
+
+    /// Whether its replacement, or a rollout, cannot start until its object is gone.
+    fn is_awaited(&self, pod: PodId) -> bool {
+        let policy = self.scene.index.policy(pod);
+        policy.waits_until_gone()
+            || self.scene.exclusive_claims(pod).next().is_some() && *policy != Policy::Bare
+            || self.recreate(pod).is_some_and(|(_, is_rolling_out)| is_rolling_out)
+    }
+
+    /// Whether deleting it is of no use, or is a force-delete, which an object with no grace is.
+    pub(super) fn needs_fence(&self, id: PodId) -> bool {
+        let (pod, policy) = (self.scene.index.pod(id), self.scene.index.policy(id));
+        !pod.finished
+            && !policy.is_per_node()
+            && (self.is_awaited(id) || pod.spec.termination_grace == Span::ZERO && !pod.terminating)
+    }
+
+    /// Whether the garbage collector is about to remove it from its fenced node.
+    pub(super) fn is_being_collected(&self, id: PodId) -> bool {
+        let (index, pod) = (&self.scene.index, self.scene.index.pod(id));
+        let node = index.node_of(id).filter(|node| self.scene.pulses[*node].is_down);
+        node.is_some_and(|node| is_fenced(index.node(node)))
+            && pod.terminating
+            && !pod.held_by_finalizer
+            && index.settings.controllers.pod_gc()
+    }
+
+    /// Its Deployment, if that has the Recreate strategy, and whether a rollout has left it behind.
+    pub(super) fn recreate(&self, pod: PodId) -> Option<(Name, bool)> {
+        let index = &self.scene.index;
+        let workload = index.workload(pod);
+        let deployment =
+            index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()))?;
+        let is_retired = index.controller(pod).object.is_some_and(|set| set.replicas == Some(0));
+        deployment
+            .recreate
+            .then(|| (workload.name.clone(), is_retired && deployment.replicas != Some(0)))
+    }
+
+    pub(super) fn next_step(&self, id: PodId, state: PodState, is_bystander: bool) -> Step {
+        let (index, kubectl) = (&self.scene.index, self.kubectl);
+        let (pod, policy) = (index.pod(id), index.policy(id));
+        let Some(home) = index.node_of(id) else { return kubectl.describe_pod(pod) };
+        let (node, pulse) = (index.node(home), self.scene.pulses[home]);
+        let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
+        let is_replaced = matches!(policy, Policy::Replicas | Policy::Job(_)) && !is_pinned;
+        let outlives_fence = !pod.terminating
+            && (!index.settings.controllers.taint_eviction()
+                || stay(index.tolerations(id), [&fence()]) == Stay::Forever);
+        match () {
+            () if self.suspects_api_path(home) => kubectl.check_api_path(),
+            () if !pulse.is_down && state != PodState::EvictionOverdue => {
+                kubectl.describe_node(node)
+            }
+            () if is_bystander || self.states[home] == NodeState::AllZonesDown => {
+                kubectl.diagnose()
+            }
+            () if is_fenced(node) && pulse.is_down && !pod.terminating => {
+                kubectl.delete_fenced_pod(pod)
+            }
+            () if is_fenced(node) => kubectl.describe_pod(pod),
+            () if self.needs_fence(id) && pulse.is_down && !self.may_be_off(home) => {
+                kubectl.diagnose()
+            }
+            () if self.needs_fence(id) && pulse.is_down && outlives_fence => {
+                kubectl.fence_and_delete(node, pod)
+            }
+            () if self.needs_fence(id) && pulse.is_down => kubectl.fence(node, true),
+            () if pod.terminating || self.needs_fence(id) => kubectl.describe_node(node),
+            () if is_replaced => kubectl.delete_pod(pod),
+            () if *policy == Policy::Bare => kubectl.save_pod(pod),
+            () => kubectl.diagnose(),
+        }
+    }
+
+    fn toleration(&self, id: PodId, countdown: &Countdown) -> Option<TolerationReport> {
+        let (index, taint) = (&self.scene.index, countdown.taint.as_ref()?);
+        let own = &countdown.tolerations[first_match(&countdown.tolerations, taint)?];
+        let is_same =
+            |other: &Toleration| Toleration { effect: own.effect, ..other.clone() } == *own;
+        let template = index.controller(id).object.map(|owner| &owner.template.tolerations);
+        let is_stock = Fault::from_key(&taint.key).is_some()
+            && *own == Toleration::exists(&taint.key, Effect::NoExecute, own.seconds);
+        let is_edited = countdown.edit.is_none() && self.scene.detail(id).was_edited == Some(true);
+        let is_usual = own.seconds == Some(index.settings.default_toleration(&taint.key));
+        let origin = match index.policy(id) {
+            Policy::Static => Origin::StaticPod,
+            _ if template.is_some_and(|all| all.iter().any(is_same)) => Origin::Template,
+            Policy::Daemon if is_stock && own.seconds.is_none() => Origin::DaemonSet,
+            _ if is_stock && is_usual => Origin::ClusterDefault,
+            _ if is_stock && own.seconds.is_some() && template.is_some() && !is_edited => {
+                Origin::ClusterDefault
+            }
+            _ => Origin::Pod,
+        };
+        Some(TolerationReport { taint: taint.key.clone(), seconds: own.seconds, origin })
+    }
+
+    fn cause(&self, id: PodId, own: &Countdown, toleration: Option<&TolerationReport>) -> String {
+        let (scene, pod) = (self.scene, self.scene.index.pod(id));
+        let key = own.taint.as_ref().map_or("", |taint| Taint::short_key(&taint.key));
+        let allowance = match toleration {
+            None => format!("does not tolerate {key}"),
+            Some(TolerationReport { seconds, origin, .. }) => {
+                let length = seconds.map_or("ever".to_owned(), |seconds| format!("{seconds}s"));
+                let origin = match origin {
+                    Origin::ClusterDefault => "cluster default",
+                    Origin::Template => "from its template",
+                    Origin::DaemonSet => "as a DaemonSet's pod",
+                    Origin::StaticPod => "as a static pod",
+                    Origin::Pod => "set on the pod",
+                };
+                format!("tolerates {key} for {length} ({origin})")
+            }
+        };
+        let evicts = scene.index.settings.controllers.taint_eviction();
+        match own.state {
+            PodState::Terminating => {
+                let at =
+                    scene.detail(id).deleted.map(|at| format!(" at {}", Stamp(at).near(scene.now)));
+                let next = match () {
+                    () if self.is_being_collected(id) => "the garbage collector removes it next",
+                    () if pod.held_by_finalizer => {
+                        "its kubelet and a finalizer must both let it go"
+                    }
+                    () if scene.is_on_lost_node(id) => "only its kubelet can end it",
+                    () => "its kubelet is stopping it",
+                };
+                format!("deleted{}; {next}", at.unwrap_or_default())
+            }
+            _ if !evicts => "taint eviction is switched off, so no taint deletes it".to_owned(),
+            PodState::EvictionOverdue => format!("{allowance}, and should be deleted by now"),
+            PodState::CountingDown if own.predates_swap => {
+                format!("{allowance}, probably counted from before its node's taint was swapped")
+            }
+            PodState::CountingDown if own.due.is_none() => {
+                format!("{allowance}, from a time unknown")
+            }
+            _ => allowance,
+        }
+    }
+
+    /// What follows its deletion, where that is not simply a new pod.
+    fn sequel(&self, id: PodId, state: PodState) -> Option<String> {
+        let index = &self.scene.index;
+        if matches!(state, PodState::ToleratesForever | PodState::EvictionDisabled)
+            || self.is_being_collected(id)
+        {
+            return None;
+        }
+        let lingers =
+            index.pod(id).spec.termination_grace > Span::ZERO || index.pod(id).terminating;
+        let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
+        let text = match index.policy(id) {
+            Policy::Bare => "it has no owner to replace it",
+            Policy::Unknown(kind) => return Some(format!("what its {kind} then does is unknown")),
+            _ if is_pinned => "its nodeName puts each replacement on the same node",
+            Policy::Stateful { .. } if lingers => "its StatefulSet waits until it is gone",
+            Policy::Stateful { .. } => "with no grace it is replaced while it may still be running",
+            Policy::Job(job) if job.waits_for_failed && lingers => {
+                "its Job waits until it has Failed"
+            }
+            _ if self.scene.exclusive_claims(id).next().is_some() => "its volume stays attached",
+            _ if state == PodState::Terminating && !self.is_awaited(id) => {
+                "its owner does not wait for that"
+            }
+            _ => return None,
+        };
+        Some(text.to_owned())
+    }
+}
+
+fn fence() -> Taint {
+    Taint {
+        value: super::steps::FENCE_VALUE.into(),
+        ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute)
+    }
+}

@@ -1,0 +1,36 @@
+//! Ready against desired replicas.
+
+use nodeloss_analysis::workloads::{Policy, Workload};
+
+use super::{Focus, Replicas};
+use crate::Scene;
+
+/// For each workload whose pods are not tied to their nodes.
+pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
+    let index = &scene.index;
+    let count = |(id, workload): (usize, &Workload)| {
+        let policy = index.policy(*workload.pods.first()?);
+        if policy.is_per_node() || !focus.has_workload(scene, id) {
+            return None;
+        }
+        let name = workload.title.clone();
+        let mut own = Replicas { name, desired: 0, ready: 0, lost: 0, pending: 0, starting: 0 };
+        for &id in &workload.pods {
+            let pod = index.pod(id);
+            let is_lost = scene.is_on_lost_node(id);
+            let is_wanted = *policy == Policy::Bare || index.policy(id).waits_until_gone();
+            own.desired += usize::from(!pod.terminating || is_wanted);
+            match () {
+                () if is_lost => own.lost += 1,
+                () if pod.terminating => {}
+                () if pod.node.is_none() => own.pending += 1,
+                () if pod.ready => own.ready += 1,
+                () => own.starting += 1,
+            }
+        }
+        let top = index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
+        let declared = top.filter(|top| top.job.is_none()).and_then(|top| top.replicas);
+        Some(Replicas { desired: declared.unwrap_or(own.desired), ..own })
+    };
+    index.workloads().iter().enumerate().filter_map(count).collect()
+}

@@ -1,0 +1,234 @@
+//! An explanation. What is serialised here is the stable `nodeloss.explain/1`.
+
+use std::collections::BTreeMap;
+
+use nodeloss_model::{Span, Text};
+use serde::Serialize;
+
+use crate::{Stamp, Window};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Explanation {
+    pub schema: &'static str,
+    /// `None` for a dump that bears no date at all.
+    pub at: Option<Stamp>,
+    #[serde(skip)]
+    pub has_trouble: bool,
+    /// What was asked about. Empty for everything.
+    #[serde(skip)]
+    pub subjects: Vec<String>,
+    #[serde(skip)]
+    pub grace: Span,
+    /// The main settings and their sources, in words.
+    #[serde(skip)]
+    pub basis: String,
+    pub zones: BTreeMap<String, ZoneReport>,
+    pub nodes: BTreeMap<String, NodeReport>,
+    /// Those on nodes that are not healthy.
+    pub pods: BTreeMap<String, PodReport>,
+    #[serde(skip)]
+    pub workloads: Vec<Replicas>,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    /// What is missing or assumed.
+    pub notes: Vec<String>,
+}
+
+/// Gives an enum its kebab-case names, for JSON, text and metrics alike.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+        pub enum $name { $($(#[$own])* #[serde(rename = $text)] $variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+    };
+}
+pub(crate) use named;
+
+named! {
+    /// The gravest first.
+    NodeState {
+        ControllerStalled = "controller-stalled",
+        AllZonesDown = "all-zones-down",
+        Halted = "halted",
+        Tainted = "tainted",
+        Queued = "queued",
+        Overdue = "overdue",
+        Healthy = "healthy",
+    }
+}
+
+named! {
+    PodState {
+        EvictionOverdue = "eviction-overdue",
+        Terminating = "terminating",
+        EvictionDisabled = "eviction-disabled",
+        ToleratesForever = "tolerates-forever",
+        CountingDown = "counting-down",
+        WaitingForTaint = "waiting-for-taint",
+    }
+}
+
+named! {
+    /// How a zone's queue moves.
+    ZoneState {
+        Normal = "normal",
+        Slowed = "slowed",
+        Halted = "halted",
+        AllZonesDown = "all-zones-down",
+    }
+}
+
+named! {
+    /// The gravest first.
+    FindingKind {
+        LeasesStoppedTogether = "leases-stopped-together",
+        ControllerStalled = "controller-stalled",
+        EvictionFailed = "eviction-failed",
+        TrafficToLostNode = "traffic-to-lost-node",
+        StatefulSetStuck = "statefulset-stuck",
+        JobStuck = "job-stuck",
+        RecreateStuck = "recreate-stuck",
+        WaitingForVolume = "waiting-for-volume",
+        WaitingForRoom = "waiting-for-room",
+        ReplacementRefused = "replacement-refused",
+        UnreadyAfterRecovery = "unready-after-recovery",
+        Flapping = "flapping",
+        CountdownRestarted = "countdown-restarted",
+        EditIgnored = "edit-ignored",
+        DrainBlocked = "drain-blocked",
+        NodeDeleted = "node-deleted",
+        Cordoned = "cordoned",
+    }
+}
+
+named! {
+    /// In the order in which to take them.
+    Stage {
+        Triage = "triage",
+        Repair = "repair",
+        Fence = "fence",
+    }
+}
+
+named! {
+    /// Who gave a pod a toleration.
+    Origin {
+        ClusterDefault = "cluster-default",
+        Template = "template",
+        DaemonSet = "daemonset",
+        StaticPod = "static-pod",
+        Pod = "pod",
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ZoneReport {
+    pub state: ZoneState,
+    /// Those that count towards its health.
+    pub nodes: usize,
+    pub down: usize,
+    /// Its arithmetic, and what follows from it.
+    pub why: String,
+    /// Its nodes that are Ready, and silent.
+    #[serde(skip)]
+    pub silent: usize,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport {
+    pub state: NodeState,
+    pub zone: String,
+    /// `True`, `False` or `Unknown`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<&'static str>,
+    pub cordoned: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_heartbeat: Option<Stamp>,
+    /// When it gets its NoExecute taint, if nothing else changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taint_between: Option<Window>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub why: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    /// False also for a sound node with a taint that all its pods tolerate for ever.
+    #[serde(skip)]
+    pub is_troubled: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    pub state: PodState,
+    pub node: Text,
+    pub workload: String,
+    /// When its deletion is due, or was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evict_at: Option<Stamp>,
+    /// Where the evidence, a queue or a rate limit leaves more than one time open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evict_between: Option<Window>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toleration: Option<TolerationReport>,
+    /// Its workload waits for it, and nothing is going to end that.
+    pub stuck: bool,
+    pub why: String,
+    pub next: Step,
+    /// Nobody waits for it: it is finished, belongs to its node, or is on a sound one to stay.
+    #[serde(skip)]
+    pub is_bystander: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TolerationReport {
+    /// The taint that it tolerates.
+    pub taint: Text,
+    /// `None` for ever.
+    pub seconds: Option<i64>,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// A node, a workload, or `cluster`.
+    pub object: String,
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Step {
+    pub stage: Stage,
+    /// It names no object, so that like steps can be shown as one.
+    pub action: &'static str,
+    /// For a POSIX shell.
+    pub command: String,
+    pub risk: &'static str,
+}
+
+/// A workload's pods.
+#[derive(Debug, Clone)]
+pub struct Replicas {
+    /// As [`PodReport::workload`].
+    pub name: String,
+    pub desired: usize,
+    /// Ready, staying, and on a node that is not lost.
+    pub ready: usize,
+    /// On a lost node, deleted or not.
+    pub lost: usize,
+    /// With no node.
+    pub pending: usize,
+    /// On a sound node, and not yet Ready.
+    pub starting: usize,
+}

@@ -1,0 +1,223 @@
+//! Every command that an explanation offers, with its risk. They are printed, never run.
+//!
+//! Whatever removes a pod without its kubelet's word is made by [`Kubectl::once_off`], and so cannot
+//! come without its warning.
+
+use std::borrow::Cow;
+
+use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
+
+use super::{Stage, Step};
+
+pub(super) const FENCE_VALUE: &str = "nodeshutdown";
+const READS: &str = "None; it only reads.";
+const TWO_WRITERS: &str = "If it is running after all, two copies write to the same data. Take the \
+    taint off before the node takes pods again.";
+
+macro_rules! once_off {
+    ($before:literal, $after:literal) => {
+        OnceOff(concat!($before, " first confirm that the machine is off", $after))
+    };
+}
+
+/// An action whose words include the warning.
+struct OnceOff(&'static str);
+
+/// How to reach the cluster that was read, so that a pasted command does not go to another.
+#[derive(Debug, Clone)]
+pub struct Kubectl(String);
+
+/// One word to a POSIX shell, whatever it holds.
+fn word(text: &str) -> Cow<'_, str> {
+    shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default()
+}
+
+/// With its kind in front, a name cannot pass for a flag.
+fn node(node: &Node) -> String {
+    word(&format!("node/{}", node.name)).into_owned()
+}
+
+/// `kubectl taint` alone does not take `node/NAME`.
+fn taint(node: &Node, taint: &str) -> String {
+    let end_of_flags = if node.name.starts_with('-') { "-- " } else { "" };
+    format!("node {end_of_flags}{} {taint}", word(&node.name))
+}
+
+fn fence(node: &Node) -> String {
+    taint(node, &format!("{OUT_OF_SERVICE}={FENCE_VALUE}:NoExecute"))
+}
+
+fn object(kind: &str, Name { namespace, name }: &Name) -> String {
+    format!("{} -n {}", word(&format!("{kind}/{name}")), word(namespace))
+}
+
+impl Kubectl {
+    pub fn new(kubeconfig: Option<&str>, context: Option<&str>) -> Self {
+        let flags = [("--kubeconfig", kubeconfig), ("--context", context)];
+        let given =
+            flags.into_iter().filter_map(|(flag, own)| Some(format!(" {flag} {}", word(own?))));
+        Self(format!("kubectl{}", given.collect::<String>()))
+    }
+
+    fn step(
+        &self,
+        stage: Stage,
+        action: &'static str,
+        arguments: &str,
+        risk: &'static str,
+    ) -> Step {
+        Step { stage, action, command: format!("{} {arguments}", self.0), risk }
+    }
+
+    fn read(&self, action: &'static str, arguments: &str) -> Step {
+        self.step(Stage::Triage, action, arguments, READS)
+    }
+
+    fn once_off(&self, OnceOff(action): OnceOff, arguments: &str, risk: &'static str) -> Step {
+        self.step(Stage::Fence, action, arguments, risk)
+    }
+
+    pub(super) fn describe_node(&self, own: &Node) -> Step {
+        self.read("Read the node's conditions and Events.", &format!("describe {}", node(own)))
+    }
+
+    pub(super) fn describe_pod(&self, pod: &Pod) -> Step {
+        self.read("Read the pod's Events.", &format!("describe {}", object("pod", &pod.name)))
+    }
+
+    pub(super) fn describe(&self, kind: &str, name: &Name) -> Step {
+        self.read("Read its status and Events.", &format!("describe {}", object(kind, name)))
+    }
+
+    pub(super) fn save_pod(&self, pod: &Pod) -> Step {
+        let action = "Nothing replaces a pod with no owner. Keep its manifest, to make it again.";
+        self.read(action, &format!("get {} -o yaml", object("pod", &pod.name)))
+    }
+
+    pub(super) fn check_api_path(&self) -> Step {
+        let action = "Check the API server, then the load balancer, DNS and certificates between \
+            it and the nodes. Delete and fence nothing: the pods are probably running.";
+        self.read(action, "get --raw '/readyz?verbose'")
+    }
+
+    pub(super) fn find_leader(&self, lease: &Name) -> Step {
+        let action = "See who leads the controller, and read that one's log.";
+        self.read(action, &format!("get {} -o yaml", object("lease", lease)))
+    }
+
+    pub(super) fn diagnose(&self) -> Step {
+        let action = "On the machine, if you can reach it, find the cause.";
+        Step {
+            stage: Stage::Triage,
+            action,
+            command: "sudo nodeloss triage".to_owned(),
+            risk: READS,
+        }
+    }
+
+    pub(super) fn restart_kubelet(&self) -> Step {
+        Step {
+            stage: Stage::Repair,
+            action: "On the machine, mend the cause. Often it is enough to restart the kubelet.",
+            command: "sudo systemctl restart kubelet".to_owned(),
+            risk: "A kubelet that returns kills the pods that were deleted meanwhile.",
+        }
+    }
+
+    pub(super) fn restart_manager(&self) -> Step {
+        Step {
+            stage: Stage::Repair,
+            action: "On the leader's host, stop the controller manager; its kubelet starts another.",
+            command: "sudo crictl stop $(sudo crictl ps -q --name kube-controller-manager)"
+                .to_owned(),
+            risk: "Every grace period and every countdown starts again.",
+        }
+    }
+
+    pub(super) fn delete_pod(&self, pod: &Pod) -> Step {
+        self.step(
+            Stage::Repair,
+            "To get a replacement now, delete the pod.",
+            &format!("delete {} --wait=false", object("pod", &pod.name)),
+            "It cannot be undone, even if the new pod finds no room. If the node is only cut off, \
+            the old copy runs on.",
+        )
+    }
+
+    /// `position` is in the pod's list of tolerations.
+    pub(super) fn hold_pod(&self, pod: &Pod, position: usize) -> Step {
+        let patch = format!(
+            r#"[{{"op":"remove","path":"/spec/tolerations/{position}/tolerationSeconds"}}]"#
+        );
+        self.step(
+            Stage::Repair,
+            "To cancel the timer, remove the seconds. Setting them again starts a new one.",
+            &format!("patch {} --type json -p '{patch}'", object("pod", &pod.name)),
+            "Until they are set again the pod never fails over.",
+        )
+    }
+
+    pub(super) fn drain(&self, own: &Node) -> Step {
+        self.step(
+            Stage::Repair,
+            "Cordon and drain the node, while it is Ready.",
+            &format!("drain {} --ignore-daemonsets", node(own)),
+            "Its pods restart elsewhere, if there is room. It stays cordoned until you undo that.",
+        )
+    }
+
+    pub(super) fn let_unready_go(&self, budget: &Name) -> Step {
+        let patch = r#"{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}"#;
+        self.step(
+            Stage::Repair,
+            "Let the budget release pods that are not Ready.",
+            &format!("patch {} --type merge -p '{patch}'", object("pdb", budget)),
+            "From then on any drain may evict its unready pods, also those about to be Ready.",
+        )
+    }
+
+    pub(super) fn unfence(&self, own: &Node) -> Step {
+        self.step(
+            Stage::Repair,
+            "The node is back. Once its old pods and mounts are gone, take its fence off.",
+            &format!("taint {}", taint(own, &format!("{OUT_OF_SERVICE}-"))),
+            "If it was never restarted, what its old pods left mounted may still be written to.",
+        )
+    }
+
+    /// Unless `may_be_off`, its kubelet is still heard from.
+    pub(super) fn fence(&self, own: &Node, may_be_off: bool) -> Step {
+        let action = match may_be_off {
+            true => once_off!(
+                "To release its pods and volumes,",
+                ", at its console or its cloud. Then:"
+            ),
+            false => once_off!("It is still running. To give it up, power it off, and", ". Then:"),
+        };
+        self.once_off(action, &format!("taint {}", fence(own)), TWO_WRITERS)
+    }
+
+    pub(super) fn fence_and_delete(&self, own: &Node, pod: &Pod) -> Step {
+        self.once_off(
+            once_off!("No taint deletes this pod. To release it,", ". Then:"),
+            &format!("taint --overwrite {} && {}", fence(own), self.delete_pod(pod).command),
+            TWO_WRITERS,
+        )
+    }
+
+    pub(super) fn delete_fenced_pod(&self, pod: &Pod) -> Step {
+        self.once_off(
+            once_off!("The node is fenced, so deleting this pod removes it:", ". Then:"),
+            &format!("delete {} --wait=false", object("pod", &pod.name)),
+            "If it is running after all, two copies run.",
+        )
+    }
+
+    pub(super) fn delete_node(&self, own: &Node) -> Step {
+        self.once_off(
+            once_off!("To lift the brake, give up one of these nodes:", ". Then delete its Node:"),
+            &format!("delete {}", node(own)),
+            "Its pods are force-deleted, and eviction resumes on the zone's other lost nodes.",
+        )
+    }
+}

@@ -1,0 +1,257 @@
+//! Each zone's arithmetic and queue, and when the controller should have acted.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::count;
+use nodeloss_analysis::index::NodeId;
+use nodeloss_engine::{Fault, Pace, ZoneHealth};
+use nodeloss_model::{Effect, Node, Ready, Rules, Settings, Span, Time};
+
+use super::{Inquiry, ZoneReport, ZoneState};
+use crate::history::{Fact, What};
+use crate::rules::{Casualty, Queue, ZoneFacts, interval, patience, queues};
+use crate::scene::Pulse;
+use crate::{History, Scene, Window};
+
+pub(super) struct Zones {
+    pub queues: Vec<Queue>,
+    /// The same, had each silent node its verdict already.
+    pub outlook: Vec<Queue>,
+    /// For the nodes that wait for a taint, and for the silent ones that would.
+    pub turns: BTreeMap<NodeId, Turn>,
+    /// By zone: when its queue should have moved at the latest, if that is past.
+    pub stalled: Vec<Option<Time>>,
+    /// The last time that every node's grace period began again.
+    pub fresh_start: Time,
+    /// How late the controller may be, with so many pods to mark.
+    pub patience: Span,
+    /// If every worker is silent: how many stopped together, and how far apart.
+    pub stopped_together: Option<(usize, Span)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Turn {
+    pub window: Window,
+    /// From 1, where the queue has an order.
+    pub place: Option<usize>,
+    pub waiting: usize,
+}
+
+/// When it got its `not-ready` or `unreachable` NoExecute taint, if it has one.
+pub(super) fn fault_tainted(node: &Node) -> Option<Option<Time>> {
+    let own = node.taints.iter().filter(|(taint, _)| {
+        taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_some()
+    });
+    own.map(|(_, added)| *added).max()
+}
+
+impl Zones {
+    pub fn new(scene: &Scene<'_>, history: &History) -> Self {
+        let (settings, now) = (scene.index.settings, scene.now);
+        let restarted = history.restarts().into_iter().max().unwrap_or(Time::MIN);
+        let nodes = || scene.nodes().map(|(_, node, _)| node);
+        let ready_since =
+            || nodes().filter(|own| own.ready == Some(Ready::True)).map(|it| it.ready_changed);
+        let deletions = history.nodes.values().flat_map(|own| own.all(What::Gone).map(Fact::time));
+        // A return or a deletion can lift a brake, and a new bucket starts empty.
+        let lifted = ready_since().flatten().chain(deletions).fold(restarted, Time::max);
+        let mut last_taint = vec![None; scene.zones.len()];
+        let mut last_change = vec![None; scene.zones.len()];
+        for (_, node, pulse) in scene.nodes().filter(|(.., pulse)| pulse.is_down) {
+            last_taint[pulse.zone] = last_taint[pulse.zone].max(fault_tainted(node).flatten());
+            last_change[pulse.zone] = last_change[pulse.zone].max(node.ready_changed);
+        }
+        let lost = scene.nodes().filter(|(.., pulse)| pulse.is_lost());
+        let patience = patience(settings, lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum());
+
+        let (present, _) = play(scene, false, now, &last_taint);
+        let mut zones = Self {
+            outlook: play(scene, true, now, &last_taint).0,
+            turns: BTreeMap::new(),
+            stalled: Vec::new(),
+            // The first node to return from a whole outage gives all the others a new grace period.
+            fresh_start: restarted.max(ready_since().min().flatten().unwrap_or(Time::MIN)),
+            patience,
+            stopped_together: stopped_together(scene),
+            queues: present,
+        };
+        for (zone, queue) in zones.queues.iter().enumerate() {
+            let quiet_since =
+                last_change[zone].map(|at| last_taint[zone].unwrap_or(at).max(at).max(lifted));
+            // A token can be wasted. A zone of excluded nodes has no bound, and nodeloss's
+            // controller waits for the verdicts that would halt the zone.
+            let due = quiet_since.zip(interval(settings, queue.pace)).map(|(at, gap)| at + gap * 2);
+            let is_bound = queue.health.nodes > 0
+                && (settings.rules == Rules::Upstream || zones.outlook[zone].pace == queue.pace);
+            zones.stalled.push(due.filter(|due| is_bound && now > *due + patience));
+        }
+        let emptied = |zone: usize| {
+            let is_slowed = zones.queues[zone].pace == Pace::Slowed;
+            last_taint[zone].max(Some(lifted)).max(last_change[zone].filter(|_| is_slowed))
+        };
+        let emptied: Vec<_> = (0..scene.zones.len()).map(emptied).collect();
+        zones.find_turns(scene, &last_taint, &emptied);
+        zones
+    }
+
+    /// When a silent node is marked Unknown.
+    pub fn verdict(&self, scene: &Scene<'_>, node: NodeId) -> Option<Window> {
+        let heard = scene.pulses[node].heard?;
+        Some(Window::after(heard.max(self.fresh_start), scene.delays.verdict))
+    }
+
+    fn find_turns(&mut self, scene: &Scene<'_>, soonest: &[Option<Time>], latest: &[Option<Time>]) {
+        let (settings, delays) = (scene.index.settings, scene.delays);
+        // When a node joins its queue.
+        let joins = |id: NodeId| {
+            let node = scene.index.node(id);
+            match node.ready.and_then(Fault::of) {
+                Some(fault) => Some(Window::after(node.ready_changed?, delays.queueing(fault))),
+                None => {
+                    let (verdict, lag) =
+                        (self.verdict(scene, id)?, delays.queueing(Fault::Unreachable));
+                    Some(Window::new(verdict.0.0 + lag.0, verdict.1.0 + lag.1))
+                }
+            }
+        };
+        let mut turns = BTreeMap::new();
+        for with_silent in [true, false] {
+            let counts = |own: &Pulse| own.is_down || with_silent && own.is_silent;
+            let members = scene.pulses.iter().enumerate().filter(|(_, own)| counts(own));
+            let all_in = members.filter_map(|(id, _)| joins(id)).map(|own| own.1.0).max();
+            let late_start = all_in.unwrap_or(scene.now).max(scene.now);
+            let (soon, ids) = play(scene, with_silent, scene.now, soonest);
+            let (late, _) = play(scene, with_silent, late_start, latest);
+            for (soon, late) in soon.iter().zip(&late) {
+                let (waiting, is_ordered) = (soon.turns.len(), settings.rules == Rules::Nodeloss);
+                for (place, (casualty, _)) in soon.turns.iter().enumerate() {
+                    let id = ids[*casualty];
+                    let is_known = is_ordered && scene.pulses[id].is_down;
+                    let (first, last) = if is_known { (place, place) } else { (0, waiting - 1) };
+                    let earliest =
+                        joins(id).map_or(Time::MIN, |own| own.0.0).max(soon.turns[first].1);
+                    // The tainter looks for a token ten times a second.
+                    let latest = late.turns[last].1 + Span(100) * last as i64 + Span::secs(1);
+                    let place = is_known.then_some(place + 1);
+                    if scene.pulses[id].is_down != with_silent {
+                        turns.insert(
+                            id,
+                            Turn { window: Window::new(earliest, latest), place, waiting },
+                        );
+                    }
+                }
+            }
+        }
+        self.turns = turns;
+    }
+}
+
+/// The queues from `now` on, and the node of each casualty in them.
+fn play(
+    scene: &Scene<'_>,
+    with_silent: bool,
+    now: Time,
+    spent: &[Option<Time>],
+) -> (Vec<Queue>, Vec<NodeId>) {
+    let mut zones: Vec<_> =
+        spent.iter().map(|at| ZoneFacts { healthy: 0, token_spent: *at }).collect();
+    let (mut casualties, mut ids) = (Vec::new(), Vec::new());
+    for (id, node, pulse) in scene.nodes() {
+        let excluded = node.excluded_from_zone_health();
+        let expected = (with_silent && pulse.is_silent).then_some(Fault::Unreachable);
+        let Some(fault) = node.ready.and_then(Fault::of).or(expected) else {
+            zones[pulse.zone].healthy += usize::from(!excluded);
+            continue;
+        };
+        let since = if pulse.is_down { node.ready_changed } else { Some(now) };
+        let is_tainted = fault_tainted(node).is_some();
+        casualties.push(Casualty { zone: pulse.zone, excluded, fault, is_tainted, since });
+        ids.push(id);
+    }
+    (queues(scene.index.settings, now, &zones, &casualties), ids)
+}
+
+/// Control-plane nodes often reach the API server by another path, so they may be spared.
+fn stopped_together(scene: &Scene<'_>) -> Option<(usize, Span)> {
+    let has_workers = scene.nodes().any(|(_, node, _)| !node.is_control_plane());
+    let counts = |node: &Node| !has_workers || !node.is_control_plane();
+    let pulses = || scene.nodes().filter(|(_, node, _)| counts(node)).map(|(.., pulse)| pulse);
+    if pulses().any(|pulse| pulse.heard.is_some() && !pulse.is_silent) {
+        return None;
+    }
+    let last = pulses().filter_map(|pulse| pulse.heard).max()?;
+    let reach = scene.index.settings.heartbeat_interval.scaled(1.5);
+    let together = || pulses().filter_map(|pulse| pulse.heard).filter(|at| last - *at <= reach);
+    let nodes = together().count();
+    (nodes > 1 && nodes * 2 > pulses().count()).then_some((nodes, last - together().min()?))
+}
+
+impl Inquiry<'_> {
+    pub(super) fn zone_reports(&self) -> BTreeMap<String, ZoneReport> {
+        let (scene, settings) = (self.scene, self.scene.index.settings);
+        let report = |(zone, name): (usize, &String)| {
+            let (queue, outlook) = (&self.zones.queues[zone], &self.zones.outlook[zone]);
+            let silent = outlook.health.not_ready - queue.health.not_ready;
+            let mut why = arithmetic(queue, settings);
+            if silent > 0 && outlook.pace != queue.pace {
+                let then = arithmetic(outlook, settings);
+                why += &format!(". With the {} it will be {then}", count(silent, "silent node"));
+            }
+            let ZoneHealth { nodes, not_ready: down } = queue.health;
+            (
+                name.clone(),
+                ZoneReport { state: state(queue.pace, settings), nodes, down, why, silent },
+            )
+        };
+        scene.zones.iter().enumerate().map(report).collect()
+    }
+}
+
+pub(super) fn state(pace: Pace, settings: &Settings) -> ZoneState {
+    match (pace, interval(settings, pace)) {
+        (Pace::AllZonesDown, _) => ZoneState::AllZonesDown,
+        (_, None) => ZoneState::Halted,
+        (Pace::Slowed, _) => ZoneState::Slowed,
+        _ => ZoneState::Normal,
+    }
+}
+
+fn arithmetic(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String {
+    let ZoneHealth { nodes, not_ready } = *health;
+    if nodes == 0 {
+        return "all its nodes are labelled exclude-disruption, so no brake applies".to_owned();
+    }
+    let sum = format!("{not_ready} of {nodes} down, {}%", not_ready * 100 / nodes);
+    match (pace, interval(settings, *pace)) {
+        (Pace::AllZonesDown, _) => {
+            format!("{sum}, like every zone: nothing more is tainted until some node returns")
+        }
+        (Pace::Halted, _) => {
+            format!("{sum}, a small zone: eviction is paused until {}", cure(*health, settings))
+        }
+        (_, None) => format!("{sum}: its eviction rate is set to 0"),
+        (Pace::Slowed, Some(gap)) => {
+            format!("{sum}, a large zone: slowed to one taint every {gap}")
+        }
+        (_, Some(gap)) if not_ready == nodes => {
+            format!("{sum}: a zone that is all down gets the normal rate, one taint every {gap}")
+        }
+        (_, Some(gap)) => format!("{sum}: at most one taint every {gap}"),
+    }
+}
+
+/// What would lift a zone's brake.
+fn cure(ZoneHealth { nodes, not_ready }: ZoneHealth, settings: &Settings) -> String {
+    let fewest = |shrinks: bool| {
+        let after = |gone: usize| ZoneHealth {
+            nodes: nodes - if shrinks { gone } else { 0 },
+            not_ready: not_ready - gone,
+        };
+        (1..not_ready).find(|gone| after(*gone).pace(settings) != Pace::Halted).unwrap_or(not_ready)
+    };
+    match (fewest(false), fewest(true)) {
+        (1, 1) => "one returns or is deleted".to_owned(),
+        (1, deleted) => format!("one returns, or {deleted} are deleted"),
+        (back, deleted) => format!("{back} return, or {deleted} are deleted"),
+    }
+}

@@ -1,0 +1,210 @@
+//! Dated facts about the nodes and pods that an incident touches.
+
+mod entries;
+mod nodes;
+mod pods;
+mod taints;
+mod vanished;
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::Overrides;
+use nodeloss_model::{FLAGS, Span, Text, Time};
+
+use crate::{Scene, Stamp};
+pub(crate) use entries::*;
+pub use entries::{Entry, Source};
+pub(crate) use pods::SHUTDOWN;
+pub(crate) use vanished::{EVICTION_API, PREEMPTION};
+
+/// Two sources may date one happening this far apart.
+const SAME_TIME: Span = Span::secs(2);
+/// A start of the controller shows on its Lease, and then in an Event for each node.
+const SAME_START: Span = Span::secs(30);
+/// How long a watch follows a node after its trouble, as long as the API keeps Events.
+const MEMORY: Span = Span::secs(3600);
+
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    pub(crate) setup: Setup,
+    pub(crate) nodes: BTreeMap<Text, Story<NodeProfile>>,
+    /// By [`PodProfile::id`].
+    pub(crate) pods: BTreeMap<Text, Story<PodProfile>>,
+    /// About no one node or pod.
+    pub(crate) general: Story<()>,
+    /// The first and the last moment observed.
+    pub(crate) span: Option<(Time, Time)>,
+    /// What the first scene lacked.
+    pub(crate) notes: Vec<String>,
+    /// Entries since the last observation began.
+    news: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Story<Profile> {
+    pub profile: Profile,
+    /// In the order in which they became known.
+    pub facts: Vec<Fact>,
+    /// When it was last of interest.
+    followed: Time,
+}
+
+impl<Profile> Story<Profile> {
+    pub fn all(&self, what: What) -> impl Iterator<Item = &Fact> {
+        self.facts.iter().filter(move |fact| fact.what == what)
+    }
+
+    pub fn first(&self, what: What) -> Option<&Fact> {
+        self.all(what).min_by_key(|fact| fact.at)
+    }
+
+    pub fn time(&self, what: What) -> Option<Time> {
+        self.first(what).map(Fact::time)
+    }
+
+    fn knows(&self, new: &Fact) -> bool {
+        let (apart, per_detail) = match new.what {
+            What::Created | What::Bound | What::Deleted | What::Gone => (Span(i64::MAX), false),
+            What::Disrupted => (Span(i64::MAX), true),
+            What::ControllerStarted => (SAME_START, false),
+            // Those come from one source, and only when something has changed.
+            What::Tainted | What::Untainted | What::Blind | What::Sighted => (Span::ZERO, true),
+            _ => (SAME_TIME, false),
+        };
+        self.all(new.what).any(|old| {
+            (old.time() - new.time()).max(new.time() - old.time()) <= apart
+                && (!per_detail || old.detail == new.detail)
+        })
+    }
+}
+
+impl History {
+    /// What one dump shows.
+    pub fn of(scene: &Scene<'_>) -> Self {
+        let mut history = Self::default();
+        history.observe(scene);
+        history
+    }
+
+    /// Takes in the next scene, and returns what is new in it.
+    pub fn observe(&mut self, scene: &Scene<'_>) -> Vec<Entry> {
+        let (settings, cluster) = (scene.index.settings, scene.index.cluster);
+        if self.span.is_none() {
+            self.add(Entry::Notes(scene.notes()));
+        }
+        let shown =
+            FLAGS.iter().filter_map(|own| Some((own.name.to_owned(), (own.show)(settings)?)));
+        let mut setup = Setup {
+            version: settings.version.to_string(),
+            settings: shown.collect(),
+            zones: scene.zones.iter().map(|zone| (zone.clone(), 0)).collect(),
+        };
+        for (node, pulse) in cluster.nodes.iter().zip(&scene.pulses) {
+            let counted = usize::from(!node.excluded_from_zone_health());
+            *setup.zones.entry(scene.zones[pulse.zone].clone()).or_default() += counted;
+        }
+        if setup != self.setup {
+            self.add(Entry::Setup(setup));
+        }
+        self.observe_nodes(scene);
+        self.observe_pods(scene);
+        self.observe_pod_events(scene);
+        self.nodes.retain(|_, story| scene.now - story.followed <= MEMORY);
+        self.pods.retain(|_, story| scene.now - story.followed <= MEMORY);
+        let is_due = self.span.is_none_or(|(_, last)| last.0 / 10_000 != scene.now.0 / 10_000);
+        let mark = Entry::Watched(Stamp(scene.now));
+        // It tells a reader how long the watch went on, should it end in a crash.
+        if is_due || !self.news.is_empty() {
+            self.add(mark)
+        } else {
+            self.apply(mark)
+        }
+        std::mem::take(&mut self.news)
+    }
+
+    /// Notes that the API stopped answering, for this cause, or that it answers again.
+    pub fn set_outage(&mut self, now: Time, cause: Option<&str>) -> Vec<Entry> {
+        let what = if cause.is_some() { What::Blind } else { What::Sighted };
+        self.note(Fact::new(now, what, Source::Watch).saying(cause.unwrap_or_default()));
+        std::mem::take(&mut self.news)
+    }
+
+    /// The settings that were in force, with `given` on top.
+    pub fn overrides(&self, given: &Overrides) -> Overrides {
+        let known = |(name, _): &(String, String)| FLAGS.iter().any(|flag| flag.name == name);
+        Overrides {
+            version: given.version.or(self.setup.version.parse().ok()),
+            scenario: self.setup.settings.clone().into_iter().filter(known).collect(),
+            flags: given.flags.clone(),
+        }
+    }
+
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.pods.values().any(|pod| pod.profile.is_in(namespace))
+    }
+
+    pub(crate) fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Setup(setup) => self.setup = setup,
+            Entry::Notes(notes) => self.notes = notes,
+            Entry::Watched(Stamp(at)) => {
+                self.span = Some(self.span.map_or((at, at), |(first, last)| (first, last.max(at))));
+            }
+            Entry::Node(profile) => {
+                let story = self.nodes.entry(profile.name.clone()).or_default();
+                story.profile = profile;
+            }
+            Entry::Pod(profile) => {
+                let story = self.pods.entry(profile.id.clone()).or_default();
+                story.profile = profile;
+            }
+            Entry::Fact(fact) => {
+                let facts = match (&fact.pod, &fact.node) {
+                    (Some(pod), _) => self.pods.get_mut(pod).map(|story| &mut story.facts),
+                    (_, Some(node)) => self.nodes.get_mut(node).map(|story| &mut story.facts),
+                    _ => Some(&mut self.general.facts),
+                };
+                facts.into_iter().for_each(|facts| facts.push(fact.clone()));
+            }
+        }
+    }
+
+    pub(crate) fn restarts(&self) -> Vec<Time> {
+        self.general.all(What::ControllerStarted).map(Fact::time).collect()
+    }
+
+    /// The pods that each node has had.
+    pub(crate) fn tenants(&self) -> BTreeMap<&str, Vec<&Story<PodProfile>>> {
+        let mut tenants: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for pod in self.pods.values() {
+            tenants.entry(pod.profile.node.as_deref().unwrap_or_default()).or_default().push(pod);
+        }
+        tenants
+    }
+
+    fn add(&mut self, entry: Entry) {
+        self.news.push(entry.clone());
+        self.apply(entry);
+    }
+
+    /// Adds a fact, unless it is known already.
+    fn note(&mut self, fact: Fact) {
+        let is_known = match (&fact.pod, &fact.node) {
+            (Some(pod), _) => self.pods.get(pod).is_none_or(|story| story.knows(&fact)),
+            (_, Some(node)) => self.nodes.get(node).is_none_or(|story| story.knows(&fact)),
+            _ => self.general.knows(&fact),
+        };
+        if !is_known {
+            self.add(Entry::Fact(fact));
+        }
+    }
+
+    /// Something that bears no date. It has just happened only if the last look was just now.
+    fn noticed(&self, scene: &Scene<'_>, what: What, source: Source) -> Fact {
+        let is_prompt = self.span.is_some_and(|(_, last)| scene.now - last <= Span::secs(5));
+        match is_prompt {
+            true => Fact::new(scene.now, what, Source::Watch),
+            false => Fact { or_earlier: true, ..Fact::new(scene.now, what, source) },
+        }
+    }
+}

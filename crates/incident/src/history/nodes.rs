@@ -1,0 +1,208 @@
+//! Facts about nodes, and about the controller.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_analysis::index::NodeId;
+use nodeloss_engine::Fault;
+use nodeloss_input::evidence::Reason;
+use nodeloss_model::{Effect, Name, Ready, Rules, Span, Taint, Text, Time, UNSCHEDULABLE};
+
+use super::taints::{spelled, taint_of};
+use super::{
+    Entry, Fact, History, MEMORY, NodeProfile, SAME_START, SAME_TIME, Source, Story, What,
+};
+use crate::Scene;
+use crate::rules::patience;
+
+impl Story<NodeProfile> {
+    /// Each time that it turned Unknown or NotReady.
+    pub fn failures(&self) -> impl Iterator<Item = (Fault, &Fact)> {
+        self.facts.iter().filter_map(|fact| match fact.what {
+            What::Unknown => Some((Fault::Unreachable, fact)),
+            What::NotReady => Some((Fault::NotReady, fact)),
+            _ => None,
+        })
+    }
+}
+
+impl History {
+    pub(super) fn observe_nodes(&mut self, scene: &Scene<'_>) {
+        self.observe_controller(scene);
+        let cluster = scene.index.cluster;
+        let failed = scene.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node");
+        let recent = self.nodes.values().filter(|story| {
+            let is_gone = story.facts.last().is_some_and(|fact| fact.what == What::Gone);
+            !is_gone && story.facts.iter().any(|fact| scene.now - fact.time() <= MEMORY)
+        });
+        let troubled = scene.nodes().filter(|(.., pulse)| !pulse.is_healthy());
+        let names: BTreeSet<Text> = (failed.chain(scene.events(Reason::RemovingNode)))
+            .map(|event| event.object.name.clone())
+            .chain(recent.map(|story| story.profile.name.clone()))
+            .chain(troubled.map(|(_, node, _)| node.name.clone()))
+            .collect();
+        for name in &names {
+            let id = cluster.node_index(name);
+            let profile = NodeProfile {
+                name: name.clone(),
+                zone: id.map(|id| scene.zones[scene.pulses[id].zone].clone()),
+                excluded: id.is_some_and(|id| cluster.nodes[id].excluded_from_zone_health()),
+            };
+            if self.nodes.get(name).is_none_or(|old| id.is_some() && old.profile != profile) {
+                self.add(Entry::Node(profile));
+            }
+            self.nodes.entry(name.clone()).and_modify(|story| story.followed = scene.now);
+            id.into_iter().for_each(|id| self.observe_node(scene, id));
+        }
+        self.observe_node_events(scene);
+        let lost = scene.nodes().filter(|(.., pulse)| pulse.is_down);
+        let to_mark = lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum();
+        for name in &names {
+            match cluster.node_index(name) {
+                Some(id) => self.infer_report(scene, id, patience(scene.index.settings, to_mark)),
+                None => self.note(self.noticed(scene, What::Gone, Source::Node).of_node(name)),
+            }
+        }
+    }
+
+    fn observe_node(&mut self, scene: &Scene<'_>, id: NodeId) {
+        let (node, pulse) = (scene.index.node(id), scene.pulses[id]);
+        let name = &node.name;
+        let last = |what| self.nodes[name].all(what).map(Fact::time).max();
+        let was_silent = last(What::LastHeartbeat) > last(What::Heard);
+        if let Some(heard) = pulse.heard.filter(|_| pulse.is_silent || was_silent) {
+            let what = if pulse.is_silent { What::LastHeartbeat } else { What::Heard };
+            self.note(Fact::new(heard, what, Source::Lease).of_node(name));
+        }
+        if let Some((ready, since)) = node.ready.zip(node.ready_changed) {
+            let what = match ready {
+                Ready::True => What::Ready,
+                Ready::False => What::NotReady,
+                Ready::Unknown => What::Unknown,
+            };
+            let complaint = scene.evidence.complaint(name).unwrap_or_default();
+            self.note(Fact::new(since, what, Source::Node).of_node(name).saying(complaint));
+        }
+        let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
+        if let Some(since) = cordon.and_then(|(_, added)| *added) {
+            self.note(Fact::new(since, What::Cordoned, Source::Node).of_node(name));
+        }
+        let mut open = self.spells(name);
+        open.retain(|spell| spell.until.is_none());
+        for (taint, added) in node.taints.iter().filter(|own| own.0.effect == Effect::NoExecute) {
+            let known = open.iter().position(|spell| spell.taint == taint_of(&spelled(taint)));
+            let fact = match (added, known.map(|position| open.remove(position))) {
+                (Some(added), _) => {
+                    let since = self.note_own_swap(scene, id, taint, *added).unwrap_or(*added);
+                    Fact::new(since, What::Tainted, Source::Node)
+                }
+                (None, None) => self.noticed(scene, What::Tainted, Source::Node),
+                (None, Some(_)) => continue,
+            };
+            self.note(fact.of_node(name).saying(&spelled(taint)));
+        }
+        for spell in open {
+            let fact = self.noticed(scene, What::Untainted, Source::Node);
+            self.note(fact.of_node(name).saying(&spelled(&spell.taint)));
+        }
+    }
+
+    /// nodeloss's controller keeps `timeAdded` in a swap, which only the NoSchedule twin then dates.
+    fn note_own_swap(
+        &mut self,
+        scene: &Scene<'_>,
+        id: NodeId,
+        taint: &Taint,
+        added: Time,
+    ) -> Option<Time> {
+        let node = scene.index.node(id);
+        let fault = Fault::from_key(&taint.key)?;
+        let is_twin = |own: &Taint| own.key == taint.key && own.effect == Effect::NoSchedule;
+        let swapped = node.taints.iter().find(|(own, _)| is_twin(own))?.1?;
+        if scene.index.settings.rules != Rules::Nodeloss || swapped <= added + SAME_TIME {
+            return None;
+        }
+        let before = Fault::ALL.into_iter().find(|other| *other != fault)?.key();
+        for (at, what) in [(added, What::Tainted), (swapped, What::Untainted)] {
+            self.note(Fact::new(at, what, Source::Inferred).of_node(&node.name).saying(before));
+        }
+        Some(swapped)
+    }
+
+    fn observe_node_events(&mut self, scene: &Scene<'_>) {
+        for event in scene.evidence.events.values().filter(|event| &*event.kind == "Node") {
+            let what = match event.reason {
+                Reason::NodeNotReady if event.from_kubelet => What::NotReady,
+                Reason::NodeNotReady => What::Unknown,
+                Reason::NodeReady => What::Ready,
+                Reason::NodeNotSchedulable => What::Cordoned,
+                Reason::RemovingNode => What::Gone,
+                _ => continue,
+            };
+            for at in event.times() {
+                self.note(Fact::new(at, what, Source::Event).of_node(&event.object.name));
+            }
+        }
+    }
+
+    /// Upstream marks a node's pods, and says so in an Event, only if the node was Ready until its
+    /// verdict. Neither happening means that its last status was Ready=False.
+    fn infer_report(&mut self, scene: &Scene<'_>, id: NodeId, patience: Span) {
+        let (index, node) = (&scene.index, scene.index.node(id));
+        let (Some(verdict), Some(posted)) = (node.ready_changed, node.status_posted) else {
+            return;
+        };
+        let pods =
+            || index.pods_on[id].iter().map(|pod| index.pod(*pod)).filter(|own| !own.finished);
+        let is_unmarked = node.ready == Some(Ready::Unknown)
+            && index.settings.rules == Rules::Upstream
+            && scene.now - verdict > patience
+            && pods().any(|pod| pod.ready)
+            && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < verdict));
+        // Where Events older than the verdict survive, one from the verdict would have too.
+        let lacks_event = || {
+            scene.evidence.events.values().any(|event| event.last <= verdict)
+                && !scene.events(Reason::NodeNotReady).any(|event| {
+                    event.object.name == node.name && event.last >= verdict - SAME_TIME
+                })
+        };
+        let is_known = self.span.is_some_and(|(first, _)| first < verdict)
+            || self.nodes[&node.name].first(What::NotReady).is_some();
+        if is_unmarked && !is_known && lacks_event() {
+            let report = Fact::new(posted, What::NotReady, Source::Inferred).of_node(&node.name);
+            self.note(Fact { or_earlier: true, ..report });
+        }
+    }
+
+    /// A new controller takes the Lease, and registers every node, however old.
+    fn observe_controller(&mut self, scene: &Scene<'_>) {
+        let cluster = scene.index.cluster;
+        let started = |at, source| Fact::new(at, What::ControllerStarted, source);
+        let lease = scene.evidence.leases.get(&Name::new("kube-system", "kube-controller-manager"));
+        if let Some(acquired) = lease.and_then(|lease| lease.acquired) {
+            let leader = cluster.manager_host().unwrap_or_default();
+            self.note(started(acquired, Source::Lease).saying(leader));
+        }
+        let mut registered: BTreeMap<&Text, Vec<Time>> = BTreeMap::new();
+        for event in scene.events(Reason::RegisteredNode) {
+            registered.entry(&event.object.name).or_default().extend(event.times());
+        }
+        let mut again = BTreeSet::new();
+        for (name, mut times) in registered {
+            let Some(created) = cluster.node_index(name).and_then(|id| cluster.nodes[id].created)
+            else {
+                continue;
+            };
+            times.retain(|at| *at >= created);
+            times.sort();
+            let is_own = times.first().is_some_and(|at| *at - created <= SAME_START * 2);
+            again.extend(times.into_iter().skip(usize::from(is_own)));
+        }
+        // Thousands of nodes take minutes to register, and that is still one start.
+        let mut last = Time::MIN;
+        for at in again {
+            if at - std::mem::replace(&mut last, at) > SAME_START {
+                self.note(started(at, Source::Event));
+            }
+        }
+    }
+}

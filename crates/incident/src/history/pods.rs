@@ -1,0 +1,180 @@
+//! Facts about the pods that exist: those on troubled nodes, those that were disrupted, and their
+//! replacements.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_analysis::{Attachment, attachment};
+use nodeloss_input::evidence::Disruption;
+use nodeloss_model::{Name, Text, Time};
+
+use super::{
+    Entry, Fact, History, MEMORY, PodProfile, Replaced, SAME_TIME, Source, Tolerations, What,
+};
+use crate::Scene;
+
+/// Stands for `TerminationByKubelet` when its cause is the node's shutdown, and not pressure.
+pub(crate) const SHUTDOWN: &str = "shutdown";
+
+impl Scene<'_> {
+    pub(crate) fn pod_id(&self, pod: PodId) -> Text {
+        self.detail(pod).uid.clone().unwrap_or_else(|| self.index.pod(pod).name.to_string().into())
+    }
+
+    /// Its claims that only one node can attach.
+    pub(crate) fn exclusive_claims(&self, pod: PodId) -> impl Iterator<Item = Name> {
+        let pod = self.index.pod(pod);
+        let claims = pod.spec.claims.iter().map(|claim| pod.name.sibling(claim));
+        claims.filter(|claim| attachment(self.index.cluster, claim) == Attachment::Exclusive)
+    }
+
+    /// `trouble` is when that began for it.
+    pub(super) fn profile(&self, id: PodId, trouble: Time) -> PodProfile {
+        let (index, pod) = (&self.index, self.index.pod(id));
+        let older = index.workload(id).pods.iter().map(|own| index.pod(*own));
+        let took = older.filter(|own| own.bound_at < Some(trouble)).filter_map(|own| own.startup);
+        let seconds = took.map(|span| span.0 / 1000);
+        PodProfile {
+            id: self.pod_id(id),
+            name: pod.name.to_string(),
+            node: pod.node.clone(),
+            workload: index.workload(id).title.clone(),
+            owner: self.owner(id),
+            replaced: Replaced::of(index.policy(id)),
+            exclusive_volume: self.exclusive_claims(id).next().is_some(),
+            startup: seconds.clone().min().zip(seconds.max()),
+            tolerations: vec![Tolerations::new(None, index.tolerations(id))],
+        }
+    }
+
+    pub(super) fn owner(&self, pod: PodId) -> Option<String> {
+        let pod = self.index.pod(pod);
+        pod.owner.as_ref().map(|own| format!("{}/{}", own.kind, pod.name.sibling(&own.name)))
+    }
+}
+
+impl History {
+    pub(super) fn observe_pods(&mut self, scene: &Scene<'_>) {
+        let index = &scene.index;
+        // By pod, when its trouble began.
+        let mut victims: BTreeMap<PodId, Time> = BTreeMap::new();
+        for story in self.nodes.values().filter(|story| story.followed == scene.now) {
+            let Some(node) = index.cluster.node_index(&story.profile.name) else { continue };
+            let began = story.failures().map(|(_, fact)| fact.time()).min().unwrap_or(scene.now);
+            let well = index.node(node).ready_changed.filter(|_| scene.pulses[node].is_healthy());
+            let was_there = |pod: &&PodId| {
+                let pod = index.pod(**pod);
+                !pod.finished && (well.is_none() || pod.bound_at <= well)
+            };
+            victims.extend(index.pods_on[node].iter().filter(was_there).map(|pod| (*pod, began)));
+        }
+        for (id, pod) in index.cluster.pods.iter().enumerate() {
+            let is_orphan = index.node_of(id).is_none()
+                && pod.node.as_ref().is_some_and(|node| self.nodes.contains_key(node));
+            // A kubelet's evicted pods lie about for weeks.
+            let disrupted = (pod.terminating || pod.finished)
+                .then(|| scene.detail(id).disruption.as_ref()?.at)
+                .flatten()
+                .filter(|at| !pod.finished || !scene.is_live || scene.now - *at <= MEMORY);
+            if is_orphan || disrupted.is_some() {
+                victims.entry(id).or_insert(disrupted.unwrap_or(scene.now));
+            }
+        }
+        for (pod, began) in victims {
+            self.observe_pod(scene, pod, began);
+        }
+    }
+
+    /// Call it once every victim is known.
+    pub(super) fn observe_successors(&mut self, scene: &Scene<'_>) {
+        let mut bereaved: BTreeMap<&str, Time> = BTreeMap::new();
+        for story in self.pods.values() {
+            let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted, What::NotReady];
+            let ended = ends.iter().filter_map(|what| story.time(*what)).min();
+            if let Some((owner, ended)) = story.profile.owner.as_deref().zip(ended) {
+                bereaved.entry(owner).and_modify(|at| *at = ended.min(*at)).or_insert(ended);
+            }
+        }
+        let index = &scene.index;
+        let mut since = BTreeMap::new();
+        let mut successors = Vec::new();
+        for pod in (0..index.cluster.pods.len()).filter(|_| !bereaved.is_empty()) {
+            let ended = *since
+                .entry(index.controller_id(pod))
+                .or_insert_with(|| bereaved.get(scene.owner(pod)?.as_str()).copied());
+            let is_new = |at: &Time| {
+                let created = scene.detail(pod).created;
+                created.is_some_and(|own| own >= *at - SAME_TIME && own - *at <= MEMORY * 24)
+            };
+            successors.extend(ended.filter(is_new).map(|at| (pod, at)));
+        }
+        for (pod, ended) in successors {
+            self.observe_pod(scene, pod, ended);
+        }
+        let is_gone = |name: &str, id: &Text| {
+            let (namespace, name) = name.split_once('/').unwrap_or_default();
+            scene.find_pod(&Name::new(namespace, name)).is_none_or(|pod| scene.pod_id(pod) != *id)
+        };
+        let there = self.pods.values().filter(|story| story.first(What::Gone).is_none());
+        let gone: BTreeSet<Text> = (there.map(|story| &story.profile))
+            .filter(|own| is_gone(&own.name, &own.id))
+            .map(|own| own.id.clone())
+            .collect();
+        for id in gone {
+            self.note(self.noticed(scene, What::Gone, Source::Pod).of_pod(&id));
+        }
+    }
+
+    pub(super) fn observe_pod(&mut self, scene: &Scene<'_>, key: PodId, trouble: Time) {
+        let (pod, detail, id) = (scene.index.pod(key), scene.detail(key), &scene.pod_id(key));
+        let was_followed = self.pods.contains_key(id);
+        self.update_profile(scene, key, trouble);
+        self.pods.entry(id.clone()).and_modify(|story| story.followed = scene.now);
+        // A pod starts out unready, which is no news.
+        let turned_unready = |at: &Time| !pod.starting && Some(*at - SAME_TIME) > pod.bound_at;
+        let dated = [
+            (What::Created, detail.created),
+            (What::Bound, scene.bound(key)),
+            (What::Ready, pod.ready_changed.filter(|_| pod.ready)),
+            (What::NotReady, pod.ready_changed.filter(|at| !pod.ready && turned_unready(at))),
+            (What::Deleted, detail.deleted),
+        ];
+        if let Some(Disruption { reason, message, at: Some(at) }) = detail.disruption.as_deref() {
+            let is_shutdown = reason == Disruption::BY_KUBELET && message.contains("shutdown");
+            let reason = if is_shutdown { SHUTDOWN } else { reason };
+            self.note(Fact::new(*at, What::Disrupted, Source::Pod).of_pod(id).saying(reason));
+        }
+        for (what, at) in dated.into_iter().filter_map(|(what, at)| Some((what, at?))) {
+            self.note(Fact::new(at, what, Source::Pod).of_pod(id));
+        }
+
+        let listings = scene.listings.get(&key).into_iter().flatten();
+        let left: Vec<&str> = listings.filter(|(_, ready)| !ready).map(|(own, _)| &**own).collect();
+        let story = &self.pods[id];
+        let last = |what| story.all(what).map(Fact::time).max();
+        let left_before = last(What::EndpointRemoved);
+        let is_news = left_before.is_none() || left_before < last(What::Ready);
+        if is_news && !left.is_empty() && !pod.starting && (!pod.ready || pod.terminating) {
+            let fact = self.noticed(scene, What::EndpointRemoved, Source::EndpointSlice);
+            let fact = Fact { or_earlier: fact.or_earlier || !was_followed, ..fact };
+            self.note(fact.of_pod(id).saying(left[0]));
+        }
+    }
+
+    fn update_profile(&mut self, scene: &Scene<'_>, key: PodId, trouble: Time) {
+        let id = scene.pod_id(key);
+        let Some(mut profile) = self.pods.get(&id).map(|story| story.profile.clone()) else {
+            return self.add(Entry::Pod(scene.profile(key, trouble)));
+        };
+        let current = Tolerations::new(Some(scene.now), scene.index.tolerations(key));
+        let was_edited = profile.tolerations.last().is_none_or(|last| last.list != current.list);
+        if was_edited || profile.node != scene.index.pod(key).node {
+            profile.node = scene.index.pod(key).node.clone();
+            profile.tolerations.extend(was_edited.then_some(current));
+            self.add(Entry::Pod(profile));
+        }
+        if was_edited {
+            self.note(self.noticed(scene, What::TolerationsEdited, Source::Pod).of_pod(&id));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Facts that only Events hold, many of them about pods that no longer exist.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::index::PodId;
+use nodeloss_input::evidence::{Disruption, Event, Reason};
+use nodeloss_model::{Name, Span, Text, Time};
+
+use super::{Entry, Fact, History, PodProfile, SAME_TIME, Source, What};
+use crate::Scene;
+
+pub(crate) const PREEMPTION: &str = "PreemptionByScheduler";
+pub(crate) const EVICTION_API: &str = "EvictionByEvictionAPI";
+/// A node's pods are marked within this long of its verdict.
+const MARKING: Span = Span::secs(60);
+
+/// By node, each time that it was cordoned or uncordoned.
+type Cordons<'a> = BTreeMap<&'a Text, BTreeMap<Time, bool>>;
+
+/// One of the pods that have borne a name.
+struct Life {
+    id: Text,
+    since: Time,
+    node: Option<Text>,
+    /// `None` if it is gone.
+    existing: Option<PodId>,
+}
+
+impl History {
+    pub(super) fn observe_pod_events(&mut self, scene: &Scene<'_>) {
+        let mut by_pod: BTreeMap<&Name, Vec<&Event>> = BTreeMap::new();
+        for event in scene.evidence.events.values().filter(|event| &*event.kind == "Pod") {
+            by_pod.entry(&event.object).or_default().push(event);
+        }
+        let mut cordons = Cordons::new();
+        for (reason, is_on) in
+            [(Reason::NodeNotSchedulable, true), (Reason::NodeSchedulable, false)]
+        {
+            for event in scene.events(reason) {
+                cordons
+                    .entry(&event.object.name)
+                    .or_default()
+                    .extend(event.times().map(|at| (at, is_on)));
+            }
+        }
+        for (name, events) in by_pod {
+            let facts =
+                events.iter().flat_map(|own| facts_in(own, &cordons).map(move |it| (own, it)));
+            let mut facts: Vec<_> = facts.collect();
+            facts.sort_by_key(|(_, fact)| fact.source == Source::Inferred);
+            if facts.is_empty() {
+                continue;
+            }
+            let lives = lives(scene, name, &events);
+            for (event, fact) in facts {
+                // The taint controller's Events carry no UID.
+                let by_time =
+                    lives.iter().rfind(|life| life.since <= fact.time()).or(lives.first());
+                let by_uid = lives.iter().find(|life| Some(&life.id) == event.uid.as_ref());
+                let Some(life) = by_uid.or(by_time) else { continue };
+                match life.existing {
+                    Some(pod) => self.observe_pod(scene, pod, fact.time()),
+                    None if self.pods.contains_key(&life.id) => {}
+                    None => self.add_vanished(scene, name, life, &events),
+                }
+                self.pods.entry(life.id.clone()).and_modify(|story| story.followed = scene.now);
+                let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted];
+                let is_explained = life.existing.is_some()
+                    || self.pods[&life.id].facts.iter().any(|own| ends.contains(&own.what));
+                if fact.source != Source::Inferred || !is_explained {
+                    self.note(fact.of_pod(&life.id));
+                }
+            }
+        }
+        self.observe_successors(scene);
+    }
+
+    /// Its owner, policy and tolerations are taken from a sibling.
+    fn add_vanished(&mut self, scene: &Scene<'_>, name: &Name, life: &Life, events: &[&Event]) {
+        let marked = events.iter().find(|event| event.reason == Reason::NodeNotReady);
+        let node = life.node.clone().or_else(|| self.only_node_judged_before(marked?.first));
+        let unknown = || PodProfile { workload: name.to_string(), ..PodProfile::default() };
+        let like = sibling(scene, name).map_or_else(unknown, |pod| scene.profile(pod, life.since));
+        let (id, name) = (life.id.clone(), name.to_string());
+        self.add(Entry::Pod(PodProfile { id, name, node, startup: None, ..like }));
+        let is_own = |event: &&&Event| event.uid.as_ref() == Some(&life.id);
+        if let Some(bound) =
+            events.iter().filter(is_own).find(|own| own.reason == Reason::Scheduled)
+        {
+            self.note(Fact::new(bound.first, What::Bound, Source::Event).of_pod(&life.id));
+        }
+    }
+
+    fn only_node_judged_before(&self, marked: Time) -> Option<Text> {
+        let is_near = |fact: &Fact| (marked - MARKING..=marked + SAME_TIME).contains(&fact.time());
+        let mut nodes = self.nodes.values().filter(|story| story.all(What::Unknown).any(is_near));
+        nodes.next().filter(|_| nodes.next().is_none()).map(|story| story.profile.name.clone())
+    }
+}
+
+fn facts_in(event: &Event, cordons: &Cordons<'_>) -> impl Iterator<Item = Fact> + use<> {
+    let changes = event.host.as_ref().and_then(|host| cordons.get(host));
+    let cordon = changes.and_then(|own| own.range(..=event.first + SAME_TIME).next_back());
+    let meaning = match event.reason {
+        Reason::NodeNotReady => Some((What::NotReady, "", Source::Event)),
+        Reason::TaintManagerEviction if event.message.starts_with("Cancelling") => {
+            Some((What::EvictionCancelled, "", Source::Event))
+        }
+        Reason::TaintManagerEviction => Some((What::EvictionAttempted, "", Source::Event)),
+        Reason::Preempted => Some((What::Disrupted, PREEMPTION, Source::Event)),
+        Reason::Evicted if event.from_kubelet => {
+            Some((What::Disrupted, Disruption::BY_KUBELET, Source::Event))
+        }
+        // A drain leaves no Event of its own: only a cordon, and containers stopping after it.
+        Reason::Killing
+            if event.message.starts_with("Stopping container")
+                && cordon.is_some_and(|(_, is_on)| *is_on) =>
+        {
+            Some((What::Disrupted, EVICTION_API, Source::Inferred))
+        }
+        _ => None,
+    };
+    event.times().filter_map(move |at| {
+        meaning.map(|(what, detail, source)| Fact::new(at, what, source).saying(detail))
+    })
+}
+
+/// The oldest first.
+fn lives(scene: &Scene<'_>, name: &Name, events: &[&Event]) -> Vec<Life> {
+    let existing = scene.find_pod(name).map(|pod| Life {
+        id: scene.pod_id(pod),
+        since: scene.detail(pod).created.unwrap_or(Time::MIN),
+        node: None,
+        existing: Some(pod),
+    });
+    let has_uid = scene.find_pod(name).is_none_or(|pod| scene.detail(pod).uid.is_some());
+    let mut lives = Vec::from_iter(existing);
+    for event in events.iter().filter(|_| has_uid) {
+        let Some(id) = event.uid.clone() else { continue };
+        let node = match event.reason {
+            Reason::Scheduled => event.message.rsplit_once(" to ").map(|(_, node)| node.into()),
+            _ => event.host.clone().filter(|_| event.from_kubelet),
+        };
+        match lives.iter_mut().find(|life| life.id == id) {
+            Some(life) => {
+                (life.since, life.node) = (life.since.min(event.first), life.node.take().or(node));
+            }
+            None => lives.push(Life { id, since: event.first, node, existing: None }),
+        }
+    }
+    lives.sort_by_key(|life| life.since);
+    let earliest = events.iter().map(|event| event.first).min().unwrap_or_default();
+    if lives.first().is_none_or(|life| earliest < life.since - SAME_TIME) {
+        let id = format!("{name}@{}", earliest.0).into();
+        lives.insert(0, Life { id, since: earliest, node: None, existing: None });
+    }
+    lives
+}
+
+/// A pod of the same owner, which names its pods after itself.
+fn sibling(scene: &Scene<'_>, name: &Name) -> Option<PodId> {
+    let index = &scene.index;
+    let (stem, _) = name.name.rsplit_once('-')?;
+    let pods = &index.cluster.pods;
+    let first = pods.partition_point(|pod| pod.name < name.sibling(&stem.into()));
+    let alike = (first..pods.len()).take_while(|pod| {
+        pods[*pod].name.namespace == name.namespace && pods[*pod].name.name.starts_with(stem)
+    });
+    let is_sibling = |pod: &PodId| pods[*pod].owner.as_ref().is_some_and(|own| &*own.name == stem);
+    scene.find_pod(name).or(alike.into_iter().find(is_sibling))
+}

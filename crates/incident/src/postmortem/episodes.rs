@@ -1,0 +1,116 @@
+//! Cuts each node's story into failures.
+
+use nodeloss_engine::Fault;
+use nodeloss_model::{Settings, Span, Time};
+
+use crate::History;
+use crate::history::{Fact, NodeProfile, Story, What};
+use crate::rules::{Delays, Spell};
+
+/// A taint that comes within this long of the verdict is the first.
+const PROMPT: Span = Span::secs(15);
+
+/// From a node's failure until it is Ready again.
+pub(super) struct Episode<'a> {
+    pub story: &'a Story<NodeProfile>,
+    /// Its last heartbeat if that is known, or else its verdict.
+    pub from: Time,
+    /// `None` if it fell silent and never had one.
+    pub verdict: Option<(Fault, &'a Fact)>,
+    pub back: Option<Time>,
+    /// All of the node's, and first any that a swap implies.
+    pub spells: Vec<Spell>,
+    pub has_implied_spell: bool,
+    /// The first sign among its pods of a taint: an eviction tried or cancelled.
+    pub taint_sign: Option<Time>,
+}
+
+impl Episode<'_> {
+    pub fn name(&self) -> &str {
+        &self.story.profile.name
+    }
+
+    pub fn covers(&self, time: Time) -> bool {
+        self.from <= time && self.back.is_none_or(|back| time <= back)
+    }
+
+    pub fn is_down_at(&self, time: Time) -> bool {
+        self.verdict.is_some_and(|(_, fact)| fact.time() <= time)
+            && self.back.is_none_or(|back| time < back)
+    }
+
+    pub fn fault_spells(&self) -> impl Iterator<Item = &Spell> {
+        let own = self.spells.iter().filter(|spell| self.covers(spell.from));
+        own.filter(|spell| Fault::from_key(&spell.taint.key).is_some())
+    }
+
+    /// Whether it had a taint earlier than any whose date survives.
+    pub fn lost_first_taint(&self) -> bool {
+        let first = self.fault_spells().map(|spell| spell.from).min();
+        let has_other = self.spells.iter().any(|own| Fault::from_key(&own.taint.key).is_none());
+        self.taint_sign.is_some_and(|sign| {
+            first.map_or(!has_other, |first| sign <= first && self.waited(first))
+        })
+    }
+
+    /// A taint that evicts at once leaves its sign in the same second, and lost nothing.
+    fn waited(&self, taint: Time) -> bool {
+        self.verdict.is_some_and(|(_, fact)| taint - fact.time() > PROMPT)
+    }
+}
+
+/// In order of their starts.
+pub(super) fn episodes<'a>(
+    history: &'a History,
+    settings: &Settings,
+    delays: &Delays,
+) -> Vec<Episode<'a>> {
+    let (tenants, mut all) = (history.tenants(), Vec::new());
+    for (name, story) in &history.nodes {
+        let pods = tenants.get(&**name).map_or(&[][..], Vec::as_slice);
+        let implied = history.spell_before_swap(name, pods, settings, delays);
+        let spells: Vec<Spell> = implied.iter().cloned().chain(history.spells(name)).collect();
+        let mut close = |from: Time, verdict, back: Option<Time>| {
+            let facts = pods.iter().flat_map(|pod| &pod.facts);
+            let signs = facts.filter(|own| {
+                matches!(own.what, What::EvictionAttempted | What::EvictionCancelled)
+            });
+            let is_inside = |at: &Time| {
+                from <= *at && back.is_none_or(|back| *at <= back + settings.monitor_period * 2)
+            };
+            all.push(Episode {
+                story,
+                from,
+                verdict,
+                back,
+                spells: spells.clone(),
+                has_implied_spell: implied.is_some(),
+                taint_sign: signs.map(Fact::time).filter(is_inside).min(),
+            });
+        };
+        let mut facts: Vec<&Fact> = story.facts.iter().collect();
+        facts.sort_by_key(|fact| (fact.at, fact.what));
+        let (mut silent, mut verdict) = (None, None::<(Fault, &Fact)>);
+        for fact in facts {
+            match (fact.what, verdict) {
+                (What::LastHeartbeat, None) => silent = Some(fact.time()),
+                (What::Heard, None) => silent = None,
+                (What::Unknown, None) => verdict = Some((Fault::Unreachable, fact)),
+                (What::NotReady, None) => (silent, verdict) = (None, Some((Fault::NotReady, fact))),
+                (What::Ready, Some((_, failure))) => {
+                    close(
+                        silent.take().unwrap_or(failure.time()),
+                        verdict.take(),
+                        Some(fact.time()),
+                    );
+                }
+                _ => {}
+            }
+        }
+        if let Some(from) = silent.or(verdict.map(|(_, fact)| fact.time())) {
+            close(from, verdict, None);
+        }
+    }
+    all.sort_by_key(|episode| episode.from);
+    all
+}

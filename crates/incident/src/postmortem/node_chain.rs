@@ -1,0 +1,281 @@
+//! A node's chain: last heartbeat, verdict, taint, and how it ended.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use nodeloss_engine::{Fault, Pace, ZoneHealth};
+use nodeloss_model::{Rules, Span, Taint, Time};
+
+use super::episodes::Episode;
+use super::{Happening, Link, NodeChain, Review, SLACK};
+use crate::history::{Fact, What};
+use crate::rules::{Casualty, Spell, ZoneFacts, interval, patience, queues, swapped_from};
+use crate::{Source, Stamp, Window};
+
+const CHECK_FLAGS: &str = "the cluster's settings may differ from those used here";
+
+/// Each zone's pace and health, at the times that have been asked for.
+type Paces<'a> = RefCell<BTreeMap<Time, BTreeMap<&'a str, (Pace, ZoneHealth)>>>;
+
+impl Review<'_> {
+    pub(super) fn node_chains(&self) -> Vec<NodeChain> {
+        let paces = Paces::default();
+        let chain = |episode: &Episode<'_>| NodeChain {
+            name: episode.story.profile.name.clone(),
+            zone: episode.story.profile.zone.clone(),
+            from: Stamp::whole(episode.from),
+            back: episode.back.map(Stamp::whole),
+            steps: self.node_links(episode, &paces),
+        };
+        self.episodes.iter().map(chain).collect()
+    }
+
+    /// How late a busy controller may have been then.
+    pub(super) fn patience_at(&self, time: Time) -> Span {
+        let near = |own: &&Episode<'_>| own.covers(time);
+        let nodes = self.episodes.iter().filter(near).count();
+        let each = self.history.pods.len() / self.history.nodes.len().max(1);
+        patience(self.settings, nodes * each)
+    }
+
+    fn node_links<'a>(&'a self, episode: &Episode<'_>, paces: &Paces<'a>) -> Vec<Link> {
+        let period = self.settings.monitor_period;
+        let until = episode.back.map_or(Time::MAX, |back| back + period * 2 + SLACK);
+        let facts =
+            episode.story.facts.iter().chain(self.history.general.all(What::ControllerStarted));
+        let is_inside = |fact: &&Fact| match fact.what {
+            What::Untainted => (episode.from..=until).contains(&fact.time()),
+            What::Ready => Some(fact.time()) == episode.back,
+            _ => episode.covers(fact.time()),
+        };
+        let link = |fact: &Fact| {
+            let short = || Taint::short_key(fact.detail.split('=').next().unwrap_or_default());
+            Some(match fact.what {
+                What::LastHeartbeat => Link::of(Happening::LastHeartbeat, fact, "last heartbeat"),
+                What::Unknown => self.verdict(episode, Some(fact)),
+                What::NotReady => {
+                    let complaint = Some(&fact.detail).filter(|own| !own.is_empty());
+                    let complaint = complaint.map(|own| format!(": {own}")).unwrap_or_default();
+                    Link::of(Happening::Verdict, fact, format!("reports Ready=False{complaint}"))
+                }
+                What::Cordoned => Link::of(Happening::Cordon, fact, "cordoned"),
+                What::Tainted => {
+                    let link = Link::of(Happening::Taint, fact, format!("tainted {}", short()));
+                    match episode
+                        .fault_spells()
+                        .find(|own| own.from == fact.time() && *own.taint.key == fact.detail)
+                    {
+                        Some(spell) => self.taint(episode, spell, link, paces),
+                        None => link,
+                    }
+                }
+                What::Untainted => {
+                    Link::of(Happening::Untaint, fact, format!("{} taken off", short()))
+                }
+                What::ControllerStarted => {
+                    Link::of(Happening::ControllerRestart, fact, "the controller restarts")
+                }
+                What::Gone => Link::of(Happening::NodeDeleted, fact, "Node deleted"),
+                What::Ready => Link::of(Happening::NodeReady, fact, "Ready again"),
+                _ => return None,
+            })
+        };
+        let mut facts: Vec<&Fact> = facts.filter(is_inside).collect();
+        facts.sort_by_key(|fact| (Stamp::whole(fact.time()), fact.what));
+        let mut links: Vec<Link> = facts.into_iter().filter_map(link).collect();
+        links.extend(self.unseen(episode, paces));
+        let likely = |link: &Link| link.predicted.filter(|_| link.or_earlier).map(|own| own.0);
+        links.sort_by_key(|link| likely(link).or(link.at).unwrap_or(Stamp(Time::MAX)));
+        links
+    }
+
+    /// The steps that left no date, or never came.
+    fn unseen<'a>(&'a self, episode: &Episode<'_>, paces: &Paces<'a>) -> Option<Link> {
+        let Some((fault, verdict)) = episode.verdict else {
+            return episode.story.first(What::Gone).is_none().then(|| self.verdict(episode, None));
+        };
+        let inferred = |at, detail: &str| {
+            Link::of(Happening::Taint, &Fact::new(at, What::Tainted, Source::Inferred), detail)
+        };
+        let joined = Window::after(verdict.time(), self.delays.queueing(fault));
+        if let Some(spell) = episode
+            .fault_spells()
+            .next()
+            .filter(|own| episode.has_implied_spell && **own == episode.spells[0])
+        {
+            let detail = format!("tainted {}, later swapped", Taint::short_key(&spell.taint.key));
+            return Some(Link { predicted: Some(joined), ..inferred(spell.from, &detail) });
+        }
+        if let Some(sign) = episode.taint_sign.filter(|_| episode.lost_first_taint()) {
+            let link = inferred(sign, "tainted; the date went with the taint");
+            return Some(Link { or_earlier: true, predicted: Some(joined), ..link });
+        }
+        let end = episode.back.or(episode.story.time(What::Gone)).unwrap_or(self.end);
+        let was_seen = self.history.span.is_some_and(|(first, _)| first <= end);
+        if episode.fault_spells().next().is_some() || !was_seen {
+            return None;
+        }
+        Some(match self.pace(episode, end - Span(1), paces) {
+            Some((Pace::AllZonesDown, _)) => {
+                Link::missing(Happening::Taint, "not tainted: every zone was down")
+            }
+            Some((pace, ZoneHealth { nodes, not_ready }))
+                if interval(self.settings, pace).is_none() =>
+            {
+                Link::missing(
+                    Happening::Taint,
+                    format!("not tainted: its zone halted, with {not_ready} of {nodes} down"),
+                )
+            }
+            _ => match self.turn(episode, joined, end, paces) {
+                Some(turn) if end > turn.1.0 + self.patience_at(end) => {
+                    let link = Link {
+                        predicted: Some(turn),
+                        ..Link::missing(Happening::Taint, "not tainted")
+                    };
+                    link.with_gap("its queue stood still: the controller was stalled")
+                }
+                _ => Link::missing(Happening::Taint, "not tainted: its turn had not come"),
+            },
+        })
+    }
+
+    fn verdict(&self, episode: &Episode<'_>, fact: Option<&Fact>) -> Link {
+        let at = fact.map_or(self.end, Fact::time);
+        let link = match fact {
+            Some(fact) => Link::of(Happening::Verdict, fact, "marked Unknown"),
+            None => Link::missing(Happening::Verdict, "not marked Unknown"),
+        };
+        let heartbeats = episode.story.all(What::LastHeartbeat).map(Fact::time);
+        let Some(heard) = heartbeats.filter(|own| (episode.from..=at).contains(own)).max() else {
+            return link;
+        };
+        let restart = self.restarts.iter().copied().filter(|own| (heard..at).contains(own)).max();
+        let predicted = Window::after(heard, self.delays.verdict);
+        let link = link.against(predicted, |is_late| match restart {
+            Some(at) if is_late => {
+                format!("the controller restarted at {}, and its grace began again", Stamp(at))
+            }
+            _ if is_late && at - predicted.1.0 <= self.patience_at(at) => {
+                "the controller was busy".to_owned()
+            }
+            _ if is_late => format!("the controller was stalled, or {CHECK_FLAGS}"),
+            _ => format!("the node's clock was fast, or {CHECK_FLAGS}"),
+        });
+        match fact.is_none() && at > predicted.1.0 + self.patience_at(at) {
+            true => link.with_gap("it never came: the controller was stalled"),
+            false => link,
+        }
+    }
+
+    fn taint<'a>(
+        &'a self,
+        episode: &Episode<'_>,
+        spell: &Spell,
+        link: Link,
+        paces: &Paces<'a>,
+    ) -> Link {
+        let before = episode.story.failures().filter(|(_, fact)| fact.time() <= spell.from + SLACK);
+        let Some((fault, failure)) = before.max_by_key(|(_, fact)| fact.at) else { return link };
+        let joined = Window::after(failure.time(), self.delays.queueing(fault));
+        if swapped_from(spell, &episode.spells).is_some() {
+            let link = Link { detail: format!("{}, in a swap", link.detail), ..link };
+            return link.against(joined, |_| CHECK_FLAGS.to_owned());
+        }
+        let since =
+            self.restarts.iter().filter(|at| (failure.time()..=spell.from + SLACK).contains(at));
+        if let Some(restart) = since.max().filter(|_| self.settings.rules == Rules::Upstream) {
+            let cause = format!(
+                "the controller restarted at {}, and took off any earlier taint",
+                Stamp(*restart)
+            );
+            return link.against(joined, |_| cause);
+        }
+        let is_braked = |at| {
+            self.pace(episode, at, paces)
+                .is_some_and(|own| interval(self.settings, own.0).is_none())
+        };
+        match self.turn(episode, joined, spell.from, paces) {
+            Some(turn) => {
+                let slipped = if is_braked(spell.from + SLACK) {
+                    ", just ahead of its zone's brake"
+                } else {
+                    ""
+                };
+                let link = Link { detail: format!("{}{slipped}", link.detail), ..link };
+                link.against(turn, |is_late| match is_late {
+                    true => format!("it waited behind taints that left no trace, or {CHECK_FLAGS}"),
+                    false => CHECK_FLAGS.to_owned(),
+                })
+            }
+            None if episode.story.profile.zone.is_none() => link,
+            None => link.with_gap(format!("its zone's brake should have held: {CHECK_FLAGS}")),
+        }
+    }
+
+    /// When it could be tainted, given what its zone did before `time`. `None` at rate 0.
+    fn turn<'a>(
+        &'a self,
+        episode: &Episode<'_>,
+        joined: Window,
+        time: Time,
+        paces: &Paces<'a>,
+    ) -> Option<Window> {
+        // A brake applies only once a pass has ended.
+        let earlier = time - self.settings.monitor_period - self.patience_at(time);
+        let pace = self.pace(episode, time, paces)?.0;
+        let gap = interval(self.settings, pace)
+            .or(interval(self.settings, self.pace(episode, earlier, paces)?.0))?;
+        let others = || {
+            let zone = &episode.story.profile.zone;
+            self.episodes
+                .iter()
+                .filter(move |own| own.story.profile.zone == *zone && own.name() != episode.name())
+        };
+        let taints = others().flat_map(|own| own.fault_spells()).map(|spell| spell.from);
+        let previous = taints.filter(|at| *at < time).max();
+        // A change of pace starts a new bucket, which may be empty.
+        let lifts = others().flat_map(|own| [own.back, own.story.time(What::Gone)]).flatten();
+        let slows =
+            others().filter(|_| pace == Pace::Slowed).filter_map(|own| Some(own.verdict?.1.time()));
+        let emptied = lifts.chain(slows).filter(|at| *at <= time).max();
+        let soonest = previous
+            .zip(interval(self.settings, Pace::Normal))
+            .map(|(at, least)| at + least.min(gap));
+        let latest = previous.max(emptied).map(|at| at + gap + self.settings.monitor_period);
+        Some(Window::new(
+            soonest.map_or(joined.0.0, |at| at.max(joined.0.0)),
+            latest.map_or(joined.1.0, |at| at.max(joined.1.0)),
+        ))
+    }
+
+    fn pace<'a>(
+        &'a self,
+        episode: &Episode<'_>,
+        time: Time,
+        paces: &Paces<'a>,
+    ) -> Option<(Pace, ZoneHealth)> {
+        let zone = episode.story.profile.zone.as_deref()?;
+        paces.borrow_mut().entry(time).or_insert_with(|| self.paces_at(time)).get(zone).copied()
+    }
+
+    fn paces_at(&self, time: Time) -> BTreeMap<&str, (Pace, ZoneHealth)> {
+        let counted = &self.history.setup.zones;
+        let names: Vec<&str> = counted.keys().map(String::as_str).collect();
+        let mut zones: Vec<_> =
+            counted.values().map(|all| ZoneFacts { healthy: *all, token_spent: None }).collect();
+        let mut casualties = Vec::new();
+        for episode in self.episodes.iter().filter(|own| own.is_down_at(time)) {
+            let (profile, gone) = (&episode.story.profile, episode.story.time(What::Gone));
+            let zone = profile.zone.as_deref().and_then(|name| names.binary_search(&name).ok());
+            let Some(zone) = zone.filter(|_| gone.is_none_or(|gone| gone > time)) else { continue };
+            // The counts are those at the end, when a deleted Node had left them.
+            let is_counted = !profile.excluded && gone.is_none();
+            zones[zone].healthy = zones[zone].healthy.saturating_sub(usize::from(is_counted));
+            let (excluded, fault) = (profile.excluded, Fault::Unreachable);
+            casualties.push(Casualty { zone, excluded, fault, is_tainted: true, since: None });
+        }
+        let queues = queues(self.settings, time, &zones, &casualties);
+        names.into_iter().zip(queues).map(|(name, own)| (name, (own.pace, own.health))).collect()
+    }
+}

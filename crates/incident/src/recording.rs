@@ -1,0 +1,110 @@
+//! A history in a file: a header, then one JSON entry to a line. Any first part of a recording is a
+//! recording, so a crash costs at most the last line.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
+
+use crate::{Entry, History};
+
+const FAMILY: &str = "nodeloss.recording/";
+const SCHEMA: &str = "nodeloss.recording/1";
+const LONGEST_LINE: u64 = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    schema: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{file}: this is not a recording from `nodeloss watch --record`; give a dump with -f")]
+    NotOne { file: String },
+    #[error("{file}: {schema} needs a newer nodeloss; this one reads {SCHEMA}")]
+    Newer { file: String, schema: String },
+    #[error("{file}:{line}: {cause}")]
+    Damaged { file: String, line: usize, cause: String },
+    #[error("{file}: {cause}")]
+    Io { file: String, cause: io::Error },
+}
+
+pub fn write_header(file: &mut impl Write) -> io::Result<()> {
+    write_lines(file, &[Header { schema: SCHEMA.to_owned() }])
+}
+
+pub fn write_entries(file: &mut impl Write, entries: &[Entry]) -> io::Result<()> {
+    write_lines(file, entries)
+}
+
+fn write_lines(file: &mut impl Write, lines: &[impl Serialize]) -> io::Result<()> {
+    let mut text = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut text, line)?;
+        text.push(b'\n');
+    }
+    file.write_all(&text)
+}
+
+/// Plain or gzip, in UTF-8 or UTF-16. `name` is for error messages.
+pub fn read(name: &str, bytes: impl Read) -> Result<History, Error> {
+    let file = || name.to_owned();
+    let mut lines = Lines::new(bytes).map_err(|cause| Error::Io { file: file(), cause })?;
+    let header = lines.next().map_err(|cause| Error::Io { file: file(), cause })?;
+    match header.and_then(|line| serde_json::from_slice(&line).ok()) {
+        Some(Header { schema }) if schema == SCHEMA => {}
+        Some(Header { schema }) if schema.starts_with(FAMILY) => {
+            return Err(Error::Newer { file: file(), schema });
+        }
+        _ => return Err(Error::NotOne { file: file() }),
+    }
+    let mut history = History::default();
+    while let Some(line) = lines.next().map_err(|cause| Error::Io { file: file(), cause })? {
+        let number = lines.number;
+        match serde_json::from_slice(&line) {
+            Ok(entry) => history.apply(entry),
+            Err(error) if error.is_eof() && matches!(lines.next(), Ok(None)) => {
+                history.notes.push(format!("{name} is cut short: line {number} is left out."));
+            }
+            Err(error) => {
+                let cause = error.to_string().replace(" at line 1 column", " at column");
+                return Err(Error::Damaged { file: file(), line: number, cause });
+            }
+        }
+    }
+    Ok(history)
+}
+
+struct Lines<'a> {
+    text: Box<dyn BufRead + 'a>,
+    number: usize,
+}
+
+impl<'a> Lines<'a> {
+    fn new(bytes: impl Read + 'a) -> io::Result<Self> {
+        let mut bytes = BufReader::new(bytes);
+        let plain: Box<dyn Read + 'a> = match bytes.fill_buf()? {
+            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
+            _ => Box::new(bytes),
+        };
+        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+        Ok(Self { text: Box::new(BufReader::new(utf8)), number: 0 })
+    }
+
+    /// The next that is not blank. A power cut can leave NULs where the last writes should be.
+    fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let mut line = Vec::new();
+            if self.text.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+                return Ok(None);
+            }
+            self.number += 1;
+            let is_content = |byte: &u8| *byte != 0 && !byte.is_ascii_whitespace();
+            if let Some(last) = line.iter().rposition(is_content) {
+                line.truncate(last + 1);
+                return Ok(Some(line));
+            }
+        }
+    }
+}

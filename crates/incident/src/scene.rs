@@ -1,0 +1,257 @@
+//! A cluster at one moment, and how each of its nodes is doing.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::index::{Index, NodeId, PodId};
+use nodeloss_analysis::present::{self, Heard};
+use nodeloss_analysis::{Configuration, count};
+use nodeloss_input::evidence::{Event, Evidence, PodDetail, Reason};
+use nodeloss_model::{Cluster, Effect, NODE_LEASES, Name, Node, Ready, Span, Text, Time, Zone};
+
+use crate::rules::Delays;
+use crate::{Stamp, about};
+
+/// An API server renews its own Lease every 10 s, so a clock further from that than this is wrong.
+const CLOCK_TOLERANCE: Span = Span::secs(12);
+
+/// Where "now" comes from.
+#[derive(Debug, Clone, Copy)]
+pub enum Present {
+    Given(Time),
+    /// This machine's clock, as a live cluster was read.
+    Clock(Time),
+    /// The newest heartbeat or event.
+    Dump,
+}
+
+pub struct Scene<'a> {
+    pub index: Index<'a>,
+    pub(crate) configuration: &'a Configuration,
+    pub(crate) evidence: &'a Evidence,
+    pub now: Time,
+    pub(crate) is_live: bool,
+    pub(crate) delays: Delays,
+    /// Each zone's name, in order.
+    pub(crate) zones: Vec<String>,
+    /// By node.
+    pub(crate) pulses: Vec<Pulse>,
+    /// The Services whose EndpointSlices list each pod on a troubled node, and whether as ready.
+    pub(crate) listings: BTreeMap<PodId, Vec<(Text, bool)>>,
+    clock_note: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pulse {
+    pub zone: usize,
+    /// Its last heartbeat. Known only if it has a Lease.
+    pub heard: Option<Time>,
+    /// It has missed two heartbeats.
+    pub is_silent: bool,
+    /// Its Ready condition is False or Unknown.
+    pub is_down: bool,
+    /// It has a NoExecute taint, whoever set it.
+    pub is_tainted: bool,
+}
+
+impl Pulse {
+    pub fn is_lost(&self) -> bool {
+        self.is_silent || self.is_down
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        !self.is_lost() && !self.is_tainted
+    }
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        evidence: &'a Evidence,
+        configuration: &'a Configuration,
+        present: Present,
+    ) -> Self {
+        let mut index = Index::new(cluster, configuration);
+        let (now, clock_note) = find_now(cluster, present);
+        index.now = now;
+        let mut scene = Self {
+            index,
+            configuration,
+            evidence,
+            now: now.unwrap_or_default(),
+            is_live: matches!(present, Present::Clock(_)),
+            delays: Delays::new(&configuration.settings),
+            zones: Vec::new(),
+            pulses: Vec::new(),
+            listings: BTreeMap::new(),
+            clock_note,
+        };
+        scene.take_pulses();
+        scene.find_listings();
+        scene
+    }
+
+    pub(crate) fn detail(&self, pod: PodId) -> &'a PodDetail {
+        static NONE: std::sync::LazyLock<PodDetail> = std::sync::LazyLock::new(PodDetail::default);
+        self.evidence.pods.get(&self.index.pod(pod).name).unwrap_or(&NONE)
+    }
+
+    /// A pod that is made with a `nodeName` never meets the scheduler, which would date that.
+    pub(crate) fn bound(&self, id: PodId) -> Option<Time> {
+        let pod = self.index.pod(id);
+        pod.bound_at.or(self.detail(id).created).filter(|_| pod.node.is_some())
+    }
+
+    pub(crate) fn find_pod(&self, name: &Name) -> Option<PodId> {
+        self.index.cluster.pods.binary_search_by(|pod| pod.name.cmp(name)).ok()
+    }
+
+    pub(crate) fn events(&self, reason: Reason) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.evidence.events.values().filter(move |event| event.reason == reason)
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &'a Node, &Pulse)> {
+        let all = self.index.cluster.nodes.iter().zip(&self.pulses).enumerate();
+        all.map(|(id, (node, pulse))| (id, node, pulse))
+    }
+
+    pub(crate) fn is_on_lost_node(&self, pod: PodId) -> bool {
+        self.index.node_of(pod).is_some_and(|node| self.pulses[node].is_lost())
+    }
+
+    /// `04:16:53 (2m30s ago)`.
+    pub(crate) fn when(&self, time: Time) -> String {
+        let shown = Stamp(time).near(self.now);
+        match time > self.now {
+            true => format!("{shown} (in {})", about(time - self.now)),
+            false => format!("{shown} ({} ago)", about(self.now - time)),
+        }
+    }
+
+    /// What is missing from the evidence, and what follows from that.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let cluster = self.index.cluster;
+        let missing = |what: &str, resource: &str| match cluster.forbidden.contains(resource) {
+            true => format!("Not allowed to list {what}"),
+            false => format!("There are no {what}"),
+        };
+        let mut notes = Vec::from_iter(self.clock_note.clone());
+        match self.pulses.iter().filter(|pulse| pulse.heard.is_none()).count() {
+            0 => {}
+            all if all == self.pulses.len() => notes.push(format!(
+                "{}: last heartbeats are unknown, and a dead node that is still Ready goes unseen.",
+                missing("node Leases", "leases")
+            )),
+            some => notes.push(format!("No Lease, so no heartbeat, for {}.", count(some, "node"))),
+        }
+        if self.pulses.iter().any(|pulse| !pulse.is_healthy()) {
+            if cluster.pods.is_empty() {
+                notes.push(format!("{}, so only nodes are judged.", missing("pods", "pods")));
+            }
+            if !self.evidence.has_events {
+                notes.push(format!(
+                    "{}: flapping, controller restarts and failed deletions may go unseen.",
+                    missing("Events", "events")
+                ));
+            }
+        }
+        if let [first, rest @ ..] = &self.evidence.unreadable[..] {
+            notes.push(format!("Left out {}, such as {first}.", count(rest.len() + 1, "object")));
+        }
+        notes.extend(self.configuration.notes.iter().cloned());
+        notes
+    }
+
+    fn take_pulses(&mut self) {
+        let (index, cluster) = (&self.index, self.index.cluster);
+        let mut zones: Vec<Zone> = cluster.nodes.iter().map(Node::zone).collect();
+        zones.sort();
+        zones.dedup();
+        let leases = Text::from(NODE_LEASES);
+        let version = |node: &Node| {
+            let name = Name { namespace: leases.clone(), name: node.name.clone() };
+            self.evidence.leases.version(&name)
+        };
+        let renewed = |node: &Node| cluster.node_lease(node)?.renewed;
+        // A Lease that was written after a fresh one is fresh too, whatever its node's clock says.
+        let is_fresh = |(id, node): &(NodeId, &Node)| {
+            Heard::of(index, *id) == Heard::Lately
+                && renewed(node).is_some_and(|at| at <= self.now + CLOCK_TOLERANCE)
+        };
+        let fresh = cluster.nodes.iter().enumerate().filter(is_fresh);
+        let oldest_fresh = fresh.map(|(_, node)| (version(node), renewed(node))).min();
+        let pulse = |(id, node): (NodeId, &Node)| {
+            let mut heard =
+                renewed(node).map(|at| node.status_posted.map_or(at, |own| own.max(at)));
+            let mut is_silent = Heard::of(index, id) != Heard::Lately;
+            if let Some((since, at)) = oldest_fresh.filter(|(since, _)| *since > 0)
+                && version(node) > since
+                && heard.is_some_and(|own| at > Some(own + CLOCK_TOLERANCE))
+            {
+                (heard, is_silent) = (at, false);
+            }
+            // Either channel alone keeps a node alive.
+            let posted = node.status_posted.filter(|_| node.ready != Some(Ready::Unknown));
+            is_silent &=
+                posted.is_none_or(|at| self.now - at > index.settings.heartbeat_interval * 2);
+            Pulse {
+                zone: zones.binary_search(&node.zone()).unwrap_or(0),
+                heard,
+                is_silent,
+                is_down: node.ready.is_some_and(|ready| ready != Ready::True),
+                is_tainted: node.taints.iter().any(|(own, _)| own.effect == Effect::NoExecute),
+            }
+        };
+        self.pulses = cluster.nodes.iter().enumerate().map(pulse).collect();
+        let name = |zone: &Zone| match zones.iter().filter(|own| own.name == zone.name).count() {
+            2.. if !zone.name.is_empty() => format!("{}/{zone}", zone.region),
+            _ => zone.to_string(),
+        };
+        self.zones = zones.iter().map(name).collect();
+    }
+
+    fn find_listings(&mut self) {
+        if self.pulses.iter().all(Pulse::is_healthy) {
+            return;
+        }
+        for (name, slice) in self.evidence.slices.iter() {
+            for (pod, ready) in &slice.pods {
+                if let Some(pod) = self.find_pod(&name.sibling(pod))
+                    && self.index.node_of(pod).is_some_and(|node| !self.pulses[node].is_healthy())
+                {
+                    self.listings.entry(pod).or_default().push((slice.service.clone(), *ready));
+                }
+            }
+        }
+    }
+}
+
+/// And a note, if there is reason to doubt it.
+fn find_now(cluster: &Cluster, present: Present) -> (Option<Time>, Option<String>) {
+    let of_servers = cluster.leases.iter().filter(|(name, _)| {
+        &*name.namespace == "kube-system" && name.name.starts_with("apiserver-")
+    });
+    let server = of_servers.filter_map(|(_, lease)| lease.renewed).max();
+    // With every node silent, the newest Lease is older than what the controller has done since.
+    let judged = cluster.nodes.iter().flat_map(|node| {
+        let verdict = node.ready_changed.filter(|_| node.ready == Some(Ready::Unknown));
+        node.taints.iter().map(|(_, added)| *added).chain([verdict])
+    });
+    let written = judged.chain([cluster.newest_event]).flatten().max();
+    let written = written.filter(|at| server.is_none_or(|server| *at <= server + CLOCK_TOLERANCE));
+    let shown = present::now(cluster).max(written);
+    match (present, shown) {
+        (Present::Dump, _) => (shown, None),
+        (Present::Given(now), Some(shown)) if (now - shown).max(shown - now) > Span::secs(60) => {
+            let (shown, now) = (Stamp(shown).dated(), Some(now));
+            (now, Some(format!("The input is from {shown}, and is judged as if nothing changed.")))
+        }
+        (Present::Clock(now), Some(shown))
+            if server.is_some() && (now - shown).max(shown - now) > CLOCK_TOLERANCE =>
+        {
+            let note =
+                "This machine's clock differs from the API server's, so the cluster's is used.";
+            (Some(shown), Some(note.to_owned()))
+        }
+        (Present::Given(now) | Present::Clock(now), _) => (Some(now), None),
+    }
+}
