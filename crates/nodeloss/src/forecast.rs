@@ -8,7 +8,7 @@ use nodeloss_analysis::forecast::{Loss, forecast, require_namespace};
 use nodeloss_analysis::{Overrides, configure, overlay};
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
-use crate::output::{Format, Presentation, print, print_json};
+use crate::output::{PageFormat, Presentation, print, print_json};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 use crate::what_if::WhatIf;
@@ -41,7 +41,7 @@ pub struct Arguments {
     source: Source,
 
     #[command(flatten)]
-    presentation: Presentation,
+    presentation: Presentation<PageFormat>,
 
     #[command(flatten)]
     settings: SettingFlags,
@@ -156,8 +156,9 @@ pub fn run(
         drain.notes.extend(notes.into_iter().flatten());
         source.namespace.iter().for_each(|namespace| drain.keep_namespace(namespace));
         return match presentation.output {
-            Format::Text => print(&nodeloss_render::drain(&drain, presentation.detail())),
-            Format::Json => print_json(&drain),
+            PageFormat::Text => print(&nodeloss_render::drain(&drain, presentation.detail())),
+            PageFormat::Json => print_json(&drain),
+            PageFormat::Html => bail!("a drain has no timeline to draw; use -o text or -o json"),
         };
     }
     let play = |cluster| forecast(cluster, &configuration, &scenario_on(cluster)?);
@@ -168,7 +169,8 @@ pub fn run(
     }
     source.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
     match presentation.output {
-        Format::Text => print(&nodeloss_render::forecast(&forecast, presentation.detail())),
-        Format::Json => print_json(&forecast),
+        PageFormat::Text => print(&nodeloss_render::forecast(&forecast, presentation.detail())),
+        PageFormat::Json => print_json(&forecast),
+        PageFormat::Html => print(&nodeloss_render::html::forecast(&forecast, after)?),
     }
 }

@@ -1,10 +1,29 @@
-//! The commands of the `incident` crate.
+//! The commands for an incident: `explain`, `watch`, `postmortem` and `exporter`.
+
+mod explain;
+mod exporter;
+mod postmortem;
+mod snapshot;
+mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
+use crate::output::status;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Explain(explain::Arguments),
+    Watch(watch::Arguments),
+    Postmortem(postmortem::Arguments),
+    Exporter(exporter::Arguments),
+}
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Explain(arguments) => explain::run(arguments).map(status),
+        Command::Watch(arguments) => watch::run(arguments).map(|()| status(true)),
+        Command::Postmortem(arguments) => postmortem::run(arguments).map(|()| status(true)),
+        Command::Exporter(arguments) => exporter::run(arguments).map(|()| status(true)),
+    }
 }

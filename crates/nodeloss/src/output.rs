@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use nodeloss_render::{Detail, inert};
 
@@ -20,19 +21,30 @@ pub enum Format {
     Json,
 }
 
+/// For the reports that can be drawn.
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum PageFormat {
+    #[default]
+    Text,
+    /// The stable form, for scripts
+    Json,
+    /// One page that needs no network
+    Html,
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
-pub struct Presentation {
+pub struct Presentation<Forms: ValueEnum + Default + Send + Sync + 'static = Format> {
     /// The form of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    pub output: Format,
+    pub output: Forms,
 
     /// Show every row, however many
     #[arg(long)]
     all: bool,
 }
 
-impl Presentation {
+impl<Forms: ValueEnum + Default + Send + Sync> Presentation<Forms> {
     pub fn detail(&self) -> Detail {
         if self.all { Detail::All } else { Detail::Brief }
     }

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use nodeloss_analysis::configure;
-use nodeloss_analysis::forecast::require_namespace;
-use nodeloss_analysis::sweep::{Domain, Options, sweep};
-use nodeloss_model::{Cluster, Span};
+use nodeloss_analysis::forecast::{Forecast, Loss, forecast, require_namespace};
+use nodeloss_analysis::sweep::{Domain, Options, Sweep, sweep};
+use nodeloss_analysis::{Configuration, configure};
+use nodeloss_model::{Cluster, Requirement, Selector, Span};
 
 use crate::forecast::Failure;
-use crate::output::{self, Format, Presentation, print, print_json};
+use crate::output::{self, PageFormat, Presentation, print, print_json};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 use crate::what_if::WhatIf;
@@ -47,7 +47,7 @@ pub struct Arguments {
     source: Source,
 
     #[command(flatten)]
-    presentation: Presentation,
+    presentation: Presentation<PageFormat>,
 
     #[command(flatten)]
     settings: SettingFlags,
@@ -92,12 +92,39 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         report.before = Some(before);
         report.notes.splice(0..0, notes.iter().cloned());
     }
+    let swept = changed.as_ref().map_or(cluster, |(changed, _)| changed);
     if let Some(namespace) = &source.namespace {
-        require_namespace(changed.as_ref().map_or(cluster, |(changed, _)| changed), namespace)?;
+        require_namespace(swept, namespace)?;
     }
     match presentation.output {
-        Format::Text => print(&nodeloss_render::sweep(&report, presentation.detail()))?,
-        Format::Json => print_json(&report)?,
+        PageFormat::Text => print(&nodeloss_render::sweep(&report, presentation.detail()))?,
+        PageFormat::Json => print_json(&report)?,
+        PageFormat::Html => {
+            let worst = worst_loss(&report, swept, &configuration)?;
+            print(&nodeloss_render::html::sweep(&report, swept, worst.as_ref())?)?;
+        }
     }
     Ok(output::status(report.missed_objectives == 0))
+}
+
+/// The worst loss in full: of a node if any were swept, or else of a zone.
+fn worst_loss(
+    report: &Sweep,
+    cluster: &Cluster,
+    configuration: &Configuration,
+) -> anyhow::Result<Option<Forecast>> {
+    let Some(worst) = report.losses.iter().min_by_key(|loss| loss.domain) else { return Ok(None) };
+    let mut loss = Loss::default();
+    match (worst.domain, report.by.as_deref()) {
+        (Domain::Node, _) => loss.nodes.push(worst.name.to_string()),
+        (Domain::Zone, None) => loss.zones.push(worst.name.to_string()),
+        (Domain::Zone, Some(label)) => {
+            loss.selector =
+                Some(Selector(vec![Requirement::equals(label.into(), worst.name.clone())]));
+        }
+    }
+    let mut forecast =
+        forecast(cluster, configuration, &loss.scenario(cluster, report.failure, None)?)?;
+    report.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
+    Ok(Some(forecast))
 }

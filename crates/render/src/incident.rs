@@ -1,1 +1,27 @@
-//! The reports of the `incident` crate.
+//! Explanations and postmortems as text, and the watch's screen.
+
+mod document;
+mod explain;
+pub(crate) mod postmortem;
+mod screen;
+mod steps;
+
+use nodeloss_incident::changes::Change;
+use nodeloss_incident::postmortem::Postmortem;
+
+use crate::{Detail, inert};
+pub use explain::explanation;
+pub use screen::Screen;
+
+pub fn postmortem_text(report: &Postmortem, detail: Detail) -> String {
+    document::text(&postmortem::document(report, detail))
+}
+
+pub fn postmortem_markdown(report: &Postmortem, detail: Detail) -> String {
+    document::markdown(&postmortem::document(report, detail))
+}
+
+/// One line, however long, so that it can be searched for.
+pub fn change(Change { at, object, text }: &Change) -> String {
+    inert(&format!("{at} {object} {text}"))
+}

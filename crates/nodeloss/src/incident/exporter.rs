@@ -1,0 +1,42 @@
+//! `nodeloss exporter`.
+
+use std::net::SocketAddr;
+
+use nodeloss_analysis::forecast::require_namespace;
+use nodeloss_daemon::exporter;
+
+use super::snapshot::{Snapshot, mirror};
+use crate::output::print;
+use crate::settings::SettingFlags;
+use crate::source::Source;
+
+const EXAMPLES: &str = "\
+Examples:
+  nodeloss exporter --listen 127.0.0.1:9714
+  nodeloss exporter --demo    # print the metrics once";
+
+/// Give Prometheus metrics of node loss: what is happening, and what would
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Serve /metrics, /healthz and /readyz here. Without it, the metrics are printed once
+    #[arg(long, value_name = "ADDRESS:PORT", conflicts_with_all = ["files", "demo"])]
+    listen: Option<SocketAddr>,
+
+    #[command(flatten)]
+    source: Source,
+
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+pub fn run(Arguments { listen, source, settings }: Arguments) -> anyhow::Result<()> {
+    let namespace = source.namespace.as_deref();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    if let Some(address) = listen {
+        return Ok(exporter::serve(mirror(&source)?, address, &settings.0, namespace)?);
+    }
+    let snapshot = Snapshot::read(&source, &settings.0, None)?;
+    namespace.map_or(Ok(()), |namespace| require_namespace(&snapshot.cluster, namespace))?;
+    print(&exporter::once(&snapshot.scene(), &snapshot.configuration, namespace)?)
+}

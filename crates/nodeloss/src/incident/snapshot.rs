@@ -1,0 +1,92 @@
+//! One reading of a cluster, with the evidence that the lean model lacks.
+
+use anyhow::{Context, anyhow, bail};
+use nodeloss_analysis::{Configuration, Overrides, configure};
+use nodeloss_incident::demo::Demo;
+use nodeloss_incident::{Present, Scene};
+use nodeloss_input::Tapped;
+use nodeloss_input::evidence::{self, Evidence};
+use nodeloss_live::watch::Mirror;
+use nodeloss_model::{Cluster, Span, Time};
+
+use crate::output::Advised;
+use crate::source::Source;
+
+/// The demo's most telling loss, and its most telling moment.
+const DEMO_NODE: &str = "a-1";
+const DEMO_MOMENT: Span = Span::secs(150);
+
+pub struct Snapshot {
+    pub cluster: Cluster,
+    evidence: Evidence,
+    pub configuration: Configuration,
+    present: Present,
+}
+
+pub fn wall() -> Time {
+    Time(jiff::Timestamp::now().as_millisecond())
+}
+
+impl Snapshot {
+    pub fn read(source: &Source, overrides: &Overrides, at: Option<Time>) -> anyhow::Result<Self> {
+        if source.demo {
+            let demo = demo(source, overrides)?;
+            return Self::of_demo(&demo, overrides, at.unwrap_or(demo.loss + DEMO_MOMENT));
+        }
+        // The Leases are read early, and a large cluster takes a while.
+        let began = wall();
+        let mut evidence = Evidence::default();
+        let mut tap = |object: Tapped<'_>| evidence.take(object);
+        let mut cluster = source.read_tapped(&evidence::RESOURCES, Some(&mut tap))?;
+        evidence.correct_clocks(&mut cluster);
+        if cluster.nodes.is_empty() {
+            return Err(no_nodes(source, &cluster));
+        }
+        let present = if source.is_live() { Present::Clock(began) } else { Present::Dump };
+        let configuration = configure(&cluster, overrides)?;
+        Ok(Self { cluster, evidence, configuration, present: at.map_or(present, Present::Given) })
+    }
+
+    pub fn of_demo(demo: &Demo, overrides: &Overrides, now: Time) -> anyhow::Result<Self> {
+        let (cluster, evidence) = demo.at(now);
+        let configuration = configure(&cluster, overrides)?;
+        Ok(Self { cluster, evidence, configuration, present: Present::Given(now) })
+    }
+
+    pub fn scene(&self) -> Scene<'_> {
+        Scene::new(&self.cluster, &self.evidence, &self.configuration, self.present)
+    }
+}
+
+pub fn demo(source: &Source, overrides: &Overrides) -> anyhow::Result<Demo> {
+    let cluster = source.read()?;
+    let configuration = configure(&cluster, overrides)?;
+    Ok(Demo::new(cluster, &configuration, DEMO_NODE)?)
+}
+
+pub fn mirror(source: &Source) -> anyhow::Result<Mirror> {
+    let advice = "Without a cluster, try --demo.".to_owned();
+    let mirror = Mirror::start(&source.connection.target())
+        .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })?;
+    if let Some(resource) = ["nodes", "pods"].into_iter().find(|own| mirror.is_forbidden(own)) {
+        bail!("not allowed to list {resource} in the whole cluster");
+    }
+    Ok(mirror)
+}
+
+fn no_nodes(source: &Source, cluster: &Cluster) -> anyhow::Error {
+    if cluster.forbidden.contains("nodes") {
+        return anyhow!("not allowed to list nodes");
+    }
+    if source.is_live() {
+        return anyhow!("the cluster has no nodes");
+    }
+    let more: String = evidence::RESOURCES.iter().map(|(_, name)| format!(",{name}")).collect();
+    anyhow!(Advised {
+        problem: "the input has no nodes. This gathers everything:".to_owned(),
+        advice: format!(
+            "  kubectl {}",
+            nodeloss_live::kubectl_arguments().replacen(" -A", &format!("{more} -A"), 1)
+        ),
+    })
+}

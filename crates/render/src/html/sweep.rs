@@ -1,0 +1,144 @@
+//! A sweep's page.
+
+use std::collections::BTreeMap;
+
+use nodeloss_analysis::forecast::{Forecast, Lasting, Range, Verdict};
+use nodeloss_analysis::listed;
+use nodeloss_analysis::sweep::{Domain, Exposure, Loss, Sweep, Worst};
+use nodeloss_model::Cluster;
+
+use super::axis::{Axis, Mark};
+use super::forecast::{BANDS, chart};
+use super::model::{Cell, Harm, Key, Map, Page, Row, Table, Tile};
+use super::{Error, finish, group, headline};
+use crate::forecast::{back_after, settings};
+use crate::{Detail, clock};
+
+const RECOVERY: Key = ("window last", "all its pods are back");
+
+/// `in_full` is the forecast of its worst loss.
+pub fn sweep(
+    sweep: &Sweep,
+    cluster: &Cluster,
+    in_full: Option<&Forecast>,
+) -> Result<String, Error> {
+    let of = |domain| sweep.losses.iter().filter(move |loss: &&Loss| loss.domain == domain);
+    let by_name = |domain| of(domain).map(|loss| (&*loss.name, loss)).collect::<BTreeMap<_, _>>();
+    let (nodes, zones) = (by_name(Domain::Node), by_name(Domain::Zone));
+    let tiles = cluster.nodes.iter().map(|node| {
+        let zone = group(node, sweep.by.as_deref());
+        let loss = nodes.get(&*node.name).or(zones.get(&*zone));
+        let (harm, words) = loss.map_or((Harm::Untouched, "not swept"), |loss| harm(loss));
+        (zone, Tile { name: node.name.to_string(), harm, words })
+    });
+    let drawn = |own: &'_ Exposure| own.node.clone().or(own.zone.clone());
+    let ends = sweep
+        .workloads
+        .iter()
+        .filter_map(drawn)
+        .flat_map(|own| [own.outcome.back_after.0, own.outcome.back_after.1]);
+    let axis = Axis::new(ends.flatten().max().unwrap_or(0));
+    let cell = |own: &Option<Worst>| {
+        let Some(Worst { loss, outcome }) = own else { return Cell::ranked("-", 0) };
+        Cell::ranked(format!("{} ({loss})", back_after(outcome)), outcome.back_after.worst())
+    };
+    let workloads = sweep.workloads.iter().filter_map(|own| {
+        let drawn = drawn(own)?;
+        let (harm, words) = Harm::of(drawn.outcome.verdict);
+        let cells = vec![
+            Cell::text(&own.name),
+            Cell::ranked(words, drawn.outcome.verdict as i64),
+            cell(&own.node),
+            cell(&own.zone),
+        ];
+        let missed = if own.misses_objective { "It misses its objective: " } else { "" };
+        let remark = format!("{missed}{}", drawn.outcome.why);
+        Some(Row { harm, cells, lane: lane(&axis, &drawn), remark, tags: String::new() })
+    });
+    let losses = |title, noun, domain| {
+        let columns =
+            [noun, "Worst harm", "Never back", "Down", "Degraded", "Longest recovery", "Worst hit"];
+        Table::new(title, &columns, of(domain).map(loss_row))
+    };
+    let missed = sweep.workloads.iter().filter(|own| own.misses_objective).map(|own| &own.name);
+    let whose = if nodes.is_empty() { "their zone's" } else { "each one's" };
+    finish(&Page {
+        title: "Sweep",
+        headline: headline(&crate::sweep(sweep, Detail::Brief)),
+        warnings: Vec::from_iter(
+            (sweep.missed_objectives > 0)
+                .then(|| format!("Objective missed: {}.", listed(missed, 8))),
+        ),
+        chart: in_full.and_then(|own| {
+            chart(own, &format!("Ready replicas that are hit by losing {}", listed(&own.lost, 2)))
+        }),
+        map: Map::new(&format!("Nodes, by the harm of {whose} loss"), tiles, &Harm::KEYS),
+        tables: vec![
+            Table::new(
+                "Workloads, each in its worst loss",
+                &["Workload", "Harm", "Back after a node", "Back after a zone"],
+                workloads,
+            )
+            .with_lanes(axis.clone(), &[BANDS[0], BANDS[1], RECOVERY]),
+            losses("Losing a zone", "Zone", Domain::Zone),
+            losses("Losing a node", "Node", Domain::Node),
+        ],
+        folded: Vec::new(),
+        notes: sweep
+            .notes
+            .iter()
+            .cloned()
+            .chain([settings(&sweep.settings, Detail::Brief).join(" ")])
+            .collect(),
+    })
+}
+
+fn harm(loss: &Loss) -> (Harm, &'static str) {
+    if loss.knock_on.is_empty() {
+        Harm::of(loss.verdict)
+    } else {
+        (Harm::Lasting, "takes what recovery needs")
+    }
+}
+
+fn loss_row(loss: &Loss) -> Row {
+    let ((harm, words), counts) = (harm(loss), loss.counts);
+    let first = loss.workloads.first().map(|own| format!("{}: {}", own.name, own.outcome.why));
+    let why: Vec<_> = loss.knock_on.iter().map(|own| own.detail.clone()).chain(first).collect();
+    let cells = vec![
+        Cell::text(&loss.name),
+        Cell::ranked(words, harm as i64),
+        Cell::count(counts.never_recovers),
+        Cell::count(counts.down),
+        Cell::count(counts.degraded),
+        Cell::ranked(clock::time(loss.longest_recovery), loss.longest_recovery),
+        Cell::text(why.join(" ")),
+    ];
+    Row { harm, cells, ..Row::default() }
+}
+
+/// A sweep keeps how long each state lasts and when all is over, from which its start follows.
+fn lane(axis: &Axis, Worst { outcome, .. }: &Worst) -> Vec<Mark> {
+    let mut marks = Vec::new();
+    let start =
+        outcome.back_after.1.zip(outcome.degraded_for.1).map_or(0, |(end, length)| end - length);
+    for ((class, words), lasting) in
+        [(BANDS[1], outcome.degraded_for), (BANDS[0], outcome.down_for)]
+    {
+        let title = format!("{words}: {}", clock::lasting(lasting, "for ever"));
+        let [least, most] = [lasting.0, lasting.1].map(|length| Some(start + length?));
+        marks.extend((least != Some(start)).then(|| axis.mark(class, start, least, title.clone())));
+        marks.extend(
+            least
+                .filter(|_| most != least)
+                .map(|from| axis.mark(class, from, most, title).unsure(true)),
+        );
+    }
+    if let (Lasting(Some(least), Some(most)), true) =
+        (outcome.back_after, outcome.verdict < Verdict::PerNode)
+    {
+        let title = format!("{}: {}", RECOVERY.1, clock::window(Range(least, most)));
+        marks.push(axis.mark(RECOVERY.0, least, Some(most), title));
+    }
+    marks
+}

@@ -1,0 +1,68 @@
+//! A report's outline, which is the same as text and as Markdown.
+
+use crate::inert;
+use crate::page::{BOLD, DIM, PLAIN, Page, Row, YELLOW};
+
+pub(crate) enum Block {
+    Title(String),
+    Heading(String),
+    Paragraph(String),
+    Aside(String),
+    /// The last column is the wide one. A row that is `true` stands out.
+    Table(&'static [&'static str], Vec<(Vec<String>, bool)>),
+}
+
+pub(super) fn text(blocks: &[Block]) -> String {
+    let mut page = Page::default();
+    for block in blocks {
+        match block {
+            Block::Title(text) | Block::Heading(text) => {
+                page.gap();
+                page.paragraph(BOLD, text);
+            }
+            Block::Paragraph(text) => page.paragraph(PLAIN, text),
+            Block::Aside(text) => page.paragraph(DIM, text),
+            Block::Table(header, rows) => {
+                let row = |(cells, stands_out): &(Vec<String>, bool)| Row {
+                    cells: cells.clone(),
+                    style: if *stands_out { YELLOW } else { PLAIN },
+                };
+                let header: Vec<String> = header.iter().map(|title| title.to_uppercase()).collect();
+                let header: Vec<&str> = header.iter().map(String::as_str).collect();
+                page.table(2, &header, rows.iter().map(row).collect());
+            }
+        }
+    }
+    page.finish()
+}
+
+pub(super) fn markdown(blocks: &[Block]) -> String {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let block = |block: &Block| match block {
+        Block::Title(text) => format!("# Node loss postmortem\n\n**{}**", literal(text)),
+        Block::Heading(text) => format!("## {}", literal(text)),
+        Block::Paragraph(text) | Block::Aside(text) => literal(text),
+        Block::Table(header, rows) => {
+            let head = [
+                header.iter().map(ToString::to_string).collect(),
+                vec!["---".to_owned(); header.len()],
+            ];
+            let body =
+                rows.iter().map(|(cells, _)| cells.iter().map(|cell| literal(cell)).collect());
+            head.into_iter().chain(body).map(line).collect::<Vec<_>>().join("\n")
+        }
+    };
+    blocks.iter().map(block).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+/// So that cluster text makes no markup, link or mention.
+fn literal(text: &str) -> String {
+    let mut plain = String::new();
+    for character in inert(text).chars() {
+        if "\\`*_[]<>|#&~!$@".contains(character) {
+            plain.push('\\');
+        }
+        plain.push(character);
+    }
+    plain.replace("://", "\\://").replace("www.", "www\\.")
+}

@@ -1,0 +1,206 @@
+//! A postmortem's outline: the answer, where the time went, what would have helped, the evidence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_analysis::{count, listed};
+use nodeloss_incident::postmortem::{Link, NodeChain, Outcome, Phase, PodChain, Postmortem};
+use nodeloss_incident::{Source, about};
+use nodeloss_model::Span;
+
+use super::document::Block;
+use crate::Detail;
+
+const NODES: usize = 3;
+const PODS: usize = 4;
+const WORKLOAD_ROWS: usize = 12;
+const SAVINGS: usize = 3;
+
+pub(crate) fn length(seconds: i64) -> String {
+    about(Span::secs(seconds))
+}
+
+pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
+    let mut blocks = vec![Block::Title(headline(report))];
+    if !report.pods.is_empty() {
+        blocks.extend([
+            Block::Heading("Where the time went, summed over the pods".to_owned()),
+            Block::Table(
+                &["Phase", "Total", "Share", "Longest"],
+                time_rows(report).into_iter().map(|own| (own, false)).collect(),
+            ),
+        ]);
+    }
+    if !report.savings.is_empty() {
+        let rows = report.savings.iter().take(detail.limit(SAVINGS));
+        let rows = rows.map(|own| {
+            (vec![length(own.pod_seconds), own.pods.to_string(), own.text.clone()], false)
+        });
+        blocks.push(Block::Heading("What would have saved most".to_owned()));
+        blocks.push(Block::Table(&["Up to", "Pods", "Change"], rows.collect()));
+    }
+    let alike = alike(report, detail);
+    if !alike.is_empty() {
+        let rows = alike.iter().take(detail.limit(WORKLOAD_ROWS)).map(|(pod, pods)| {
+            let cause = pod.cause.map_or("-", |cause| cause.name()).to_owned();
+            let cells = vec![
+                pod.workload.clone(),
+                pods.to_string(),
+                length(pod.seconds),
+                cause,
+                outcome(pod).to_owned(),
+            ];
+            (cells, pod.outcome == Outcome::Down)
+        });
+        blocks.push(Block::Heading("Workloads".to_owned()));
+        blocks.push(Block::Table(
+            &["Workload", "Pods", "Out for", "Deleted by", "Outcome"],
+            rows.collect(),
+        ));
+        blocks.extend(
+            left_out(alike.len().saturating_sub(detail.limit(WORKLOAD_ROWS)), "row")
+                .map(Block::Aside),
+        );
+    }
+    let has_gap = |steps: &[Link]| steps.iter().any(|link| link.gap.is_some());
+    let mut nodes: Vec<&NodeChain> = report.nodes.iter().collect();
+    nodes.sort_by_key(|own| {
+        detail == Detail::Brief && report.nodes.len() > NODES && !has_gap(&own.steps)
+    });
+    for node in nodes.iter().take(detail.limit(NODES)) {
+        blocks.extend([Block::Heading(format!("Node {}", node.name)), chain(&node.steps)]);
+    }
+    blocks.extend(
+        left_out(nodes.len().saturating_sub(detail.limit(NODES)), "node failure").map(Block::Aside),
+    );
+    let mut pods: Vec<&PodChain> = alike.iter().map(|(pod, _)| *pod).collect();
+    // One of each fate, before a second of any.
+    let mut fates = BTreeSet::new();
+    pods.sort_by_cached_key(|own| !fates.insert((own.cause, own.outcome, has_gap(&own.steps))));
+    pods.truncate(detail.limit(PODS));
+    for pod in &pods {
+        let node = pod.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        blocks.extend([Block::Heading(format!("Pod {}{node}", pod.name)), chain(&pod.steps)]);
+    }
+    blocks.extend(left_out(report.pods.len() - pods.len(), "pod").map(Block::Aside));
+    blocks.push(Block::Heading("Basis".to_owned()));
+    blocks.extend(report.notes.iter().cloned().map(Block::Paragraph));
+    blocks.push(Block::Aside(basis(report)));
+    blocks
+}
+
+fn left_out(number: usize, noun: &str) -> Option<String> {
+    let more = count(number, &format!("more {noun}"));
+    (number > 0).then(|| format!("... and {more}; --all shows them."))
+}
+
+pub(crate) fn basis(report: &Postmortem) -> String {
+    format!("The evidence ends at {}. {}", report.until.dated(), report.basis)
+}
+
+/// The longest outage among each workload's pods of one fate, and how many those are.
+fn alike(report: &Postmortem, detail: Detail) -> Vec<(&PodChain, usize)> {
+    let (mut places, mut rows) = (BTreeMap::new(), Vec::new());
+    for (number, pod) in report.pods.iter().enumerate() {
+        let key =
+            (&pod.workload, pod.cause, pod.outcome, (detail == Detail::All).then_some(number));
+        let place = *places.entry(key).or_insert_with(|| {
+            rows.push((pod, 0));
+            rows.len() - 1
+        });
+        rows[place].1 += 1;
+    }
+    rows
+}
+
+pub(crate) fn outcome(pod: &PodChain) -> &'static str {
+    match pod.outcome {
+        Outcome::Replaced => "replaced",
+        Outcome::Returned => "back with its node",
+        Outcome::Lost => "lost: it has no owner",
+        Outcome::Down => "still down",
+        Outcome::Unknown => "unknown",
+    }
+}
+
+pub(crate) fn headline(report: &Postmortem) -> String {
+    let nodes: BTreeSet<_> = report.nodes.iter().map(|own| &own.name).collect();
+    let began =
+        report.nodes.iter().map(|own| own.from).min().map(|at| at.dated()).unwrap_or_default();
+    let mut text = match (nodes.len(), report.nodes.len()) {
+        (0, _) if report.pods.is_empty() => {
+            return "The evidence shows no node loss, and no disrupted pod.".to_owned();
+        }
+        (0, _) => "No node failed.".to_owned(),
+        (1, 1) => format!("{} failed at {began}.", listed(nodes, 1)),
+        (1, times) => format!("{} failed {times} times, from {began}.", listed(nodes, 1)),
+        (many, _) => format!("{many} nodes failed, from {began}."),
+    };
+    let of = |outcome| report.pods.iter().filter(move |pod| pod.outcome == outcome);
+    let back = || of(Outcome::Replaced).chain(of(Outcome::Returned));
+    let fates = [
+        (
+            back().count(),
+            format!(
+                "recovered within {}",
+                length(back().map(|pod| pod.seconds).max().unwrap_or(0))
+            ),
+        ),
+        (of(Outcome::Down).count(), "still down".to_owned()),
+        (of(Outcome::Lost).count(), "lost".to_owned()),
+        (of(Outcome::Unknown).count(), "of unknown fate".to_owned()),
+    ];
+    let fates: Vec<_> = fates
+        .iter()
+        .filter(|own| own.0 > 0)
+        .map(|(pods, fate)| format!("{} {fate}", count(*pods, "pod")))
+        .collect();
+    if !fates.is_empty() {
+        text += &format!(" {}.", fates.join(", "));
+    }
+    let total: i64 = report.time.values().map(|own| own.pod_seconds).sum();
+    if let Some((phase, spent)) =
+        report.time.iter().max_by_key(|(_, own)| own.pod_seconds).filter(|_| total > 0)
+    {
+        text +=
+            &format!(" Most time went to {} ({}%).", phase.name(), share(spent.pod_seconds, total));
+    }
+    text
+}
+
+fn share(part: i64, total: i64) -> i64 {
+    (part.saturating_mul(100) + total / 2) / total.max(1)
+}
+
+pub(crate) fn time_rows(report: &Postmortem) -> Vec<Vec<String>> {
+    let total: i64 = report.time.values().map(|own| own.pod_seconds).sum();
+    let row = |phase: &Phase| {
+        let spent = report.time[phase];
+        let share = format!("{}%", share(spent.pod_seconds, total));
+        vec![phase.name().to_owned(), length(spent.pod_seconds), share, length(spent.longest)]
+    };
+    Phase::ALL.iter().map(row).collect()
+}
+
+pub(crate) const CHAIN: &[&str] = &["Time", "Predicted", "Source", "Step"];
+
+fn chain(links: &[Link]) -> Block {
+    Block::Table(CHAIN, links.iter().map(|link| (link_cells(link), link.gap.is_some())).collect())
+}
+
+pub(crate) fn link_cells(link: &Link) -> Vec<String> {
+    let time = link.at.map_or("-".to_owned(), |at| {
+        if link.or_earlier { format!("by {at}") } else { at.to_string() }
+    });
+    let source = link.source.map_or("-", |source| match source {
+        Source::Lease => "Lease",
+        Source::Node => "Node",
+        Source::Pod => "Pod",
+        Source::Event => "Event",
+        Source::EndpointSlice => "EndpointSlice",
+        Source::Watch => "watch",
+        Source::Inferred => "inferred",
+    });
+    let gap = link.gap.as_ref().map(|gap| format!(". Gap: {gap}")).unwrap_or_default();
+    let predicted = link.predicted.map_or("-".to_owned(), |window| window.to_string());
+    vec![time, predicted, source.to_owned(), format!("{}{gap}", link.detail)]
+}
