@@ -22,7 +22,7 @@ use pods::PodEntry;
 pub use views::{NodeView, Notice, PodView};
 
 /// With no answer from the API for this long, nothing that was seen is trusted.
-const OUTAGE: Span = Span::secs(5);
+pub(crate) const OUTAGE: Span = Span::secs(5);
 /// A pass waits no longer than this for its writes.
 const LONGEST_PASS: Span = Span::secs(5);
 /// The API keeps whole seconds, so a stored time may be early by this much.

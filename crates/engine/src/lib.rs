@@ -4,12 +4,14 @@
 //! cluster: [`Lifecycle`] turns heartbeats into verdicts and taints, and [`Eviction`] turns taints
 //! into deletions. A driver gives each one facts with `now`, which never goes backwards, drains
 //! its actions, and asks when to wake it. For a real cluster, where writes fail and watches lag,
-//! [`controller::Controller`] joins the two.
+//! [`controller::Controller`] joins the two. [`fencing`] is nodeloss's own.
 
 mod admission;
 mod conditions;
+pub mod control_plane;
 pub mod controller;
 mod eviction;
+pub mod fencing;
 mod health;
 mod lifecycle;
 mod limiter;

@@ -27,6 +27,13 @@ pub enum Pace {
 }
 
 impl Pace {
+    /// The pace of `zone`, which is one of `all`.
+    pub fn among(all: &[ZoneHealth], zone: ZoneHealth, settings: &Settings) -> Self {
+        let all_down =
+            all.iter().any(|own| own.nodes > 0) && all.iter().all(|own| own.not_ready == own.nodes);
+        if all_down { Self::AllZonesDown } else { zone.pace(settings) }
+    }
+
     /// Nodes a second.
     pub fn rate(self, settings: &Settings) -> f64 {
         match self {

@@ -78,10 +78,7 @@ impl Lifecycle<'_> {
     /// Whether the zone's queue would stop, if the nodes that are silent now got their verdicts.
     pub(super) fn is_about_to_halt(&self, now: Time, zone: ZoneKey) -> bool {
         let zones = self.health_with_suspects(now);
-        let all_down = zones.iter().any(|zone| zone.nodes > 0)
-            && zones.iter().all(|zone| zone.not_ready == zone.nodes);
-        let pace = if all_down { Pace::AllZonesDown } else { zones[zone.0].pace(self.settings) };
-        pace.rate(self.settings) == 0.0
+        Pace::among(&zones, zones[zone.0], self.settings).rate(self.settings) == 0.0
     }
 
     /// Counts as down the Ready nodes that have been silent for over two heartbeat intervals.

@@ -1,0 +1,148 @@
+//! Fencing: power a lost node off, confirm it, and only then release what it holds.
+//!
+//! [`Fence`] and [`Unfence`] each walk one node through their steps. Before every step the driver
+//! reads the node afresh, and gives that [`Sight`] to the machine. What outlives a process is the
+//! [`Progress`] in the cluster, which never includes a confirmation.
+
+mod fence;
+mod guards;
+mod power;
+mod pulse;
+mod unfence;
+
+use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Span, Taint, Time, Toleration};
+
+use crate::{Stay, stay};
+pub use fence::{Authority, Fence};
+pub use guards::{Objection, Policy, Survey};
+pub use power::{Means, PowerAction};
+pub use pulse::{Pulse, Pulses};
+pub use unfence::Unfence;
+
+/// Tells the taint that nodeloss adds from anyone else's.
+const TAINT_VALUE: &str = "nodeloss";
+/// No step rests on a sight that is older than this.
+const FRESH_SIGHT: Span = Span::secs(5);
+/// An operator's command that has stored nothing for this long is no longer running.
+const ABANDONED: Span = Span::secs(3600);
+
+pub fn taint() -> Taint {
+    Taint { value: TAINT_VALUE.into(), ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute) }
+}
+
+/// Whether a fence force-deletes a pod with these tolerations.
+pub fn releases(tolerations: &[Toleration]) -> bool {
+    matches!(stay(tolerations, [&taint()]), Stay::Untolerated(_))
+}
+
+/// Whose `out-of-service:NoExecute` a node has. It can have only one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    None,
+    Own,
+    Foreign,
+}
+
+impl Mark {
+    pub fn of(node: &Node) -> Self {
+        let (own, mut taints) = (taint(), node.taints.iter().map(|(taint, _)| taint));
+        match taints.find(|taint| taint.key == own.key && taint.effect == own.effect) {
+            None => Self::None,
+            Some(taint) if *taint == own => Self::Own,
+            Some(_) => Self::Foreign,
+        }
+    }
+}
+
+/// Each is stored before the work that it names begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    PoweringOff,
+    Releasing,
+    Fenced,
+    PoweringOn,
+    /// It is not to be fenced again for being silent while it boots.
+    Returning,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    pub stage: Stage,
+    /// The machine that is at work. Any other stops when it sees this change.
+    pub run: u64,
+    pub by_hand: bool,
+    pub written: Time,
+    /// The node's last Lease renewal when this was written.
+    pub renewed: Option<Time>,
+}
+
+impl Progress {
+    /// Whether a controller that is not at work on the node may forget this: the node has been heard
+    /// from since, and there is no taint to account for.
+    pub fn is_spent(&self, now: Time, pulse: &Pulse, mark: Mark) -> bool {
+        let is_in_hand = self.by_hand
+            && !matches!(self.stage, Stage::Fenced | Stage::Returning)
+            && now - self.written < ABANDONED;
+        mark != Mark::Own && pulse.renewed() != self.renewed && !is_in_hand
+    }
+
+    /// Whether a controller may take it up.
+    pub fn is_resumable(&self) -> bool {
+        !self.by_hand && matches!(self.stage, Stage::PoweringOff | Stage::Releasing)
+    }
+}
+
+/// One node, by its UID, as just read from the API.
+#[derive(Debug, Clone, Copy)]
+pub struct Sight<'a> {
+    /// When the reading began.
+    pub at: Time,
+    pub name: &'a str,
+    pub pulse: Pulse,
+    pub mark: Mark,
+    pub progress: Option<Progress>,
+    pub is_held: bool,
+    /// Only after [`Step::Survey`].
+    pub survey: Option<&'a Survey>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    /// Look again shortly.
+    Wait,
+    /// Look again, at the rest of the cluster too.
+    Survey,
+    /// Store this, unless the stored progress of any node has changed since the sight.
+    Store(Option<Progress>),
+    /// Run this method, by its position, and report the answer.
+    Power {
+        method: usize,
+        action: PowerAction,
+    },
+    /// Add or remove [`taint`], unless the Node has changed since the sight.
+    Taint,
+    Untaint,
+    /// Force-delete the pods that the fence [`releases`], sending nothing after `until`.
+    DeletePods {
+        until: Time,
+    },
+    End(End),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum End {
+    Done,
+    /// It was heard from before its power-off was confirmed.
+    Alive,
+    /// It was heard from after that, so what is off is another machine, or it is on again.
+    Disproved,
+    Refused(Objection),
+    /// No method gave a clear answer.
+    PowerFailed,
+    /// The operator's word that it is off has grown too old to act on.
+    Expired,
+    /// Someone else is fencing or unfencing it.
+    Overtaken,
+    /// There is nothing of nodeloss's to undo.
+    NotFenced,
+}

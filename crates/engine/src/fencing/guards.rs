@@ -1,0 +1,173 @@
+//! When a lost node is not to be powered off.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_model::{Cluster, Component, Node, Ready, Settings, Span, Text, Time, Zone};
+
+use super::{Progress, Pulse, Pulses, Stage};
+use crate::control_plane::etcd_hosts;
+use crate::{Pace, ZoneHealth};
+
+/// The limits on a controller's fencing.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Policy {
+    /// From a node's verdict.
+    pub after: Span,
+    pub most_down_percent: u32,
+    /// Nodes count from the first attempt until they are unfenced.
+    pub most_fenced: usize,
+    /// Where the controller runs.
+    pub own_node: Option<Text>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Objection {
+    Held,
+    OwnNode,
+    ZoneHalted,
+    TooManyDown {
+        down: usize,
+        nodes: usize,
+    },
+    TooManyFenced {
+        fenced: usize,
+    },
+    /// `left` members would be sure to remain.
+    Quorum {
+        left: usize,
+        members: usize,
+    },
+}
+
+impl Policy {
+    /// With the default limits.
+    pub fn after(after: Span) -> Self {
+        Self { after, most_down_percent: 40, most_fenced: 1, own_node: None }
+    }
+
+    /// Whether it is time to fence the node, or to take up a fence that another leader began.
+    pub fn is_due(
+        &self,
+        now: Time,
+        pulse: &Pulse,
+        progress: Option<&Progress>,
+        settings: &Settings,
+    ) -> bool {
+        let has_waited = progress.is_some_and(|own| own.renewed == pulse.renewed());
+        progress.is_none_or(Progress::is_resumable)
+            && pulse.is_silent(now, settings)
+            && pulse.lost_since.is_some_and(|since| has_waited || now - since >= self.after)
+    }
+
+    /// The limits that rest on numbers alone. `fenced` leaves out the node in question.
+    pub fn limit(&self, down: usize, nodes: usize, fenced: usize) -> Option<Objection> {
+        if down * 100 > nodes * self.most_down_percent as usize {
+            return Some(Objection::TooManyDown { down, nodes });
+        }
+        (fenced >= self.most_fenced).then_some(Objection::TooManyFenced { fenced })
+    }
+
+    pub fn objection(&self, node: &str, is_held: bool, survey: &Survey) -> Option<Objection> {
+        // One of the two may be a short host name.
+        let is_within = |long: &str, short: &str| {
+            long.strip_prefix(short).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let is_own =
+            self.own_node.as_ref().is_some_and(|own| is_within(own, node) || is_within(node, own));
+        let fenced = survey.fenced.len() - usize::from(survey.fenced.contains(node));
+        let plain = [
+            (is_held, Objection::Held),
+            (is_own, Objection::OwnNode),
+            (survey.halted.contains(node), Objection::ZoneHalted),
+        ];
+        (plain.into_iter().find_map(|(holds, objection)| holds.then_some(objection)))
+            .or_else(|| self.limit(survey.down, survey.nodes, fenced))
+            .or_else(|| survey.quorum_objection(node))
+    }
+}
+
+/// The state of all nodes. One that is silent counts as down before it has its verdict.
+#[derive(Debug, Clone, Default)]
+pub struct Survey {
+    nodes: usize,
+    down: usize,
+    /// The nodes of zones that taint nobody.
+    halted: BTreeSet<Text>,
+    fenced: BTreeSet<Text>,
+    /// Each reading of who etcd's members are, with whether each is surely running.
+    etcd: Vec<BTreeMap<Text, bool>>,
+}
+
+impl Survey {
+    /// `cluster` needs its nodes, and the control plane's pods.
+    pub fn new<'a>(
+        now: Time,
+        cluster: &Cluster,
+        settings: &Settings,
+        pulses: &Pulses,
+        stages: impl IntoIterator<Item = (&'a Text, Stage)>,
+    ) -> Self {
+        let fenced: BTreeSet<Text> = (stages.into_iter())
+            .filter(|(_, stage)| *stage != Stage::Returning)
+            .map(|(name, _)| name.clone())
+            .collect();
+        let is_out = |name: &Text| {
+            fenced.contains(name)
+                || pulses.get(name).is_some_and(|own| own.is_silent(now, settings))
+        };
+        let is_unready = |node: &Node| node.ready != Some(Ready::True);
+        let is_down = |node: &Node| is_unready(node) || is_out(&node.name);
+        // A zone that is wholly down is not halted, so counting the silent could lift a halt too.
+        let zones = &halted_zones(cluster, settings, is_unready)
+            | &halted_zones(cluster, settings, is_down);
+        let halted = cluster.nodes.iter().filter(|node| zones.contains(&node.zone()));
+        let is_etcd = |name| {
+            cluster.control_plane.get(name).is_some_and(|own| own.component == Component::Etcd)
+        };
+        let ailing: BTreeSet<&Text> = (cluster.pods.iter())
+            .filter(|pod| !pod.ready && is_etcd(&pod.name))
+            .filter_map(|pod| pod.node.as_ref())
+            .collect();
+        // A node that is only NotReady still runs its static pods.
+        let member = |position: &usize| {
+            let node = &cluster.nodes[*position];
+            let is_reporting = matches!(node.ready, Some(Ready::True | Ready::False));
+            (node.name.clone(), is_reporting && !is_out(&node.name) && !ailing.contains(&node.name))
+        };
+        let readings = etcd_hosts(cluster, settings.provider);
+        Self {
+            nodes: cluster.nodes.len(),
+            down: cluster.nodes.iter().filter(|node| is_down(node)).count(),
+            halted: halted.map(|node| node.name.clone()).collect(),
+            etcd: readings.iter().map(|hosts| hosts.nodes.iter().map(member).collect()).collect(),
+            fenced,
+        }
+    }
+
+    /// A lost kubelet does not show that its etcd member is lost too: it may be what keeps the quorum.
+    pub fn quorum_objection(&self, node: &str) -> Option<Objection> {
+        self.etcd.iter().filter(|members| members.contains_key(node)).find_map(|all| {
+            let left = all.iter().filter(|(name, is_up)| **is_up && ***name != *node).count();
+            (left < crate::control_plane::quorum(all.len()))
+                .then_some(Objection::Quorum { left, members: all.len() })
+        })
+    }
+}
+
+fn halted_zones(
+    cluster: &Cluster,
+    settings: &Settings,
+    is_down: impl Fn(&Node) -> bool,
+) -> BTreeSet<Zone> {
+    let mut zones = BTreeMap::<Zone, ZoneHealth>::new();
+    for node in &cluster.nodes {
+        let health = zones.entry(node.zone()).or_default();
+        if !node.excluded_from_zone_health() {
+            health.nodes += 1;
+            health.not_ready += usize::from(is_down(node));
+        }
+    }
+    let all: Vec<ZoneHealth> = zones.values().copied().collect();
+    zones.retain(|_, health| Pace::among(&all, *health, settings).rate(settings) == 0.0);
+    zones.into_keys().collect()
+}

@@ -1,0 +1,110 @@
+//! How long each node has been silent, on the observer's clock. Times that a node wrote are only
+//! compared with each other, so neither a wrong clock nor a forged time can hasten a fence.
+
+use std::collections::BTreeMap;
+
+use nodeloss_model::{Node, Ready, Settings, Text, Time};
+
+use crate::Lifecycle;
+use crate::controller::OUTAGE;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pulse {
+    renewed: Option<Time>,
+    /// When the Node was made, and when its status was last posted.
+    status: [Option<Time>; 2],
+    /// Grows with each sign of life.
+    pub(super) beats: u64,
+    quiet_since: Time,
+    /// Since then it has been both Unknown and silent.
+    pub(super) lost_since: Option<Time>,
+}
+
+impl Pulse {
+    pub fn renewed(&self) -> Option<Time> {
+        self.renewed
+    }
+
+    pub fn lost_since(&self) -> Option<Time> {
+        self.lost_since
+    }
+
+    /// A kubelet with no Lease may post its status minutes apart, so only a verdict shows its silence.
+    pub(super) fn can_be_judged(&self) -> bool {
+        self.renewed.is_some() || self.lost_since.is_some()
+    }
+
+    /// Whether a kubelet that was running would have been heard by now.
+    pub fn is_silent(&self, now: Time, settings: &Settings) -> bool {
+        self.can_be_judged() && now - self.quiet_since >= Lifecycle::settling_time(settings)
+    }
+
+    fn restart(&mut self, now: Time) {
+        (self.quiet_since, self.lost_since) = (now, self.lost_since.map(|_| now));
+    }
+
+    fn beat(&mut self, now: Time) {
+        self.beats += 1;
+        self.restart(now);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Pulses {
+    nodes: BTreeMap<Text, Pulse>,
+    /// Only for an observer that is always asking, so that a gap means an outage.
+    last_contact: Option<Time>,
+}
+
+impl Pulses {
+    /// For an observer that reports contact every second or so.
+    pub fn watched() -> Self {
+        Self { last_contact: Some(Time::MIN), ..Self::default() }
+    }
+
+    pub fn get(&self, node: &str) -> Option<Pulse> {
+        self.nodes.get(node).copied()
+    }
+
+    pub fn handle_node(&mut self, now: Time, node: &Node) {
+        let (pulse, status) = (self.entry(now, &node.name), [node.created, node.status_posted]);
+        if std::mem::replace(&mut pulse.status, status) != status {
+            pulse.beat(now);
+        }
+        pulse.lost_since =
+            (node.ready == Some(Ready::Unknown)).then(|| pulse.lost_since.unwrap_or(now));
+    }
+
+    /// `renewed` is `None` if the node has no Lease.
+    pub fn handle_lease(&mut self, now: Time, node: &Text, renewed: Option<Time>) -> Pulse {
+        let pulse = self.entry(now, node);
+        if std::mem::replace(&mut pulse.renewed, renewed) != renewed {
+            pulse.beat(now);
+        }
+        *pulse
+    }
+
+    /// The API has answered a request that was sent then. If it has been out of reach, perhaps for
+    /// the kubelets too, their silence shows nothing.
+    pub fn handle_contact(&mut self, now: Time, sent: Time) {
+        if now - self.last_contact.map_or(sent, |last| last.min(sent)) > OUTAGE {
+            self.nodes.values_mut().for_each(|pulse| pulse.restart(now));
+        }
+        self.last_contact = self.last_contact.map(|_| now);
+    }
+
+    pub fn retain(&mut self, exists: impl Fn(&str) -> bool) {
+        self.nodes.retain(|name, _| exists(name));
+    }
+
+    fn entry(&mut self, now: Time, node: &Text) -> &mut Pulse {
+        let unheard = Pulse {
+            renewed: None,
+            status: [None; 2],
+            beats: 0,
+            quiet_since: now,
+            lost_since: None,
+        };
+        self.nodes.entry(node.clone()).or_insert(unheard)
+    }
+}
