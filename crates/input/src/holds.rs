@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use nodeloss_model::{Span, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::stored::StoredLease;
+use crate::stored::{Identity, StoredLease};
 
 pub const LEASE: &str = "nodeloss-holds";
 pub const ASKED: &str = "nodeloss.io/holds";
 pub const ACKNOWLEDGED: &str = "nodeloss.io/holds-acknowledged";
+/// A controller in alongside mode keeps a hold from fencing, and cannot keep it from evictions.
+pub const ACKNOWLEDGED_FOR_FENCING: &str = "nodeloss.io/holds-acknowledged-for-fencing";
 pub const LONGEST: Span = Span::secs(24 * 3600);
 
 const FORMAT: u32 = 1;
@@ -45,6 +47,11 @@ impl Hold {
 }
 
 impl Holds {
+    /// When the hold on the Node with this name and UID ends.
+    pub fn until(&self, now: Time, node: &Identity) -> Option<Time> {
+        self.holds.get(&*node.name.name).filter(|hold| hold.uid == *node.uid)?.until(now)
+    }
+
     pub fn new(request: String, holds: BTreeMap<String, Hold>) -> Self {
         Self { version: FORMAT, request, holds }
     }

@@ -6,6 +6,7 @@
 mod chatter;
 mod error;
 pub mod evidence;
+pub mod fence_config;
 mod folder;
 pub mod fuzz;
 mod gzip;

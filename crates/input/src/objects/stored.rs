@@ -47,6 +47,8 @@ struct Meta<Annotations: Default> {
     resource_version: String,
     creation_timestamp: Stamp,
     deletion_timestamp: Stamp,
+    deletion_grace_period_seconds: Option<i64>,
+    finalizers: List<String>,
     annotations: Annotations,
 }
 
@@ -144,6 +146,9 @@ pub struct StoredPod {
     pub ready: bool,
     pub condemned: bool,
     pub terminating: bool,
+    /// It has been force-deleted, so that only its finalizers keep it.
+    pub forced: bool,
+    pub finalizers: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -174,6 +179,8 @@ impl Stored for StoredPod {
             condemned: holds("DisruptionTarget")
                 .is_some_and(|own| *own.reason == DELETION_BY_TAINT),
             terminating: metadata.deletion_timestamp.0.is_some(),
+            forced: metadata.deletion_grace_period_seconds == Some(0),
+            finalizers: metadata.finalizers.0,
         })
     }
 }
@@ -202,11 +209,58 @@ impl Stored for StoredLease {
     }
 }
 
+#[derive(Debug, Clone)]
+pub struct StoredAttachment {
+    pub node: Text,
+    /// The PersistentVolume, or for an inline volume the attachment's own name.
+    pub volume: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSpec {
+    node_name: Text,
+    source: AttachmentSource,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSource {
+    persistent_volume_name: Option<Text>,
+}
+
+impl Stored for StoredAttachment {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        let Lean::<AttachmentSpec> { metadata, spec: Or(spec), .. } =
+            parse("VolumeAttachment", json)?;
+        Ok(Self {
+            node: spec.node_name,
+            volume: spec.source.persistent_volume_name.unwrap_or(metadata.name),
+        })
+    }
+}
+
+/// A whole list, in one answer.
+pub struct StoredList<T>(pub Vec<T>);
+
+#[derive(Deserialize)]
+struct Items<'a> {
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl<T: Stored> Stored for StoredList<T> {
+    fn parse(json: &[u8]) -> Result<Self, Error> {
+        let items = parse::<Items<'_>>("list", json)?.items.unwrap_or_default();
+        items.iter().map(|item| T::parse(item.get().as_bytes())).collect::<Result<_, _>>().map(Self)
+    }
+}
+
 /// What a leading controller says of itself, in an annotation on its Lease. Format 1.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declaration {
     version: u32,
-    /// `replace`, or `yielded` while it stands aside for the built-in controllers.
+    /// `replace`, `yielded` while it stands aside for the built-in controllers, or `fencing`.
     mode: String,
     settings: BTreeMap<String, String>,
 }
@@ -216,6 +270,10 @@ impl Declaration {
 
     pub fn new(acting: bool, settings: BTreeMap<String, String>) -> Self {
         Self { version: 1, mode: if acting { "replace" } else { "yielded" }.to_owned(), settings }
+    }
+
+    pub fn fencing() -> Self {
+        Self { version: 1, mode: "fencing".to_owned(), settings: BTreeMap::new() }
     }
 
     pub(super) fn settings_in_force(json: &str) -> Option<Vec<(String, String)>> {

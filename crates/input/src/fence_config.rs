@@ -1,0 +1,204 @@
+//! The fence configuration: which nodes may be fenced, and how each is switched.
+//!
+//! Only a node's name and its protected labels choose a program or its target, since a kubelet can
+//! write nearly all else on its Node.
+
+mod method;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use nodeloss_model::{Node, Selector, Span};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::Flaw;
+use crate::text::{Source, Syntax};
+use crate::{Error, Item, Piece, Sink};
+pub use method::{Method, SecretKey, Setting, is_one_line};
+
+const FORMAT: u32 = 1;
+const EXPECTED: &str = "expected one fence configuration, with `version: 1` and `nodes`";
+/// The NodeRestriction admission plugin keeps kubelets from setting these labels.
+const PROTECTED: &str = "node-restriction.kubernetes.io";
+const LONGEST: Span = Span::secs(24 * 3600);
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FenceConfig {
+    version: u32,
+    /// A controller needs it.
+    #[serde(default, deserialize_with = "duration")]
+    pub after: Option<Span>,
+    #[serde(default, rename = "maxDown", deserialize_with = "percent")]
+    pub max_down_percent: Option<u32>,
+    pub max_fenced: Option<usize>,
+    nodes: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "RuleFields")]
+struct Rule {
+    /// A last `*` stands for anything. With no names, the selector alone decides.
+    names: Vec<String>,
+    selector: Selector,
+    methods: Vec<Method>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFields {
+    #[serde(default)]
+    names: Vec<String>,
+    selector: Option<String>,
+    methods: Vec<Method>,
+}
+
+impl TryFrom<RuleFields> for Rule {
+    type Error = String;
+
+    fn try_from(RuleFields { names, selector, methods }: RuleFields) -> Result<Self, String> {
+        if names.is_empty() && selector.is_none() || methods.is_empty() {
+            return Err("an entry needs `names` or `selector`, and `methods`".to_owned());
+        }
+        let selector: Selector = selector
+            .map_or(Ok(Selector::default()), |text| text.parse())
+            .map_err(|error| error.to_string())?;
+        let is_protected = |key: &str| {
+            let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+            domain
+                .strip_suffix(PROTECTED)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        if let Some(own) = selector.0.iter().find(|own| !is_protected(&own.key)) {
+            return Err(format!(
+                "a kubelet may set the label {}; use one under {PROTECTED}/",
+                own.key
+            ));
+        }
+        let is_pattern = |name: &str| {
+            let is_plain =
+                |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+            !name.is_empty() && name.strip_suffix('*').unwrap_or(name).chars().all(is_plain)
+        };
+        if let Some(name) = names.iter().find(|name| !is_pattern(name)) {
+            return Err(format!("{name:?} is not a node's name, or its start and a `*`"));
+        }
+        let rule = Self { names, selector, methods };
+        if rule.only_node().is_none() && !rule.methods.iter().all(Method::names_its_node) {
+            return Err("this entry is for several nodes, so each method needs {node} in it; \
+                        else all would switch the same machine"
+                .to_owned());
+        }
+        Ok(rule)
+    }
+}
+
+impl Rule {
+    fn only_node(&self) -> Option<&str> {
+        match &self.names[..] {
+            [name] if !name.ends_with('*') => Some(name),
+            _ => None,
+        }
+    }
+
+    fn selects(&self, node: &Node) -> bool {
+        let is_named = |name: &String| match name.strip_suffix('*') {
+            Some(start) => node.name.starts_with(start),
+            None => *name == *node.name,
+        };
+        (self.names.is_empty() || self.names.iter().any(is_named))
+            && self.selector.matches(&node.labels)
+    }
+}
+
+impl FenceConfig {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let read = || {
+            let mut document = OneDocument(None);
+            Source::open(File::open(path)?)?.feed(&mut document)?;
+            let config = document.0.ok_or_else(|| Flaw::new(EXPECTED))?;
+            config.check_targets().map(|()| config)
+        };
+        read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
+    }
+
+    /// Those of the first entry that selects the node, with its name filled in.
+    pub fn methods_for(&self, node: &Node) -> Option<Vec<Method>> {
+        let rule = self.nodes.iter().find(|rule| rule.selects(node))?;
+        Some(rule.methods.iter().map(|method| method.for_node(&node.name)).collect())
+    }
+
+    pub fn selects(&self, node: &Node) -> bool {
+        self.nodes.iter().any(|rule| rule.selects(node))
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().flat_map(|rule| &rule.methods).map(|method| &*method.program)
+    }
+
+    /// An entry that was copied and not edited would confirm that another machine is off.
+    fn check_targets(&self) -> Result<(), Flaw> {
+        let mut targets = BTreeMap::new();
+        for (rule, node) in self.nodes.iter().filter_map(|rule| Some((rule, rule.only_node()?))) {
+            for Method { program, arguments, options, .. } in
+                rule.methods.iter().map(|method| method.for_node(node))
+            {
+                let other = *targets.entry((program, arguments, options)).or_insert(node);
+                if other != node {
+                    return Err(Flaw::new(format!(
+                        "{other} and {node} have the very same method, which can switch only one of them"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn duration<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Option<Span>, D::Error> {
+    let value = Value::deserialize(given)?;
+    let span = value.as_str().and_then(|text| text.parse().ok());
+    span.filter(|span| (Span::ZERO..=LONGEST).contains(span)).map(Some).ok_or_else(|| {
+        serde::de::Error::custom(format!("{value} is not a duration of up to a day, such as 30s"))
+    })
+}
+
+fn percent<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Option<u32>, D::Error> {
+    let value = Value::deserialize(given)?;
+    let number = value.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse().ok());
+    number.filter(|number| *number <= 100).map(Some).ok_or_else(|| {
+        serde::de::Error::custom(format!("{value} is not a whole percentage, such as 40%"))
+    })
+}
+
+struct OneDocument(Option<FenceConfig>);
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+impl Sink for OneDocument {
+    fn list_begins(&mut self, _: Piece<'_>) -> Result<(), Flaw> {
+        Ok(())
+    }
+
+    fn item(&mut self, item: Item) -> Result<(), Flaw> {
+        Err(Flaw::at(item.line, EXPECTED))
+    }
+
+    fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
+        match document.parse::<Versioned>()?.version.filter(|_| self.0.is_none()) {
+            Some(FORMAT) => document.parse().map(|config| self.0 = Some(config)),
+            Some(other) => Err(Flaw::at(
+                document.line,
+                format!(
+                    "this is fence configuration format {other}, and this nodeloss reads {FORMAT}"
+                ),
+            )),
+            None => Err(Flaw::at(document.line, EXPECTED)),
+        }
+    }
+}
