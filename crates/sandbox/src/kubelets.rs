@@ -1,6 +1,6 @@
 //! Stand-in kubelets: they heartbeat, report pods Running and confirm deletions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::api::{Api, items, text};
-use crate::{Result, has_condition};
+use crate::machines::Machines;
+use crate::{Result, has_condition, volumes};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 const PODS: &str = "/api/v1/pods";
@@ -31,7 +32,9 @@ pub(crate) struct Kubelets {
     health: Arc<Mutex<BTreeMap<String, Health>>>,
     /// Hours by which some nodes' clocks are wrong.
     clocks: Arc<Mutex<BTreeMap<String, i64>>>,
-    work: mpsc::UnboundedSender<Value>,
+    pub machines: Arc<Mutex<Machines>>,
+    /// Each pod, and whether its object is gone.
+    work: mpsc::UnboundedSender<(Value, bool)>,
     heartbeat_seconds: u64,
     version: String,
 }
@@ -45,18 +48,18 @@ impl Kubelets {
         let (work, pods) = mpsc::unbounded_channel();
         let version = text(&api.get("/version").await?["gitVersion"]).to_owned();
         let (_, pods_version) = api.list(PODS).await?;
+        volumes::start_attacher(api.clone()).await?;
         let kubelets = Self {
             api: api.clone(),
             health: Arc::default(),
             clocks: Arc::default(),
+            machines: Arc::default(),
             work: work.clone(),
             heartbeat_seconds,
             version,
         };
         tokio::spawn(api.watch(PODS, pods_version, move |pod, deleted| {
-            if !deleted {
-                let _ = work.send(pod.clone());
-            }
+            let _ = work.send((pod.clone(), deleted));
         }));
         tokio::spawn(kubelets.clone().run_pods(pods));
         tokio::spawn(kubelets.clone().heartbeat());
@@ -100,8 +103,19 @@ impl Kubelets {
         self.api.call(Method::PATCH, &path, &json!({"status": {"conditions": [ready]}})).await?;
         let (pods, _) =
             self.api.list(&format!("{PODS}?fieldSelector=spec.nodeName%3D{node}")).await?;
-        pods.into_iter().for_each(|pod| drop(self.work.send(pod)));
+        if health == Health::Healthy {
+            self.machines.lock().await.keep_only(node, &pods);
+            self.report_volumes(node).await;
+        }
+        pods.into_iter().for_each(|pod| drop(self.work.send((pod, false))));
         Ok(())
+    }
+
+    async fn report_volumes(&self, node: &str) {
+        let patch =
+            json!({"status": {"volumesInUse": self.machines.lock().await.volumes_in_use(node)}});
+        // The Node may have been deleted.
+        let _ = self.api.call(Method::PATCH, &format!("/api/v1/nodes/{node}/status"), &patch).await;
     }
 
     pub async fn skew_clock(&self, node: &str, hours: i64) {
@@ -118,21 +132,42 @@ impl Kubelets {
 
     async fn heartbeat(self) {
         let mut ticks = tokio::time::interval(Duration::from_secs(self.heartbeat_seconds));
+        let mut off = BTreeSet::new();
         loop {
             ticks.tick().await;
-            let all = self.health.lock().await;
-            for (node, _) in all.iter().filter(|(_, health)| **health != Health::Silent) {
-                // A real kubelet, too, just tries again at its next tick.
-                let _ = self.renew(node).await;
+            let (mut all, mut booted) = (self.health.lock().await, Vec::new());
+            for (node, health) in all.iter_mut() {
+                if self.machines.lock().await.is_off(node) {
+                    self.machines.lock().await.keep_only(node, &[]);
+                    *health = Health::Silent;
+                    off.insert(node.clone());
+                } else if off.remove(node) {
+                    booted.push(node.clone());
+                } else if *health != Health::Silent {
+                    // A real kubelet, too, just tries again at its next tick.
+                    let _ = self.renew(node).await;
+                }
+            }
+            drop(all);
+            for node in booted {
+                let _ = self.set(&node, Health::Healthy).await;
             }
         }
     }
 
-    async fn run_pods(self, mut pods: mpsc::UnboundedReceiver<Value>) {
+    async fn look_again(self, pod: String) {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        if let Ok(pod) = self.api.get(&pod).await {
+            let _ = self.work.send((pod, false));
+        }
+    }
+
+    async fn run_pods(self, mut pods: mpsc::UnboundedReceiver<(Value, bool)>) {
         let mut addresses = FIRST_POD_ADDRESS.to_bits()..;
-        while let Some(pod) = pods.recv().await {
-            let health = self.health.lock().await.get(text(&pod["spec"]["nodeName"])).copied();
-            if health != Some(Health::Healthy) {
+        while let Some((pod, is_gone)) = pods.recv().await {
+            let node = text(&pod["spec"]["nodeName"]);
+            let health = self.health.lock().await.get(node).copied();
+            if health != Some(Health::Healthy) || self.machines.lock().await.is_off(node) {
                 continue;
             }
             let meta = &pod["metadata"];
@@ -142,11 +177,27 @@ impl Kubelets {
                 text(&meta["name"])
             );
             // A write fails only if the pod has changed or gone, and a change comes round again.
-            if !meta["deletionTimestamp"].is_null() {
+            if is_gone || !meta["deletionTimestamp"].is_null() {
+                let had_volumes = self.machines.lock().await.stop(&pod);
+                if had_volumes {
+                    self.report_volumes(node).await;
+                }
+                if is_gone {
+                    continue;
+                }
                 let options =
                     json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
                 let _ = self.api.call(Method::DELETE, &path, &options).await;
             } else if !has_condition(&pod, "Ready", "True") {
+                let Some(volumes) = volumes::attached(&self.api, &pod).await else {
+                    tokio::spawn(self.clone().look_again(path));
+                    continue;
+                };
+                let has_volumes = !volumes.is_empty();
+                self.machines.lock().await.start(&pod, volumes);
+                if has_volumes {
+                    self.report_volumes(node).await;
+                }
                 let fresh = || json!(addresses.next().map(Ipv4Addr::from_bits));
                 let address = Some(pod["status"]["podIP"].clone())
                     .filter(Value::is_string)

@@ -4,9 +4,11 @@
 
 mod api;
 mod kubelets;
+mod machines;
 mod plane;
 mod programs;
 mod recorder;
+mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -20,6 +22,7 @@ use kubelets::{Health, Kubelets};
 use plane::Plane;
 pub use programs::Programs;
 pub use recorder::{Recorded, Recorder};
+pub use volumes::MANAGED_ATTACHMENTS;
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -113,6 +116,28 @@ impl Sandbox {
 
     pub fn recover(&self, node: &str) -> Result<()> {
         self.runtime.block_on(self.kubelets.set(node, Health::Healthy))
+    }
+
+    /// Gives the node a power switch, which is on: a status file for `fence_dummy`. While it says
+    /// `off` nothing runs there, and at `on` the node boots healthy.
+    pub fn wire_power(&self, node: &str) -> Result<()> {
+        std::fs::write(self.power_switch(node), "on")?;
+        self.kubelets
+            .machines
+            .blocking_lock()
+            .switches
+            .insert(node.to_owned(), self.power_switch(node));
+        Ok(())
+    }
+
+    pub fn power_switch(&self, node: &str) -> PathBuf {
+        self.plane.folder().join(format!("{node}.power"))
+    }
+
+    /// Each time that a pod started while one of its name still ran on another machine. A silenced
+    /// node is only cut off, and its pods run on.
+    pub fn overlaps(&self) -> Vec<String> {
+        self.kubelets.machines.blocking_lock().overlaps.clone()
     }
 
     /// The node's Lease renewals are dated this far from the truth.

@@ -15,7 +15,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Looks in `KUBEBUILDER_ASSETS`, then on `PATH`.
+    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH`, and in `/usr/sbin`.
     pub fn find() -> Result<Self> {
         let find = Self::locate;
         Ok(Self {
@@ -29,7 +29,10 @@ impl Programs {
 
     /// Any other program, from the same places.
     pub fn locate(name: &'static str) -> Result<PathBuf> {
-        let lists = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
+        let lists = ["KUBEBUILDER_ASSETS", "PATH"]
+            .into_iter()
+            .filter_map(env::var_os)
+            .chain(["/usr/sbin".into()]);
         let mut folders = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
         folders
             .find_map(|folder| Some(folder.join(name)).filter(|path| path.is_file()))
