@@ -132,9 +132,11 @@ pub enum Step {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum End {
     Done,
-    /// It was heard from before its power-off was confirmed.
+    /// It was heard from, and has been left alone.
     Alive,
-    /// It was heard from after that, so what is off is another machine, or it is on again.
+    /// It was heard from once a method had been told to power it off, so it may be off by now.
+    HeardLate,
+    /// It was heard from after the confirmation, so what is off is another machine, or it is on again.
     Disproved,
     Refused(Objection),
     /// No method gave a clear answer.

@@ -153,11 +153,15 @@ impl World {
     }
 
     fn survey(&self) -> Survey {
-        let nodes = self.machines.iter().map(|own| own.node.clone()).collect();
-        let stages =
-            self.machines.iter().filter_map(|own| Some((&own.node.name, own.progress?.stage)));
+        let marked = |own: &Machine| {
+            let taints = (own.mark == Mark::Own).then(|| (taint(), None)).into_iter().collect();
+            Node { taints, ..own.node.clone() }
+        };
+        let nodes = self.machines.iter().map(marked).collect();
+        let stored =
+            self.machines.iter().filter_map(|own| Some((&own.node.name, own.progress.as_ref()?)));
         let cluster = Cluster { nodes, ..Cluster::default() };
-        Survey::new(self.now, &cluster, &self.settings, &self.pulses, stages)
+        Survey::new(self.now, &cluster, &self.settings, &self.pulses, stored)
     }
 
     /// Returns whether the worker goes on.
@@ -334,6 +338,42 @@ fn a_renewal_disproves_a_confirmation_whatever_was_overridden() {
         };
         assert_eq!((ended, progress), (Step::End(end), None));
     }
+}
+
+#[test]
+fn overriding_life_does_not_miss_a_member_that_has_only_just_stopped() {
+    let mut world = World::new(0);
+    world.machines[1].is_connected = false;
+    world.start(0, Some(Authority::Operator { even_if_alive: true, even_without_quorum: false }));
+    (0..4).for_each(|_| world.tick());
+    assert!(world.machines[0].is_on && world.seen.contains_key("End(Refused(Quorum"));
+}
+
+#[test]
+fn a_fence_that_was_undone_by_other_means_does_not_cost_a_member() {
+    let mut world = World::new(0);
+    world.tick();
+    let (written, renewed) = (world.now, Some(world.now));
+    let stored = Progress { stage: Stage::Fenced, run: 1, by_hand: true, written, renewed };
+    let mut objects = || {
+        world.machines[1].progress = Some(stored);
+        let objection = world.survey().quorum_objection("n0");
+        world.tick();
+        objection.is_some()
+    };
+    assert_eq!([objects(), objects()], [true, false]);
+}
+
+#[test]
+fn a_heartbeat_that_crosses_the_power_off_is_not_called_a_node_left_alone() {
+    let mut world = World::new(0);
+    world.machines[5].is_connected = false;
+    while world.machines[5].is_on {
+        world.tick();
+    }
+    world.machines[5].renewed = world.now;
+    (0..2).for_each(|_| world.tick());
+    assert!(world.seen.contains_key("End(HeardLate") && world.machines[5].has_pods);
 }
 
 #[test]

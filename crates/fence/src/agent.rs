@@ -12,6 +12,7 @@ use nodeloss_input::fence_config::{Method, SecretKey, Setting, is_one_line};
 use nodeloss_model::Span;
 
 use process::Finished;
+pub use process::end_all;
 
 /// Where packages put the agents, which is often not on a user's `PATH`.
 const AGENTS: &str = "/usr/sbin";

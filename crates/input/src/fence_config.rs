@@ -10,6 +10,7 @@ use std::fs::File;
 use std::path::Path;
 
 use nodeloss_model::{Node, Selector, Span};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,34 +25,49 @@ const EXPECTED: &str = "expected one fence configuration, with `version: 1` and 
 const PROTECTED: &str = "node-restriction.kubernetes.io";
 const LONGEST: Span = Span::secs(24 * 3600);
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// Which nodes may be fenced, and how each is switched.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct FenceConfig {
+    /// The format: 1.
+    #[schemars(range(min = 1, max = 1))]
     version: u32,
-    /// A controller needs it.
+    /// How long a controller waits after a node's verdict, such as `30s`. A controller needs it.
     #[serde(default, deserialize_with = "duration")]
+    #[schemars(with = "Option<String>")]
     pub after: Option<Span>,
+    /// A controller fences nothing while more of all nodes are down. By default `40%`.
     #[serde(default, rename = "maxDown", deserialize_with = "percent")]
+    #[schemars(with = "Option<String>")]
     pub max_down_percent: Option<u32>,
+    /// A controller starts no fence while so many nodes are yet to be unfenced. By default 1.
     pub max_fenced: Option<usize>,
+    /// The first entry that selects a node applies.
+    #[schemars(with = "Vec<RuleFields>")]
     nodes: Vec<Rule>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "RuleFields")]
 struct Rule {
-    /// A last `*` stands for anything. With no names, the selector alone decides.
+    /// With none, the selector alone decides.
     names: Vec<String>,
     selector: Selector,
     methods: Vec<Method>,
 }
 
-#[derive(Deserialize)]
+/// Some nodes, by `names`, `selector` or both, and how to switch them.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Entry")]
 struct RuleFields {
+    /// Node names. A last `*` stands for anything.
     #[serde(default)]
     names: Vec<String>,
+    /// A label selector, of labels under `node-restriction.kubernetes.io/` only.
     selector: Option<String>,
+    /// Tried in order, until one confirms.
+    #[schemars(with = "Vec<method::Fields>")]
     methods: Vec<Method>,
 }
 

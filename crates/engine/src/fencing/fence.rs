@@ -28,6 +28,7 @@ pub struct Fence {
     /// The node's signs of life so far. One more ends the fence.
     beats: Option<u64>,
     attempts: Attempts,
+    has_switched: bool,
     confirmed: Option<Time>,
     has_released: bool,
     /// It only has its progress to put right before it ends so.
@@ -45,6 +46,7 @@ impl Fence {
             has_claimed: false,
             beats: None,
             attempts: Attempts::default(),
+            has_switched: false,
             confirmed: None,
             has_released: false,
             ending: None,
@@ -53,6 +55,7 @@ impl Fence {
 
     /// Whether the last [`Step::Power`] gave the very answer that it should.
     pub fn handle_answer(&mut self, now: Time, is_as_wanted: bool) {
+        self.has_switched = true;
         if self.attempts.handle_answer(now, is_as_wanted) {
             self.confirmed = Some(now);
         }
@@ -102,7 +105,9 @@ impl Fence {
         };
         match self.confirmed {
             Some(_) if is_heard || may_live => Some(End::Disproved),
-            None if (is_heard || may_live) && !self.overrides_life() => Some(End::Alive),
+            None if (is_heard || may_live) && !self.overrides_life() => {
+                Some(if self.has_switched { End::HeardLate } else { End::Alive })
+            }
             _ => self.has_released.then_some(End::Done),
         }
     }
@@ -142,7 +147,12 @@ impl Fence {
         let objection = match (&self.authority, method, sight.survey) {
             (Authority::Operator { even_without_quorum: true, .. }, ..) | (_, None, _) => None,
             (.., None) => return Step::Survey,
-            (Authority::Operator { .. }, _, Some(survey)) => survey.quorum_objection(sight.name),
+            (Authority::Operator { .. }, _, Some(survey)) => {
+                match survey.quorum_objection(sight.name) {
+                    None if survey.is_hasty_about(sight.name) => return Step::Wait,
+                    objection => objection,
+                }
+            }
             (Authority::Controller(policy), _, Some(survey)) => {
                 policy.objection(sight.name, sight.is_held, survey)
             }

@@ -1,11 +1,12 @@
 //! When a lost node is not to be powered off.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use nodeloss_model::{Cluster, Component, Node, Ready, Settings, Span, Text, Time, Zone};
 
-use super::{Progress, Pulse, Pulses, Stage};
-use crate::control_plane::etcd_hosts;
+use super::{Mark, Progress, Pulse, Pulses, Stage};
+use crate::control_plane::{etcd_hosts, quorum};
 use crate::{Pace, ZoneHealth};
 
 /// The limits on a controller's fencing.
@@ -37,6 +38,32 @@ pub enum Objection {
         left: usize,
         members: usize,
     },
+}
+
+impl Objection {
+    pub fn for_quorum(left: usize, members: usize) -> Option<Self> {
+        (left < quorum(members)).then_some(Self::Quorum { left, members })
+    }
+}
+
+/// A clause about the node.
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Held => write!(f, "it is under a hold"),
+            Self::OwnNode => write!(f, "the controller itself runs there"),
+            Self::ZoneHalted => write!(f, "so much is down that evictions in its zone are halted"),
+            Self::TooManyDown { down, nodes } => {
+                write!(f, "{down} of {nodes} nodes are down, which is over maxDown")
+            }
+            Self::TooManyFenced { fenced } => {
+                write!(f, "maxFenced is reached, with {fenced} yet to be unfenced")
+            }
+            Self::Quorum { left, members } => {
+                write!(f, "etcd may lose its quorum ({left} of {members} members sure to be left)")
+            }
+        }
+    }
 }
 
 impl Policy {
@@ -96,6 +123,8 @@ pub struct Survey {
     fenced: BTreeSet<Text>,
     /// Each reading of who etcd's members are, with whether each is surely running.
     etcd: Vec<BTreeMap<Text, bool>>,
+    /// Each of them has been watched for long enough to tell whether it is silent.
+    is_settled: bool,
 }
 
 impl Survey {
@@ -105,18 +134,20 @@ impl Survey {
         cluster: &Cluster,
         settings: &Settings,
         pulses: &Pulses,
-        stages: impl IntoIterator<Item = (&'a Text, Stage)>,
+        stored: impl IntoIterator<Item = (&'a Text, &'a Progress)>,
     ) -> Self {
-        let fenced: BTreeSet<Text> = (stages.into_iter())
-            .filter(|(_, stage)| *stage != Stage::Returning)
-            .map(|(name, _)| name.clone())
-            .collect();
-        let is_out = |name: &Text| {
-            fenced.contains(name)
-                || pulses.get(name).is_some_and(|own| own.is_silent(now, settings))
+        let fenced: Vec<_> =
+            stored.into_iter().filter(|(_, own)| own.stage != Stage::Returning).collect();
+        // With no controller to forget it, a fence that was undone by other means stays stored.
+        let is_out = |node: &Node| {
+            let pulse = pulses.get(&node.name);
+            let is_spent =
+                |own: &Progress| pulse.is_some_and(|it| own.is_spent(now, &it, Mark::of(node)));
+            fenced.iter().any(|(name, own)| **name == node.name && !is_spent(own))
+                || pulse.is_some_and(|own| own.is_silent(now, settings))
         };
         let is_unready = |node: &Node| node.ready != Some(Ready::True);
-        let is_down = |node: &Node| is_unready(node) || is_out(&node.name);
+        let is_down = |node: &Node| is_unready(node) || is_out(node);
         // A zone that is wholly down is not halted, so counting the silent could lift a halt too.
         let zones = &halted_zones(cluster, settings, is_unready)
             | &halted_zones(cluster, settings, is_down);
@@ -132,24 +163,33 @@ impl Survey {
         let member = |position: &usize| {
             let node = &cluster.nodes[*position];
             let is_reporting = matches!(node.ready, Some(Ready::True | Ready::False));
-            (node.name.clone(), is_reporting && !is_out(&node.name) && !ailing.contains(&node.name))
+            (node.name.clone(), is_reporting && !is_out(node) && !ailing.contains(&node.name))
         };
         let readings = etcd_hosts(cluster, settings.provider);
+        let is_settled = |position: &usize| {
+            let pulse = pulses.get(&cluster.nodes[*position].name);
+            pulse.is_some_and(|own| own.is_settled(now, settings))
+        };
         Self {
             nodes: cluster.nodes.len(),
             down: cluster.nodes.iter().filter(|node| is_down(node)).count(),
             halted: halted.map(|node| node.name.clone()).collect(),
             etcd: readings.iter().map(|hosts| hosts.nodes.iter().map(member).collect()).collect(),
-            fenced,
+            is_settled: readings.iter().flat_map(|hosts| &hosts.nodes).all(is_settled),
+            fenced: fenced.iter().map(|(name, _)| (*name).clone()).collect(),
         }
+    }
+
+    /// Whether the node is an etcd member, and another may have fallen silent unnoticed.
+    pub fn is_hasty_about(&self, node: &str) -> bool {
+        !self.is_settled && self.etcd.iter().any(|members| members.contains_key(node))
     }
 
     /// A lost kubelet does not show that its etcd member is lost too: it may be what keeps the quorum.
     pub fn quorum_objection(&self, node: &str) -> Option<Objection> {
         self.etcd.iter().filter(|members| members.contains_key(node)).find_map(|all| {
             let left = all.iter().filter(|(name, is_up)| **is_up && ***name != *node).count();
-            (left < crate::control_plane::quorum(all.len()))
-                .then_some(Objection::Quorum { left, members: all.len() })
+            Objection::for_quorum(left, all.len())
         })
     }
 }

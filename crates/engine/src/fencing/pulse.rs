@@ -15,6 +15,7 @@ pub struct Pulse {
     status: [Option<Time>; 2],
     /// Grows with each sign of life.
     pub(super) beats: u64,
+    watched_since: Time,
     quiet_since: Time,
     /// Since then it has been both Unknown and silent.
     pub(super) lost_since: Option<Time>,
@@ -37,6 +38,11 @@ impl Pulse {
     /// Whether a kubelet that was running would have been heard by now.
     pub fn is_silent(&self, now: Time, settings: &Settings) -> bool {
         self.can_be_judged() && now - self.quiet_since >= Lifecycle::settling_time(settings)
+    }
+
+    /// Whether it has been watched for so long that a silence would show.
+    pub(super) fn is_settled(&self, now: Time, settings: &Settings) -> bool {
+        now - self.watched_since >= Lifecycle::settling_time(settings)
     }
 
     fn restart(&mut self, now: Time) {
@@ -102,6 +108,7 @@ impl Pulses {
             renewed: None,
             status: [None; 2],
             beats: 0,
+            watched_since: now,
             quiet_since: now,
             lost_since: None,
         };

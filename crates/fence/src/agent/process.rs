@@ -3,12 +3,24 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{RwLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 const MOST_OUTPUT: u64 = 1 << 20;
 const POLL: Duration = Duration::from_millis(5);
+
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// Read for as long as a program runs.
+static RUNNING: RwLock<()> = RwLock::new(());
+
+/// For a process that is about to end. The programs have process groups of their own, which no
+/// signal to it reaches, and one that outlived it could switch its machine at any later time.
+pub fn end_all() {
+    IS_STOPPING.store(true, Ordering::SeqCst);
+    drop(RUNNING.write());
+}
 
 pub(super) struct Finished {
     pub status: ExitStatus,
@@ -23,7 +35,11 @@ pub(super) fn run(
     input: String,
     patience: Duration,
 ) -> io::Result<Option<Finished>> {
-    let deadline = Instant::now() + patience;
+    let (deadline, _running) = (Instant::now() + patience, RUNNING.read());
+    let has_time = || Instant::now() < deadline && !IS_STOPPING.load(Ordering::SeqCst);
+    if !has_time() {
+        return Ok(None);
+    }
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     #[cfg(unix)]
@@ -33,11 +49,15 @@ pub(super) fn run(
         (child.stdin.take(), collect(child.stdout.take()), collect(child.stderr.take()));
     // A program need not read its input.
     thread::spawn(move || stdin.map(|mut pipe| pipe.write_all(input.as_bytes())));
-    let left = || deadline.checked_duration_since(Instant::now());
     // Its output comes first: until the child is reaped, its group's number cannot be another's.
-    let text = |output: mpsc::Receiver<String>| output.recv_timeout(left()?).ok();
+    let text = |output: mpsc::Receiver<String>| loop {
+        match output.recv_timeout(POLL) {
+            Err(mpsc::RecvTimeoutError::Timeout) if has_time() => {}
+            received => break received.ok(),
+        }
+    };
     if let Some((stdout, stderr)) = text(stdout).zip(text(stderr)) {
-        while left().is_some() {
+        while has_time() {
             match child.try_wait()? {
                 Some(status) => return Ok(Some(Finished { status, stdout, stderr })),
                 None => thread::sleep(POLL),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nodeloss_model::Span;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,7 +19,10 @@ const REFUSED: [(&[&str], &str); 3] = [
     (&["verbose", "verbose_level", "debug", "debug_file"], "it makes agents write credentials out"),
 ];
 /// Parts of the names that fence agents give to credentials.
-const CREDENTIALS: [&str; 6] = ["passw", "secret", "token", "apikey", "api_key", "community"];
+const CREDENTIALS: [&str; 7] =
+    ["passw", "secret", "token", "apikey", "api_key", "community", "hexadecimal_kg"];
+/// The options with which fence agents choose a machine.
+const TARGETS: [&str; 6] = ["plug", "port", "uuid", "target", "ip", "ipaddr"];
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Fields")]
@@ -45,17 +49,45 @@ pub struct SecretKey {
     pub key: String,
 }
 
-#[derive(Deserialize)]
+/// One way to switch a machine, with either `agent` or `command`. `{node}` stands for the node's name.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+#[schemars(rename = "Method")]
+pub(super) struct Fields {
+    /// A ClusterLabs fence agent, such as `fence_ipmilan`.
     agent: Option<String>,
+    /// A program that speaks the agents' protocol, and its arguments.
     #[serde(default)]
     command: Vec<String>,
+    /// Each is written to its standard input as `key=value`.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Written>")]
     options: BTreeMap<String, Value>,
+    /// For each run of the program. By default `60s`.
     #[serde(default, deserialize_with = "super::duration")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Span>,
+    /// From 1 to 10. By default 2.
     attempts: Option<u32>,
+}
+
+/// An option's value, or where to read it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[schemars(rename = "OptionValue")]
+enum Written {
+    Text(String),
+    Number(i64),
+    Switch(bool),
+    /// The one line of a file.
+    File {
+        file: String,
+    },
+    /// One key of the Secret `NAMESPACE/NAME`.
+    Secret {
+        secret: String,
+        key: String,
+    },
 }
 
 /// A second line would be a second option, such as `action=reboot`.
@@ -80,6 +112,15 @@ impl TryFrom<Fields> for Method {
         }
         if arguments.iter().any(|own| own.replace('-', "_").contains("missing_as_off")) {
             return Err(format!("missing_as_off is refused: {}", REFUSED[1].1));
+        }
+        let is_agent_with_flag = |pair: &[String]| {
+            pair[0].rsplit('/').next().is_some_and(|name| name.starts_with("fence_"))
+                && pair[1].starts_with('-')
+        };
+        if command.windows(2).any(is_agent_with_flag) {
+            return Err("a fence agent that is given flags ignores its standard input, and \
+                        reboots the machine; use `agent` and `options`"
+                .to_owned());
         }
         let (timeout, attempts) = (timeout.unwrap_or(TIMEOUT), attempts.unwrap_or(ATTEMPTS));
         if !(1..=MOST_ATTEMPTS).contains(&attempts) || timeout == Span::ZERO {
@@ -106,13 +147,16 @@ fn setting(key: &str, value: &Value) -> Result<Setting, String> {
     if let Some((_, why)) = REFUSED.iter().find(|(keys, _)| keys.contains(&&*key)) {
         return Err(format!("is refused: {why}"));
     }
-    let text = |field: &str| value.get(field)?.as_str().filter(|own| is_one_line(own));
-    let plain = match (value, value.as_object().map(serde_json::Map::len)) {
-        (Value::String(text), _) => text.clone(),
-        (Value::Number(_) | Value::Bool(_), _) => value.to_string(),
-        (_, Some(1)) if let Some(path) = text("file") => return Ok(Setting::File(path.into())),
-        (_, Some(2)) if let Some(secret) = text("secret").zip(text("key")).and_then(secret_key) => {
-            return Ok(Setting::Secret(secret));
+    let plain = match Written::deserialize(value) {
+        Ok(Written::Text(text)) => text,
+        _ if value.is_number() && TARGETS.contains(&&*key) || value.is_f64() => {
+            return Err("needs quotes, since YAML reads 010 as 8, and 1.10 as 1.1".to_owned());
+        }
+        Ok(Written::Number(number)) => number.to_string(),
+        Ok(Written::Switch(switch)) => switch.to_string(),
+        Ok(Written::File { file }) if is_one_line(&file) => return Ok(Setting::File(file.into())),
+        Ok(Written::Secret { secret, key }) if let Some(own) = secret_key(&secret, &key) => {
+            return Ok(Setting::Secret(own));
         }
         _ => {
             return Err("takes a value, {file: PATH} or {secret: NAMESPACE/NAME, key: KEY}; \
@@ -131,13 +175,14 @@ fn setting(key: &str, value: &Value) -> Result<Setting, String> {
         .ok_or("must be one line of text".to_owned())
 }
 
-fn secret_key((secret, key): (&str, &str)) -> Option<SecretKey> {
+fn secret_key(secret: &str, key: &str) -> Option<SecretKey> {
     let is_name = |name: &str| {
         let name = name.replace(NODE, "n");
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
     };
     let (namespace, name) = secret.split_once('/').filter(|(a, b)| is_name(a) && is_name(b))?;
+    let key = Some(key).filter(|own| is_one_line(own))?;
     Some(SecretKey { namespace: namespace.to_owned(), name: name.to_owned(), key: key.to_owned() })
 }
 
