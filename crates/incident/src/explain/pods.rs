@@ -2,8 +2,9 @@
 
 use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::workloads::Policy;
-use nodeloss_engine::{Fault, Stay, first_match, stay};
-use nodeloss_model::{Effect, Name, OUT_OF_SERVICE, Span, Taint, Toleration};
+use nodeloss_engine::fencing::releases;
+use nodeloss_engine::{Fault, first_match};
+use nodeloss_model::{Effect, Name, Span, Taint, Toleration};
 
 use super::countdown::Countdown;
 use super::nodes::is_fenced;
@@ -85,9 +86,7 @@ impl Inquiry<'_> {
         let (node, pulse) = (index.node(home), self.scene.pulses[home]);
         let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
         let is_replaced = matches!(policy, Policy::Replicas | Policy::Job(_)) && !is_pinned;
-        let outlives_fence = !pod.terminating
-            && (!index.settings.controllers.taint_eviction()
-                || stay(index.tolerations(id), [&fence()]) == Stay::Forever);
+        let outlives_fence = !pod.terminating && !releases(index.tolerations(id));
         match () {
             () if self.suspects_api_path(home) => kubectl.check_api_path(),
             () if !pulse.is_down && state != PodState::EvictionOverdue => {
@@ -208,12 +207,5 @@ impl Inquiry<'_> {
             _ => return None,
         };
         Some(text.to_owned())
-    }
-}
-
-fn fence() -> Taint {
-    Taint {
-        value: super::steps::FENCE_VALUE.into(),
-        ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute)
     }
 }

@@ -5,14 +5,14 @@
 
 use std::borrow::Cow;
 
+use nodeloss_engine::fencing::Mark;
 use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
 
 use super::{Stage, Step};
 
-pub(super) const FENCE_VALUE: &str = "nodeshutdown";
 const READS: &str = "None; it only reads.";
-const TWO_WRITERS: &str = "If it is running after all, two copies write to the same data. Take the \
-    taint off before the node takes pods again.";
+const TWO_WRITERS: &str = "If it is running after all, two copies write to the same data. With \
+    --fence-config FILE in place of --confirmed-off, nodeloss powers it off and confirms that itself.";
 
 macro_rules! once_off {
     ($before:literal, $after:literal) => {
@@ -25,7 +25,9 @@ struct OnceOff(&'static str);
 
 /// How to reach the cluster that was read, so that a pasted command does not go to another.
 #[derive(Debug, Clone)]
-pub struct Kubectl(String);
+pub struct Kubectl {
+    flags: String,
+}
 
 /// One word to a POSIX shell, whatever it holds.
 fn word(text: &str) -> Cow<'_, str> {
@@ -37,14 +39,10 @@ fn node(node: &Node) -> String {
     word(&format!("node/{}", node.name)).into_owned()
 }
 
-/// `kubectl taint` alone does not take `node/NAME`.
-fn taint(node: &Node, taint: &str) -> String {
+/// For the commands that do not take `node/NAME`. No flag may follow it.
+fn bare_name(node: &Node) -> String {
     let end_of_flags = if node.name.starts_with('-') { "-- " } else { "" };
-    format!("node {end_of_flags}{} {taint}", word(&node.name))
-}
-
-fn fence(node: &Node) -> String {
-    taint(node, &format!("{OUT_OF_SERVICE}={FENCE_VALUE}:NoExecute"))
+    format!("{end_of_flags}{}", word(&node.name))
 }
 
 fn object(kind: &str, Name { namespace, name }: &Name) -> String {
@@ -56,7 +54,15 @@ impl Kubectl {
         let flags = [("--kubeconfig", kubeconfig), ("--context", context)];
         let given =
             flags.into_iter().filter_map(|(flag, own)| Some(format!(" {flag} {}", word(own?))));
-        Self(format!("kubectl{}", given.collect::<String>()))
+        Self { flags: given.collect() }
+    }
+
+    fn kubectl(&self, arguments: &str) -> String {
+        format!("kubectl{} {arguments}", self.flags)
+    }
+
+    fn fence_command(&self, own: &Node) -> String {
+        format!("nodeloss fence{} --confirmed-off {}", self.flags, bare_name(own))
     }
 
     fn step(
@@ -66,15 +72,15 @@ impl Kubectl {
         arguments: &str,
         risk: &'static str,
     ) -> Step {
-        Step { stage, action, command: format!("{} {arguments}", self.0), risk }
+        Step { stage, action, command: self.kubectl(arguments), risk }
     }
 
     fn read(&self, action: &'static str, arguments: &str) -> Step {
         self.step(Stage::Triage, action, arguments, READS)
     }
 
-    fn once_off(&self, OnceOff(action): OnceOff, arguments: &str, risk: &'static str) -> Step {
-        self.step(Stage::Fence, action, arguments, risk)
+    fn once_off(&self, OnceOff(action): OnceOff, command: String, risk: &'static str) -> Step {
+        Step { stage: Stage::Fence, action, command, risk }
     }
 
     pub(super) fn describe_node(&self, own: &Node) -> Step {
@@ -177,12 +183,15 @@ impl Kubectl {
     }
 
     pub(super) fn unfence(&self, own: &Node) -> Step {
-        self.step(
-            Stage::Repair,
-            "The node is back. Once its old pods and mounts are gone, take its fence off.",
-            &format!("taint {}", taint(own, &format!("{OUT_OF_SERVICE}-"))),
-            "If it was never restarted, what its old pods left mounted may still be written to.",
-        )
+        Step {
+            stage: Stage::Repair,
+            action: "The node is back. Once its old pods and mounts are gone, take its fence off.",
+            command: match Mark::of(own) {
+                Mark::Own => format!("nodeloss unfence{} {}", self.flags, bare_name(own)),
+                _ => self.kubectl(&format!("taint node {} {OUT_OF_SERVICE}-", bare_name(own))),
+            },
+            risk: "If it was never restarted, what its old pods left mounted may still be written to.",
+        }
     }
 
     /// Unless `may_be_off`, its kubelet is still heard from.
@@ -194,13 +203,13 @@ impl Kubectl {
             ),
             false => once_off!("It is still running. To give it up, power it off, and", ". Then:"),
         };
-        self.once_off(action, &format!("taint {}", fence(own)), TWO_WRITERS)
+        self.once_off(action, self.fence_command(own), TWO_WRITERS)
     }
 
     pub(super) fn fence_and_delete(&self, own: &Node, pod: &Pod) -> Step {
         self.once_off(
             once_off!("No taint deletes this pod. To release it,", ". Then:"),
-            &format!("taint --overwrite {} && {}", fence(own), self.delete_pod(pod).command),
+            format!("{} && {}", self.fence_command(own), self.delete_pod(pod).command),
             TWO_WRITERS,
         )
     }
@@ -208,7 +217,7 @@ impl Kubectl {
     pub(super) fn delete_fenced_pod(&self, pod: &Pod) -> Step {
         self.once_off(
             once_off!("The node is fenced, so deleting this pod removes it:", ". Then:"),
-            &format!("delete {} --wait=false", object("pod", &pod.name)),
+            self.delete_pod(pod).command,
             "If it is running after all, two copies run.",
         )
     }
@@ -216,7 +225,7 @@ impl Kubectl {
     pub(super) fn delete_node(&self, own: &Node) -> Step {
         self.once_off(
             once_off!("To lift the brake, give up one of these nodes:", ". Then delete its Node:"),
-            &format!("delete {}", node(own)),
+            self.kubectl(&format!("delete {}", node(own))),
             "Its pods are force-deleted, and eviction resumes on the zone's other lost nodes.",
         )
     }

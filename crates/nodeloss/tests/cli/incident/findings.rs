@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::world::*;
 use crate::build::*;
 
-const FENCE: &str =
-    "kubectl taint node a-1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute";
+const FENCE: &str = "nodeloss fence --confirmed-off a-1";
 
 fn web(spec: Value) -> Value {
     lost("ReplicaSet", "web", spec)
@@ -166,6 +165,9 @@ fn owners_that_wait_for_a_deleted_pod_are_stuck() {
     returned
         .says("Its kubelet is heard from, so it is not")
         .says("node.kubernetes.io/out-of-service-");
+    let own = json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeloss", "effect": "NoExecute"});
+    let returned = World::new(900, 3).patch("Node", "a-1", json!({"spec": {"taints": [own]}}));
+    returned.explain("").says("nodeloss unfence a-1");
 }
 
 #[test]

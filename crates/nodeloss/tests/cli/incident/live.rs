@@ -102,8 +102,13 @@ fn open_shop(sandbox: &Sandbox) {
 fn paste(step: &Value, kubeconfig: &Path, home: &Path) {
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().env("HOME", home).env("KUBECONFIG", kubeconfig);
-    shell.env("PATH", Programs::locate("kubectl").unwrap().parent().unwrap());
-    let ran = run(shell.args(["-c", step["command"].as_str().unwrap()]), b"");
+    let programs = [Programs::locate("kubectl").unwrap(), env!("CARGO_BIN_EXE_nodeloss").into()];
+    let folders = programs.iter().map(|program| program.parent().unwrap());
+    shell.env("PATH", std::env::join_paths(folders).unwrap());
+    // There is no terminal for a fence to ask at.
+    let command =
+        step["command"].as_str().unwrap().replace("--confirmed-off", "--confirmed-off -y");
+    let ran = run(shell.args(["-c", &command]), b"");
     assert_eq!(ran.code, Some(0), "{step}: {}", ran.stderr);
 }
 
@@ -141,7 +146,7 @@ fn paste_other_steps(sandbox: &Sandbox, home: &Path) {
             }
         }
     }
-    assert_eq!(pasted.len(), 9, "{pasted:#?}");
+    assert_eq!(pasted.len(), 7, "{pasted:#?}");
 }
 
 #[test]

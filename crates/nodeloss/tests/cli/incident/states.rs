@@ -164,7 +164,7 @@ fn a_pod_that_no_timer_moves_is_stuck() {
     let answer = world.explain("");
     assert_eq!(answer.expect_pod("ever-0", "tolerates-forever", None)["stuck"], true);
     // The fence's taint is tolerated too, so that alone would do nothing.
-    assert!(answer.next("db-0").contains("NoExecute && kubectl delete pod/db-0"));
+    assert!(answer.next("db-0").contains("--confirmed-off a-1 && kubectl delete pod/db-0"));
 
     let world = World::one_lost(900).and([web()]);
     world.explain("--controllers=*,-taint-eviction-controller").finds(&[]).expect_pod(

@@ -149,13 +149,14 @@ impl World {
         };
         for step in explained.steps() {
             let command = step["command"].as_str().unwrap();
-            let forces =
-                ["nodeshutdown", "--force", "delete node"].iter().any(|own| command.contains(own));
+            let forces = ["--confirmed-off", "--force", "delete node"]
+                .iter()
+                .any(|own| command.contains(own));
             assert!(!forces || step["action"].as_str().unwrap().contains(WARNING), "{step}");
         }
         assert!(!explained.text.contains("out-of-service") || explained.text.contains(WARNING));
         let warned = explained.text.find(WARNING).unwrap_or(usize::MAX);
-        assert!(explained.text.find("nodeshutdown").is_none_or(|fence| warned < fence));
+        assert!(explained.text.find("--confirmed-off").is_none_or(|fence| warned < fence));
         explained
     }
 }
