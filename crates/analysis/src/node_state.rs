@@ -23,6 +23,8 @@ pub struct NodeState {
     pub out_of_service: bool,
     /// It has that taint as NoExecute.
     pub fenced: bool,
+    /// A fence in the forecast added that taint, so it has nodeloss's value.
+    pub has_own_taint: bool,
     /// By the scenario. An earlier cordon is on the node itself.
     pub cordoned: bool,
     pub deleted: bool,
@@ -35,6 +37,8 @@ static FENCE: LazyLock<Taint> = LazyLock::new(|| Taint {
     value: "nodeshutdown".into(),
     ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute)
 });
+
+static OWN_FENCE: LazyLock<Taint> = LazyLock::new(nodeloss_engine::fencing::taint);
 
 static CONDITION_TAINTS: LazyLock<Vec<Taint>> = LazyLock::new(|| {
     let all = |ready| NodeConditions {
@@ -74,7 +78,8 @@ impl NodeState {
     ) -> impl Iterator<Item = &'a Taint> {
         let newly_fenced = self.fenced && !lasting.clone().any(|taint| taint.key == FENCE.key);
         let faults = Fault::ALL.into_iter().filter(move |fault| self.tainted[*fault as usize]);
-        lasting.chain(faults.map(fault_taint)).chain(newly_fenced.then_some(&*FENCE))
+        let fence = if self.has_own_taint { &*OWN_FENCE } else { &*FENCE };
+        lasting.chain(faults.map(fault_taint)).chain(newly_fenced.then_some(fence))
     }
 
     /// Every taint that the scheduler would see on `node` in this state.

@@ -79,6 +79,7 @@ impl Standing {
             tainted: tainted.map(|at| at.is_some()),
             out_of_service: node.taints.iter().any(|(taint, _)| &*taint.key == OUT_OF_SERVICE),
             fenced: no_execute(OUT_OF_SERVICE).is_some(),
+            has_own_taint: false,
             cordoned: false,
             deleted: false,
         };

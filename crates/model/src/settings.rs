@@ -34,6 +34,8 @@ pub struct Settings {
     pub heartbeat_interval: Span,
     /// Overrides what each workload's own pods took.
     pub startup_time: Option<Span>,
+    /// A forecast supposes a controller that fences a node this long after its verdict.
+    pub fence_after: Option<Span>,
     sources: BTreeMap<&'static str, Source>,
 }
 
@@ -121,9 +123,10 @@ pub enum SettingError {
 impl Flag {
     /// Whether it sets something that nodeloss's own controller does.
     pub fn is_controllers(&self) -> bool {
+        let for_forecasts = ["startup-time", "fence-after", "provider", "node-repair"];
         self.component != API_SERVER
-            && !["startup-time", "disable-force-detach-on-timeout", "provider", "node-repair"]
-                .contains(&self.name)
+            && self.name != "disable-force-detach-on-timeout"
+            && !for_forecasts.contains(&self.name)
     }
 }
 
@@ -144,7 +147,7 @@ macro_rules! flag {
 }
 
 #[rustfmt::skip]
-pub static FLAGS: [Flag; 21] = [
+pub static FLAGS: [Flag; 22] = [
     flag!("provider", "NAME", None, provider = Provider::named,
         "eks, gke, aks, tke, ack, openshift, openshift-medium, openshift-low, k3s, rke2 or none [default: from the nodes]"),
     flag!("node-repair", "WHEN", None, node_repair = RepairSetting::from_str,
@@ -202,6 +205,12 @@ pub static FLAGS: [Flag; 21] = [
         set: |settings, text| wait(text).map(|time| settings.startup_time = Some(time)),
         show: |settings| settings.startup_time.map(|time| time.to_string()),
     },
+    Flag {
+        name: "fence-after", value_name: "DURATION", component: None,
+        help: "Suppose that a controller fences a silent node this long after its verdict [default: never]",
+        set: |settings, text| wait(text).map(|time| settings.fence_after = Some(time)),
+        show: |settings| settings.fence_after.map(|time| time.to_string()),
+    },
 ];
 
 impl Settings {
@@ -229,6 +238,7 @@ impl Settings {
             unreachable_toleration: 300,
             heartbeat_interval: Span::secs(10),
             startup_time: None,
+            fence_after: None,
             sources: BTreeMap::new(),
         }
     }
@@ -340,7 +350,7 @@ mod tests {
     #[test]
     fn every_flag_reads_back_what_it_shows() {
         let mut settings = Settings::defaults(Version(31));
-        settings.startup_time = Some(Span::secs(8));
+        (settings.startup_time, settings.fence_after) = (Some(Span::secs(8)), Some(Span::secs(30)));
         for flag in &FLAGS {
             let shown = (flag.show)(&settings).unwrap();
             settings.set(flag.name, &shown, Source::Scenario).unwrap();

@@ -22,6 +22,7 @@ Examples:
   nodeloss forecast --demo --zone zone-a --failure terminated
   nodeloss forecast --demo --node a-1 --for 7m
   nodeloss forecast --demo --node a-1 --drain
+  nodeloss forecast --demo --node a-1 --fence-after 30s
   nodeloss forecast --node worker-3                        # the live cluster
   nodeloss forecast -f cluster.json -l pool=spot -o json   # a dump";
 
@@ -166,6 +167,12 @@ pub fn run(
     if changed.is_some() {
         forecast.before = Some(play(&cluster).map_err(explain)?.workloads);
         forecast.notes.splice(0..0, notes.into_iter().flatten());
+    }
+    if forecast.before.is_none() && configuration.settings.fence_after.is_some() {
+        let mut unfenced = configuration.clone();
+        unfenced.settings.fence_after = None;
+        let before = nodeloss_analysis::forecast::forecast(after, &unfenced, &scenario_on(after)?);
+        forecast.before = Some(before.map_err(explain)?.workloads);
     }
     source.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
     match presentation.output {

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use nodeloss_engine::fencing::Mark;
 use nodeloss_engine::{Fault, ZoneKey};
 use nodeloss_model::{Action, Ready, RepairSetting, Step, Time, Zone};
 use rustc_hash::FxHashMap;
@@ -24,6 +25,16 @@ pub(super) struct Role {
     pub standing: Standing,
     pub script: Vec<(Time, Action)>,
     pub repair: Option<Repairs>,
+    pub fencing: Fencing,
+}
+
+/// What sets a node apart for a controller that fences. With none, all are alike.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Fencing {
+    /// Of etcd, by each reading.
+    pub is_member: [bool; 3],
+    pub held_until: Option<Time>,
+    pub is_fenced: bool,
 }
 
 /// The provider may repair the node.
@@ -62,6 +73,8 @@ pub(super) struct Cast {
     pub blackouts: Vec<(Time, bool)>,
     pub step_times: Vec<Time>,
     pub exact_heartbeats: bool,
+    /// By each reading.
+    pub etcd_members: [usize; 3],
     slot_of: FxHashMap<NodeId, Slot>,
     group_of: Vec<usize>,
 }
@@ -71,7 +84,8 @@ impl Cast {
     pub fn new(ground: &Ground<'_>, steps: &[Step], exact_heartbeats: bool) -> Self {
         let (index, cluster) = (ground.index, ground.index.cluster);
         let (zones, blackouts) = (ground.zones.clone(), ground.lifelines.blackouts(steps));
-        let mut cast = Self { exact_heartbeats, zones, blackouts, ..Self::default() };
+        let etcd_members = ground.etcd.each_ref().map(Vec::len);
+        let mut cast = Self { exact_heartbeats, zones, blackouts, etcd_members, ..Self::default() };
         let mut scripts: FxHashMap<NodeId, Vec<(Time, Action)>> = FxHashMap::default();
         for step in steps {
             cast.step_times.push(step.at);
@@ -91,7 +105,8 @@ impl Cast {
             cast.zones[zone.0].bystanders -= usize::from(!excluded);
             let script = scripts.remove(&id).unwrap_or_default();
             let repair = Repairs::of(index, id, is_alone);
-            let role = Role { zone, excluded, standing: Standing::of(index, id), script, repair };
+            let (standing, fencing) = (Standing::of(index, id), Fencing::of(ground, id));
+            let role = Role { zone, excluded, standing, script, repair, fencing };
             let position = *positions.entry(role).or_insert_with_key(|role| {
                 members.push((role.clone(), Vec::new()));
                 members.len() - 1
@@ -158,6 +173,21 @@ impl Repairs {
             RepairSetting::Auto => is_alone && !is_down && repair.is_on_for(node),
         };
         Some(Self { surely, since })
+    }
+}
+
+impl Fencing {
+    fn of(ground: &Ground<'_>, id: NodeId) -> Self {
+        let (index, node) = (ground.index, ground.index.node(id));
+        if index.settings.fence_after.is_none() {
+            return Self::default();
+        }
+        let hold = index.cluster.holds.get(&node.name).zip(index.now);
+        Self {
+            is_member: ground.etcd.each_ref().map(|members| members.binary_search(&id).is_ok()),
+            held_until: hold.map(|(until, now)| Time::ZERO + (*until - now)),
+            is_fenced: Mark::of(node) == Mark::Own && node.ready == Some(Ready::Unknown),
+        }
     }
 }
 

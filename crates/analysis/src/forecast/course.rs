@@ -1,5 +1,6 @@
 //! One run of the node lifecycle engine on a virtual clock, against the scenario's kubelets.
 
+mod fencing;
 mod provider;
 mod restarts;
 mod writes;
@@ -7,6 +8,7 @@ mod writes;
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use nodeloss_engine::fencing::Objection;
 use nodeloss_engine::{
     Fault, Lifecycle, NodeAction, NodeFacts, NodeKey, Pace, ZoneHealth, ZoneKey,
 };
@@ -18,6 +20,8 @@ use super::history::{Change, History};
 use super::luck::{Ages, NodeLuck, Order};
 use crate::index::Index;
 use crate::node_state::{Kubelet, NodeState};
+pub(super) use fencing::FENCE_TAKES;
+use fencing::{FenceState, Fencer};
 
 /// The tainter looks for a token this often.
 const TAINTER_TICK: Span = Span(100);
@@ -27,13 +31,15 @@ pub(super) const STARVATION: Span = Span::secs(120);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Course {
-    /// By slot. Within each group, in the order in which they are tainted.
+    /// By slot. Within each group, in the order in which they are fenced or tainted.
     pub histories: Vec<History>,
     pub paces: Vec<PaceChange>,
     /// When a Pending pod's prospects may change, in order.
     pub turning_points: Vec<Time>,
     /// From then on, every node of the cast is unready or deleted for good.
     pub all_out: Option<Time>,
+    /// Why some node is never fenced, under `--fence-after`.
+    pub objection: Option<Objection>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,6 +65,8 @@ enum Cue {
     ControllerUp,
     /// Kubelets have had time to return since the restart.
     Settled,
+    FencerLooks,
+    PoweredOff(Slot),
 }
 
 /// What comes first at one instant.
@@ -91,6 +99,8 @@ struct Player<'a> {
     /// When the next token comes, and the tick that finds it.
     tick: (Time, Time),
     starved: FxHashMap<ZoneKey, Time>,
+    fencer: Option<Fencer>,
+    cluster_size: usize,
 }
 
 struct Actor {
@@ -104,6 +114,9 @@ struct Actor {
     /// Stands for the node's clock: it only has to advance.
     heartbeats: i64,
     status_posted: Time,
+    /// Once it has stopped renewing.
+    last_heard: Time,
+    fence: FenceState,
 }
 
 pub(super) fn play(index: &Index<'_>, cast: &Cast, luck: NodeLuck) -> Course {
@@ -130,6 +143,8 @@ pub(super) fn play(index: &Index<'_>, cast: &Cast, luck: NodeLuck) -> Course {
         tainter_held: Time::ZERO,
         tick: (Time::MIN, Time::MIN),
         starved: FxHashMap::default(),
+        fencer: None,
+        cluster_size: index.cluster.nodes.len(),
     };
     player.set_up();
     while let Some((now, turn)) = player.next_turn() {
@@ -156,6 +171,7 @@ impl Player<'_> {
         for &at in &cast.restarts {
             self.cue(at, Cue::ControllerDown);
         }
+        self.start_fencer();
         self.introduce_nodes();
         self.engine.resume(self.now);
         let mut taints: Vec<(Time, ZoneKey)> = (cast.groups.iter())
@@ -204,6 +220,8 @@ impl Player<'_> {
             under_repair: false,
             heartbeats: 0,
             status_posted: Time::ZERO,
+            last_heard: Time::ZERO,
+            fence: FenceState::Spared,
         });
         if let Some(at) = standing.last_heard {
             self.cue(at, Cue::LastHeartbeat(slot));
@@ -295,6 +313,7 @@ impl Player<'_> {
                 if std::mem::take(&mut self.actors[slot].renewing)
                     && !self.actors[slot].state.deleted
                 {
+                    self.actors[slot].last_heard = self.now;
                     self.renew(slot);
                 }
             }
@@ -307,10 +326,13 @@ impl Player<'_> {
             Cue::Blackout(is_out) => {
                 self.blackout = is_out;
                 self.stop_controller();
+                self.restart_fencer(self.now);
             }
             Cue::ControllerDown => self.stop_controller(),
             Cue::ControllerUp => self.start_controller(),
             Cue::Settled => self.settle(),
+            Cue::FencerLooks => self.fence_those_due(),
+            Cue::PoweredOff(slot) => self.power_off(slot),
         }
     }
 
@@ -318,7 +340,10 @@ impl Player<'_> {
         if self.actors[slot].state.deleted && action != Action::Silence {
             return;
         }
+        self.look_at(self.now);
         match action {
+            // It is off until somebody unfences it.
+            Action::NotReady | Action::Recover if self.actors[slot].fence == FenceState::Off => {}
             Action::Silence | Action::Terminate => {
                 self.happen(slot, Change::Silent);
                 self.actors[slot].terminated |= action == Action::Terminate;
@@ -331,6 +356,7 @@ impl Player<'_> {
                 );
                 let actor = &mut self.actors[slot];
                 (actor.renewing, actor.status_posted) = (true, actor.status_posted + Span(1));
+                actor.fence = FenceState::Spared;
                 self.show_node(slot);
                 match action {
                     Action::Recover => self.call_off_repair(slot),
@@ -399,6 +425,7 @@ impl Player<'_> {
     }
 
     fn finish(self) -> Course {
+        let objection = self.lasting_objection();
         let mut histories: Vec<History> =
             self.actors.into_iter().map(|actor| actor.history).collect();
         for group in &self.cast.groups {
@@ -406,7 +433,8 @@ impl Player<'_> {
                 let times: Vec<Time> = history.changes.iter().map(|(at, _)| *at).collect();
                 // A taint that stays does more than an earlier one that is taken off again.
                 let untainted = !history.state_at(Time::MAX).tainted.contains(&true);
-                (untainted, history.first_taint().unwrap_or(Time::MAX), times)
+                let fenced = history.powered_off().unwrap_or(Time::MAX);
+                (fenced, untainted, history.first_taint().unwrap_or(Time::MAX), times)
             });
         }
         let turning_points: BTreeSet<Time> =
@@ -422,6 +450,7 @@ impl Player<'_> {
             paces: self.paces,
             turning_points: turning_points.into_iter().collect(),
             all_out,
+            objection,
         }
     }
 }

@@ -181,7 +181,9 @@ pub(super) fn node_trace(history: &History) -> Trace {
             Change::Recovered if before.ready != Some(Ready::True) => (Kind::NodeReady, None),
             Change::Tainted(fault) => (Kind::NodeTainted, Some(fault.key())),
             Change::Untainted(fault, _) => (Kind::NodeUntainted, Some(fault.key())),
-            Change::Fenced if !before.fenced => (Kind::NodeTainted, Some(OUT_OF_SERVICE)),
+            Change::Fenced | Change::PoweredOff if !before.fenced => {
+                (Kind::NodeTainted, Some(OUT_OF_SERVICE))
+            }
             Change::Deleted => (Kind::NodeDeleted, None),
             Change::Repairing => (Kind::NodeRepair, None),
             _ => return None,

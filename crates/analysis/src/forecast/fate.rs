@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use nodeloss_engine::fencing::releases;
 use nodeloss_engine::{DatedTaint, Deletion, Eviction, Fault, NodeKey, Pause, PodKey, Stay, stay};
 use nodeloss_model::{Effect, Ready, Settings, Span, Taint, Time, Toleration};
 
@@ -26,6 +27,8 @@ pub(super) struct Tenancy {
     terminating: bool,
     finished: bool,
     daemon: bool,
+    /// Its Job keeps it, by a finalizer, until the garbage collector has marked it Failed.
+    awaits_failure: bool,
 }
 
 /// How long the rate limits may hold up a pod's deletion.
@@ -48,6 +51,7 @@ pub(super) struct Exit {
 pub(super) enum Cause {
     Taint(Deletion),
     NodeDeleted,
+    Fenced,
     JobFailed,
 }
 
@@ -87,6 +91,7 @@ impl Tenancy {
             terminating: false,
             finished: false,
             daemon: *index.policy(pod) == Policy::Daemon,
+            awaits_failure: matches!(index.policy(pod), Policy::Job(job) if job.waits_for_failed),
         }
     }
 
@@ -116,7 +121,13 @@ impl Tenancy {
         lags: Lags,
         pace: f64,
     ) -> Exit {
-        exit.gone = exit.deleted.and_then(|at| self.removal(settings, history, at, lags, pace));
+        let released =
+            history.powered_off().filter(|at| *at >= self.bound && releases(&self.tolerations));
+        if released.is_some_and(|at| exit.deleted.is_none_or(|own| own >= at)) {
+            (exit.deleted, exit.cause) = (released, Some(Cause::Fenced));
+        }
+        let removed = exit.deleted.and_then(|at| self.removal(settings, history, at, lags, pace));
+        exit.gone = removed.into_iter().chain(released.filter(|_| !self.awaits_failure)).min();
         let orphaned =
             history.when(self.bound, |node| node.deleted).filter(|_| settings.controllers.pod_gc());
         // The quarantine can just miss a run of the collector, and then waits for the next.
@@ -174,7 +185,11 @@ impl Tenancy {
                     pause = if gated { Pause::Faults } else { Pause::None }
                 }
                 Some(
-                    Change::Tainted(_) | Change::Untainted(..) | Change::Fenced | Change::Deleted,
+                    Change::Tainted(_)
+                    | Change::Untainted(..)
+                    | Change::Fenced
+                    | Change::PoweredOff
+                    | Change::Deleted,
                 )
                 | None => {}
                 Some(_) => continue,

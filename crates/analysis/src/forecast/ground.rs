@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use nodeloss_engine::ZoneKey;
+use nodeloss_engine::control_plane::etcd_hosts;
 use nodeloss_model::Time;
 use rustc_hash::FxHashMap;
 
@@ -36,6 +37,8 @@ pub(crate) struct Ground<'a> {
     /// Unfinished pods that are Terminating, Pending or starting.
     pub(super) unsettled: Vec<PodId>,
     pub(super) has_autoscaler: bool,
+    /// Each reading of who etcd's members are, in order.
+    pub(super) etcd: [Vec<NodeId>; 3],
     /// Each pod's weight, and whether it is particular. Side by side, they are quick to sum.
     pub(super) weights: Vec<(f32, bool)>,
     tenancy_of: Vec<Option<u32>>,
@@ -83,6 +86,7 @@ impl<'a> Ground<'a> {
                 .collect(),
             unsettled: (0..cluster.pods.len()).filter(is_unsettled).collect(),
             has_autoscaler: cluster.has_autoscaler(),
+            etcd: etcd_hosts(cluster, index.settings.provider).map(|hosts| hosts.nodes),
             stays: tenancies.iter().map(|_| Default::default()).collect(),
             tenancy_of,
             tenancies,

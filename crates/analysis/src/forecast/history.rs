@@ -17,7 +17,10 @@ pub(super) enum Change {
     PodsMarked(Span),
     Tainted(Fault),
     Untainted(Fault, Reason),
+    /// It gets the bare `out-of-service` taint.
     Fenced,
+    /// A controller has confirmed that it is off, and taints it and force-deletes its pods.
+    PoweredOff,
     Cordoned,
     Deleted,
     /// The provider sets about a repair.
@@ -43,6 +46,7 @@ pub(super) static UNEVENTFUL: History = History {
         tainted: [false; 2],
         out_of_service: false,
         fenced: false,
+        has_own_taint: false,
         cordoned: false,
         deleted: false,
     },
@@ -59,6 +63,10 @@ impl Change {
             Self::Tainted(fault) => state.tainted[fault as usize] = true,
             Self::Untainted(fault, _) => state.tainted[fault as usize] = false,
             Self::Fenced => (state.out_of_service, state.fenced) = (true, true),
+            Self::PoweredOff => {
+                state.has_own_taint = !state.fenced;
+                Self::Fenced.apply(state);
+            }
             Self::Cordoned => state.cordoned = true,
             Self::Deleted => state.deleted = true,
             Self::PodsMarked(_)
@@ -130,6 +138,10 @@ impl History {
 
     pub fn repair_begins(&self) -> Option<Time> {
         self.changes.iter().find(|(_, change)| *change == Change::Repairing).map(|(at, _)| *at)
+    }
+
+    pub fn powered_off(&self) -> Option<Time> {
+        self.changes.iter().find(|(_, change)| *change == Change::PoweredOff).map(|(at, _)| *at)
     }
 
     /// Its one taint, if nothing else happens that bears on eviction.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_model::{Action, Component, Name, Node, Ready, Step, Time, Webhook};
+use nodeloss_engine::control_plane::{self, api_hosts, etcd_hosts, quorum};
+use nodeloss_model::{Action, Name, Ready, Step, Time, Webhook};
 
 use super::report::{KnockOn, Lifeline};
 use super::world::World;
@@ -42,7 +43,7 @@ pub(super) struct Gate<'a> {
 
 impl Hosts {
     fn needs(&self) -> usize {
-        if self.part == Lifeline::EtcdQuorum { self.nodes.len() / 2 + 1 } else { 1 }
+        if self.part == Lifeline::EtcdQuorum { quorum(self.nodes.len()) } else { 1 }
     }
 
     /// A node that is only NotReady still runs its static pods.
@@ -202,37 +203,11 @@ impl Gate<'_> {
 }
 
 fn hosts(index: &Index<'_>) -> Vec<Hosts> {
-    let (cluster, are_exact) = (index.cluster, index.settings.provider.roles_are_exact);
-    let pods_of =
-        |component| cluster.control_plane.values().filter(move |pod| pod.component == component);
-    let by_pods = |part, component| {
-        // A pod on a node that is not in the input could be anywhere.
-        let nodes: Option<BTreeSet<NodeId>> =
-            pods_of(component).map(|pod| cluster.node_index(pod.node.as_ref()?)).collect();
-        Hosts { part, nodes: nodes.into_iter().flatten().collect(), are_known: true }
+    let (cluster, provider) = (index.cluster, index.settings.provider);
+    let surest = |part, readings: &[control_plane::Hosts]| {
+        let found = readings.iter().find(|hosts| !hosts.nodes.is_empty())?;
+        Some(Hosts { part, nodes: found.nodes.clone(), are_known: found.are_known })
     };
-    let by_role = |part, has_role: &dyn Fn(&Node) -> bool, are_known| {
-        let nodes = (0..cluster.nodes.len()).filter(|node| has_role(index.node(*node))).collect();
-        Hosts { part, nodes, are_known }
-    };
-    let is_local = |servers: &str| {
-        ["//127.0.0.1", "//localhost", "//[::1]"].iter().any(|own| servers.contains(own))
-    };
-    let has_outside_etcd = pods_of(Component::ApiServer)
-        .any(|pod| pod.flag("etcd-servers").is_some_and(|own| !is_local(own)));
-    let etcd = [
-        by_pods(Lifeline::EtcdQuorum, Component::Etcd),
-        by_role(Lifeline::EtcdQuorum, &|node| node.has_role("etcd"), are_exact),
-        by_role(
-            Lifeline::EtcdQuorum,
-            &|node| node.has_api_role() && !are_exact && !has_outside_etcd,
-            false,
-        ),
-    ];
-    let api = [
-        by_pods(Lifeline::ApiServer, Component::ApiServer),
-        by_role(Lifeline::ApiServer, &Node::has_api_role, are_exact),
-    ];
-    let is_found = |hosts: &Hosts| !hosts.nodes.is_empty();
-    api.into_iter().find(is_found).into_iter().chain(etcd.into_iter().find(is_found)).collect()
+    let api = surest(Lifeline::ApiServer, &api_hosts(cluster, provider));
+    api.into_iter().chain(surest(Lifeline::EtcdQuorum, &etcd_hosts(cluster, provider))).collect()
 }

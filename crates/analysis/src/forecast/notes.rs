@@ -8,8 +8,7 @@ use nodeloss_model::{
     Action, FLAGS, NODE_LEASES, Node, Ready, Rules, Settings, Source, Step, UNREACHABLE,
 };
 
-use super::course::STARVATION;
-
+use super::course::{FENCE_TAKES, STARVATION};
 use super::report::{Basis, Forecast, Kind, Setting, Verdict};
 use super::world::World;
 use crate::index::{NodeId, PodId};
@@ -65,6 +64,7 @@ impl Notes<'_> {
     pub fn notes(&self) -> Vec<String> {
         let notes = [
             self.already_down(),
+            self.fencing(),
             self.room(),
             self.repair(),
             self.not_ready(),
@@ -100,6 +100,26 @@ impl Notes<'_> {
                 && Standing::of(index, id).state.ready != Some(Ready::True)
         })?;
         Some(format!("Already down, and counted: {nodes}."))
+    }
+
+    fn fencing(&self) -> Option<String> {
+        self.world.index.settings.fence_after?;
+        let courses = self.world.courses();
+        let mut histories = courses.iter().flat_map(|course| &course.histories);
+        let objection = courses.iter().find_map(|course| course.objection.as_ref());
+        let supposed = format!(
+            "Fencing is taken to cover every node, with the default limits and an agent that confirms \
+             within {FENCE_TAKES}. A fenced node stays off until it is unfenced."
+        );
+        Some(match (histories.any(|own| own.powered_off().is_some()), objection) {
+            (true, None) => supposed,
+            (true, Some(why)) => format!("{supposed} Not every node is sure to be fenced: {why}."),
+            (false, Some(why)) => format!("Under the default limits no node is fenced: {why}."),
+            (false, None) => {
+                "No node is fenced: that takes one that stays silent, and a control plane."
+                    .to_owned()
+            }
+        })
     }
 
     fn room(&self) -> Option<String> {

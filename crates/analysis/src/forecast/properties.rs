@@ -50,6 +50,15 @@ fn roomy(rng: &mut Rng) -> (Cluster, Scenario) {
     (cluster, Scenario { steps, settings, ..Scenario::default() })
 }
 
+/// Small losses, since the limits leave most large ones unfenced.
+fn fenced(rng: &mut Rng) -> (Cluster, Scenario) {
+    let cluster = generate::cluster(rng, 3..=6, 1..=5);
+    let mut scenario = generate::scenario(rng, &cluster);
+    scenario.steps.iter_mut().for_each(|step| step.nodes.truncate(2));
+    scenario.settings.push(("fence-after".into(), ["0s", "30s", "90s"][rng.usize(..3)].into()));
+    (cluster, scenario)
+}
+
 fn for_each_run(draw: Draw, check: impl Fn(&Case, &mut Rng) -> Result<(), String>) {
     let cases = std::env::var("NODELOSS_CASES").map_or(40, |cases| cases.parse().unwrap());
     let mut failures = Vec::new();
@@ -129,6 +138,11 @@ fn every_run_of_the_whole_cluster_falls_inside_the_forecast() {
 #[test]
 fn so_it_does_where_workloads_share_their_runs() {
     for_each_run(roomy, check_whole_run);
+}
+
+#[test]
+fn so_it_does_where_nodes_are_fenced() {
+    for_each_run(fenced, check_whole_run);
 }
 
 fn check_whole_run(

@@ -299,6 +299,7 @@ fn why_so_long(world: &World<'_>, lives: &[&Life]) -> String {
     let mut parts = vec![match &first.exit.cause {
         Some(Cause::Taint(deletion)) => toleration(index, first.origin, deletion),
         Some(Cause::NodeDeleted) => "removed once its Node is deleted".to_owned(),
+        Some(Cause::Fenced) => "released once its node is fenced".to_owned(),
         Some(Cause::JobFailed) | None => "already Terminating".to_owned(),
     }];
     if let Some(wait) = queue_wait(world, first) {

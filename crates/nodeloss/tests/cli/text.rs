@@ -35,7 +35,7 @@ fn the_examples_in_the_help_that_need_no_cluster_run() {
     let help = forecast("--help", b"").text();
     let examples: Vec<&str> =
         help.lines().filter_map(|line| line.strip_prefix("  nodeloss forecast --demo")).collect();
-    assert_eq!(examples.len(), 4);
+    assert_eq!(examples.len(), 5);
     for arguments in examples {
         let text = forecast(&format!("--demo {arguments}"), b"").text();
         assert!(text.starts_with("Losing ") || text.starts_with("Draining "));

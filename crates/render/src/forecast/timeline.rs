@@ -57,7 +57,12 @@ fn repeats_a_step(event: &Event, forecast: &Forecast) -> bool {
             .steps
             .iter()
             .any(|step| step.action == Action::Recover && step.at == event.earliest),
-        Kind::NodeTainted => event.taint == Some(OUT_OF_SERVICE),
+        Kind::NodeTainted if event.taint == Some(OUT_OF_SERVICE) => {
+            let is_it = |step: &StepSummary| {
+                step.action == Action::OutOfService && step.at == event.earliest
+            };
+            event.latest - event.earliest <= 1 && forecast.steps.iter().any(is_it)
+        }
         Kind::NodeDeleted => {
             let is_it =
                 |step: &StepSummary| step.action == Action::DeleteNode && step.at == event.earliest;
@@ -125,6 +130,10 @@ fn event_phrase(
         Kind::NodeUnknown => format!("{} marked Unknown", nodes()),
         Kind::NodeNotReady => format!("{} NotReady", nodes()),
         Kind::NodeReady => format!("{} Ready", nodes()),
+        Kind::NodeTainted if first.taint == Some(OUT_OF_SERVICE) => {
+            let some = if objects.len() > 1 && !first.certain { "one of " } else { "" };
+            format!("{some}{} powered off and fenced", nodes())
+        }
         Kind::NodeTainted if objects.len() > 1 && first.certain => {
             format!("{} tainted {taint}, one by one", nodes())
         }

@@ -46,6 +46,7 @@ impl Player<'_> {
         self.introduce_nodes();
         if self.settings.rules == Rules::Nodeloss {
             self.cue(self.now + Lifecycle::settling_time(self.settings), Cue::Settled);
+            self.restart_fencer(self.now);
             let tainted = self.tainted_slots();
             for slot in 0..self.actors.len() {
                 if tainted.contains(&slot) || self.actors[slot].state.ready == Some(Ready::Unknown)

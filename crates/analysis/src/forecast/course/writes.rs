@@ -84,6 +84,7 @@ impl Player<'_> {
         if change == Change::Unknown {
             self.call_the_cloud(node.0, at);
             self.await_repair(node.0, at);
+            self.note_verdict(node.0, at);
         }
     }
 }
