@@ -5,23 +5,29 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nodeloss_input::stored::{Declaration, Identity, StoredLease};
-use nodeloss_model::CONTROLLER_LEASE;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::Options;
 use crate::api::{Api, Failure, OWN_LEASES, Request};
+use crate::clock::duration;
+
+pub(crate) const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Without an election, a mandate for as long as any process lives.
+pub(crate) const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub(crate) struct Election {
-    pub api: Api,
-    pub identity: String,
-    pub lease_duration: Duration,
-    pub renew_deadline: Duration,
-    pub retry_period: Duration,
+    lease: &'static str,
+    api: Api,
+    identity: String,
+    lease_duration: Duration,
+    renew_deadline: Duration,
+    retry_period: Duration,
     /// What to say on the Lease. `None` asks for it to be released.
-    pub declaration: watch::Receiver<Option<Declaration>>,
+    declaration: watch::Receiver<Option<Declaration>>,
     /// Until when this process may write.
-    pub mandate: watch::Sender<Option<Instant>>,
+    mandate: watch::Sender<Option<Instant>>,
 }
 
 /// Tells when another holder's Lease has gone unchanged for its whole duration.
@@ -35,11 +41,31 @@ impl Vigil {
     }
 }
 
-fn path() -> String {
-    format!("{OWN_LEASES}/{CONTROLLER_LEASE}")
-}
-
 impl Election {
+    pub fn new(
+        lease: &'static str,
+        api: Api,
+        options: &Options,
+        declaration: watch::Receiver<Option<Declaration>>,
+        mandate: watch::Sender<Option<Instant>>,
+    ) -> Self {
+        let host = std::env::var("NODE_NAME").or(std::env::var("HOSTNAME")).unwrap_or_default();
+        Self {
+            lease,
+            api,
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            lease_duration: duration(options.settings.leader_lease),
+            renew_deadline: options.renew_deadline,
+            retry_period: options.retry_period,
+            declaration,
+            mandate,
+        }
+    }
+
+    fn path(&self) -> String {
+        format!("{OWN_LEASES}/{}", self.lease)
+    }
+
     pub async fn run(mut self) {
         let (mut vigil, mut reported) = (Vigil::default(), None);
         while let Some(declaration) = { self.declaration.borrow_and_update().clone() } {
@@ -78,10 +104,10 @@ impl Election {
         let now = format!("{:.6}", Timestamp::now());
         let seconds = self.lease_duration.as_secs_f64().ceil() as u64;
         let mut body = json!({
-            "metadata": {"name": CONTROLLER_LEASE, "annotations": {Declaration::ANNOTATION: json!(declaration).to_string()}},
+            "metadata": {"name": self.lease, "annotations": {Declaration::ANNOTATION: json!(declaration).to_string()}},
             "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now},
         });
-        let lease = self.api.find::<StoredLease>(path()).await?;
+        let lease = self.api.find::<StoredLease>(self.path()).await?;
         if lease.as_ref().is_none_or(|lease| !self.holds(lease)) {
             body["spec"]["acquireTime"] = json!(now);
         }
@@ -104,7 +130,7 @@ impl Election {
                     return Ok(false);
                 }
                 body["metadata"]["resourceVersion"] = json!(lease.identity.version);
-                Request::patch(path(), body)
+                Request::patch(self.path(), body)
             }
         };
         match self.api.fetch::<Identity>(request).await {
@@ -114,11 +140,12 @@ impl Election {
     }
 
     async fn release(&self) -> Result<(), Failure> {
-        let Some(lease) = self.api.find(path()).await?.filter(|lease| self.holds(lease)) else {
+        let Some(lease) = self.api.find(self.path()).await?.filter(|lease| self.holds(lease))
+        else {
             return Ok(());
         };
         let body = json!({"metadata": {"resourceVersion": lease.identity.version}, "spec": {"holderIdentity": Value::Null}});
-        self.api.send(Request::patch(path(), body)).await.map(drop)
+        self.api.send(Request::patch(self.path(), body)).await.map(drop)
     }
 
     fn holds(&self, lease: &StoredLease) -> bool {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nodeloss_engine::fencing::End;
 use nodeloss_input::stored::Identity;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -9,11 +10,12 @@ use tokio::time::{Instant, sleep};
 
 use crate::api::{Api, Request};
 use crate::clock::{stamp, wall};
+use crate::fencing::describe;
 
 const BACKLOG: usize = 2000;
 const PACE: Duration = Duration::from_millis(20);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) enum Reason {
     RegisteredNode,
     RemovingNode,
@@ -22,6 +24,8 @@ pub(crate) enum Reason {
     MarkingForDeletion,
     CancellingDeletion,
     Yielded,
+    Fencing(End),
+    Unfenced,
 }
 
 pub(crate) struct Events(mpsc::Sender<(Reason, Identity, String)>);
@@ -35,13 +39,7 @@ impl Events {
                 if mandate.borrow().is_none_or(|until| until <= Instant::now()) {
                     continue;
                 }
-                let namespace =
-                    if about.name.namespace.is_empty() { "default" } else { &about.name.namespace };
-                let request = Request::post(
-                    format!("/api/v1/namespaces/{namespace}/events"),
-                    event(reason, &about, &at),
-                );
-                if let Err(error) = api.send(request).await {
+                if let Err(error) = api.send(request(&reason, &about, &at)).await {
                     tracing::debug!(error = error.to_string(), ?reason, "event dropped");
                 }
                 sleep(PACE).await;
@@ -56,7 +54,18 @@ impl Events {
     }
 }
 
-fn event(reason: Reason, about: &Identity, at: &str) -> Value {
+/// For a command, which would end before a backlog is sent.
+pub(crate) async fn announce(api: &Api, reason: Reason, about: &Identity) {
+    let sent = api.send(request(&reason, about, &stamp(wall())));
+    drop(tokio::time::timeout(Duration::from_secs(3), sent).await);
+}
+
+fn request(reason: &Reason, about: &Identity, at: &str) -> Request {
+    let namespace = if about.name.namespace.is_empty() { "default" } else { &about.name.namespace };
+    Request::post(format!("/api/v1/namespaces/{namespace}/events"), event(reason, about, at))
+}
+
+fn event(reason: &Reason, about: &Identity, at: &str) -> Value {
     const LIFECYCLE: &str = "node-controller";
     const EVICTION: &str = "taint-eviction-controller";
     let (name, pod) = (&about.name.name, &about.name);
@@ -92,6 +101,16 @@ fn event(reason: Reason, about: &Identity, at: &str) -> Value {
             "TaintManagerEviction",
             format!("Cancelling deletion of Pod {pod}"),
         ),
+        Reason::Fencing(End::Done) => {
+            ("nodeloss", "Normal", "Fenced", format!("Node {name} is off, and out of service"))
+        }
+        Reason::Fencing(end) => (
+            "nodeloss",
+            "Warning",
+            "NotFenced",
+            format!("Node {name} is not fenced: {}", describe(end)),
+        ),
+        Reason::Unfenced => ("nodeloss", "Normal", "Unfenced", format!("Node {name} is unfenced")),
         Reason::Yielded => {
             let message = "The built-in node controllers are writing too, so nodeloss stands aside";
             ("nodeloss", "Warning", "NodelossYielded", message.to_owned())

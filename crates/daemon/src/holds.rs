@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodeloss_input::holds::{ACKNOWLEDGED, ASKED, Hold, Holds, LEASE};
+use nodeloss_input::holds::{ACKNOWLEDGED, ACKNOWLEDGED_FOR_FENCING, ASKED, Hold, Holds, LEASE};
 use nodeloss_input::stored::{Identity, StoredLease};
 use nodeloss_live::Target;
-use nodeloss_model::Span;
+use nodeloss_model::{Span, Time};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -16,16 +16,25 @@ use crate::clock::{timestamp, wall};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// `None` if there is nothing new to acknowledge.
-pub(crate) fn acknowledgement(lease: &StoredLease) -> Option<Request> {
-    let asked = lease
-        .annotations
-        .get(ASKED)
-        .filter(|asked| lease.annotations.get(ACKNOWLEDGED) != Some(asked))?;
-    Some(Request::patch(
-        path(),
-        json!({"metadata": {"resourceVersion": lease.identity.version, "annotations": {ACKNOWLEDGED: asked}}}),
-    ))
+/// The request that copies the holds to `annotation`. `None` if there is nothing new to acknowledge,
+/// or a hold that this process would not keep.
+pub(crate) fn acknowledgement<'a>(
+    now: Time,
+    lease: &StoredLease,
+    annotation: &str,
+    identity_of: impl Fn(&str) -> Option<&'a Identity>,
+) -> Option<Request> {
+    let before = lease.annotations.get(annotation);
+    let asked = lease.annotations.get(ASKED).filter(|asked| before != Some(asked))?;
+    let before = before.and_then(|json| Holds::parse(json).ok()).unwrap_or_default();
+    // A new hold that is already over came from a clock that is behind.
+    let is_kept = |(name, hold): (&String, &Hold)| {
+        identity_of(name).is_none_or(|identity| *identity.uid != hold.uid)
+            || hold.until(now).is_some()
+            || before.holds.get(name) == Some(hold)
+    };
+    let body = json!({"metadata": {"resourceVersion": lease.identity.version, "annotations": {annotation: asked}}});
+    Holds::parse(asked).ok()?.holds.iter().all(is_kept).then(|| Request::patch(path(), body))
 }
 
 fn path() -> String {
@@ -36,7 +45,7 @@ fn refused(failure: Failure) -> Error {
     Error::Refused(format!("the API server: {failure}"))
 }
 
-/// Returns when the hold ends. If no leader acknowledges it, it is taken back.
+/// Returns when the hold ends, and what it does not cover. If no leader acknowledges it, it is taken back.
 pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<String, Error> {
     crate::block_on(async {
         let api = Api::connect(target).await?;
@@ -53,13 +62,15 @@ pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<String, Error>
             .to_string();
         let hold = Hold { uid, until: timestamp(wall() + lasting) };
         let before = set(&api, node, Some(hold.clone())).await?;
-        if !is_acknowledged(&api, node, Some(&hold)).await {
+        let Some(annotation) = acknowledged(&api, node, Some(&hold)).await else {
             set(&api, node, before).await?;
             return Err(Error::Refused(format!(
-                "{node} is NOT held: no nodeloss controller in replace mode, with --rules nodeloss, acknowledged it"
+                "{node} is NOT held: no controller acknowledged it; that takes --mode alongside, or replace with --rules nodeloss"
             )));
-        }
-        Ok(format!("{:.0}", hold.until))
+        };
+        let scope =
+            if annotation == ACKNOWLEDGED { "" } else { ", from fencing only: evictions go on" };
+        Ok(format!("{:.0}{scope}", hold.until))
     })
 }
 
@@ -68,7 +79,7 @@ pub fn release(target: &Target, node: &str) -> Result<bool, Error> {
     crate::block_on(async {
         let api = Api::connect(target).await?;
         let was_held = set(&api, node, None).await?.is_some();
-        if was_held && !is_acknowledged(&api, node, None).await {
+        if was_held && acknowledged(&api, node, None).await.is_none() {
             return Err(Error::Refused(format!(
                 "the hold on {node} is removed, but no controller acknowledged that"
             )));
@@ -107,18 +118,24 @@ async fn set(api: &Api, node: &str, hold: Option<Hold>) -> Result<Option<Hold>, 
     }
 }
 
-async fn is_acknowledged(api: &Api, node: &str, hold: Option<&Hold>) -> bool {
-    let deadline = Instant::now() + PATIENCE;
+/// The annotation in which a leader has acknowledged it. That of replace mode is given a head start.
+async fn acknowledged(api: &Api, node: &str, hold: Option<&Hold>) -> Option<&'static str> {
+    let (mut deadline, mut found) = (Instant::now() + PATIENCE, None);
     while Instant::now() < deadline {
         let lease = api.find::<StoredLease>(path()).await.ok().flatten();
-        let settled = lease.filter(|lease| acknowledgement(lease).is_none());
-        if settled
-            .and_then(|lease| Holds::parse(lease.annotations.get(ACKNOWLEDGED)?).ok())
-            .is_some_and(|own| own.holds.get(node) == hold)
-        {
-            return true;
+        let annotations = lease.map(|lease| lease.annotations).unwrap_or_default();
+        let has = |annotation: &str| {
+            let own = annotations.get(annotation).filter(|own| annotations.get(ASKED) == Some(own));
+            own.and_then(|own| Holds::parse(own).ok())
+                .is_some_and(|own| own.holds.get(node) == hold)
+        };
+        if has(ACKNOWLEDGED) {
+            return Some(ACKNOWLEDGED);
+        }
+        if found.is_none() && has(ACKNOWLEDGED_FOR_FENCING) {
+            (deadline, found) = (Instant::now() + PATIENCE / 10, Some(ACKNOWLEDGED_FOR_FENCING));
         }
         sleep(Duration::from_millis(100)).await;
     }
-    false
+    found
 }

@@ -6,6 +6,7 @@ mod clock;
 mod election;
 mod events;
 pub mod exporter;
+pub mod fencing;
 pub mod holds;
 mod ledger;
 mod metrics;
@@ -15,6 +16,7 @@ mod requests;
 mod rivalry;
 mod runner;
 mod server;
+mod signals;
 mod store;
 
 use std::net::SocketAddr;
@@ -22,8 +24,12 @@ use std::time::Duration;
 
 use nodeloss_live::Target;
 use nodeloss_model::Settings;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
+use fencing::{Fencing, automatic};
 pub use ledger::Summary;
+use signals::stop_signal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -32,6 +38,16 @@ pub enum Mode {
     /// Writes nothing, and logs what it would.
     DryRun,
     Replace,
+    /// Only fences, beside the built-in controllers.
+    Alongside,
+    /// Writes nothing, and logs what it would fence.
+    AlongsideDryRun,
+}
+
+impl Mode {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Replace | Self::Alongside)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -44,6 +60,7 @@ pub struct Options {
     pub retry_period: Duration,
     /// For `/healthz`, `/readyz` and `/metrics`.
     pub listen: Option<SocketAddr>,
+    pub fencing: Option<Fencing>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +79,36 @@ pub enum Error {
 
 /// Runs until SIGTERM or SIGINT. In shadow mode it returns how its decisions compared.
 pub fn run(options: &Options) -> Result<Option<Summary>, Error> {
-    block_on(runner::run(options))
+    let mut registry = Registry::default();
+    let Some(fencing) = options.fencing.clone() else {
+        return block_on(runner::run(options, registry));
+    };
+    let (metrics, (ready, readiness)) =
+        (fencing::metrics::Metrics::new(&mut registry), watch::channel(false));
+    if matches!(options.mode, Mode::Alongside | Mode::AlongsideDryRun) {
+        return block_on(async {
+            if let Some(address) = options.listen {
+                server::start(address, registry, readiness).await?;
+            }
+            automatic::run(options, &fencing, metrics, ready).await.map(|()| None)
+        });
+    }
+    // On a thread of its own, which the other's naps do not hold up.
+    let own = options.clone();
+    let fencer = std::thread::spawn(move || {
+        block_on(automatic::run(&own, &fencing, metrics, ready))
+            .inspect_err(|error| tracing::error!(error = error.to_string(), "cannot fence"))
+    });
+    let summary = block_on(runner::run(options, registry))?;
+    fencer.join().unwrap_or(Ok(())).map(|()| summary)
+}
+
+/// Blocks until SIGTERM or SIGINT, which no longer end the process by themselves.
+pub fn wait_for_stop() -> Result<(), Error> {
+    block_on(async {
+        stop_signal()?.await;
+        Ok(())
+    })
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

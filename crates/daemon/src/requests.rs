@@ -47,7 +47,7 @@ impl Errand {
             }
             Job::MarkNotReady { pod } | Job::Condemn { pod } | Job::Delete { pod, .. } => {
                 let pod = store.pod(pod)?;
-                (pod, format!("/api/v1/namespaces/{}/pods/{}", pod.name.namespace, pod.name.name))
+                (pod, pod_path(pod))
             }
         };
         let guard = json!({"resourceVersion": about.version});
@@ -78,10 +78,7 @@ impl Errand {
             Job::MarkNotReady { .. } => set_conditions(
                 json!([{"type": "Ready", "status": "False", "lastTransitionTime": stamp(now)}]),
             ),
-            Job::Condemn { .. } => set_conditions(json!([{
-                "type": "DisruptionTarget", "status": "True", "reason": DELETION_BY_TAINT,
-                "message": "Taint manager: deleting due to NoExecute taint", "lastTransitionTime": stamp(now),
-            }])),
+            Job::Condemn { .. } => set_conditions(json!([condemnation(&stamp(now))])),
             Job::Delete { .. } => {
                 let body =
                     json!({"preconditions": {"uid": about.uid, "resourceVersion": about.version}});
@@ -143,7 +140,18 @@ fn unknown_conditions(node: &NodeSlot, now: Time, created: Time) -> Value {
     JUDGED_CONDITIONS.into_iter().filter_map(condition).collect()
 }
 
-fn taint((taint, added): &(Taint, Option<Time>)) -> Value {
+pub(crate) fn pod_path(pod: &Identity) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", pod.name.namespace, pod.name.name)
+}
+
+pub(crate) fn condemnation(now: &str) -> Value {
+    json!({
+        "type": "DisruptionTarget", "status": "True", "reason": DELETION_BY_TAINT,
+        "message": "Taint manager: deleting due to NoExecute taint", "lastTransitionTime": now,
+    })
+}
+
+pub(crate) fn taint((taint, added): &(Taint, Option<Time>)) -> Value {
     let mut json =
         json!({"key": taint.key, "value": taint.value, "effect": format!("{:?}", taint.effect)});
     if let Some(added) = added {

@@ -10,33 +10,30 @@ use nodeloss_engine::controller::Controller;
 use nodeloss_input::holds;
 use nodeloss_input::stored::{Declaration, Stored, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::{Change, Watch};
-use nodeloss_model::{FLAGS, Settings, Span, Time};
+use nodeloss_model::{CONTROLLER_LEASE, FLAGS, Settings, Span, Time};
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES};
 use crate::bucket::Bucket;
-use crate::clock::{Clock, duration, wall};
-use crate::election::Election;
+use crate::clock::{Clock, wall};
+use crate::election::{Election, FOR_EVER, RELEASE_TIMEOUT};
 use crate::events::Events;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::requests::{Errand, Seen};
 use crate::rivalry::Rivalry;
 use crate::store::Store;
-use crate::{Error, Mode, Options, Summary, naps, server};
+use crate::{Error, Mode, Options, Summary, naps, server, stop_signal};
 
 const INBOX: usize = 256;
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 const LARGEST_CLOCK_STEP: Span = Span::secs(2);
 const TIDY_PERIOD: Span = Span::secs(60);
 /// With no answer from the API for this long, `/readyz` fails.
 const STALE: Span = Span::secs(10);
-/// Without an election, a mandate for as long as any process lives.
-const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 enum Message {
     Node(Change<Box<StoredNode>>),
@@ -80,11 +77,14 @@ struct Runner<'a> {
     fatal: Option<&'static str>,
 }
 
-pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
+pub(crate) async fn run(
+    options: &Options,
+    mut registry: Registry,
+) -> Result<Option<Summary>, Error> {
     let (settings, clock) = (&options.settings, Clock::start());
     let api = Api::connect(&options.target).await?;
     let (inbox, mut messages) = mpsc::channel(INBOX);
-    let (mut registry, (ready, readiness)) = (Registry::default(), watch::channel(false));
+    let (ready, readiness) = watch::channel(false);
     let metrics = Metrics::new(&mut registry);
     if let Some(address) = options.listen {
         server::start(address, registry, readiness).await?;
@@ -92,19 +92,8 @@ pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
     let elects = settings.leader_elect && options.mode == Mode::Replace;
     let (grant, mandate) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
     let (declaration, declared) = watch::channel(Some(declare(settings, true)));
-    let mut candidacy = elects.then(|| Election {
-        api: api.clone(),
-        identity: format!(
-            "{}_{:016x}",
-            std::env::var("NODE_NAME").or(std::env::var("HOSTNAME")).unwrap_or_default(),
-            fastrand::u64(..)
-        ),
-        lease_duration: duration(settings.leader_lease),
-        renew_deadline: options.renew_deadline,
-        retry_period: options.retry_period,
-        declaration: declared,
-        mandate: grant.clone(),
-    });
+    let mut candidacy = elects
+        .then(|| Election::new(CONTROLLER_LEASE, api.clone(), options, declared, grant.clone()));
     let mut runner = Runner {
         options,
         clock,
@@ -161,24 +150,6 @@ pub(crate) async fn run(options: &Options) -> Result<Option<Summary>, Error> {
         Some(why) => Err(Error::Refused(format!("{why}; start the controller again"))),
         None => Ok(runner.summary(clock.now())),
     }
-}
-
-#[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 /// It reads the holds, so that a stale watch cannot hide one. Even "not found" shows that the server

@@ -1,11 +1,16 @@
 //! `nodeloss controller`.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use nodeloss_analysis::{Overrides, configure, listed};
+use nodeloss_daemon::fencing::Fencing;
 use nodeloss_daemon::{Mode, Options, Summary};
+use nodeloss_engine::fencing::Policy;
+use nodeloss_fence::agent;
+use nodeloss_input::fence_config::FenceConfig;
 use nodeloss_model::{Cluster, Component, FLAGS, Settings, Source, Span, Version};
 use nodeloss_render::inert;
 
@@ -18,11 +23,12 @@ Examples:
   nodeloss controller --mode shadow               # compare it with the built-in controllers
   nodeloss controller --mode replace --dry-run    # log the writes that it would make
   nodeloss controller --mode replace --listen 127.0.0.1:9713
+  nodeloss controller --mode alongside --fence-config fence.yaml    # only fence lost nodes
 
 Replace mode needs the built-in controllers off:
   kube-controller-manager --controllers=*,-node-lifecycle-controller,-taint-eviction-controller";
 
-/// Run in place of the node-lifecycle and taint-eviction controllers, or in their shadow
+/// Run in place of the node-lifecycle and taint-eviction controllers, in their shadow, or beside them to fence lost nodes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args = hide_if_unused)]
 pub struct Arguments {
@@ -30,9 +36,13 @@ pub struct Arguments {
     #[arg(long, value_enum)]
     mode: ModeName,
 
-    /// In replace mode, log each write instead of making it
+    /// Log each write, and each fence, instead of making it
     #[arg(long)]
     dry_run: bool,
+
+    /// Fence the lost nodes that this file selects
+    #[arg(long, value_name = "FILE", required_if_eq("mode", "alongside"))]
+    fence_config: Option<PathBuf>,
 
     /// Serve /healthz, /readyz and /metrics here. By default no port is opened
     #[arg(long, value_name = "ADDRESS:PORT")]
@@ -63,6 +73,8 @@ enum ModeName {
     Shadow,
     /// Do the job
     Replace,
+    /// Only fence, beside the built-in controllers
+    Alongside,
 }
 
 /// The forecast's other settings are accepted, so that one list of flags serves both commands.
@@ -77,7 +89,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         (ModeName::Shadow, _) => Mode::Shadow,
         (ModeName::Replace, true) => Mode::DryRun,
         (ModeName::Replace, false) => Mode::Replace,
+        (ModeName::Alongside, true) => Mode::AlongsideDryRun,
+        (ModeName::Alongside, false) => Mode::Alongside,
     };
+    if arguments.settings.0.flags.iter().any(|(name, _)| name == "fence-after") {
+        bail!("--fence-after is for forecasts; a controller takes `after` from its --fence-config");
+    }
+    let fencing = arguments.fence_config.as_deref().map(fencing).transpose()?;
     let target = arguments.connection.target();
     let cluster =
         nodeloss_live::read_control_plane(&target).context("cannot read the live cluster")?;
@@ -104,9 +122,44 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let [renew_deadline, retry_period] =
         [renew_deadline, retry_period].map(|span| Duration::from_secs_f64(span.as_secs_f64()));
-    let options =
-        Options { target, mode, settings, renew_deadline, retry_period, listen: arguments.listen };
-    nodeloss_daemon::run(&options)?.map_or(Ok(()), |summary| print(&summary_text(&summary)))
+    let options = Options {
+        target,
+        mode,
+        settings,
+        renew_deadline,
+        retry_period,
+        listen: arguments.listen,
+        fencing,
+    };
+    let ran = nodeloss_daemon::run(&options);
+    agent::end_all();
+    ran?.map_or(Ok(()), |summary| print(&summary_text(&summary)))
+}
+
+fn fencing(path: &Path) -> anyhow::Result<Fencing> {
+    let config = FenceConfig::read(path)?;
+    let after = config.after.with_context(|| {
+        format!("{}: a controller needs `after`, such as `after: 30s`", path.display())
+    })?;
+    config.programs().try_for_each(|program| agent::locate(program).map(drop))?;
+    let defaults = Policy::after(after);
+    let policy = Policy {
+        most_down_percent: config.max_down_percent.unwrap_or(defaults.most_down_percent),
+        most_fenced: config.max_fenced.unwrap_or(defaults.most_fenced),
+        own_node: own_node()?.map(Into::into),
+        ..defaults
+    };
+    Ok(Fencing { config, policy, switch: agent::switch })
+}
+
+/// A pod's host name is not its node's.
+fn own_node() -> anyhow::Result<Option<String>> {
+    let named = std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty());
+    if named.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        bail!("set NODE_NAME to this pod's spec.nodeName, so that it never fences its own node");
+    }
+    let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
+    Ok(named.or_else(host).map(|name| name.trim().to_lowercase()))
 }
 
 /// The controller's own defaults, then what the controller manager was set to, then flags.

@@ -2,6 +2,7 @@
 
 mod check;
 mod controller;
+mod fence;
 mod forecast;
 mod hold;
 mod incident;
@@ -35,6 +36,8 @@ enum Command {
     Incident(incident::Command),
     #[command(flatten)]
     Triage(triage::Command),
+    Fence(fence::FenceArguments),
+    Unfence(fence::UnfenceArguments),
     Controller(controller::Arguments),
     Hold(hold::Hold),
     Release(hold::Release),
@@ -54,6 +57,8 @@ fn main() -> ExitCode {
         Command::Check(command) => check::run(command),
         Command::Incident(command) => incident::run(command),
         Command::Triage(command) => triage::run(command),
+        Command::Fence(arguments) => fence::fence(arguments),
+        Command::Unfence(arguments) => fence::unfence(arguments).map(fine),
         Command::Controller(arguments) => controller::run(arguments).map(fine),
         Command::Hold(arguments) => hold::hold(arguments).map(fine),
         Command::Release(arguments) => hold::release(arguments).map(fine),

@@ -2,7 +2,7 @@
 
 use nodeloss_engine::controller::Controller;
 use nodeloss_engine::{NodeKey, PodKey, is_controllers_taint};
-use nodeloss_input::holds::{ACKNOWLEDGED, Hold, Holds};
+use nodeloss_input::holds::{ACKNOWLEDGED, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::Change;
 use nodeloss_model::{Ready, Rules, Time};
@@ -228,11 +228,9 @@ impl<'a> Runner<'a> {
     fn apply_hold(&mut self, now: Time, key: NodeKey) {
         let (holds, node) =
             (self.holds.as_ref().and_then(|lease| Holds::of(lease).ok()), self.store.node(key));
-        let hold = holds.as_ref().and_then(|own| own.holds.get(&*node.name));
-        let hold = hold.filter(|hold| {
-            node.identity.as_ref().is_some_and(|identity| *identity.uid == hold.uid)
-        });
-        self.engine.handle_hold(now, key, hold.and_then(|hold| hold.until(now)));
+        let until =
+            holds.zip(node.identity.as_ref()).and_then(|(holds, node)| holds.until(now, node));
+        self.engine.handle_hold(now, key, until);
     }
 
     /// Only for holds that this process will really keep.
@@ -240,26 +238,10 @@ impl<'a> Runner<'a> {
         let now = self.clock.now();
         let keeps =
             self.options.mode == Mode::Replace && self.options.settings.rules == Rules::Nodeloss;
-        let before = self
-            .holds
-            .as_ref()
-            .and_then(|lease| Holds::parse(lease.annotations.get(ACKNOWLEDGED)?).ok());
-        let is_kept = |(name, hold): (&String, &Hold)| {
-            // A new hold that is already over came from a clock that is behind.
-            let was_kept =
-                before.as_ref().is_some_and(|before| before.holds.get(name) == Some(hold));
-            let identity =
-                self.store.find_node(name).and_then(|key| self.store.node(key).identity.as_ref());
-            identity.is_none_or(|identity| *identity.uid != hold.uid)
-                || hold.until(now).is_some()
-                || was_kept
-        };
-        let lease = self
-            .holds
-            .as_ref()
-            .filter(|lease| Holds::of(lease).is_ok_and(|own| own.holds.iter().all(is_kept)));
-        if let Some(request) = lease
-            .and_then(crate::holds::acknowledgement)
+        let identity_of =
+            |name: &str| self.store.node(self.store.find_node(name)?).identity.as_ref();
+        if let Some(request) = (self.holds.as_ref())
+            .and_then(|lease| crate::holds::acknowledgement(now, lease, ACKNOWLEDGED, identity_of))
             .filter(|_| keeps && self.engine.is_on_duty() && self.has_mandate())
         {
             let api = self.api.clone();

@@ -1,0 +1,48 @@
+//! Carries out the steps of a fence, for an operator or for the controller.
+
+pub(crate) mod automatic;
+mod by_hand;
+pub(crate) mod metrics;
+mod records;
+mod site;
+mod steps;
+
+use std::collections::BTreeMap;
+
+use nodeloss_engine::fencing::{End, Means, Policy, PowerAction};
+use nodeloss_input::fence_config::{FenceConfig, Method, SecretKey};
+
+pub use by_hand::ByHand;
+
+/// Runs a method, given the values of its Secrets in base64. An error is safe to show.
+pub type Switch = fn(&Method, PowerAction, &BTreeMap<SecretKey, String>) -> Result<(), String>;
+
+/// What a controller needs to fence by itself.
+#[derive(Debug, Clone)]
+pub struct Fencing {
+    pub config: FenceConfig,
+    pub policy: Policy,
+    pub switch: Switch,
+}
+
+pub fn means(methods: &[Method]) -> Means {
+    Means::Methods(methods.iter().map(|method| method.attempts).collect())
+}
+
+/// A clause about the node, for logs, Events and errors.
+pub fn describe(end: &End) -> String {
+    let plain = match end {
+        End::Done => "it is fenced",
+        End::Alive => "its kubelet is still heard from",
+        End::HeardLate => "it was heard from while it was being powered off",
+        End::Disproved => {
+            "it was heard from after its power-off was confirmed, so the method may switch another machine"
+        }
+        End::PowerFailed => "no method confirmed the state of its power",
+        End::Expired => "too long has passed since it was said to be off",
+        End::Overtaken => "someone else has begun to fence or unfence it",
+        End::NotFenced => "nodeloss has not fenced it",
+        End::Refused(objection) => return objection.to_string(),
+    };
+    plain.to_owned()
+}

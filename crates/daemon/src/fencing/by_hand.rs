@@ -1,0 +1,168 @@
+//! An operator's fence or unfence of one node.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nodeloss_engine::fencing::{End, Fence, Mark, Step, Unfence, releases};
+use nodeloss_input::fence_config::Method;
+use nodeloss_input::stored::{Identity, StoredAttachment, StoredList, StoredPod};
+use nodeloss_live::Target;
+use nodeloss_model::{Cluster, Node, Settings, Span, Text};
+use tokio::runtime::Runtime;
+use tokio::time::sleep;
+
+use super::Switch;
+use super::site::{Base, Site};
+use crate::Error;
+use crate::api::{Api, Failure, NODES, Request};
+use crate::clock::Clock;
+use crate::events::{self, Reason};
+
+const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+
+pub struct ByHand {
+    runtime: Runtime,
+    site: Site,
+}
+
+impl ByHand {
+    /// `cluster` was just read, and has `node`. `tell` takes its name and each line of progress.
+    pub fn open(
+        target: &Target,
+        (cluster, settings): (&Cluster, &Settings),
+        node: &Node,
+        (methods, switch): (Vec<Method>, Switch),
+        tell: fn(&str, &str),
+    ) -> Result<Self, Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let api = runtime.block_on(Api::connect(target))?;
+        let identity =
+            runtime.block_on(api.fetch::<Identity>(Request::get(format!("{NODES}/{}", node.name))));
+        let base = Base {
+            target: target.clone(),
+            api,
+            clock: Clock::start(),
+            settings: settings.clone(),
+            switch,
+            pulses: Default::default(),
+            mandate: None,
+            tell,
+        };
+        base.feel_pulses(cluster);
+        Ok(Self {
+            runtime,
+            site: Site { base: Arc::new(base), node: identity.map_err(failed)?, methods },
+        })
+    }
+
+    /// A number that no other fence has.
+    pub fn new_run() -> u64 {
+        fastrand::u64(..)
+    }
+
+    /// Changes nothing. `None` if the fence would go ahead.
+    pub fn rehearse(&self, fence: &mut Fence) -> Result<Option<End>, Error> {
+        self.runtime.block_on(self.site.fence(fence, true)).map_err(failed)
+    }
+
+    pub fn fence(&self, fence: &mut Fence) -> Result<End, Error> {
+        let end = self.runtime.block_on(self.site.fence(fence, false)).map_err(failed)?;
+        let end = end.unwrap_or(End::Overtaken);
+        self.announce(Reason::Fencing(end.clone()));
+        Ok(end)
+    }
+
+    pub fn finalizers(&self) -> Result<Vec<String>, Error> {
+        self.runtime.block_on(self.site.finalizers()).map_err(failed)
+    }
+
+    /// Whether nodeloss has progress stored for the node, and whose taint it has.
+    pub fn state(&self) -> Result<(bool, Mark), Error> {
+        let look = self.runtime.block_on(self.site.look()).map_err(failed)?;
+        let sight = look.sight(None);
+        Ok((sight.progress.is_some(), sight.mark))
+    }
+
+    /// `kept_volumes` belong to pods that stay on the node, so their attachments stay too.
+    pub fn unfence(
+        &self,
+        unfence: &mut Unfence,
+        kept_volumes: &BTreeSet<Text>,
+        patience: Span,
+    ) -> Result<End, Error> {
+        let (site, clock) = (&self.site, self.site.base.clock);
+        let work = async {
+            // An owner that names this node makes new pods there without end, and those never ran.
+            let is_old = |pod: &StoredPod| releases(&pod.tolerations) || pod.terminating;
+            let old =
+                site.pods().await?.into_iter().filter(is_old).map(|pod| pod.identity.uid).collect();
+            let (deadline, mut told, mut is_cleared) = (clock.now() + patience, None, false);
+            loop {
+                let left = if is_cleared {
+                    Vec::new()
+                } else {
+                    self.leftovers(&old, kept_volumes).await?
+                };
+                is_cleared = left.is_empty();
+                let look = site.look().await?;
+                match unfence.next(clock.now(), &look.sight(None), is_cleared) {
+                    Step::End(end) => return Ok(end),
+                    Step::Power { method, action } => {
+                        let is_as_wanted = site.switch(method, action).await?;
+                        unfence.handle_answer(clock.now(), is_as_wanted);
+                    }
+                    Step::Wait if !is_cleared && !unfence.has_begun() => {
+                        let others = left.len() - 1;
+                        let more =
+                            if others > 0 { format!(" and {others} more") } else { String::new() };
+                        let waiting = format!("waiting for {}{more} to go", left[0]);
+                        if clock.now() >= deadline {
+                            return Err(Failure::other(format!(
+                                "gave up {waiting}; nothing was changed"
+                            )));
+                        }
+                        if told.replace(waiting.clone()).as_ref() != Some(&waiting) {
+                            site.tell(&waiting);
+                        }
+                        sleep(Duration::from_secs(1)).await;
+                    }
+                    step => site.write(&step, &look).await?,
+                }
+            }
+        };
+        let end = self.runtime.block_on(work).map_err(failed)?;
+        if end == End::Done {
+            self.announce(Reason::Unfenced);
+        }
+        Ok(end)
+    }
+
+    async fn leftovers(
+        &self,
+        old: &BTreeSet<Text>,
+        kept: &BTreeSet<Text>,
+    ) -> Result<Vec<String>, Failure> {
+        let pods = self.site.pods().await?;
+        let StoredList::<StoredAttachment>(attachments) =
+            self.site.base.api.fetch(Request::get(ATTACHMENTS.to_owned())).await?;
+        let pods = pods.iter().filter(|pod| old.contains(&pod.identity.uid)).map(|pod| {
+            match pod.finalizers.first() {
+                Some(finalizer) => format!("{} (finalizer {finalizer})", pod.identity.name),
+                None => pod.identity.name.to_string(),
+            }
+        });
+        let attached = attachments
+            .iter()
+            .filter(|own| *own.node == *self.site.name() && !kept.contains(&own.volume));
+        Ok(pods.chain(attached.map(|own| format!("the attachment of {}", own.volume))).collect())
+    }
+
+    fn announce(&self, reason: Reason) {
+        self.runtime.block_on(events::announce(&self.site.base.api, reason, &self.site.node));
+    }
+}
+
+fn failed(failure: Failure) -> Error {
+    Error::Refused(failure.to_string())
+}

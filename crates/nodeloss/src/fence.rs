@@ -1,0 +1,268 @@
+//! `nodeloss fence` and `nodeloss unfence`.
+
+mod follow;
+mod text;
+
+use std::io::{BufRead, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, bail};
+use nodeloss_analysis::{Overrides, configure};
+use nodeloss_daemon::fencing::{ByHand, describe, means};
+use nodeloss_engine::Lifecycle;
+use nodeloss_engine::fencing::{Authority, End, Fence, Mark, Means, Objection, Unfence};
+use nodeloss_fence::agent;
+use nodeloss_fence::plan::Plan;
+use nodeloss_input::fence_config::{FenceConfig, Method};
+use nodeloss_model::{Cluster, Node, Settings, Span, did_you_mean};
+
+use crate::output::{Advised, print, remark, status};
+use crate::source::Connection;
+
+/// As a shell reports a Ctrl-C.
+const INTERRUPTED: i32 = 130;
+const EXAMPLES: &str = "\
+Examples:
+  nodeloss fence worker-3 --fence-config fence.yaml --dry-run   # the plan, and no more
+  nodeloss fence worker-3 --fence-config fence.yaml
+  nodeloss fence worker-3 --confirmed-off                       # you have seen that it is off
+
+Exit status: 0 if it is fenced and its workloads are back, 1 if some are not back in time,
+2 if it is not fenced.";
+
+/// Power a lost node off, confirm that, and only then release its pods and volumes
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct FenceArguments {
+    #[command(flatten)]
+    common: Common,
+
+    /// You have made sure that the machine is off, so run no agent. If it is not, data may be corrupted
+    #[arg(long, conflicts_with_all = ["fence_config", "even_if_alive", "even_without_quorum"])]
+    confirmed_off: bool,
+
+    /// Power it off although its Lease is being renewed
+    #[arg(long)]
+    even_if_alive: bool,
+
+    /// Power it off although etcd may lose its quorum
+    #[arg(long)]
+    even_without_quorum: bool,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+/// Wait for a fenced node's old pods and attachments to go, power it on, and remove its taint
+#[derive(clap::Args)]
+#[command(after_help = "Without --fence-config it leaves the power to you.")]
+pub struct UnfenceArguments {
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    node: String,
+
+    /// The file that says how to switch each node's power
+    #[arg(long, value_name = "FILE")]
+    fence_config: Option<PathBuf>,
+
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// How long to wait for the cluster's pods and volumes to follow
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: Span,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// The cluster as it was when the command began.
+struct Scene {
+    cluster: Cluster,
+    settings: Settings,
+    node: Node,
+    /// Empty without a configuration.
+    methods: Vec<Method>,
+    hand: ByHand,
+}
+
+impl Common {
+    fn read(&self) -> anyhow::Result<Scene> {
+        let config = self.fence_config.as_deref().map(FenceConfig::read).transpose()?;
+        let (target, name) = (self.connection.target(), &self.node);
+        let cluster =
+            nodeloss_live::read(&target, &[], None).context("cannot read the live cluster")?;
+        if let Some(kind) =
+            ["nodes", "pods", "leases"].iter().find(|own| cluster.forbidden.contains(*own))
+        {
+            bail!("not allowed to list {kind} in the whole cluster, which fencing needs");
+        }
+        let Some(node) = cluster.node_index(name).map(|at| cluster.nodes[at].clone()) else {
+            let names = cluster.nodes.iter().map(|node| &*node.name);
+            bail!("there is no node {name:?}{}", did_you_mean(name, names));
+        };
+        let methods = match config.zip(self.fence_config.as_ref()) {
+            Some((config, path)) => config
+                .methods_for(&node)
+                .with_context(|| format!("{}: no entry selects {name}", path.display()))?,
+            None => Vec::new(),
+        };
+        // While one method can work, the others must not stand in its way.
+        let faults: Vec<_> =
+            methods.iter().filter_map(|method| agent::check(method).err()).collect();
+        match faults.first() {
+            Some(fault) if faults.len() == methods.len() => bail!("{fault}"),
+            _ => faults.iter().for_each(|fault| text::remark(&format!("warning: {fault}"))),
+        }
+        let settings = configure(&cluster, &Overrides::default())?.settings;
+        let tell = |node: &str, line: &str| text::remark(&format!("{node}: {line}"));
+        let hand = ByHand::open(
+            &target,
+            (&cluster, &settings),
+            &node,
+            (methods.clone(), agent::switch),
+            tell,
+        )?;
+        end_agents_at_a_signal();
+        Ok(Scene { cluster, settings, node, methods, hand })
+    }
+}
+
+fn end_agents_at_a_signal() {
+    std::thread::spawn(|| {
+        if nodeloss_daemon::wait_for_stop().is_ok() {
+            agent::end_all();
+            remark("Interrupted. What was done stays done; run this again to finish.");
+            std::process::exit(INTERRUPTED);
+        }
+    });
+}
+
+impl Scene {
+    fn means(&self) -> Means {
+        if self.methods.is_empty() { Means::Word } else { means(&self.methods) }
+    }
+}
+
+pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
+    let FenceArguments { common, confirmed_off, even_if_alive, even_without_quorum, yes } =
+        arguments;
+    if common.fence_config.is_none() && !confirmed_off {
+        bail!("give --fence-config FILE to power it off, or --confirmed-off if you have done that");
+    }
+    if !yes && !common.dry_run && !std::io::stdin().is_terminal() {
+        bail!("there is no terminal to ask at; see the plan with --dry-run, then give --yes");
+    }
+    let (scene, name) = (common.read()?, &common.node);
+    let plan = Plan::new(&scene.cluster, &scene.node);
+    print(&text::fence_plan(&scene.node, &scene.methods, &plan))?;
+    let by = Authority::Operator { even_if_alive, even_without_quorum };
+    let mut fence = Fence::new(&scene.settings, by, scene.means(), ByHand::new_run());
+    if !even_if_alive {
+        let watch = Lifecycle::settling_time(&scene.settings);
+        text::remark(&format!(
+            "{name}: watching its Lease for {watch}, to be sure that it is silent"
+        ));
+    }
+    let not_fenced = || format!("{name} is NOT fenced");
+    if let Some(end) = scene.hand.rehearse(&mut fence).with_context(not_fenced)? {
+        return Err(refusal(name, &end, confirmed_off));
+    }
+    if common.dry_run {
+        return print("Nothing stands in the way. This was a dry run.\n").map(|()| status(true));
+    }
+    if !yes && !is_confirmed(name)? {
+        bail!("{name} is NOT fenced: that was not its name");
+    }
+    let end = scene.hand.fence(&mut fence).map_err(|error| {
+        let advice = "The machine may be off. Run this again to finish.".to_owned();
+        anyhow!(Advised { problem: format!("the fence of {name} was cut short: {error}"), advice })
+    })?;
+    if end != End::Done {
+        return Err(refusal(name, &end, confirmed_off));
+    }
+    print(&text::wrapped(&format!(
+        "{name} is fenced. Once it is repaired, run: nodeloss unfence {name}"
+    )))?;
+    let are_back =
+        follow::workloads(&common.connection.target(), name, &plan.goals, common.timeout)?;
+    for line in scene
+        .hand
+        .finalizers()
+        .unwrap_or_else(|error| vec![format!("Finalizers are unknown: {error}")])
+    {
+        print(&text::wrapped(&format!("{line}. nodeloss never removes one.")))?;
+    }
+    Ok(status(are_back))
+}
+
+fn is_confirmed(node: &str) -> anyhow::Result<bool> {
+    remark("To go ahead, type the node's name:");
+    let typed = std::io::stdin().lock().lines().next().transpose()?;
+    Ok(typed.is_some_and(|line| line.trim() == node))
+}
+
+fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
+    let advice = match end {
+        End::Alive | End::Disproved if confirmed_off => {
+            "So the machine is not off. Nothing overrides this."
+        }
+        End::Alive => "Drain it instead, or power it off all the same with --even-if-alive.",
+        End::HeardLate => "The machine may be off now. Nothing was released. Run this again.",
+        End::Disproved => {
+            "Check at once which machine is off, and whether this node has the taint."
+        }
+        End::Refused(Objection::Quorum { .. }) => {
+            "Bring another member back first, or give --even-without-quorum."
+        }
+        End::PowerFailed => {
+            "Nothing was released. Once you know it is off, use --confirmed-off; to give up, unfence."
+        }
+        _ => "Look at the node, and run this again if it is still right.",
+    };
+    anyhow!(Advised {
+        problem: format!("{node} is NOT fenced: {}", describe(end)),
+        advice: advice.to_owned()
+    })
+}
+
+pub fn unfence(UnfenceArguments { common }: UnfenceArguments) -> anyhow::Result<()> {
+    let (scene, name) = (common.read()?, &common.node);
+    let (is_recorded, mark) = scene.hand.state()?;
+    let foreign =
+        "Its out-of-service taint is not known to be nodeloss's, and stays. To remove it:";
+    let removal =
+        format!("  kubectl taint node {name} {}:NoExecute-", nodeloss_model::OUT_OF_SERVICE);
+    if !is_recorded {
+        if mark != Mark::None {
+            remark(foreign);
+            remark(&removal);
+        }
+        bail!("{name} is left as it is: {}", describe(&End::NotFenced));
+    }
+    print(&text::unfence_plan(name, &scene.methods, mark))?;
+    if common.dry_run {
+        return print("This was a dry run.\n");
+    }
+    let kept = Plan::new(&scene.cluster, &scene.node).kept_volumes(&scene.cluster);
+    let mut unfence = Unfence::new(scene.means(), ByHand::new_run());
+    let still = || format!("{name} is NOT unfenced");
+    match scene.hand.unfence(&mut unfence, &kept, common.timeout).with_context(still)? {
+        End::Done if scene.methods.is_empty() => {
+            print(&format!("{name} is unfenced. You may now power it on.\n"))?
+        }
+        End::Done => print(&format!("{name} is unfenced, and powered on.\n"))?,
+        end => bail!("{}: {}", still(), describe(&end)),
+    }
+    if mark == Mark::Foreign {
+        print(&format!("{foreign}\n{removal}\n"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! The plans of `fence` and `unfence`, as text.
+
+use nodeloss_analysis::workloads::Policy;
+use nodeloss_analysis::{count, listed};
+use nodeloss_engine::fencing::Mark;
+use nodeloss_fence::plan::{Deleted, Plan, is_serving};
+use nodeloss_input::fence_config::{Method, Setting};
+use nodeloss_model::{Node, OUT_OF_SERVICE, Ready};
+use nodeloss_render::inert;
+
+const WIDTH: usize = 100;
+const NAMES_SHOWN: usize = 5;
+
+pub fn wrapped(line: &str) -> String {
+    let hanging = " ".repeat(line.len() - line.trim_start().len() + 3);
+    let options = textwrap::Options::new(WIDTH)
+        .subsequent_indent(&hanging)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&inert(line), options) + "\n"
+}
+
+pub fn remark(line: &str) {
+    wrapped(line).lines().for_each(crate::output::remark);
+}
+
+pub fn fence_plan(node: &Node, methods: &[Method], plan: &Plan<'_>) -> String {
+    let state = match node.ready {
+        Some(Ready::True) => "Ready",
+        Some(Ready::False) => "NotReady",
+        Some(Ready::Unknown) | None => "unreachable",
+    };
+    let serving = plan.deleted.iter().map(|own| own.pod).chain(plan.kept.iter().copied());
+    let serving = count(serving.filter(|pod| is_serving(pod)).count(), "pod");
+    let mut lines =
+        vec![format!("{} is {state}, with {serving} still serving. To fence it:", node.name)];
+    lines.push(match methods {
+        [] => "  1. Take your word that it is off. If it is not, two copies of a pod may write at once.",
+        _ => "  1. Power it off, and confirm that it is off, with:",
+    }.to_owned());
+    lines.extend(method_lines(methods));
+    lines.push(format!("  2. Add the taint {OUT_OF_SERVICE}, which frees its volumes."));
+    let end = if plan.deleted.is_empty() { '.' } else { ':' };
+    lines.push(format!("  3. Force-delete {}{end}", count(plan.deleted.len(), "pod")));
+    lines.extend(plan.deleted.iter().map(|own| format!("       {}", pod_line(own))));
+    if !plan.kept.is_empty() {
+        let mark = |serves| if serves { " (still serving)" } else { "" };
+        let names = plan.kept.iter().map(|pod| format!("{}{}", pod.name, mark(is_serving(pod))));
+        lines.push(format!(
+            "  Left there, as they tolerate the taint: {}.",
+            listed(names, NAMES_SHOWN)
+        ));
+    }
+    lines.iter().map(|line| wrapped(line)).collect()
+}
+
+pub fn unfence_plan(node: &str, methods: &[Method], mark: Mark) -> String {
+    let mut lines = vec![
+        format!("To unfence {node}:"),
+        "  1. Wait until the pods and volumes that were released have left it.".to_owned(),
+        match methods {
+            [] => "  2. Leave the power to you, as there is no --fence-config.",
+            _ => "  2. Power it on, with:",
+        }
+        .to_owned(),
+    ];
+    lines.extend(method_lines(methods));
+    lines.extend((mark == Mark::Own).then(|| format!("  3. Remove the taint {OUT_OF_SERVICE}.")));
+    lines.iter().map(|line| wrapped(line)).collect()
+}
+
+/// With the plain options, so that the operator sees which machine is meant.
+fn method_lines(methods: &[Method]) -> impl Iterator<Item = String> {
+    methods.iter().enumerate().map(|(position, method)| {
+        let options = method.options.iter().map(|(key, setting)| match setting {
+            Setting::Plain(value) => format!("{key}={value}"),
+            Setting::File(path) => format!("{key}=<{}>", path.display()),
+            Setting::Secret(own) => format!("{key}=<{}/{}:{}>", own.namespace, own.name, own.key),
+        });
+        let words: Vec<String> = [method.program.clone()]
+            .into_iter()
+            .chain(method.arguments.clone())
+            .chain(options)
+            .collect();
+        format!("       {}{}", if position > 0 { "or else " } else { "" }, words.join(" "))
+    })
+}
+
+fn pod_line(Deleted { pod, policy }: &Deleted<'_>) -> String {
+    let unknown = |kind| format!("what its {kind} will do is unknown");
+    let fate = match policy {
+        _ if pod.finished => Some("finished".to_owned()),
+        Policy::Bare => Some("NOTHING will replace it".to_owned()),
+        Policy::Daemon | Policy::Static => Some("returns with the node".to_owned()),
+        Policy::Job(_) => Some("its Job may retry it, which is not followed".to_owned()),
+        Policy::Unknown(kind) => Some(unknown(kind)),
+        Policy::Replicas | Policy::Stateful { .. } => None,
+    };
+    let flags = [
+        (is_serving(pod), "STILL SERVING"),
+        (pod.terminating, "Terminating"),
+        (pod.held_by_finalizer, "has a finalizer, which will keep it"),
+    ];
+    let flags = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
+    let remarks: Vec<String> = flags.chain(fate).collect();
+    if remarks.is_empty() {
+        pod.name.to_string()
+    } else {
+        format!("{}  ({})", pod.name, remarks.join("; "))
+    }
+}
