@@ -6,6 +6,7 @@ image:
 
 controller:
   # shadow: one pod that can only read. replace: one on every control-plane host.
+  # alongside: two pods that only fence.
   mode: shadow
   # Such as --readiness-brake or --node-monitor-grace-period=40s.
   extraArgs: []
@@ -15,6 +16,12 @@ controller:
   controlPlaneLabel: node-role.kubernetes.io/control-plane
   resources:
     requests: {cpu: 20m, memory: 64Mi}
+
+fencing:
+  # The fence configuration, as in docs/fencing.md. The image must have its agents.
+  config: {}
+  # The Secrets in kube-system that it names. The controller may read these, and no others.
+  secrets: []
 
 # A PodMonitor and alert rules. They need the Prometheus operator.
 monitoring:

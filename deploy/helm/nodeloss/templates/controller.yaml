@@ -1,6 +1,19 @@
 {{- $controller := .Values.controller }}
-{{- if not (has $controller.mode (list "shadow" "replace")) }}
-{{- fail "controller.mode must be shadow or replace" }}
+{{- if not (has $controller.mode (list "shadow" "replace" "alongside")) }}
+{{- fail "controller.mode must be shadow, replace or alongside" }}
+{{- end }}
+{{- $fences := .Values.fencing.config }}
+{{- $isAlongside := eq $controller.mode "alongside" }}
+{{- if and $isAlongside (not $fences) }}
+{{- fail "alongside mode needs fencing.config" }}
+{{- end }}
+{{- if $fences }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}-fencing, namespace: {{ .Release.Namespace }} }
+data:
+  fence.yaml: {{ toYaml $fences | quote }}
+---
 {{- end }}
 {{- $replaces := eq $controller.mode "replace" }}
 apiVersion: apps/v1
@@ -9,6 +22,11 @@ metadata:
   name: {{ .Release.Name }}-controller
   namespace: {{ .Release.Namespace }}
 spec:
+  {{- if $isAlongside }}
+  # On two nodes, since neither fences its own.
+  replicas: 2
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- end }}
   selector:
     matchLabels: &labels
       app.kubernetes.io/name: nodeloss
@@ -17,6 +35,10 @@ spec:
   template:
     metadata:
       labels: *labels
+      {{- if $fences }}
+      # It reads the file only when it starts.
+      annotations: {checksum/fencing: {{ toYaml $fences | sha256sum | quote }} }
+      {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}
       {{- if $replaces }}
@@ -34,6 +56,17 @@ spec:
               - key: {{ $controller.controlPlaneLabel }}
                 operator: Exists
       {{- end }}
+      {{- if $isAlongside }}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - topologyKey: kubernetes.io/hostname
+            labelSelector: {matchLabels: *labels}
+      {{- end }}
+      {{- if $fences }}
+      volumes:
+      - {name: fencing, configMap: {name: {{ .Release.Name }}-fencing}}
+      {{- end }}
       containers:
       - name: controller
         image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
@@ -42,8 +75,15 @@ spec:
         - --mode={{ $controller.mode }}
         - --listen=0.0.0.0:{{ $controller.port }}
         - --log-json
+        {{- if $fences }}
+        - --fence-config=/etc/nodeloss/fence.yaml
+        {{- end }}
         {{- range $controller.extraArgs }}
         - {{ quote . }}
+        {{- end }}
+        {{- if $fences }}
+        volumeMounts:
+        - {name: fencing, mountPath: /etc/nodeloss, readOnly: true}
         {{- end }}
         env:
         - name: NODE_NAME

@@ -21,4 +21,14 @@ metadata:
 spec:
   {{- .Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if and .Values.fencing.config (ne .Values.controller.mode "shadow") }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ .Release.Name }}-fencing
+  namespace: {{ .Release.Namespace }}
+spec:
+  {{- .Files.Get "fencing-alerts.yaml" | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,6 @@
-{{- $writes := eq .Values.controller.mode "replace" }}
+{{- $replaces := eq .Values.controller.mode "replace" }}
+{{- $writes := ne .Values.controller.mode "shadow" }}
+{{- $fences := not (empty .Values.fencing.config) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }} }
@@ -9,7 +11,7 @@ metadata: {name: {{ .Release.Name }} }
 rules:
 - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
 {{- if $writes }}
-- {apiGroups: [""], resources: [nodes, nodes/status, pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [nodes, pods/status{{ if $replaces }}, nodes/status{{ end }}], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
@@ -33,9 +35,17 @@ rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [get, list, watch]}
 {{- if $writes }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [patch]}
+{{- if $replaces }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-controller], verbs: [get, patch]}
+{{- end }}
 # RBAC cannot limit a create by name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+{{- end }}
+{{- if $fences }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences], verbs: [get{{ if $writes }}, patch{{ end }}]}
+{{- if and $writes .Values.fencing.secrets }}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson .Values.fencing.secrets }}, verbs: [get]}
+{{- end }}
 {{- end }}
 {{- range list "kube-node-lease" "kube-system" }}
 ---

@@ -1,0 +1,32 @@
+# promtool test rules deploy/fencing-alerts.test.yaml
+rule_files: [helm/nodeloss/fencing-alerts.yaml]
+evaluation_interval: 30s
+tests:
+- name: a hand-over is quiet, and five minutes with nobody to fence are not
+  interval: 1m
+  input_series:
+  - {series: 'nodeloss_fence_leader{pod="one"}', values: 1 1 0x12}
+  - {series: 'nodeloss_fence_leader{pod="two"}', values: 0 0 0 1 1 0x9}
+  alert_rule_test:
+  - {eval_time: 2m30s, alertname: NodelossNoFenceLeader}
+  - {eval_time: 9m, alertname: NodelossNoFenceLeader}
+  - eval_time: 11m
+    alertname: NodelossNoFenceLeader
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: No nodeloss controller would fence a lost node.
+
+- name: one failed round is quiet, and a node that stays unfenced is not
+  interval: 1m
+  input_series:
+  - {series: 'nodeloss_fences_blocked{pod="one"}', values: 0 1 0 0 1 1 1 1 0}
+  alert_rule_test:
+  - {eval_time: 1m30s, alertname: NodelossFenceBlocked}
+  - eval_time: 7m
+    alertname: NodelossFenceBlocked
+    exp_alerts:
+    - exp_labels: {severity: critical, pod: one}
+      exp_annotations:
+        summary: A lost node is not being fenced, so its stateful pods stay down. Its NotFenced Event says why.
+  - {eval_time: 8m, alertname: NodelossFenceBlocked}
