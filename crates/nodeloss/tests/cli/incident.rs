@@ -29,7 +29,7 @@ fn repository() -> PathBuf {
 }
 
 /// `None` if it is missing, which in CI is a failure.
-fn program(name: &'static str, package: &str) -> Option<PathBuf> {
+pub fn program(name: &'static str, package: &str) -> Option<PathBuf> {
     let found = Programs::locate(name).ok();
     if found.is_none() {
         assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH");

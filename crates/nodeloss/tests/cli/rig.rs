@@ -17,6 +17,8 @@ use crate::sandbox::{self, PODS};
 
 pub const BUILT_INS_OFF: &str =
     "--controllers=*,-node-lifecycle-controller,-taint-eviction-controller";
+/// Where a controller is told that it runs.
+pub const OWN_NODE: &str = "own-1";
 pub const GRACE: f64 = 6.0;
 const SETTINGS: [&str; 3] = [
     "--node-monitor-grace-period=6s",
@@ -39,6 +41,11 @@ pub struct Running {
 impl Rig {
     /// Installs the chart in this mode. The chart's own pods are accepted, and never run.
     pub fn start(mode: &str, manager_flags: &[&str]) -> Option<Self> {
+        Self::with_values(&format!("controller.mode={mode}"), manager_flags)
+    }
+
+    /// `values` are as for `helm --set`.
+    pub fn with_values(values: &str, manager_flags: &[&str]) -> Option<Self> {
         let (sandbox, turn) = sandbox::start(manager_flags)?;
         let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/helm/nodeloss");
         for (template, dry_run) in [("rbac", "none"), ("controller", "server")] {
@@ -48,7 +55,7 @@ impl Rig {
                 .arg(&chart)
                 .args(["--namespace", "kube-system"]);
             helm.args([
-                format!("--set=controller.mode={mode}"),
+                format!("--set={values}"),
                 format!("--show-only=templates/{template}.yaml"),
             ]);
             let file = NamedTempFile::new().unwrap();
@@ -74,6 +81,7 @@ impl Rig {
         let mut controller = command();
         controller
             .env("KUBECONFIG", &self.kubeconfig)
+            .env("NODE_NAME", OWN_NODE)
             .arg("controller")
             .args(SETTINGS)
             .args(arguments.split_whitespace());

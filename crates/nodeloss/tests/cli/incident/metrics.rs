@@ -73,7 +73,9 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
     };
     let text = metrics(&incident());
     check("check metrics", &text);
-    check("test rules exporter/alerts.test.yaml controller-alerts.test.yaml", "");
+    for rules in ["exporter/alerts", "controller-alerts", "fencing-alerts"] {
+        check(&format!("test rules {rules}.test.yaml"), "");
+    }
 
     let read = |name| std::fs::read_to_string(deploy.join("exporter").join(name)).unwrap();
     let dashboard: Value = read("dashboard.json").parse().unwrap();

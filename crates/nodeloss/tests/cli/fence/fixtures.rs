@@ -1,0 +1,67 @@
+//! Nodes with power switches, and workloads with volumes. The benchmark uses them too.
+
+use nodeloss_sandbox::{MANAGED_ATTACHMENTS, Sandbox, has_condition};
+use serde_json::{Value, json};
+
+use crate::build::*;
+
+const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+/// The node with room for every replacement. Each other takes only its own pods.
+pub const SPARE: &str = "spare-1";
+pub const BUILT_INS: [&str; 3] =
+    ["--node-monitor-grace-period=6s", "--node-monitor-period=1s", "--node-eviction-rate=5"];
+
+/// These, and the spare node.
+pub fn add_machines(sandbox: &Sandbox, names: &[&str]) {
+    let machine = |name: &&str| {
+        sandbox.wire_power(name).unwrap();
+        node(name).with(json!({"metadata": {"annotations": {MANAGED_ATTACHMENTS: "true"}}}))
+    };
+    sandbox.add_nodes(names.iter().chain(&[SPARE]).map(machine)).unwrap();
+}
+
+/// An owner of one pod with a ReadWriteOnce volume, all named `app`. It may run on `home`, or on
+/// the spare node.
+pub fn with_volume(kind: &str, app: &str, home: &str, spec: Value) -> Vec<Value> {
+    let hosts = json!([{"key": HOST, "operator": "In", "values": [home, SPARE]}]);
+    let required = json!({"nodeSelectorTerms": [{"matchExpressions": hosts}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}});
+    let spec = claiming(app).with(json!({"affinity": affinity})).with(spec);
+    [volume(app, "ReadWriteOnce", json!({})), vec![owner(kind, app, 1, spec)]].concat()
+}
+
+/// For each node `NAME-1`, a StatefulSet whose pod is `NAME-0`.
+pub fn databases(homes: &[&str], spec: &Value) -> Vec<Value> {
+    let database = |home: &&str| with_volume("StatefulSet", app_of(home), home, spec.clone());
+    homes.iter().flat_map(database).collect()
+}
+
+pub fn app_of(home: &str) -> &str {
+    home.split('-').next().unwrap()
+}
+
+/// Keeps them off the spare node until all are running.
+pub fn settle(sandbox: &Sandbox, objects: Vec<Value>) {
+    let owners = objects.iter().filter(|own| own["spec"]["replicas"] == 1).count();
+    sandbox.kubectl(["cordon", SPARE]).unwrap();
+    sandbox.apply(objects).unwrap();
+    let is_up = |pod: &&Value| {
+        has_condition(pod, "Ready", "True") && pod["metadata"]["labels"]["app"].is_string()
+    };
+    let all_up = |pods: &[Value]| pods.iter().filter(is_up).count() == owners;
+    sandbox.wait_until("the pods to run", "/api/v1/pods", all_up).unwrap();
+    sandbox.kubectl(["uncordon", SPARE]).unwrap();
+}
+
+pub fn dummy(sandbox: &Sandbox) -> Value {
+    json!({"agent": "fence_dummy", "options": {"status_file": sandbox.power_switch("{node}")}})
+}
+
+pub fn attached_to(sandbox: &Sandbox, volume: &str) -> Vec<String> {
+    let is_it = |own: &Value| {
+        own["spec"]["source"]["persistentVolumeName"] == volume && own["status"]["attached"] == true
+    };
+    let all = sandbox.list(ATTACHMENTS).unwrap().into_iter().filter(is_it);
+    all.map(|own| own["spec"]["nodeName"].as_str().unwrap().to_owned()).collect()
+}
