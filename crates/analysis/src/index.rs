@@ -75,6 +75,7 @@ impl<'a> Index<'a> {
         let (a, b) = (self.pod(one), self.pod(other));
         self.controller_id(one) == self.controller_id(other)
             && a.admitted == b.admitted
+            && a.marks == b.marks
             && a.spec == b.spec
     }
 

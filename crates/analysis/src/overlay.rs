@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, Name, Owner, OwnerRef, Pod, PodSpec, Text};
+use nodeloss_model::{Cluster, Name, Owner, OwnerRef, Pod, PodSpec, PolicyMarks, Text};
 
 use crate::index::{Index, PodId};
 use crate::placement::{Placer, Seating};
@@ -122,6 +122,7 @@ fn roll_out(
             node,
             spec: if spec == *owner.template { owner.template.clone() } else { Arc::new(spec) },
             ready: true,
+            marks: PolicyMarks { opts_out: owner.opts_out, ..PolicyMarks::default() },
             startup: old.and_then(|old| old.startup),
             ..Pod::default()
         }

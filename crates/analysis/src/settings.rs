@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nodeloss_engine::Fault;
 use nodeloss_model::{
     CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, Provider,
-    Rules, SettingError, Settings, Source, Span, Version,
+    Rules, SettingError, Settings, Source, Span, Taint, TolerationPolicy, Version,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -75,7 +76,26 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
     Ok(found)
 }
 
+/// The API server's flag for the seconds that new pods get.
+pub fn default_flag(fault: Fault) -> String {
+    format!("default-{}-toleration-seconds", Taint::short_key(fault.key()))
+}
+
 impl Configuration {
+    /// Takes a policy's word for the API server's defaults, where nothing else tells them.
+    pub fn informed_by(mut self, policy: Option<&TolerationPolicy>) -> Self {
+        for fault in Fault::ALL {
+            let (key, flag) = (fault.key(), default_flag(fault));
+            if let Some(seconds) = policy.map(|policy| policy.cluster_default.of(key))
+                && seconds != self.settings.default_toleration(key)
+                && *self.settings.source(&flag) == Source::Assumed
+            {
+                self.observe(&flag, &seconds.to_string(), "the policy");
+            }
+        }
+        self
+    }
+
     fn apply_provider(
         &mut self,
         cluster: &Cluster,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nodeloss_model::{Cluster, Job, Name, Owner, OwnerRef, Pod, Span, Text};
+use nodeloss_model::{Cluster, Job, Name, Owner, OwnerRef, Pod, Span, TEMPLATE_HASH, Text};
 
 use crate::index::PodId;
 
@@ -187,7 +187,7 @@ fn top_owner(cluster: &Cluster, pod: &Pod) -> (Name, Text) {
 
 /// A Deployment names its ReplicaSet after itself and the hash that it labels the pods with.
 fn deployment_by_name(pod: &Pod, owner: &OwnerRef) -> Option<OwnerRef> {
-    let hash = pod.labels.get("pod-template-hash").filter(|_| &*owner.kind == "ReplicaSet")?;
+    let hash = pod.labels.get(TEMPLATE_HASH).filter(|_| &*owner.kind == "ReplicaSet")?;
     let name = owner.name.strip_suffix(&**hash)?.strip_suffix('-')?;
     Some(OwnerRef { kind: "Deployment".into(), name: name.into(), built_in: true })
 }

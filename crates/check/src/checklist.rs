@@ -162,6 +162,9 @@ fn toleration(subject: &Subject<'_>, fault: Fault) -> Answer {
         _ if !subject.rejections.is_empty() => {
             (Status::Unknown, "the tolerations are not valid".into())
         }
+        Stay::For { span, .. } if subject.tolerations.is_by_policy(fault) => {
+            (Status::Pass, format!("tolerated for {}s, by policy", span.0 / 1000))
+        }
         Stay::For { span, .. } if is_written => {
             (Status::Pass, format!("tolerated for {}s", span.0 / 1000))
         }

@@ -18,9 +18,10 @@ mod subject;
 mod trial;
 pub mod words;
 
+use nodeloss_analysis::policy::preview;
 use nodeloss_analysis::{Configuration, listed};
 use nodeloss_input::manifest::Manifests;
-use nodeloss_model::{Name, Span};
+use nodeloss_model::{Name, Span, TolerationPolicy};
 
 pub use checklist::{Checklist, ChoiceError, Status};
 pub use config::{Config, ConfigError, FailOn, objective};
@@ -52,6 +53,8 @@ pub struct Options {
     pub kubectl_flags: Vec<String>,
     /// Report on this workload only, with its checklist. Empty for the only one that there is.
     pub checklist: Option<String>,
+    /// Admission gives pods their tolerations from this.
+    pub policy: Option<TolerationPolicy>,
 }
 
 pub fn check(
@@ -59,12 +62,16 @@ pub fn check(
     configuration: &Configuration,
     options: &Options,
 ) -> Result<Report, ChoiceError> {
-    let scene = Scene::new(manifests, configuration, options);
+    let under_policy = (options.policy.as_ref())
+        .map(|policy| preview(&manifests.cluster, policy, configuration, None).0);
+    let cluster = under_policy.as_ref().unwrap_or(&manifests.cluster);
+    let scene = Scene::new(manifests, cluster, configuration, options);
     let mut report = Report::default();
     let subjects = Subject::all(&scene, &mut report.notes);
     let covered: Vec<_> = subjects.iter().filter(|own| scene.covers(&own.target())).collect();
     let chosen =
         options.checklist.as_ref().map(|name| checklist::choose(&covered, name)).transpose()?;
+    report.notes.extend(subject::policy_notes(&scene, &covered));
     let mut repairer = repair::Repairer::default();
     for subject in chosen.map_or(covered, |chosen| vec![chosen]) {
         let (silenced, hits): (Vec<_>, Vec<_>) =

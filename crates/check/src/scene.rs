@@ -32,10 +32,11 @@ pub(crate) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(
         manifests: &'a Manifests,
+        cluster: &'a Cluster,
         configuration: &'a Configuration,
         options: &'a Options,
     ) -> Self {
-        let (Manifests { cluster, objects, .. }, mut by_name) = (manifests, HashMap::new());
+        let (objects, mut by_name) = (&manifests.objects, HashMap::new());
         // A manifest says what an object is about to be, so it wins over a stored copy.
         let (stored, written): (Vec<_>, Vec<_>) =
             objects.iter().enumerate().partition(|(_, object)| object.is_stored());

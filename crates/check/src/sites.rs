@@ -164,7 +164,7 @@ fn key_of(object: &Object) -> Key {
     (object.kind.as_str().into(), object.name.clone())
 }
 
-fn owner_of(object: &Object) -> Option<Key> {
+pub(crate) fn owner_of(object: &Object) -> Option<Key> {
     let owners = object.json["metadata"]["ownerReferences"].as_array()?;
     let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first())?;
     Some((owner["kind"].as_str()?.into(), object.name.sibling(&owner["name"].as_str()?.into())))

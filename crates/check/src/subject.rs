@@ -2,6 +2,7 @@
 
 mod admitted;
 mod pin;
+mod policy;
 mod reading;
 mod storage;
 pub(crate) mod validity;
@@ -22,6 +23,8 @@ use crate::silence;
 use crate::sites::{Nature, Site, sites};
 pub(crate) use admitted::Tolerations;
 pub(crate) use pin::{HOSTNAME, Pin, PinnedBy};
+use policy::Ruling;
+pub(crate) use policy::policy_notes;
 pub(crate) use storage::Storage;
 
 #[derive(Clone)]
@@ -34,6 +37,7 @@ pub(crate) struct Subject<'a> {
     /// The same, as if each preference for where it runs were a requirement.
     pub wishes: Arc<PodSpec>,
     pub tolerations: Tolerations,
+    ruling: Ruling<'a>,
     /// What the API server would refuse in them. If there is any, their times mean nothing.
     pub rejections: Vec<validity::Rejection>,
     pub storage: Storage,
@@ -64,8 +68,10 @@ impl<'a> Subject<'a> {
             site.policy = Policy::Job(job);
         }
         let storage = Storage::of(scene, &site, &json, &owner.template);
+        let mut tolerations = Tolerations::new(scene, &site, list, &owner.template);
         Ok(Self {
-            tolerations: Tolerations::new(scene, &site, list, &owner.template),
+            ruling: policy::apply(scene, &site, &json, &owner, &mut tolerations),
+            tolerations,
             pin: Pin::of(scene, &site, &owner, &storage),
             labels: owner.labels,
             spec: owner.template,

@@ -18,6 +18,7 @@ mod runner;
 mod server;
 mod signals;
 mod store;
+pub mod webhook;
 
 use std::net::SocketAddr;
 use std::time::Duration;

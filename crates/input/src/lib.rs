@@ -4,6 +4,7 @@
 //! `objects` keeps the few fields that matter. Only a few list items are in memory at a time.
 
 mod chatter;
+mod document;
 mod error;
 pub mod evidence;
 pub mod fence_config;
@@ -15,13 +16,14 @@ mod json;
 mod limits;
 pub mod manifest;
 mod objects;
+pub mod policy;
 mod reader;
 mod scenario;
 mod text;
 mod yaml;
 
 pub use error::Error;
-pub use objects::stored;
+pub use objects::{NewPod, stored};
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::read_scenario;
 

@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod fields;
+mod new_pod;
 mod node;
 mod owner;
 mod pod;
@@ -27,6 +28,7 @@ use crate::error::{Flaw, TEMPLATE};
 use crate::limits::MOST_OBJECTS;
 pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
+pub use new_pod::NewPod;
 pub(crate) use shared::Shared;
 pub(crate) use type_meta::TypeMeta;
 

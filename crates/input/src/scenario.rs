@@ -9,66 +9,34 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::Error;
+use crate::document::Format;
 use crate::error::Flaw;
 use crate::objects::Or;
-use crate::text::{Source, Syntax};
-use crate::{Error, Item, Piece, Sink};
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format {
+    name: "scenario",
+    version: 1,
+    expected: "expected one scenario, such as `steps: [{at: 0, action: silence, nodes: [a-1]}]`",
+};
 
 pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
     let read = || {
-        let mut document = OneDocument(None);
-        Source::open(File::open(path)?)?.feed(&mut document)?;
-        document.0.ok_or_else(|| Flaw::new(EXPECTED))
-    };
-    read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
-}
-
-const EXPECTED: &str =
-    "expected one scenario, such as `steps: [{at: 0, action: silence, nodes: [a-1]}]`";
-
-struct OneDocument(Option<Scenario>);
-
-impl Sink for OneDocument {
-    fn list_begins(&mut self, _: Piece<'_>) -> Result<(), Flaw> {
-        Ok(())
-    }
-
-    fn item(&mut self, item: Item) -> Result<(), Flaw> {
-        Err(Flaw::at(item.line, EXPECTED))
-    }
-
-    fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
-        if self.0.is_some() {
-            return Err(Flaw::at(document.line, EXPECTED));
-        }
-        // A later format may have keys that this one lacks, so its number is read first.
-        if let Some(version) = document.parse::<Versioned>()?.version.filter(|v| *v != FORMAT) {
-            let cause =
-                format!("this is scenario format {version}, and this nodeloss reads {FORMAT}");
-            return Err(Flaw::at(document.line, cause));
-        }
-        let fields: Fields = document.parse()?;
+        let fields: Fields = FORMAT.read(File::open(path)?)?;
         if fields.steps.len() > Scenario::MOST_STEPS {
             return Err(Flaw::new(format!(
                 "a scenario has at most {} steps",
                 Scenario::MOST_STEPS
             )));
         }
-        self.0 = Some(Scenario {
+        Ok(Scenario {
             exact_heartbeats: matches!(*fields.heartbeats, Heartbeats::Exact),
             settings: fields.settings.0.0.into_iter().collect(),
             steps: fields.steps.into_iter().map(|step| step.0).collect(),
             until: fields.until.map(|until| until.0),
-        });
-        Ok(())
-    }
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    version: Option<u32>,
+        })
+    };
+    read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
 }
 
 #[derive(Deserialize)]
@@ -128,14 +96,19 @@ impl TryFrom<Value> for Seconds {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let span = match value.as_str() {
-            Some(text) => text.parse().or_else(|_| format!("{text}s").parse()).ok(),
-            None => value.as_f64().map(Span::from_secs_f64),
-        };
-        span.filter(|span| (Span::ZERO..=Scenario::LONGEST).contains(span))
+        span(&value)
             .map(|span| Self(Time::ZERO + span))
             .ok_or_else(|| format!("{value} is not a number of seconds from 0 to a year"))
     }
+}
+
+/// A number of seconds or a Go duration, from 0 to a year.
+pub(crate) fn span(value: &Value) -> Option<Span> {
+    let span = match value.as_str() {
+        Some(text) => text.parse().or_else(|_| format!("{text}s").parse()).ok(),
+        None => value.as_f64().map(Span::from_secs_f64),
+    };
+    span.filter(|span| (Span::ZERO..=Scenario::LONGEST).contains(span))
 }
 
 #[derive(Deserialize)]

@@ -126,6 +126,8 @@ pub struct Owner {
     pub claim_templates: Vec<Text>,
     /// Its annotation [`MAX_RECOVERY`], as written.
     pub max_recovery: Option<Text>,
+    /// The template has the annotation [`crate::KEEP_TOLERATIONS`].
+    pub opts_out: bool,
     /// A StatefulSet's `podManagementPolicy` is `Parallel`.
     pub parallel: bool,
     /// A Deployment's strategy is `Recreate`.

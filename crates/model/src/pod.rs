@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Labels, Name, NodeSelector, OwnerRef, Resources, Selector, Span, Text, Time, Toleration,
+    Labels, Name, NodeSelector, OwnerRef, PolicyMarks, Resources, Selector, Span, Text, Time,
+    Toleration,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +35,7 @@ pub struct Pod {
     pub startup: Option<Span>,
     /// Its annotation [`crate::MAX_RECOVERY`], as written.
     pub max_recovery: Option<Text>,
+    pub marks: PolicyMarks,
 }
 
 /// Shared by the pods that have the same one.
@@ -56,6 +58,8 @@ pub struct PodSpec {
     pub claims: Vec<Text>,
     /// It has an `emptyDir` volume, whose data goes with it.
     pub has_scratch: bool,
+    /// It has a volume of one of the [`crate::REMOTE_VOLUMES`].
+    pub has_remote_volume: bool,
     pub priority: i32,
     pub may_preempt: bool,
     /// Set unless it is the default scheduler.
@@ -65,6 +69,11 @@ pub struct PodSpec {
 }
 
 impl PodSpec {
+    /// Whether it has data that a second copy of it, on another node, would share.
+    pub fn keeps_data(&self) -> bool {
+        self.has_remote_volume || !self.claims.is_empty()
+    }
+
     /// Whether anything but taints and room narrows its choice of nodes.
     pub fn is_particular(&self) -> bool {
         !(self.node_selector.0.is_empty()

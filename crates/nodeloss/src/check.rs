@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use nodeloss_check::{FailOn, Ignore, Options, Report, Rule};
+use nodeloss_input::policy::read_policy;
 use nodeloss_model::Span;
 use nodeloss_render::{Detail, check as render};
 
@@ -42,6 +43,10 @@ pub struct Arguments {
     /// Check only these manifests, as though they were rolled out to the cluster. Repeatable
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+
+    /// Give the pods their tolerations from this policy, as `nodeloss webhook` would
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
 
     /// Print a pre-launch sheet for one workload. The name may be left out if there is only one
     #[arg(long, value_name = "WORKLOAD", num_args = 0..=1, default_missing_value = "")]
@@ -149,6 +154,7 @@ pub fn run(Command::Check(arguments): Command) -> anyhow::Result<ExitCode> {
         ignore: ignored.chain(config.ignore).collect(),
         fix_stateful: fixes.fix_stateful,
         checklist: arguments.checklist.clone(),
+        policy: arguments.policy.as_deref().map(read_policy).transpose()?,
         ..Options::default()
     };
     let mut input = Input::open(&arguments, options)?;

@@ -14,7 +14,7 @@ use nodeloss_input::fence_config::FenceConfig;
 use nodeloss_model::{Cluster, Component, FLAGS, Settings, Source, Span, Version};
 use nodeloss_render::inert;
 
-use crate::output::print;
+use crate::output::{print, start_log};
 use crate::settings::SettingFlags;
 use crate::source::Connection;
 
@@ -114,12 +114,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
             "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must rise in that order"
         );
     }
-    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    if arguments.log_json {
-        logs.json().flatten_event(true).init();
-    } else {
-        logs.init();
-    }
+    start_log(arguments.log_json);
     let [renew_deadline, retry_period] =
         [renew_deadline, retry_period].map(|span| Duration::from_secs_f64(span.as_secs_f64()));
     let options = Options {

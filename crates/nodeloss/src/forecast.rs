@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use nodeloss_analysis::Overrides;
 use nodeloss_analysis::drain::drain;
 use nodeloss_analysis::forecast::{Loss, forecast, require_namespace};
-use nodeloss_analysis::{Overrides, configure, overlay};
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
 use crate::output::{PageFormat, Presentation, print, print_json};
@@ -145,9 +145,8 @@ pub fn run(
     let explain = |error| source.explain(&cluster, error);
     let overrides =
         Overrides { scenario: scenario_on(&cluster).map_err(explain)?.settings, ..settings.0 };
-    let configuration = configure(&cluster, &overrides)?;
-    let (changed, notes) =
-        changes.map(|changes| overlay(&cluster, &changes, &configuration)).unzip();
+    let configuration = changes.configure(&cluster, &overrides)?;
+    let (changed, notes) = changes.apply(&cluster, &configuration).unzip();
     let after = changed.as_ref().unwrap_or(&cluster);
     if let Some(namespace) = &source.namespace {
         require_namespace(after, namespace)?;

@@ -11,6 +11,7 @@ mod settings;
 mod source;
 mod sweep;
 mod triage;
+mod webhook;
 mod what_if;
 
 use std::path::Path;
@@ -41,6 +42,7 @@ enum Command {
     Controller(controller::Arguments),
     Hold(hold::Hold),
     Release(hold::Release),
+    Webhook(webhook::Arguments),
 }
 
 /// Reading a large dump frees on one core what another allocated, at which the system's is slow.
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
         Command::Controller(arguments) => controller::run(arguments).map(fine),
         Command::Hold(arguments) => hold::hold(arguments).map(fine),
         Command::Release(arguments) => hold::release(arguments).map(fine),
+        Command::Webhook(arguments) => webhook::run(arguments).map(fine),
     };
     done.unwrap_or_else(|error| {
         output::report(&error);

@@ -91,6 +91,12 @@ pub fn progress(template: &str) -> ProgressBar {
     ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
+/// For the commands that keep running.
+pub fn start_log(as_json: bool) {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    if as_json { log.json().flatten_event(true).init() } else { log.init() }
+}
+
 pub fn remark(text: &str) {
     // With stderr closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "{}", inert(text));

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
+use nodeloss_analysis::Configuration;
 use nodeloss_analysis::forecast::{Forecast, Loss, forecast, require_namespace};
 use nodeloss_analysis::sweep::{Domain, Options, Sweep, sweep};
-use nodeloss_analysis::{Configuration, configure};
 use nodeloss_model::{Cluster, Requirement, Selector, Span};
 
 use crate::forecast::Failure;
@@ -74,7 +74,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let changes = what_if.read(&source)?;
     // Freeing a large cluster takes a while, and the process is about to end.
     let cluster: &Cluster = Box::leak(Box::new(source.read()?));
-    let configuration = configure(cluster, &settings.0)?;
+    let configuration = changes.configure(cluster, &settings.0)?;
     let play = |cluster: &Cluster| {
         let bar = output::progress("Sweeping {pos} of {len} losses");
         let progress = |done: usize, all: usize| {
@@ -85,8 +85,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             .map_err(|error| source.explain(cluster, error))
     };
     let mut report = play(cluster)?;
-    let changed =
-        changes.map(|changes| nodeloss_analysis::overlay(cluster, &changes, &configuration));
+    let changed = changes.apply(cluster, &configuration);
     if let Some((changed, notes)) = &changed {
         let before = std::mem::replace(&mut report, play(changed)?).workloads;
         report.before = Some(before);

@@ -1,10 +1,13 @@
-//! `--with`: manifests to lay over the cluster.
+//! `--with` and `--policy`: changes to lay over the cluster.
 
 use std::path::PathBuf;
 
 use anyhow::bail;
+use nodeloss_analysis::policy::{missing_policy, preview};
+use nodeloss_analysis::{Configuration, Overrides, configure, overlay};
 use nodeloss_input::Reader;
-use nodeloss_model::Cluster;
+use nodeloss_input::policy::read_policy;
+use nodeloss_model::{Cluster, TolerationPolicy};
 
 use crate::source::{Source, read_files};
 
@@ -13,16 +16,56 @@ pub struct WhatIf {
     /// Lay these manifests over the cluster as though rolled out, and compare. Repeatable
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+
+    /// Give the pods their tolerations from this policy, as `nodeloss webhook` would, and compare
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+pub struct Changes {
+    manifests: Option<Cluster>,
+    policy: Option<TolerationPolicy>,
+    namespace: Option<String>,
 }
 
 impl WhatIf {
-    pub fn read(&self, source: &Source) -> anyhow::Result<Option<Cluster>> {
+    pub fn read(&self, source: &Source) -> anyhow::Result<Changes> {
         let reads_stdin = |paths: &[PathBuf]| paths.iter().any(|path| path.as_os_str() == "-");
         if reads_stdin(&self.with) && reads_stdin(&source.files) {
             bail!("standard input can hold the cluster or the changes, not both");
         }
         let reader =
             Reader::default().defaulting_to(source.namespace.as_deref().unwrap_or("default"));
-        (!self.with.is_empty()).then(|| read_files(reader, &self.with)).transpose()
+        Ok(Changes {
+            policy: self.policy.as_deref().map(read_policy).transpose()?,
+            manifests: (!self.with.is_empty())
+                .then(|| read_files(reader, &self.with))
+                .transpose()?,
+            namespace: source.namespace.clone(),
+        })
+    }
+}
+
+impl Changes {
+    pub fn configure(&self, cluster: &Cluster, given: &Overrides) -> anyhow::Result<Configuration> {
+        Ok(configure(cluster, given)?.informed_by(self.policy.as_ref()))
+    }
+
+    /// The cluster after them, with notes. `None` if there are no changes.
+    pub fn apply(
+        &self,
+        cluster: &Cluster,
+        configuration: &Configuration,
+    ) -> Option<(Cluster, Vec<String>)> {
+        let rolled_out = self.manifests.as_ref().map(|own| overlay(cluster, own, configuration));
+        let Some(policy) = &self.policy else {
+            let (after, mut notes) = rolled_out?;
+            notes.extend(missing_policy(cluster));
+            return Some((after, notes));
+        };
+        let (changed, earlier) = rolled_out.unzip();
+        let cluster = changed.as_ref().unwrap_or(cluster);
+        let (after, notes) = preview(cluster, policy, configuration, self.namespace.as_deref());
+        Some((after, [earlier.unwrap_or_default(), notes].concat()))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use nodeloss_model::{NodeSelector, Selector, Span, Toleration};
+use nodeloss_model::{NodeSelector, PolicyMarks, Selector, Span, Toleration};
 use rustc_hash::FxHashMap;
 
 use super::fate::Lags;
@@ -54,6 +54,7 @@ struct Nature {
     pods: usize,
     startup: Option<(Span, Span)>,
     written_tolerations: Option<Vec<Toleration>>,
+    marks: PolicyMarks,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -114,6 +115,7 @@ impl Profiles {
             policy,
             pods: pods.len(),
             startup: workload.startup,
+            marks: index.pod(first).marks,
             written_tolerations: controller.object.map(|owner| owner.template.tolerations.clone()),
         };
         let mut whereabouts = Whereabouts {

@@ -351,6 +351,12 @@ fn toleration(index: &Index<'_>, pod: PodId, deletion: &Deletion) -> String {
     let seconds = own.seconds.unwrap_or_default();
     let has_default_shape =
         *own == Toleration::exists(&deletion.taint.key, Effect::NoExecute, own.seconds);
+    if has_default_shape
+        && Fault::from_key(&own.key).is_some()
+        && index.pod(pod).marks.given.of(&own.key)
+    {
+        return format!("{seconds}s toleration (by policy)");
+    }
     let is_default = match index.controller(pod).object {
         Some(owner) => has_default_shape && !owner.template.tolerations.contains(own),
         None => {

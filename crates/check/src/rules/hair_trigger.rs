@@ -10,13 +10,13 @@ pub(super) const RULE: Rule = Rule {
     id: "hair-trigger",
     severity: Severity::Warning,
     summary: "A toleration is so short that a blip evicts the pod.",
-    finds: "A written toleration of `unreachable` or `not-ready` is under 10 s.",
+    finds: "A toleration of `unreachable` or `not-ready`, written or from a policy, is under 10 s.",
     harm: "A kubelet posts its status every 10 s, and the controller looks every 5 s. So the pod \
            is deleted before even a node that is already well again can lose its taint. Detection \
            takes most of the time anyway.",
     remedy: "Allow at least 10 s. `--fix` allows 30 s, or 10 s where 30 s would miss the \
              objective.",
-    checks: &[Check::Timing(check)],
+    checks: &[Check::Timing(check), Check::Timing(by_policy)],
 };
 
 pub(super) const SHORTEST: Span = Span::secs(10);
@@ -25,7 +25,7 @@ const ADVISED: Span = Span::secs(30);
 fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     let tolerations = &subject.tolerations;
     let brief = |fault: Fault| match tolerations.stay(fault) {
-        Stay::For { span, .. } if span < SHORTEST => {
+        Stay::For { span, .. } if span < SHORTEST && !tolerations.is_by_policy(fault) => {
             Some((fault, span, tolerations.author(fault)?))
         }
         _ => None,
@@ -42,12 +42,7 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             tolerations.field(position).key("tolerationSeconds"),
             format!("tolerates {taints} for {length}"),
         )
-        .so(format!(
-            "If its node {}, the pod is {}, too soon after the taint for a node that recovers to \
-             save it.",
-            words::failure(fault),
-            scene.timeline(subject, fault).deletion(),
-        ))
+        .so(harm(scene, subject, fault))
         .help(format!("Allow at least {SHORTEST}."));
     for span in [ADVISED, SHORTEST] {
         hit = hit.fix(
@@ -56,4 +51,25 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
         );
     }
     vec![hit]
+}
+
+fn by_policy(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+    let tolerations = &subject.tolerations;
+    let hit = |fault: Fault| {
+        let span = tolerations.time(fault).filter(|span| *span < SHORTEST)?;
+        let message = format!("gets only {span} for {} from the policy", words::taint(fault));
+        let hit = subject.hit(tolerations.list.clone(), message).so(harm(scene, subject, fault));
+        Some(hit.help(format!("Allow at least {SHORTEST} in the policy.")))
+    };
+    let faults = Fault::ALL.into_iter().rev();
+    faults.filter(|fault| tolerations.is_by_policy(*fault)).filter_map(hit).take(1).collect()
+}
+
+fn harm(scene: &Scene<'_>, subject: &Subject<'_>, fault: Fault) -> String {
+    format!(
+        "If its node {}, the pod is {}, too soon after the taint for a node that recovers to save \
+         it.",
+        words::failure(fault),
+        scene.timeline(subject, fault).deletion(),
+    )
 }

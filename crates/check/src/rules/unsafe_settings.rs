@@ -1,5 +1,5 @@
-use nodeloss_analysis::count;
 use nodeloss_analysis::node_state::fault_taint;
+use nodeloss_analysis::{count, default_flag};
 use nodeloss_engine::{Fault, first_match};
 use nodeloss_input::manifest::Field;
 use nodeloss_model::{Effect, Name, Rules, Source, Span, Toleration};
@@ -112,10 +112,6 @@ fn grace(scene: &Scene<'_>) -> Option<Hit> {
     })
 }
 
-fn default_flag(fault: Fault) -> String {
-    format!("default-{}-toleration-seconds", words::taint(fault))
-}
-
 fn defaults(scene: &Scene<'_>) -> Vec<Hit> {
     if !scene.configuration.admits_defaults {
         let flag = "disable-admission-plugins";
@@ -193,7 +189,8 @@ fn old_defaults(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
                 Nature::Running => upstream.contains(own),
                 _ => *own == Toleration::exists(fault.key(), Effect::NoExecute, own.seconds),
             };
-            own.seconds.filter(|seconds| is_admissions && *seconds != current)
+            let is_by_policy = scene.index.pod(*pod).marks.given.of(fault.key());
+            own.seconds.filter(|seconds| is_admissions && !is_by_policy && *seconds != current)
         };
         let old: Vec<i64> = subject.site.pods.iter().filter_map(carried).collect();
         let (seconds, taint) = (old.first()?, words::taint(fault));

@@ -6,7 +6,7 @@ use nodeloss_engine::{
     Fault, Stay, add_daemon_tolerations, add_default_tolerations, first_match, stay,
 };
 use nodeloss_input::manifest::{Edit, Field};
-use nodeloss_model::{Effect, PodSpec, Settings, Span, Toleration};
+use nodeloss_model::{ByTaint, Effect, PodSpec, Settings, Span, Toleration};
 use serde_json::json;
 
 use crate::scene::Scene;
@@ -19,6 +19,8 @@ pub(crate) struct Tolerations {
     pub list: Field,
     /// For each that is in the list, whether a person put it there.
     written: Vec<bool>,
+    /// Whether each has its time from a policy.
+    by_policy: ByTaint<bool>,
 }
 
 impl Tolerations {
@@ -36,7 +38,25 @@ impl Tolerations {
         add_default_tolerations(&mut added, scene.settings);
         added.extend(Self::upstream_defaults(scene));
         let is_written = |own| site.nature != Nature::Running || !added.contains(own);
-        Self { written: spec.tolerations.iter().map(is_written).collect(), all, list }
+        let written = spec.tolerations.iter().map(is_written).collect();
+        Self { written, all, list, by_policy: ByTaint::default() }
+    }
+
+    /// On a running pod, what a policy has `given` was written by nobody.
+    pub fn disown(&mut self, given: ByTaint<bool>) {
+        for fault in Fault::ALL.into_iter().filter(|fault| given.of(fault.key())) {
+            if let Some(position) = self.author(fault) {
+                self.written[position] = false;
+            }
+        }
+    }
+
+    pub fn credit_policy(&mut self, given: ByTaint<bool>) {
+        self.by_policy = given;
+    }
+
+    pub fn is_by_policy(&self, fault: Fault) -> bool {
+        self.by_policy.of(fault.key())
     }
 
     pub fn upstream_defaults(scene: &Scene<'_>) -> Vec<Toleration> {

@@ -52,9 +52,9 @@ impl Storage {
         let shared =
             volumes().find(|(_, volume)| is_shared(volume) && is_written_to(volume, written));
         Self {
-            has_any: !claims.is_empty()
-                || json["spec"]["volumeClaimTemplates"].is_array()
-                || volumes().any(|(_, volume)| is_shared_source(volume)),
+            has_any: spec.keeps_data()
+                || !claims.is_empty()
+                || json["spec"]["volumeClaimTemplates"].is_array(),
             exclusive: (claims.iter().find(|(claim, _)| is_exclusive(scene, claim)))
                 .map(|(claim, field)| (claim.name.clone(), field.clone())),
             shared: shared

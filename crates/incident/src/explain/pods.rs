@@ -125,6 +125,7 @@ impl Inquiry<'_> {
         let is_usual = own.seconds == Some(index.settings.default_toleration(&taint.key));
         let origin = match index.policy(id) {
             Policy::Static => Origin::StaticPod,
+            _ if is_stock && index.pod(id).marks.given.of(&taint.key) => Origin::Policy,
             _ if template.is_some_and(|all| all.iter().any(is_same)) => Origin::Template,
             Policy::Daemon if is_stock && own.seconds.is_none() => Origin::DaemonSet,
             _ if is_stock && is_usual => Origin::ClusterDefault,
@@ -145,6 +146,7 @@ impl Inquiry<'_> {
                 let length = seconds.map_or("ever".to_owned(), |seconds| format!("{seconds}s"));
                 let origin = match origin {
                     Origin::ClusterDefault => "cluster default",
+                    Origin::Policy => "by policy",
                     Origin::Template => "from its template",
                     Origin::DaemonSet => "as a DaemonSet's pod",
                     Origin::StaticPod => "as a static pod",

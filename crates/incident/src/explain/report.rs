@@ -122,6 +122,7 @@ named! {
     /// Who gave a pod a toleration.
     Origin {
         ClusterDefault = "cluster-default",
+        Policy = "policy",
         Template = "template",
         DaemonSet = "daemonset",
         StaticPod = "static-pod",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use nodeloss_model::{Effect, OwnerRef, Quantity, Resources, Text, Time};
+use nodeloss_model::{Effect, OwnerRef, PolicyMarks, Quantity, Resources, Text, Time, Toleration};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -131,6 +131,16 @@ pub(super) struct Annotations {
     pub k3s_arguments: Option<String>,
     #[serde(rename = "nodeloss.io/max-recovery")]
     pub max_recovery: Option<Text>,
+    #[serde(rename = "nodeloss.io/keep-tolerations")]
+    keep_tolerations: Value,
+    #[serde(rename = "nodeloss.io/tolerations")]
+    policy_record: Value,
+}
+
+impl Annotations {
+    pub fn marks(&self, tolerations: &[Toleration]) -> PolicyMarks {
+        crate::policy::marks(&self.keep_tolerations, &self.policy_record, tolerations)
+    }
 }
 
 #[derive(Default, Deserialize)]

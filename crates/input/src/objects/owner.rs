@@ -2,9 +2,11 @@
 
 use nodeloss_model::{FailureAction, Job, Owner, Text};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::fields::{List, StringMap};
 use super::{Object, Or, Shared, pod_spec};
+use crate::policy::opts_out;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,6 +34,14 @@ struct Template {
 struct TemplateMeta {
     name: Or<Text>,
     labels: StringMap,
+    annotations: Or<TemplateAnnotations>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateAnnotations {
+    #[serde(rename = "nodeloss.io/keep-tolerations")]
+    keep_tolerations: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -117,6 +127,7 @@ impl Object<Spec, Status> {
                 .map(|claim| claim.metadata.name.0.clone())
                 .collect(),
             max_recovery: metadata.annotations.max_recovery.clone(),
+            opts_out: opts_out(&spec.template.metadata.annotations.keep_tolerations),
             parallel: *spec.pod_management_policy == "Parallel",
             recreate: *spec.strategy.r#type == "Recreate",
             job: (kind == "Job").then(|| spec.job(&status)),

@@ -69,10 +69,12 @@ impl Object<Spec, Status> {
             node: node.clone(),
             flags,
         });
+        let spec = shared.spec(spec.to_model());
         let pod = Pod {
             name,
             labels: shared.labels(&metadata.labels),
-            spec: shared.spec(spec.to_model()),
+            marks: metadata.annotations.marks(&spec.tolerations),
+            spec,
             admitted: metadata.was_stored(),
             mirror: metadata.annotations.mirror.is_some()
                 || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node"),

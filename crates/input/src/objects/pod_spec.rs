@@ -1,10 +1,11 @@
 //! Pod specs, with the defaults that the API server would fill in.
 
 use nodeloss_model::{
-    AffinityTerm, HostPort, PodSpec, Resources, Span, Spread, Text, Toleration, TolerationOperator,
+    AffinityTerm, HostPort, PodSpec, REMOTE_VOLUMES, Resources, Span, Spread, Text, Toleration,
+    TolerationOperator,
 };
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::Or;
 use super::fields::{EffectName, List, ResourceList, StringMap, Word};
@@ -118,11 +119,37 @@ struct Constraint {
     node_taints_policy: Or<Word>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Default)]
 struct Volume {
     persistent_volume_claim: Option<ClaimReference>,
-    empty_dir: Option<IgnoredAny>,
+    is_scratch: bool,
+    is_remote: bool,
+}
+
+impl<'de> Deserialize<'de> for Volume {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Volume {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a volume")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(key) = entries.next_key::<Word>()? {
+            if key == "persistentVolumeClaim" {
+                self.persistent_volume_claim = entries.next_value()?;
+            } else if entries.next_value::<Option<IgnoredAny>>()?.is_some() {
+                self.is_scratch |= key == "emptyDir";
+                self.is_remote |= REMOTE_VOLUMES.contains(&key.as_str());
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Deserialize)]
@@ -168,7 +195,8 @@ impl Spec {
             host_ports: self.host_ports(),
             host_network: *self.host_network,
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
-            has_scratch: self.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            has_scratch: self.volumes.iter().any(|volume| volume.is_scratch),
+            has_remote_volume: self.volumes.iter().any(|volume| volume.is_remote),
             priority: *self.priority,
             may_preempt: *self.preemption_policy != "Never",
             other_scheduler: Some(self.scheduler_name.0.clone())

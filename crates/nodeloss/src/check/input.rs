@@ -94,7 +94,8 @@ impl Input {
         }
         let all = unchanged.unwrap_or(&manifests);
         self.require_something(all)?;
-        let configuration = configure(&all.cluster, &self.overrides)?;
+        let configuration =
+            configure(&all.cluster, &self.overrides)?.informed_by(options.policy.as_ref());
         let mut report = nodeloss_check::check(all, &configuration, &options)?;
         report.notes.extend(notes.into_iter().chain(all.warnings.iter().cloned()));
         if manifests.skipped_files > 0 {

@@ -6,7 +6,7 @@ use nodeloss_analysis::forecast::require_namespace;
 use nodeloss_daemon::exporter;
 
 use super::snapshot::{Snapshot, mirror};
-use crate::output::print;
+use crate::output::{print, start_log};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 
@@ -32,7 +32,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { listen, source, settings }: Arguments) -> anyhow::Result<()> {
     let namespace = source.namespace.as_deref();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    start_log(false);
     if let Some(address) = listen {
         return Ok(exporter::serve(mirror(&source)?, address, &settings.0, namespace)?);
     }
