@@ -26,3 +26,17 @@ fencing:
 # A PodMonitor and alert rules. They need the Prometheus operator.
 monitoring:
   enabled: false
+
+# Gives new pods their tolerations. It never covers the release's own namespace.
+webhook:
+  enabled: false
+  # As in docs/policy.md: here, or with --set-file webhook.policy=policy.yaml.
+  policy: null
+  # With cert-manager, it issues and renews the certificate. Without, Helm makes one for ten years.
+  certManager: false
+  replicas: 2
+  port: 9715
+  # The longest that a new pod waits for it.
+  timeoutSeconds: 2
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
