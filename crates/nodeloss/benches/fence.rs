@@ -87,7 +87,7 @@ fn measure(sandbox: &Sandbox, nodes: &[&str], round: Round) -> Result<[Vec<f64>;
 
 fn main() -> Result<ExitCode> {
     let manager_flags = BUILT_INS.map(str::to_owned).into();
-    let options = Options { manager_flags, heartbeat_seconds: 1 };
+    let options = Options { manager_flags, heartbeat_seconds: 1, ..Options::default() };
     let sandbox = &Sandbox::start(&Programs::find()?, &options)?;
     sandbox.kubectl(["create", "namespace", "prod"])?;
     let names: Vec<String> = (0..ROUNDS * 2).map(|number| format!("db{number}-1")).collect();

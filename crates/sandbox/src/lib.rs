@@ -48,6 +48,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone)]
 pub struct Options {
+    pub server_flags: Vec<String>,
     pub manager_flags: Vec<String>,
     /// Whole seconds between a kubelet's Lease renewals.
     pub heartbeat_seconds: u64,
@@ -55,7 +56,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { manager_flags: Vec::new(), heartbeat_seconds: 10 }
+        Self { server_flags: Vec::new(), manager_flags: Vec::new(), heartbeat_seconds: 10 }
     }
 }
 
@@ -71,7 +72,7 @@ impl Sandbox {
     pub fn start(programs: &Programs, options: &Options) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let mut plane = Plane::start_api_server(programs)?;
+        let mut plane = Plane::start_api_server(programs, &options.server_flags)?;
         let connect = |kubeconfig: &Path| {
             runtime.block_on(async { Api::connect(kubeconfig).await?.ready().await }).ok()
         };

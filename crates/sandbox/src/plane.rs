@@ -19,7 +19,7 @@ pub(crate) struct Plane {
 }
 
 impl Plane {
-    pub fn start_api_server(programs: &Programs) -> Result<Self> {
+    pub fn start_api_server(programs: &Programs, extra_flags: &[String]) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("nodeloss-sandbox-").tempdir()?;
         let mut plane = Self { programs: programs.clone(), children: Vec::new(), folder };
         let here = plane.folder().display().to_string();
@@ -52,7 +52,11 @@ impl Plane {
             "--service-cluster-ip-range=198.51.100.0/24".to_owned(),
             "--disable-admission-plugins=ServiceAccount".to_owned(),
         ];
-        plane.spawn("kube-apiserver", &programs.api_server, &server_flags)?;
+        plane.spawn(
+            "kube-apiserver",
+            &programs.api_server,
+            &[&server_flags[..], extra_flags].concat(),
+        )?;
         Ok(plane)
     }
 

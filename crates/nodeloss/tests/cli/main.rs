@@ -10,6 +10,7 @@ mod input;
 mod judge;
 mod knock_on;
 mod messy;
+mod policy;
 mod providers;
 mod recordings;
 mod rig;

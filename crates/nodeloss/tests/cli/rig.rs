@@ -77,7 +77,6 @@ impl Rig {
     }
 
     pub fn controller(&self, arguments: &str) -> Running {
-        let log = NamedTempFile::new().unwrap();
         let mut controller = command();
         controller
             .env("KUBECONFIG", &self.kubeconfig)
@@ -85,9 +84,7 @@ impl Rig {
             .arg("controller")
             .args(SETTINGS)
             .args(arguments.split_whitespace());
-        let child =
-            controller.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
-        Running { child, log }
+        Running::start(&mut controller)
     }
 
     /// As the cluster's administrator.
@@ -156,6 +153,12 @@ impl Rig {
 }
 
 impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let child = command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn();
+        Self { child: child.unwrap(), log }
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

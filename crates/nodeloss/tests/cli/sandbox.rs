@@ -23,6 +23,13 @@ static TURN: Mutex<()> = Mutex::new(());
 
 /// `None` if the programs are missing, which in CI is a failure.
 pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
+    start_with(&[], manager_flags)
+}
+
+pub fn start_with(
+    server_flags: &[&str],
+    manager_flags: &[&str],
+) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
     let programs = match Programs::locate("helm").and_then(|_| Programs::find()) {
         Ok(programs) => programs,
         Err(error) => {
@@ -36,6 +43,7 @@ pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>
     };
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let options = Options {
+        server_flags: server_flags.iter().map(ToString::to_string).collect(),
         manager_flags: manager_flags.iter().map(ToString::to_string).collect(),
         heartbeat_seconds: 1,
     };

@@ -38,6 +38,11 @@ fn a_countdown_has_its_deadline_and_its_tolerations_origin() {
             owner("ReplicaSet", "quick", 1, tolerating(60)),
         ])
         .and([lost("DaemonSet", "logs", json!({})), lost("", "bare", tolerating(90))])
+        .and([lost("ReplicaSet", "ruled", tolerating(80)).with(
+            json!({"metadata": {"annotations": {
+                "nodeloss.io/tolerations": r#"{"version":1,"rule":"all","unreachable":80}"#,
+            }}}),
+        )])
         .explain("");
     answer
         .finds(&[])
@@ -46,6 +51,7 @@ fn a_countdown_has_its_deadline_and_its_tolerations_origin() {
     let expected = [
         ("web-0", "counting-down", Some(350), "cluster-default"),
         ("quick-0", "counting-down", Some(110), "template"),
+        ("ruled-0", "counting-down", Some(130), "policy"),
         ("bare-0", "counting-down", Some(140), "pod"),
         ("logs-0", "tolerates-forever", None, "daemonset"),
     ];
