@@ -1,0 +1,9 @@
+# An example of a toleration policy. docs/policy.md describes the format.
+version: 1
+rules:
+- name: system
+  namespaces: [kube-system]
+  seconds: keep
+- name: stateless
+  owners: [Deployment]
+  seconds: 30
