@@ -65,6 +65,7 @@ pub struct UnfenceArguments {
 
 #[derive(clap::Args)]
 struct Common {
+    /// The node's name
     node: String,
 
     /// The file that says how to switch each node's power

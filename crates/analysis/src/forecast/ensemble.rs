@@ -161,7 +161,7 @@ fn mixture(index: &Index<'_>, cast: &Cast, phases: &[Span], rng: &mut Rng) -> No
 /// A large loss can afford to follow only a few courses through to the workloads. Returns how
 /// many are extreme.
 fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
-    let measure = |course: &Course| -> [i64; 10] {
+    let measure = |course: &Course| -> [i64; 11] {
         let histories = || course.histories.iter();
         let taints =
             || histories().filter_map(History::first_taint).map(|at| at.0).filter(|at| *at >= 0);
@@ -170,6 +170,8 @@ fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
         let keeps_taint = |history: &&History| history.state_at(until).tainted.contains(&true);
         [
             histories().filter_map(History::repair_begins).min().map_or(i64::MAX, |at| at.0),
+            // The limits may leave room for only one node, which may be of any group.
+            histories().position(|own| own.powered_off().is_some()).map_or(-1, |slot| slot as i64),
             histories().filter_map(History::powered_off).min().map_or(i64::MAX, |at| at.0),
             taints().max().unwrap_or(0),
             taints().min().unwrap_or(i64::MAX),
@@ -183,7 +185,7 @@ fn put_extremes_first(courses: &mut [Course], until: Time) -> usize {
     };
     let mut measures: Vec<_> = courses.iter().map(measure).collect();
     let mut placed = 0;
-    for (which, sign) in (0..10).flat_map(|which| [(which, 1), (which, -1)]) {
+    for (which, sign) in (0..11).flat_map(|which| [(which, 1), (which, -1)]) {
         if measures.iter().all(|own| own[which] == measures[0][which]) {
             continue;
         }

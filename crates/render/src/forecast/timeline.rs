@@ -17,7 +17,8 @@ const MOST_ROWS: usize = 24;
 pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     let mut phrases: BTreeMap<Range<i64>, Vec<String>> = BTreeMap::new();
     for step in &forecast.steps {
-        phrases.entry(Range(step.at, step.at)).or_default().push(step_phrase(step, detail));
+        let phrase = step_phrase(step, detail) + proviso(step, forecast);
+        phrases.entry(Range(step.at, step.at)).or_default().push(phrase);
     }
     let mut kinds: BTreeMap<_, BTreeMap<Range<i64>, Vec<&Event>>> = BTreeMap::new();
     for event in forecast.events.iter().filter(|event| !repeats_a_step(event, forecast)) {
@@ -70,6 +71,18 @@ fn repeats_a_step(event: &Event, forecast: &Forecast) -> bool {
         }
         _ => false,
     }
+}
+
+/// A node that has been powered off does not do as the scenario says.
+fn proviso(step: &StepSummary, forecast: &Forecast) -> &'static str {
+    let is_fence = |event: &Event| {
+        (event.kind, event.taint) == (Kind::NodeTainted, Some(OUT_OF_SERVICE))
+            && event.earliest <= step.at
+            && step.nodes.iter().any(|node| **node == event.object)
+            && !repeats_a_step(event, forecast)
+    };
+    let needs_power = matches!(step.action, Action::Recover | Action::NotReady);
+    if needs_power && forecast.events.iter().any(is_fence) { ", unless fenced by then" } else { "" }
 }
 
 fn names<'a>(names: impl ExactSizeIterator<Item = &'a str>, noun: &str, detail: Detail) -> String {

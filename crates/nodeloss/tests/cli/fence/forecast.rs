@@ -72,6 +72,8 @@ fn only_a_node_that_stays_silent_is_fenced_and_then_it_stays_off() {
         answer.mentions("notes", "No node is fenced");
     }
     assert_eq!(lose(&cluster, "--node a-1 --for 5m").windows("node-ready", "a-1"), []);
+    let text = forecast(&format!("-f - --node a-1 --for 5m {FENCING}"), &list(&cluster)).text();
+    assert!(text.contains("a-1 returns, unless fenced by then"), "{text}");
 }
 
 #[test]
