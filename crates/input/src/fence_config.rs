@@ -14,13 +14,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::Error;
+use crate::document::Format;
 use crate::error::Flaw;
-use crate::text::{Source, Syntax};
-use crate::{Error, Item, Piece, Sink};
 pub use method::{Method, SecretKey, Setting, is_one_line};
 
-const FORMAT: u32 = 1;
-const EXPECTED: &str = "expected one fence configuration, with `version: 1` and `nodes`";
+const FORMAT: Format = Format {
+    name: "fence configuration",
+    version: 1,
+    expected: "expected one fence configuration, with `version: 1` and `nodes`",
+};
 /// The NodeRestriction admission plugin keeps kubelets from setting these labels.
 const PROTECTED: &str = "node-restriction.kubernetes.io";
 const LONGEST: Span = Span::secs(24 * 3600);
@@ -132,9 +135,7 @@ impl Rule {
 impl FenceConfig {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || {
-            let mut document = OneDocument(None);
-            Source::open(File::open(path)?)?.feed(&mut document)?;
-            let config = document.0.ok_or_else(|| Flaw::new(EXPECTED))?;
+            let config: Self = FORMAT.read(File::open(path)?)?;
             config.check_targets().map(|()| config)
         };
         read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
@@ -187,34 +188,4 @@ fn percent<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Option<u32>, D:
     number.filter(|number| *number <= 100).map(Some).ok_or_else(|| {
         serde::de::Error::custom(format!("{value} is not a whole percentage, such as 40%"))
     })
-}
-
-struct OneDocument(Option<FenceConfig>);
-
-#[derive(Deserialize)]
-struct Versioned {
-    version: Option<u32>,
-}
-
-impl Sink for OneDocument {
-    fn list_begins(&mut self, _: Piece<'_>) -> Result<(), Flaw> {
-        Ok(())
-    }
-
-    fn item(&mut self, item: Item) -> Result<(), Flaw> {
-        Err(Flaw::at(item.line, EXPECTED))
-    }
-
-    fn document(&mut self, document: Piece<'_>, _: Syntax) -> Result<(), Flaw> {
-        match document.parse::<Versioned>()?.version.filter(|_| self.0.is_none()) {
-            Some(FORMAT) => document.parse().map(|config| self.0 = Some(config)),
-            Some(other) => Err(Flaw::at(
-                document.line,
-                format!(
-                    "this is fence configuration format {other}, and this nodeloss reads {FORMAT}"
-                ),
-            )),
-            None => Err(Flaw::at(document.line, EXPECTED)),
-        }
-    }
 }

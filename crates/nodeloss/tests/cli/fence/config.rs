@@ -76,7 +76,7 @@ fn what_could_fence_wrongly_is_refused_with_its_place() {
         (changed("fence_redfish", "\"fence_{node}\""), "one program"),
         (twins.to_owned(), "a and b have the very same method"),
         (changed("version: 1", "version: 2"), "format 2"),
-        (changed("version: 1", ""), "with `version: 1`"),
+        (changed("version: 1", ""), "missing field `version`"),
         (
             changed("maxDown: 40%", "maxDown: 0.4"),
             "fence.yaml:4: maxDown: 0.4 is not a whole percentage",
