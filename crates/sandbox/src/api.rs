@@ -11,7 +11,11 @@ use serde_json::Value;
 use crate::{Error, Result};
 
 #[derive(Clone)]
-pub(crate) struct Api(kube::Client);
+pub(crate) struct Api {
+    client: kube::Client,
+    /// What its lists and watches leave out.
+    is_hidden: fn(&Value) -> bool,
+}
 
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -50,19 +54,24 @@ impl Api {
         let mut config =
             Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
-        config.try_into().map(Self).map_err(failed("connecting"))
+        Ok(Self { client: config.try_into().map_err(failed("connecting"))?, is_hidden: |_| false })
+    }
+
+    pub fn hiding(&self, is_hidden: fn(&Value) -> bool) -> Self {
+        Self { is_hidden, ..self.clone() }
     }
 
     pub async fn ready(self) -> Result<Self> {
-        let answer =
-            async { self.0.request_text(request(Method::GET, "/readyz", &Value::Null)?).await };
+        let answer = async {
+            self.client.request_text(request(Method::GET, "/readyz", &Value::Null)?).await
+        };
         answer.await.map_err(failed("GET /readyz"))?;
         self.get("/api/v1/namespaces/kube-node-lease").await.map(|_| self)
     }
 
     pub async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
         let described = format!("{method} {path}");
-        async { self.0.request(request(method, path, body)?).await }
+        async { self.client.request(request(method, path, body)?).await }
             .await
             .map_err(failed(described))
     }
@@ -75,7 +84,7 @@ impl Api {
     pub async fn list(&self, path: &str) -> Result<(Vec<Value>, String)> {
         let list = self.get(path).await?;
         Ok((
-            items(&list["items"]).cloned().collect(),
+            items(&list["items"]).filter(|own| !(self.is_hidden)(own)).cloned().collect(),
             text(&list["metadata"]["resourceVersion"]).to_owned(),
         ))
     }
@@ -89,15 +98,18 @@ impl Api {
     ) {
         loop {
             let path = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={version}");
-            let opened =
-                async { self.0.request_stream(request(Method::GET, &path, &Value::Null)?).await };
+            let opened = async {
+                self.client.request_stream(request(Method::GET, &path, &Value::Null)?).await
+            };
             if let Ok(stream) = opened.await {
                 let mut lines = std::pin::pin!(stream.lines());
                 while let Some(Ok(line)) = lines.next().await {
                     let event: Value = serde_json::from_str(&line).unwrap_or_default();
                     // After an error there is no version, and the next watch starts from the present.
                     version = text(&event["object"]["metadata"]["resourceVersion"]).to_owned();
-                    if ["ADDED", "MODIFIED", "DELETED"].contains(&text(&event["type"])) {
+                    if ["ADDED", "MODIFIED", "DELETED"].contains(&text(&event["type"]))
+                        && !(self.is_hidden)(&event["object"])
+                    {
                         changed(&event["object"], event["type"] == "DELETED");
                     }
                 }

@@ -4,24 +4,29 @@
 
 mod api;
 mod kubelets;
+mod load;
 mod machines;
 mod plane;
 mod programs;
 mod recorder;
+mod startups;
 mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use http::Method;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use api::Api;
 use kubelets::{Health, Kubelets};
+pub use load::{Refusal, STARTED_IN};
 use plane::Plane;
 pub use programs::Programs;
 pub use recorder::{Recorded, Recorder};
+pub use startups::STARTUP_SECONDS;
 pub use volumes::MANAGED_ATTACHMENTS;
 
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -70,6 +75,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn start(programs: &Programs, options: &Options) -> Result<Self> {
+        let mut sandbox = Self::start_idle(programs, options)?;
+        sandbox.start_controllers(options)?;
+        Ok(sandbox)
+    }
+
+    /// With no scheduler and no controllers yet, so that nothing acts on a half-loaded cluster.
+    pub fn start_idle(programs: &Programs, options: &Options) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let mut plane = Plane::start_api_server(programs, &options.server_flags)?;
@@ -77,9 +89,30 @@ impl Sandbox {
             runtime.block_on(async { Api::connect(kubeconfig).await?.ready().await }).ok()
         };
         let api = wait("the API server", || plane.check().map(|()| connect(&plane.kubeconfig())))?;
-        plane.start_controllers(&options.manager_flags)?;
-        let kubelets = runtime.block_on(Kubelets::start(api.clone(), options.heartbeat_seconds))?;
+        runtime.block_on(startups::start(api.clone()))?;
+        let kubelets =
+            Kubelets::start(api.hiding(startups::is_starting), options.heartbeat_seconds);
+        let kubelets = runtime.block_on(kubelets)?;
         Ok(Self { api, kubelets, runtime, plane })
+    }
+
+    pub fn start_controllers(&mut self, options: &Options) -> Result<()> {
+        self.plane.start_controllers(&options.manager_flags)
+    }
+
+    /// Runs another controller, which is also given `--kubeconfig`.
+    pub fn add_controller(&mut self, program: &Path, arguments: &[String]) -> Result<()> {
+        self.plane.add_controller(program, arguments)
+    }
+
+    /// Kills the controller manager and any added controller, and starts them again.
+    pub fn restart_controllers(&mut self) -> Result<()> {
+        self.plane.restart_controllers()
+    }
+
+    /// Fails if one of its programs has stopped.
+    pub fn check(&mut self) -> Result<()> {
+        self.plane.check()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -117,6 +150,34 @@ impl Sandbox {
 
     pub fn recover(&self, node: &str) -> Result<()> {
         self.runtime.block_on(self.kubelets.set(node, Health::Healthy))
+    }
+
+    pub fn cordon(&self, node: &str) -> Result<()> {
+        self.change_node(Method::PATCH, node, &json!({"spec": {"unschedulable": true}}))
+    }
+
+    pub fn taint_out_of_service(&self, node: &str) -> Result<()> {
+        let key = "node.kubernetes.io/out-of-service";
+        wait("a node to take its taint", || {
+            let own = self.runtime.block_on(self.api.get(&format!("/api/v1/nodes/{node}")))?;
+            let taint = json!({"key": key, "value": "nodeshutdown", "effect": "NoExecute"});
+            let others = api::items(&own["spec"]["taints"]).filter(|own| own["key"] != key);
+            // The list is replaced whole, so this must fail if the controller got there first.
+            let patch = json!({
+                "metadata": {"resourceVersion": own["metadata"]["resourceVersion"]},
+                "spec": {"taints": others.chain([&taint]).collect::<Vec<_>>()},
+            });
+            Ok(self.change_node(Method::PATCH, node, &patch).ok())
+        })
+    }
+
+    pub fn delete_node(&self, node: &str) -> Result<()> {
+        self.change_node(Method::DELETE, node, &Value::Null)
+    }
+
+    fn change_node(&self, method: Method, node: &str, body: &Value) -> Result<()> {
+        let path = format!("/api/v1/nodes/{node}");
+        self.runtime.block_on(self.api.call(method, &path, body)).map(drop)
     }
 
     /// Gives the node a power switch, which is on: a status file for `fence_dummy`. While it says

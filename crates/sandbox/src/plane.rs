@@ -15,13 +15,20 @@ const LOG_LINES_SHOWN: usize = 10;
 pub(crate) struct Plane {
     pub programs: Programs,
     children: Vec<(&'static str, Child)>,
+    /// How each controller that a restart takes down was started.
+    controllers: Vec<(&'static str, PathBuf, Vec<String>)>,
     folder: TempDir,
 }
 
 impl Plane {
     pub fn start_api_server(programs: &Programs, extra_flags: &[String]) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("nodeloss-sandbox-").tempdir()?;
-        let mut plane = Self { programs: programs.clone(), children: Vec::new(), folder };
+        let mut plane = Self {
+            programs: programs.clone(),
+            children: Vec::new(),
+            controllers: Vec::new(),
+            folder,
+        };
         let here = plane.folder().display().to_string();
         let [client, peer, port] = free_ports()?;
         let (etcd, peer) =
@@ -67,11 +74,34 @@ impl Plane {
         let plugins = format!("--flex-volume-plugin-dir={}/plugins", self.folder().display());
         let programs = self.programs.clone();
         self.spawn("kube-scheduler", &programs.scheduler, &common)?;
-        self.spawn(
-            "kube-controller-manager",
-            &programs.manager,
-            &[&common[..], &[plugins], manager_flags].concat(),
-        )
+        let flags = [&common[..], &[plugins], manager_flags].concat();
+        self.spawn_controller("kube-controller-manager", programs.manager, flags)
+    }
+
+    pub fn add_controller(&mut self, program: &Path, arguments: &[String]) -> Result<()> {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig().display());
+        self.spawn_controller("controller", program.to_owned(), [arguments, &[kubeconfig]].concat())
+    }
+
+    pub fn restart_controllers(&mut self) -> Result<()> {
+        for (name, program, flags) in std::mem::take(&mut self.controllers) {
+            for (_, mut child) in self.children.extract_if(.., |(own, _)| *own == name) {
+                child.kill().and_then(|()| child.wait())?;
+            }
+            self.spawn_controller(name, program, flags)?;
+        }
+        Ok(())
+    }
+
+    fn spawn_controller(
+        &mut self,
+        name: &'static str,
+        program: PathBuf,
+        flags: Vec<String>,
+    ) -> Result<()> {
+        self.spawn(name, &program, &flags)?;
+        self.controllers.push((name, program, flags));
+        Ok(())
     }
 
     /// Fails, with the end of its log, if a program has stopped.

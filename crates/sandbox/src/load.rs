@@ -1,0 +1,196 @@
+//! Fills an idle sandbox with a cluster whose pods already have their nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use http::Method;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::api::{items, text};
+use crate::{Error, Result, Sandbox, has_condition, wait};
+
+/// A loaded pod with this annotation is Ready at once, and shows that it took so many seconds.
+pub const STARTED_IN: &str = "sandbox.nodeloss.io/started-in";
+
+/// An API that does not exist. The garbage collector spares what it cannot look up.
+const FOREIGN_API: &str = "sandbox.nodeloss.io/v1";
+const PODS: &str = "/api/v1/pods";
+const SLICES: &str = "/apis/discovery.k8s.io/v1/endpointslices";
+/// The cluster has settled once nothing has changed for this long, or for the second if a pod has
+/// yet to start. One that never stands still is taken as it is after the third.
+const QUIET: [Duration; 3] =
+    [Duration::from_secs(2), Duration::from_secs(15), Duration::from_secs(120)];
+
+/// An object that the API server would not take.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// Its kind and name.
+    pub object: String,
+    pub cause: String,
+}
+
+/// The UID of each loaded object, by [`title`].
+type Uids = BTreeMap<String, Value>;
+
+fn title(kind: &Value, namespace: &Value, name: &Value) -> String {
+    let namespace = namespace.as_str().map(|own| format!("{own}/")).unwrap_or_default();
+    format!("{} {namespace}{}", text(kind), text(name))
+}
+
+fn collection(object: &Value) -> String {
+    let api = match text(&object["apiVersion"]) {
+        "v1" => "/api/v1".to_owned(),
+        group => format!("/apis/{group}"),
+    };
+    let namespace = object["metadata"]["namespace"].as_str();
+    let scope = namespace.map(|own| format!("/namespaces/{own}")).unwrap_or_default();
+    format!("{api}{scope}/{}s", text(&object["kind"]).to_lowercase())
+}
+
+impl Sandbox {
+    /// Creates the objects in order. An owner reference needs only a kind and a name; if no such
+    /// object came before, it names an owner that never acts.
+    pub fn load(&self, objects: &[Value]) -> Result<Vec<Refusal>> {
+        let (mut uids, mut refusals) = (Uids::new(), Vec::new());
+        for object in objects {
+            let meta = &object["metadata"];
+            let own = title(&object["kind"], &meta["namespace"], &meta["name"]);
+            let node = object["spec"]["nodeName"].as_str();
+            let cause = match node.filter(|node| !uids.contains_key(&format!("Node {node}"))) {
+                Some(node) => format!("its node, {node}, was not loaded"),
+                None => match self.create(linked(object, &uids)) {
+                    Ok(uid) => {
+                        uids.insert(own, uid);
+                        continue;
+                    }
+                    Err(error) => refusal(error)?,
+                },
+            };
+            refusals.push(Refusal { object: own, cause });
+        }
+        Ok(refusals)
+    }
+
+    /// Returns its UID.
+    fn create(&self, object: Value) -> Result<Value> {
+        let (all, meta) = (collection(&object), &object["metadata"]);
+        let call =
+            |method, path: &str, body| self.runtime.block_on(self.api.call(method, path, body));
+        let (own, labels) = (format!("{all}/{}", text(&meta["name"])), &meta["labels"]);
+        let relabel = json!({"metadata": {"labels": labels}});
+        let bound = json!({"status": {"phase": "Bound"}});
+        let stored = match text(&object["kind"]) {
+            "Node" => {
+                // A kubelet labels its Node with its name, which a cloud's is often not.
+                self.register_node(object.clone())?;
+                call(Method::PATCH, &own, &relabel)
+            }
+            // The API server makes a few by itself.
+            "Namespace" => call(Method::POST, &all, &object)
+                .or_else(|error| call(Method::PATCH, &own, &relabel).map_err(|_| error)),
+            // Left to the controller, a binding can lose a race and wait 15 s for its next try.
+            "PersistentVolume" | "PersistentVolumeClaim" => call(Method::POST, &all, &object)
+                .and_then(|_| call(Method::PATCH, &format!("{own}/status"), &bound)),
+            _ => call(Method::POST, &all, &object),
+        };
+        Ok(stored?["metadata"]["uid"].take())
+    }
+
+    /// Waits until the controllers have taken in what was loaded, and have nothing left to do.
+    pub fn settle(&mut self, is_wanted: impl Fn() -> bool) -> Result<()> {
+        wait("the controllers to start", || {
+            self.plane.check()?;
+            Ok((!is_wanted() || self.have_controllers_started()?).then_some(()))
+        })?;
+        let (began, mut last) = (Instant::now(), (Instant::now(), Vec::new()));
+        wait("the cluster to settle", || {
+            self.plane.check()?;
+            let (pods, slices) = (self.list(PODS)?, self.list(SLICES)?);
+            let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
+            let versions: Vec<Value> = pods.iter().chain(&slices).map(version).collect();
+            if versions != last.1 {
+                last = (Instant::now(), versions);
+            }
+            let is_at_rest = |pod: &Value| {
+                has_condition(pod, "Ready", "True") || has_condition(pod, "PodScheduled", "False")
+            };
+            let is_quiet = last.0.elapsed() >= QUIET[usize::from(!pods.iter().all(is_at_rest))];
+            Ok((is_quiet || began.elapsed() >= QUIET[2] || !is_wanted()).then_some(()))
+        })?;
+        self.list(PODS)?.iter().try_for_each(|pod| self.backdate(pod))
+    }
+
+    fn have_controllers_started(&self) -> Result<bool> {
+        let is_new = |node: &Value| {
+            items(&node["spec"]["taints"]).any(|own| own["key"] == "node.kubernetes.io/not-ready")
+        };
+        let mut owners = Vec::new();
+        for kind in ["replicasets", "statefulsets", "daemonsets"] {
+            owners.extend(self.list(&format!("/apis/apps/v1/{kind}"))?);
+        }
+        let name = |object: &Value, name: &Value| {
+            title(&Value::Null, &object["metadata"]["namespace"], name)
+        };
+        let service =
+            |slice: &Value| name(slice, &slice["metadata"]["labels"]["kubernetes.io/service-name"]);
+        let served: BTreeSet<String> = self.list(SLICES)?.iter().map(service).collect();
+        let is_served = |own: &Value| {
+            own["spec"]["selector"].is_null()
+                || served.contains(&name(own, &own["metadata"]["name"]))
+        };
+        Ok(!self.list("/api/v1/nodes")?.iter().any(is_new)
+            && owners.iter().all(|own| own["status"]["observedGeneration"].is_number())
+            && self.list("/api/v1/services")?.iter().all(is_served))
+    }
+
+    fn backdate(&self, pod: &Value) -> Result<()> {
+        let meta = &pod["metadata"];
+        let ready = items(&pod["status"]["conditions"]).find(|own| own["type"] == "Ready");
+        let ready =
+            ready.and_then(|own| text(&own["lastTransitionTime"]).parse::<Timestamp>().ok());
+        let Some((ready, took)) = ready.zip(text(&meta["annotations"][STARTED_IN]).parse().ok())
+        else {
+            return Ok(());
+        };
+        let bound = (ready - SignedDuration::from_secs(took)).to_string();
+        let scheduled =
+            json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": bound});
+        let (namespace, name) = (text(&meta["namespace"]), text(&meta["name"]));
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
+        let patch = json!({"status": {"conditions": [scheduled]}});
+        // It may have gone meanwhile.
+        let written = self.runtime.block_on(self.api.call(Method::PATCH, &path, &patch));
+        written.map(drop).or_else(|error| refusal(error).map(drop))
+    }
+}
+
+/// With the UIDs of its owner, and of a volume's claim.
+fn linked(object: &Value, uids: &Uids) -> Value {
+    let mut object = object.clone();
+    let namespace = object["metadata"]["namespace"].clone();
+    if let Some(claim) = object.pointer_mut("/spec/claimRef") {
+        let name = title(&json!("PersistentVolumeClaim"), &claim["namespace"], &claim["name"]);
+        claim["uid"] = uids.get(&name).cloned().unwrap_or_default();
+    }
+    if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
+        let name = title(&owner["kind"], &namespace, &owner["name"]);
+        match uids.get(&name) {
+            Some(uid) => owner["uid"] = uid.clone(),
+            None => (owner["apiVersion"], owner["uid"]) = (json!(FOREIGN_API), json!(name)),
+        }
+    }
+    object
+}
+
+/// What was wrong with the object. Any other failure is the sandbox's own.
+fn refusal(error: Error) -> Result<String> {
+    match &error {
+        Error::Request { source, .. } => match &**source {
+            kube::Error::Api(status) if status.code < 500 => Ok(status.message.clone()),
+            kube::Error::HttpError(_) => Ok("its name is not valid".to_owned()),
+            _ => Err(error),
+        },
+        _ => Err(error),
+    }
+}
