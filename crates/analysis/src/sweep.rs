@@ -59,7 +59,7 @@ pub fn sweep(
             .is_none_or(|own| *own == *index.workloads()[workload].name.namespace)
     };
     let objective = |(id, workload)| {
-        if is_wanted(id) { objective(&index, workload, options) } else { Ok(None) }
+        if is_wanted(id) { objective(&index, workload, options.max_recovery) } else { Ok(None) }
     };
     let objectives =
         index.workloads().iter().enumerate().map(objective).collect::<Result<_, _>>()?;
@@ -100,16 +100,16 @@ pub fn sweep(
     })
 }
 
-/// Its own annotation, then its pods', then the flag.
-fn objective(
+/// Its own annotation, then its pods', then `otherwise`.
+pub fn objective(
     index: &Index<'_>,
     workload: &Workload,
-    options: &Options,
+    otherwise: Option<Span>,
 ) -> Result<Option<Span>, Error> {
     let owner = index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
     let of_pods = || workload.pods.iter().find_map(|pod| index.pod(*pod).max_recovery.as_ref());
     let Some(written) = owner.and_then(|owner| owner.max_recovery.as_ref()).or_else(of_pods) else {
-        return Ok(options.max_recovery);
+        return Ok(otherwise);
     };
     written
         .trim()

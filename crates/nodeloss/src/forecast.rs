@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use nodeloss_analysis::Overrides;
 use nodeloss_analysis::drain::drain;
-use nodeloss_analysis::forecast::{Loss, forecast, require_namespace};
+use nodeloss_analysis::forecast::{Error, Loss, forecast, require_namespace};
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
 use crate::output::{PageFormat, Presentation, print, print_json};
@@ -35,6 +35,10 @@ pub struct Arguments {
     #[command(flatten)]
     loss: LossArguments,
 
+    /// Say instead what `kubectl drain` would run into
+    #[arg(long, conflicts_with_all = ["failure", "lasting", "scenario"], help_heading = "Loss")]
+    drain: bool,
+
     #[command(flatten)]
     what_if: WhatIf,
 
@@ -50,10 +54,10 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loss")]
-struct LossArguments {
+pub struct LossArguments {
     /// Lose these nodes
     #[arg(long = "node", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
-    nodes: Vec<String>,
+    pub nodes: Vec<String>,
 
     /// Lose every node of these zones
     #[arg(long = "zone", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
@@ -70,10 +74,6 @@ struct LossArguments {
     /// They return after this long, such as 2m
     #[arg(long = "for", value_name = "DURATION", value_parser = outage)]
     lasting: Option<Span>,
-
-    /// Say instead what `kubectl drain` would run into
-    #[arg(long, conflicts_with_all = ["failure", "lasting", "scenario"])]
-    drain: bool,
 
     /// Play the steps in this file instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "zones", "selector", "failure", "lasting"])]
@@ -109,13 +109,22 @@ fn outage(text: &str) -> anyhow::Result<Span> {
     Ok(span)
 }
 
-enum Request {
+pub enum Request {
     Scenario(Scenario),
     Loss(Loss, Action, Option<Span>),
 }
 
+impl Request {
+    pub fn scenario(&self, cluster: &Cluster) -> Result<Scenario, Error> {
+        match self {
+            Self::Scenario(scenario) => Ok(scenario.clone()),
+            Self::Loss(loss, action, lasting) => loss.scenario(cluster, *action, *lasting),
+        }
+    }
+}
+
 impl LossArguments {
-    fn request(self, demo: bool) -> anyhow::Result<Request> {
+    pub fn request(self, demo: bool) -> anyhow::Result<Request> {
         if let Some(path) = &self.scenario {
             return Ok(Request::Scenario(nodeloss_input::read_scenario(path)?));
         }
@@ -134,14 +143,11 @@ impl LossArguments {
 }
 
 pub fn run(
-    Arguments { loss, what_if, source, presentation, settings }: Arguments,
+    Arguments { loss, drain: is_drain, what_if, source, presentation, settings }: Arguments,
 ) -> anyhow::Result<()> {
-    let (is_drain, request) = (loss.drain, loss.request(source.demo)?);
+    let request = loss.request(source.demo)?;
     let (changes, cluster) = (what_if.read(&source)?, source.read()?);
-    let scenario_on = |cluster: &Cluster| match &request {
-        Request::Scenario(scenario) => Ok(scenario.clone()),
-        Request::Loss(loss, action, lasting) => loss.scenario(cluster, *action, *lasting),
-    };
+    let scenario_on = |cluster: &Cluster| request.scenario(cluster);
     let explain = |error| source.explain(&cluster, error);
     let overrides =
         Overrides { scenario: scenario_on(&cluster).map_err(explain)?.settings, ..settings.0 };

@@ -3,7 +3,7 @@
 mod explain;
 mod exporter;
 mod postmortem;
-mod snapshot;
+pub mod snapshot;
 mod terminal;
 mod watch;
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod controller;
+mod drill;
 mod fence;
 mod forecast;
 mod hold;
@@ -31,6 +32,7 @@ struct Arguments {
 enum Command {
     Forecast(forecast::Arguments),
     Sweep(sweep::Arguments),
+    Drill(drill::Arguments),
     #[command(flatten)]
     Check(check::Command),
     #[command(flatten)]
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
     let done = match parse().command {
         Command::Forecast(arguments) => forecast::run(arguments).map(fine),
         Command::Sweep(arguments) => sweep::run(arguments),
+        Command::Drill(arguments) => drill::run(arguments),
         Command::Check(command) => check::run(command),
         Command::Incident(command) => incident::run(command),
         Command::Triage(command) => triage::run(command),

@@ -97,6 +97,11 @@ pub fn start_log(as_json: bool) {
     if as_json { log.json().flatten_event(true).init() } else { log.init() }
 }
 
+/// A rendered report that is not the result.
+pub fn print_aside(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
 pub fn remark(text: &str) {
     // With stderr closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "{}", inert(text));

@@ -3,7 +3,7 @@
 mod certs;
 mod cluster;
 mod node;
-mod recovery;
+pub mod recovery;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

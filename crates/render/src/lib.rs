@@ -6,6 +6,7 @@ mod changes;
 pub mod check;
 mod clock;
 mod drain;
+mod drill;
 mod forecast;
 pub mod html;
 pub mod incident;
@@ -14,6 +15,7 @@ mod sweep;
 pub mod triage;
 
 pub use drain::drain;
+pub use drill::drill;
 pub use forecast::forecast;
 pub use page::inert;
 pub use sweep::sweep;

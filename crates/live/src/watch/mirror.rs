@@ -114,8 +114,9 @@ impl Mirror {
     /// Takes in changes for this long. Returns early, with true, if the next would remove a
     /// disrupted pod that no view has shown as such.
     pub fn advance(&mut self, lasting: Duration) -> bool {
-        let until = Instant::now() + lasting;
-        while Instant::now() < until && !self.is_stopped() {
+        let (until, was_stopped) = (Instant::now() + lasting, self.is_stopped());
+        // A signal cuts one wait short. A drill watches on after it.
+        while Instant::now() < until && self.is_stopped() == was_stopped {
             let waiting = self.deferred.take().or_else(|| self.inbox.try_recv().ok());
             let next = async { tokio::time::timeout_at(until.into(), self.inbox.recv()).await };
             let Some(message) = waiting.or_else(|| self.runtime.block_on(next).ok().flatten())

@@ -1,11 +1,15 @@
 //! One reading of a cluster, with the evidence that the lean model lacks.
 
+use std::fs::File;
+use std::path::Path;
+
 use anyhow::{Context, anyhow, bail};
 use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_incident::demo::Demo;
-use nodeloss_incident::{Present, Scene};
+use nodeloss_incident::{Present, Scene, recording};
 use nodeloss_input::Tapped;
 use nodeloss_input::evidence::{self, Evidence};
+use nodeloss_live::Target;
 use nodeloss_live::watch::Mirror;
 use nodeloss_model::{Cluster, Span, Time};
 
@@ -65,13 +69,24 @@ pub fn demo(source: &Source, overrides: &Overrides) -> anyhow::Result<Demo> {
 }
 
 pub fn mirror(source: &Source) -> anyhow::Result<Mirror> {
+    mirror_of(&source.connection.target())
+}
+
+pub fn mirror_of(target: &Target) -> anyhow::Result<Mirror> {
     let advice = "Without a cluster, try --demo.".to_owned();
-    let mirror = Mirror::start(&source.connection.target())
+    let mirror = Mirror::start(target)
         .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })?;
     if let Some(resource) = ["nodes", "pods"].into_iter().find(|own| mirror.is_forbidden(own)) {
         bail!("not allowed to list {resource} in the whole cluster");
     }
     Ok(mirror)
+}
+
+/// An earlier recording may be the only evidence that there is, so the file must be new.
+pub fn create_recording(path: &Path) -> anyhow::Result<File> {
+    let file = File::create_new(path);
+    let file = file.and_then(|mut file| recording::write_header(&mut file).map(|()| file));
+    file.with_context(|| format!("cannot record in {}", path.display()))
 }
 
 fn no_nodes(source: &Source, cluster: &Cluster) -> anyhow::Error {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use nodeloss_analysis::forecast::require_namespace;
 use nodeloss_analysis::{Overrides, configure};
 use nodeloss_incident::changes::{self, Change};
@@ -12,7 +12,7 @@ use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
 use nodeloss_incident::{Entry, History, Present, Scene, Stamp, recording};
 use nodeloss_model::{Span, Time};
 
-use super::snapshot::{Snapshot, demo, mirror, wall};
+use super::snapshot::{Snapshot, create_recording, demo, mirror, wall};
 use super::terminal::Display;
 use crate::settings::SettingFlags;
 use crate::source::Source;
@@ -134,13 +134,7 @@ fn play(source: &Source, overrides: &Overrides, record: Option<&Path>) -> anyhow
 
 impl<'a> Watcher<'a> {
     fn start(source: &'a Source, record: Option<&'a Path>, status: &str) -> anyhow::Result<Self> {
-        let create = |path: &'a Path| {
-            // An earlier recording may be the only evidence that there is.
-            let file = File::create_new(path)
-                .and_then(|mut file| recording::write_header(&mut file).map(|()| file));
-            file.map(|file| (file, path))
-                .with_context(|| format!("cannot record in {}", path.display()))
-        };
+        let create = |path: &'a Path| create_recording(path).map(|file| (file, path));
         let recording = record.map(create).transpose()?;
         let target =
             record.map(|path| format!("recording in {}  ", path.display())).unwrap_or_default();

@@ -1,0 +1,231 @@
+//! Scores what has been observed against the forecast, and against the objectives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_analysis::forecast::{Error, Event, Forecast, Kind, Lasting, Range, WorkloadForecast};
+use nodeloss_analysis::index::Index;
+use nodeloss_analysis::sweep::objective;
+use nodeloss_model::{Settings, Span, Time};
+
+use crate::observer::Course;
+use crate::steps::{compare, slack_for};
+use crate::{Fit, Observer, Score, Speed, Subject, Window, WorkloadScore};
+
+/// The longest that each workload may take to recover.
+pub type Objectives = BTreeMap<String, Span>;
+
+pub fn objectives(
+    index: &Index<'_>,
+    otherwise: Option<Span>,
+    speed: Speed,
+) -> Result<Objectives, Error> {
+    let mut all = Objectives::new();
+    for workload in index.workloads() {
+        let own = objective(index, workload, otherwise)?;
+        all.extend(own.map(|most| (workload.title.clone(), speed.span(most))));
+    }
+    Ok(all)
+}
+
+/// How long to wait for what is overdue.
+pub fn patience(settings: &Settings) -> Span {
+    settings.grace.max(Span::secs(10))
+}
+
+/// The API shows nothing of a zone's pace, nor of a provider's repair.
+fn observable(forecast: &Forecast) -> impl Iterator<Item = &Event> {
+    forecast
+        .events
+        .iter()
+        .filter(|event| !(Kind::ZoneSlowed..=Kind::NodeRepair).contains(&event.kind))
+}
+
+/// When the last thing that is forecast has happened.
+pub fn horizon(forecast: &Forecast) -> Span {
+    let recoveries = forecast.workloads.iter().filter_map(|own| own.back_after.1);
+    let steps = forecast.steps.iter().map(|step| step.at);
+    let last = observable(forecast).map(|event| event.latest).chain(recoveries).chain(steps).max();
+    Span::secs(forecast.until.or(last).unwrap_or(0))
+}
+
+/// A drill at one moment. The times are on the observer's clock.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub forecast: &'a Forecast,
+    pub observer: &'a Observer,
+    /// The forecast's zero.
+    pub zero: Time,
+    pub now: Time,
+    pub slack: Span,
+}
+
+impl Reading<'_> {
+    pub fn score(&self) -> Score {
+        let (seconds, slack) = (self.seconds(self.now), self.slack.as_secs_f64());
+        let steps = compare(&self.windows(), &self.events(), seconds, slack);
+        let expected: BTreeMap<&str, _> =
+            self.forecast.workloads.iter().map(|own| (&*own.name, own)).collect();
+        let scored = self.observer.workloads.iter().filter_map(|(name, course)| {
+            let expected = expected.get(name.as_str()).copied();
+            (expected.is_some() || course.lowest() < course.before)
+                .then(|| self.workload(name, course, expected))
+        });
+        let mut score = Score {
+            seconds,
+            slack,
+            inside_forecast: false,
+            missed_objectives: 0,
+            steps,
+            workloads: scored.collect(),
+        };
+        score.add_up();
+        score
+    }
+
+    /// Nothing that is forecast is still to come, other than what is overdue by `patience`.
+    pub fn is_over(&self, patience: Span) -> bool {
+        let has_passed =
+            |seconds: i64, margin: Span| self.now - self.zero > Span::secs(seconds) + margin;
+        let mut happened: BTreeMap<Subject, Vec<f64>> = BTreeMap::new();
+        self.events()
+            .into_iter()
+            .for_each(|(subject, at)| happened.entry(subject).or_default().push(at));
+        let is_done = |(subject, window): &(Subject, Window)| {
+            let from = window.earliest as f64 - self.slack.as_secs_f64();
+            happened.get(subject).is_some_and(|times| times.iter().any(|at| *at >= from))
+                || has_passed(window.latest, if window.certain { patience } else { self.slack })
+        };
+        let is_settled = |own: &WorkloadForecast| {
+            let is_back =
+                self.observer.workloads.get(&own.name).is_none_or(|own| own.back().is_some());
+            is_back || own.back_after.1.is_none_or(|latest| has_passed(latest, patience))
+        };
+        // One event can set off another that was not forecast.
+        let last = self.observer.events.last().map_or(self.zero, |(_, at)| *at);
+        let is_quiet = self.now - last > self.slack
+            || self.now - self.zero > horizon(self.forecast) + patience;
+        is_quiet
+            && self.forecast.steps.iter().all(|step| has_passed(step.at, self.slack))
+            && self.windows().iter().all(is_done)
+            && self.forecast.workloads.iter().all(is_settled)
+    }
+
+    /// For a drill that is about the node's return: recoveries that came after `score` was made.
+    pub fn add_recoveries(&self, score: &mut Score) {
+        for own in &mut score.workloads {
+            own.back_after = self.observer.workloads[&own.name].back().map(|at| self.seconds(at));
+        }
+    }
+
+    fn seconds(&self, at: Time) -> f64 {
+        (at.max(self.zero) - self.zero).as_secs_f64()
+    }
+
+    fn windows(&self) -> Vec<(Subject, Window)> {
+        let window = |&Event { kind, ref object, taint, earliest, latest, certain, .. }: &Event| {
+            let subject = Subject { kind, object: object.clone(), taint: taint.map(str::to_owned) };
+            (subject, Window { earliest, latest, certain })
+        };
+        observable(self.forecast).map(window).collect()
+    }
+
+    fn events(&self) -> Vec<(Subject, f64)> {
+        // A forecast's event is for a replacement that never finds a node.
+        let stays_pending = |(workload, since): &&(String, Time)| {
+            let mut own = self.forecast.events.iter().filter(|event| event.object == *workload);
+            let may_be_placed = own.clone().any(|event| {
+                event.kind == Kind::ReplacementReady
+                    && self.now - self.zero < Span::secs(event.latest)
+            });
+            let may_wait = self.forecast.outcome.get(workload).is_some_and(|own| own.pending.1 > 0);
+            own.any(|event| event.kind == Kind::ReplacementPending)
+                || !may_be_placed && !may_wait && self.now - *since > self.slack
+        };
+        let pending =
+            self.observer.pending.values().filter(stays_pending).map(|(workload, since)| {
+                (
+                    Subject {
+                        kind: Kind::ReplacementPending,
+                        object: workload.clone(),
+                        taint: None,
+                    },
+                    *since,
+                )
+            });
+        let all = self.observer.events.iter().cloned().chain(pending);
+        all.map(|(subject, at)| (subject, self.seconds(at))).collect()
+    }
+
+    fn workload(
+        &self,
+        name: &str,
+        course: &Course,
+        expected: Option<&WorkloadForecast>,
+    ) -> WorkloadScore {
+        let forecast_lowest =
+            expected.map_or(Range(course.before, course.before), |own| own.serving.lowest);
+        let forecast_back_after = expected.map_or(Lasting::NOT_AT_ALL, |own| own.back_after);
+        let back_after = course.back().map(|at| self.seconds(at));
+        let slack = slack_for(Kind::ReplacementReady, self.slack.as_secs_f64());
+        let Lasting(least, most) = forecast_back_after;
+        let is_in_time = most
+            .is_none_or(|most| back_after.unwrap_or(self.seconds(self.now)) <= most as f64 + slack);
+        // One that has not run short yet may still do so.
+        let is_early = back_after.is_some_and(|at| {
+            course.lowest() < course.before && least.is_none_or(|least| at < least as f64 - slack)
+        });
+        WorkloadScore {
+            name: name.to_owned(),
+            before: course.before,
+            lowest: course.lowest(),
+            forecast_lowest,
+            back_after,
+            forecast_back_after,
+            inside_forecast: is_in_time && !is_early && course.lowest() >= forecast_lowest.0,
+            max_recovery: None,
+            misses_objective: false,
+        }
+    }
+}
+
+impl Score {
+    /// What was not seen to meet its objective misses it.
+    pub fn hold_to(&mut self, objectives: &Objectives) {
+        for own in &mut self.workloads {
+            own.max_recovery = objectives.get(&own.name).copied().map(Span::as_secs_f64);
+            own.misses_objective =
+                own.max_recovery.is_some_and(|most| own.back_after.is_none_or(|at| at > most));
+        }
+        self.add_up();
+    }
+
+    /// A sandbox is spared the knock-on failures in this forecast of the cluster itself, so it
+    /// cannot show that what they strand would recover.
+    pub fn doubt(&mut self, cluster: &Forecast) {
+        let stranded = cluster.workloads.iter().filter(|own| own.back_after.1.is_none());
+        let stranded: BTreeSet<&str> = stranded.map(|own| &*own.name).collect();
+        for own in self.workloads.iter_mut().filter(|_| !cluster.knock_on.is_empty()) {
+            own.misses_objective |= own.max_recovery.is_some() && stranded.contains(&*own.name);
+        }
+        self.add_up();
+    }
+
+    /// Keeps the nodes, and one namespace's objects.
+    pub fn keep_namespace(&mut self, namespace: &str) {
+        let is_inside = |name: &str| name.split_once('/').is_none_or(|(own, _)| own == namespace);
+        self.steps.retain(|step| is_inside(&step.subject.object));
+        self.workloads.retain(|own| is_inside(&own.name));
+        self.add_up();
+    }
+
+    fn add_up(&mut self) {
+        self.missed_objectives = self.workloads.iter().filter(|own| own.misses_objective).count();
+        self.inside_forecast = self.steps.iter().all(|step| step.result == Fit::Inside)
+            && self.workloads.iter().all(|own| own.inside_forecast);
+        let rank = |own: &WorkloadScore| {
+            (own.misses_objective, !own.inside_forecast, own.back_after.unwrap_or(f64::MAX))
+        };
+        self.workloads
+            .sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
+    }
+}

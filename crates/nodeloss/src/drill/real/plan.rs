@@ -1,0 +1,118 @@
+//! What a drill on the real cluster expects, and says, before it starts.
+
+use anyhow::bail;
+use http::Uri;
+use nodeloss_analysis::Configuration;
+use nodeloss_analysis::forecast::{Forecast, Loss, forecast, require_namespace};
+use nodeloss_analysis::index::Index;
+use nodeloss_drill::{Objectives, Speed, horizon, objections, objectives};
+use nodeloss_model::{Action, RepairSetting, Source, Span};
+
+use crate::drill::Order;
+use crate::drill::witness::Witness;
+use crate::forecast::Request;
+use crate::output::{Format, print, print_aside, print_json, remark};
+
+pub struct Plan {
+    pub node: String,
+    pub was_cordoned: bool,
+    pub failure: Action,
+    pub lasting: Option<Span>,
+    pub configuration: Configuration,
+    pub forecast: Forecast,
+    pub objections: Vec<String>,
+    pub objectives: Objectives,
+}
+
+pub fn loss(order: &Order) -> anyhow::Result<(&Loss, Action, Option<Span>)> {
+    match &order.request {
+        Request::Loss(_, Action::Terminate, _) => {
+            bail!("a terminated instance does not return; rehearse that with --sandbox")
+        }
+        Request::Loss(loss, failure, lasting) if loss.nodes.len() == 1 => {
+            Ok((loss, *failure, *lasting))
+        }
+        _ => bail!("a drill on the real cluster takes one node; rehearse more with --sandbox"),
+    }
+}
+
+impl Plan {
+    pub fn new(order: &Order, witness: &mut Witness<'_>) -> anyhow::Result<Self> {
+        let ((loss, failure, lasting), (cluster, mut configuration)) =
+            (loss(order)?, witness.present()?);
+        order.source.namespace.as_ref().map(|own| require_namespace(&cluster, own)).transpose()?;
+        let repair = configuration.settings.provider.repair;
+        let repair = repair.filter(|_| configuration.settings.node_repair != RepairSetting::Off);
+        // A drill must not count on the provider to undo it.
+        if repair.is_some() {
+            configuration.settings.set("node-repair", "off", Source::Assumed)?;
+        }
+        let play = |lasting| {
+            let played = loss
+                .scenario(&cluster, failure, lasting)
+                .and_then(|own| forecast(&cluster, &configuration, &own));
+            played.map_err(|error| order.source.explain(&cluster, error))
+        };
+        let (for_good, mut forecast) = (play(None)?, play(lasting)?);
+        if let Some(repair) =
+            repair.filter(|own| own.after.0 < lasting.unwrap_or(horizon(&forecast)))
+        {
+            forecast.warnings.push(format!(
+                "{} may start to repair or replace the node after {}.",
+                forecast.provider, repair.after.0
+            ));
+        }
+        let index = Index::new(&cluster, &configuration);
+        let (objections, objectives) = (
+            objections(&index, &for_good, lasting),
+            objectives(&index, order.max_recovery, Speed(1))?,
+        );
+        Ok(Self {
+            node: loss.nodes[0].clone(),
+            was_cordoned: cluster
+                .node_index(&loss.nodes[0])
+                .is_some_and(|own| cluster.nodes[own].cordoned),
+            failure,
+            lasting,
+            configuration,
+            forecast,
+            objections,
+            objectives,
+        })
+    }
+
+    /// In every namespace, since all of them are at stake.
+    pub fn show_forecast(&self, order: &Order, is_result: bool) -> anyhow::Result<()> {
+        let text = || nodeloss_render::forecast(&self.forecast, order.presentation.detail());
+        match order.presentation.output {
+            Format::Json if is_result => print_json(&self.forecast)?,
+            Format::Text if is_result => print(&text())?,
+            _ => print_aside(&text()),
+        }
+        remark("");
+        Ok(())
+    }
+
+    pub fn require_no_objection(&self, is_forced: bool) -> anyhow::Result<()> {
+        if !is_forced && !self.objections.is_empty() {
+            bail!(
+                "refusing to take {} down. {} Rehearse it with --sandbox, or go on with --force",
+                self.node,
+                self.objections.join(" ")
+            );
+        }
+        self.objections.iter().for_each(|own| remark(&format!("warning: forced past this. {own}")));
+        Ok(())
+    }
+
+    pub fn announce(&self, server: &Uri, stop: &str, start: &str) {
+        let lasting = self.lasting.unwrap_or(horizon(&self.forecast));
+        remark(&format!("If this process is killed, restore {} by hand with:", self.node));
+        remark(&format!("  {start}"));
+        remark(&format!(
+            "The drill takes {} at {server} down for about {lasting}, with:",
+            self.node
+        ));
+        remark(&format!("  {stop}"));
+    }
+}

@@ -1,0 +1,158 @@
+//! A drill on a copy of the cluster. The cluster itself is only read.
+
+mod stage;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use nodeloss_analysis::forecast::{Forecast, Kind, forecast, require_namespace};
+use nodeloss_analysis::index::Index;
+use nodeloss_analysis::{Configuration, Overrides, configure};
+use nodeloss_drill::{Drill, Originals, Replica, Speed, objectives};
+use nodeloss_input::Tapped;
+use nodeloss_model::{Cluster, Rules};
+use nodeloss_sandbox::Programs;
+
+use super::signals::Suspension;
+use super::{Order, exit_status};
+use crate::output::{Advised, remark};
+use stage::Stage;
+
+const INSTALL: &str = "  micromamba create -p ~/kubernetes -c conda-forge etcd kubernetes-server kubernetes-client \
+    && export KUBEBUILDER_ASSETS=~/kubernetes/bin";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "In a sandbox")]
+pub struct InSandbox {
+    /// Play it on a copy, in a real control plane on this machine with simulated kubelets
+    #[arg(long)]
+    pub sandbox: bool,
+
+    /// Divide the settings, tolerations, start-ups, steps and objectives by this
+    #[arg(long, value_name = "TIMES", default_value_t = 1, conflicts_with = "stop", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    speed: u32,
+
+    /// Play it under this controller too, beside Kubernetes' own, and compare
+    #[arg(long, value_enum, value_name = "NAME", conflicts_with_all = ["stop", "rules"])]
+    controller: Option<Controller>,
+
+    /// Leave the sandbox up afterwards, with a kubeconfig, until Ctrl-C
+    #[arg(long, conflicts_with = "stop")]
+    keep: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Controller {
+    Nodeloss,
+}
+
+pub fn run(arguments: &InSandbox, order: &Order) -> anyhow::Result<ExitCode> {
+    let (source, speed) = (&order.source, Speed(arguments.speed));
+    let mut originals = Originals::default();
+    let cluster =
+        source.read_tapped(&[], Some(&mut |object: Tapped<'_>| originals.take(object)))?;
+    let explain = |error| source.explain(&cluster, error);
+    let scenario = order.request.scenario(&cluster).map_err(explain)?;
+    source.namespace.as_ref().map(|own| require_namespace(&cluster, own)).transpose()?;
+    let overrides = Overrides { scenario: scenario.settings.clone(), ..order.overrides.clone() };
+    let configuration = configure(&cluster, &overrides)?;
+    let as_it_is = forecast(&cluster, &configuration, &scenario).map_err(explain)?;
+    let index = Index::new(&cluster, &configuration);
+    let objectives = objectives(&index, order.max_recovery, speed)?;
+    let replica = Replica::new(&index, &originals, speed).map_err(|cause| anyhow!(cause))?;
+
+    let rules = match arguments.controller {
+        Some(Controller::Nodeloss) => vec![Rules::Upstream, Rules::Nodeloss],
+        None => vec![configuration.settings.rules],
+    };
+    let scale = |rules: Rules| {
+        let mut overrides = overrides.clone();
+        overrides.flags.push(("rules".to_owned(), rules.to_string()));
+        let own = configure(&cluster, &overrides)?;
+        let label =
+            if arguments.controller.is_some() { format!("{rules}: ") } else { String::new() };
+        Ok((
+            label,
+            speed.settings(&own.settings, own.admits_defaults).map_err(|cause| anyhow!(cause))?,
+        ))
+    };
+    let settings = rules.into_iter().map(scale).collect::<anyhow::Result<Vec<_>>>()?;
+    order.signals.catch(Suspension::Allowed)?;
+    let programs = Programs::find().map_err(|error| {
+        let problem = format!(
+            "{error}. A sandbox needs etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl. On Linux this installs them:"
+        );
+        anyhow!(Advised { problem, advice: INSTALL.to_owned() })
+    })?;
+
+    remark("Starting a control plane on this machine, and loading the copy.");
+    let built =
+        side_by_side(settings, |(label, own)| Stage::build(order, &programs, &replica, own, label));
+    // Ctrl-C reaches the sandbox's programs too, and their end is no news.
+    order.signals.require_none()?;
+    let mut stages = built?;
+    if arguments.keep {
+        stages.iter().for_each(Stage::offer);
+    }
+    let scenario = speed.scenario(&scenario);
+    let mut runs = side_by_side(stages.iter_mut(), |stage| stage.play(&replica, &scenario))?;
+    for run in &mut runs {
+        run.score.hold_to(&objectives);
+        run.score.doubt(&as_it_is);
+    }
+
+    let mut notes = replica.notes.clone();
+    // A second sandbox was given the same, and would say the same.
+    notes.extend(
+        stages.iter().take(1).flat_map(|stage| stage.notes(configuration.settings.version)),
+    );
+    let warnings = warnings(&cluster, &configuration, &as_it_is);
+    let mut drill =
+        Drill { schema: Drill::SCHEMA, sandbox: true, speed: speed.0, runs, warnings, notes };
+    order.report(&mut drill)?;
+    if arguments.keep && order.signals.count() == 0 {
+        remark("The sandbox stays up until Ctrl-C. In another terminal:");
+        stages.iter().for_each(Stage::offer);
+        while order.signals.count() == 0 {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+    exit_status(&drill)
+}
+
+fn side_by_side<In: Send, Out: Send>(
+    each: impl IntoIterator<Item = In>,
+    work: impl Fn(In) -> anyhow::Result<Out> + Sync,
+) -> anyhow::Result<Vec<Out>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = each.into_iter().map(|own| scope.spawn(|| work(own))).collect();
+        let ended = threads
+            .into_iter()
+            .map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        ended.collect()
+    })
+}
+
+/// What the cluster would go through, and its copy cannot.
+fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecast) -> Vec<String> {
+    let knock_on = forecast.knock_on.iter().map(|own| {
+        format!(
+            "The sandbox is spared this, and what it strands meets no objective. {}",
+            own.detail
+        )
+    });
+    let is_repaired = forecast.events.iter().any(|event| event.kind == Kind::NodeRepair);
+    let is_fenced = configuration.settings.fence_after.is_some();
+    let forbidden = nodeloss_analysis::listed(&cluster.forbidden, usize::MAX);
+    let others = [
+        is_repaired
+            .then(|| format!("{} would repair the node. Nothing does here.", forecast.provider)),
+        is_fenced.then(|| {
+            "Nothing fences here. A scenario's out-of-service step stands in for it.".to_owned()
+        }),
+        (!forbidden.is_empty())
+            .then(|| format!("The copy lacks what may not be listed: {forbidden}.")),
+    ];
+    knock_on.chain(others.into_iter().flatten()).collect()
+}

@@ -1,0 +1,223 @@
+//! One sandbox under one controller: it is loaded, and then has a scenario played on it.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use nodeloss_analysis::forecast::forecast;
+use nodeloss_analysis::{Overrides, count};
+use nodeloss_drill::{
+    Ending, Observer, Reading, Replica, Run, SandboxSettings, drift, horizon, patience,
+};
+use nodeloss_live::Target;
+use nodeloss_model::{Action, Cluster, NODE_LEASES, Scenario, Text, Time, Version};
+use nodeloss_sandbox::{Options, Programs, Refusal, Sandbox, has_condition};
+
+use crate::drill::Order;
+use crate::drill::witness::Witness;
+use crate::incident::snapshot::wall;
+use crate::output::remark;
+
+/// They look up objects that the copy lacks, or judge pods that the cluster has admitted already.
+const NEEDLESS_ADMISSION: &str = "--disable-admission-plugins=Priority,RuntimeClass,PodSecurity";
+const MOST_REFUSALS_NAMED: usize = 10;
+
+pub struct Stage<'a> {
+    order: &'a Order,
+    sandbox: Sandbox,
+    settings: SandboxSettings,
+    label: String,
+    refusals: Vec<Refusal>,
+    drift: Vec<String>,
+    version: Option<Version>,
+    stopped: BTreeSet<Text>,
+    /// The Nodes that the cloud is to delete once they are not Ready.
+    terminated: BTreeSet<Text>,
+    deleted: BTreeSet<Text>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn build(
+        order: &'a Order,
+        programs: &Programs,
+        replica: &Replica,
+        settings: SandboxSettings,
+        label: String,
+    ) -> anyhow::Result<Self> {
+        let options = Options {
+            manager_flags: settings.manager.clone(),
+            server_flags: [&settings.api_server[..], &[NEEDLESS_ADMISSION.to_owned()]].concat(),
+            heartbeat_seconds: settings.heartbeat_seconds,
+        };
+        let mut sandbox = Sandbox::start_idle(programs, &options)?;
+        let refusals = sandbox.load(&replica.objects)?;
+        sandbox.start_controllers(&options)?;
+        if let Some(own) = &settings.own_controller {
+            let mode = ["controller", "--mode=replace", "--leader-elect=false"].map(str::to_owned);
+            sandbox.add_controller(&std::env::current_exe()?, &[&mode[..], own].concat())?;
+        }
+        sandbox.settle(|| order.signals.count() == 0)?;
+        let (drift, version, stopped, terminated, deleted) = Default::default();
+        Ok(Self {
+            order,
+            sandbox,
+            settings,
+            label,
+            refusals,
+            drift,
+            version,
+            stopped,
+            terminated,
+            deleted,
+        })
+    }
+
+    pub fn offer(&self) {
+        let label =
+            self.label.strip_suffix(": ").map(|own| format!("    # {own}")).unwrap_or_default();
+        remark(&format!("  export KUBECONFIG={}{label}", self.sandbox.kubeconfig().display()));
+    }
+
+    /// How the copy came to differ from the cluster, whose release is `version`.
+    pub fn notes(&self, version: Version) -> Vec<String> {
+        let named = self.refusals.iter().take(MOST_REFUSALS_NAMED);
+        let mut notes: Vec<String> =
+            named.map(|own| format!("Not loaded: {}: {}", own.object, own.cause)).collect();
+        let more = self.refusals.len() - notes.len();
+        notes.extend(
+            (more > 0).then(|| format!("Not loaded either: {}.", count(more, "more object"))),
+        );
+        notes.extend(self.drift.iter().cloned());
+        let other = self.version.filter(|own| *own != version);
+        notes.extend(other.map(|own| {
+            format!("The sandbox runs Kubernetes {own}, with the settings of {version}.")
+        }));
+        notes
+    }
+
+    pub fn play(&mut self, replica: &Replica, scenario: &Scenario) -> anyhow::Result<Run> {
+        // Only this file is read, whatever the environment names.
+        let target = Target { kubeconfig: Some(self.sandbox.kubeconfig()), context: None };
+        let overrides = Overrides { flags: self.settings.flags.clone(), ..Overrides::default() };
+        let mut witness = Witness::start(self.order, &target, overrides, self.label.clone())?;
+        self.fail_again(&replica.down)?;
+        let (mut cluster, configuration) = witness.present()?;
+        (self.drift, self.version) =
+            (drift(replica, &self.refusals, &cluster), cluster.server_version);
+        self.renew_leases(&mut cluster);
+        let forecast = forecast(&cluster, &configuration, scenario).with_context(|| {
+            format!(
+                "cannot play it on the copy. {}",
+                self.notes(configuration.settings.version).join(" ")
+            )
+        })?;
+        let mut observer = Observer::new(&forecast);
+        witness.stopped = self.stopped.clone();
+        witness.begin(&mut observer)?;
+        witness.say(&format!("The loss begins, and takes about {}.", horizon(&forecast)));
+
+        let (zero, mut steps) = (witness.now(), scenario.steps.iter().peekable());
+        let (ending, why) = loop {
+            let elapsed = Time::ZERO + (witness.now() - zero);
+            let due = std::iter::from_fn(|| steps.next_if(|step| step.at <= elapsed));
+            let played = self.advance(due, &observer);
+            witness.stopped = self.stopped.clone();
+            witness.wait();
+            witness.look(&mut observer)?;
+            let (now, slack) = (witness.now(), witness.slack());
+            let reading = Reading { forecast: &forecast, observer: &observer, zero, now, slack };
+            let is_over = match scenario.until {
+                Some(until) => elapsed >= until,
+                None => reading.is_over(patience(&configuration.settings)),
+            };
+            match (self.order.signals.ending(), played) {
+                (Some(ending), _) => break ending,
+                (_, Err(error)) => break (Ending::Failed, Some(error.to_string())),
+                _ if is_over => break (Ending::Completed, None),
+                _ => {}
+            }
+        };
+        let (now, slack) = (witness.now(), witness.slack());
+        Ok(Run {
+            controller: configuration.settings.rules.to_string(),
+            ending,
+            why,
+            score: Reading { forecast: &forecast, observer: &observer, zero, now, slack }.score(),
+            probes: Vec::new(),
+            postmortem: witness.postmortem(&configuration.settings),
+            checklist: None,
+        })
+    }
+
+    /// Brings down the nodes that were down in the cluster, and waits for their verdicts.
+    fn fail_again(&mut self, down: &[(Text, Action)]) -> anyhow::Result<()> {
+        let is_refused =
+            |node: &Text| self.refusals.iter().any(|own| own.object == format!("Node {node}"));
+        let down: Vec<_> = down.iter().filter(|(node, _)| !is_refused(node)).collect();
+        down.iter().try_for_each(|(node, action)| self.act(*action, node))?;
+        let is_judged = |nodes: &[serde_json::Value]| {
+            nodes.iter().filter(|node| !has_condition(node, "Ready", "True")).count() >= down.len()
+                || self.order.signals.count() > 0
+        };
+        Ok(self.sandbox.wait_until(
+            "the nodes that were down to fail",
+            "/api/v1/nodes",
+            is_judged,
+        )?)
+    }
+
+    /// A forecast's zero is the newest heartbeat, and the drill's is this very moment.
+    fn renew_leases(&self, cluster: &mut Cluster) {
+        for (name, lease) in &mut cluster.leases {
+            if &*name.namespace == NODE_LEASES && !self.stopped.contains(&name.name) {
+                lease.renewed = Some(wall());
+            }
+        }
+    }
+
+    /// Takes these steps, and plays the cloud's part.
+    fn advance<'s>(
+        &mut self,
+        steps: impl Iterator<Item = &'s nodeloss_model::Step>,
+        observer: &Observer,
+    ) -> nodeloss_sandbox::Result<()> {
+        for step in steps {
+            if step.action == Action::RestartController {
+                self.sandbox.restart_controllers()?;
+            }
+            step.nodes.iter().try_for_each(|node| self.act(step.action, node))?;
+        }
+        let gone: Vec<Text> =
+            self.terminated.extract_if(.., |node| observer.is_ready(node) != Some(true)).collect();
+        gone.iter().try_for_each(|node| self.act(Action::DeleteNode, node))?;
+        self.sandbox.check()
+    }
+
+    fn act(&mut self, action: Action, node: &Text) -> nodeloss_sandbox::Result<()> {
+        if self.deleted.contains(node) {
+            return Ok(());
+        }
+        let silences = [Action::Silence, Action::Terminate, Action::DeleteNode].contains(&action);
+        if silences && self.stopped.insert(node.clone()) {
+            self.sandbox.silence(node)?;
+        }
+        match action {
+            Action::Silence | Action::RestartController => {}
+            Action::Terminate => drop(self.terminated.insert(node.clone())),
+            Action::DeleteNode => {
+                self.deleted.insert(node.clone());
+                self.sandbox.delete_node(node)?;
+            }
+            Action::NotReady => {
+                self.stopped.remove(node);
+                self.sandbox.sicken(node)?;
+            }
+            Action::Recover => {
+                self.stopped.remove(node);
+                self.sandbox.recover(node)?;
+            }
+            Action::Cordon => self.sandbox.cordon(node)?,
+            Action::OutOfService => self.sandbox.taint_out_of_service(node)?,
+        }
+        Ok(())
+    }
+}

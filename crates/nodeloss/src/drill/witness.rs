@@ -1,0 +1,154 @@
+//! Watches a cluster through a drill, for the score and for the postmortem.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use nodeloss_analysis::{Configuration, Overrides, configure};
+use nodeloss_drill::Observer;
+use nodeloss_incident::postmortem::{Postmortem, postmortem};
+use nodeloss_incident::{History, Present, Scene, changes, recording};
+use nodeloss_live::Target;
+use nodeloss_live::watch::Mirror;
+use nodeloss_model::{Cluster, Settings, Span, Text, Time};
+
+use super::Order;
+use crate::incident::snapshot::{create_recording, mirror_of, wall};
+use crate::output::remark;
+
+const LOOK: Duration = Duration::from_millis(100);
+/// For the delays of the API and the watch. The time between looks is added.
+const SLACK: Span = Span(1500);
+const LONGEST_FIRST_LIST: Duration = Duration::from_secs(300);
+
+pub struct Witness<'a> {
+    order: &'a Order,
+    overrides: Overrides,
+    /// Goes before each line of news.
+    label: String,
+    mirror: Mirror,
+    history: History,
+    recording: Option<File>,
+    clock: Instant,
+    /// Facts from before this are no news.
+    since: Time,
+    last_look: Option<Time>,
+    longest_gap: Span,
+    look_took: Duration,
+    /// Since when the view is stale, and why.
+    pub blind: Option<(Time, String)>,
+    /// The nodes that the drill has silenced.
+    pub stopped: BTreeSet<Text>,
+}
+
+impl<'a> Witness<'a> {
+    pub fn start(
+        order: &'a Order,
+        target: &Target,
+        overrides: Overrides,
+        label: String,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            order,
+            overrides,
+            label,
+            mirror: mirror_of(target)?,
+            history: History::default(),
+            recording: None,
+            clock: Instant::now(),
+            since: Time::MAX,
+            last_look: None,
+            longest_gap: Span::ZERO,
+            look_took: Duration::ZERO,
+            blind: None,
+            stopped: BTreeSet::new(),
+        })
+    }
+
+    /// On a clock that never steps.
+    pub fn now(&self) -> Time {
+        Time::ZERO + Span::from_secs_f64(self.clock.elapsed().as_secs_f64())
+    }
+
+    pub fn clock(&self) -> Instant {
+        self.clock
+    }
+
+    pub fn slack(&self) -> Span {
+        SLACK + self.longest_gap
+    }
+
+    /// Takes in changes until the next look is due. A large cluster gets fewer looks.
+    pub fn wait(&mut self) {
+        self.mirror.advance(LOOK.max(self.look_took));
+    }
+
+    /// The cluster, with every change up to this call.
+    pub fn present(&mut self) -> anyhow::Result<(Cluster, Configuration)> {
+        self.catch_up(wall())?;
+        let view = self.mirror.view().context("cannot watch the cluster")?;
+        Ok((view.cluster.clone(), configure(view.cluster, &self.overrides)?))
+    }
+
+    /// Takes the look that shows how things were before.
+    pub fn begin(&mut self, observer: &mut Observer) -> anyhow::Result<()> {
+        self.recording = self.order.record.as_deref().map(create_recording).transpose()?;
+        self.catch_up(Time::MIN)?;
+        self.look(observer)?;
+        self.order.signals.require_none()
+    }
+
+    fn catch_up(&mut self, moment: Time) -> anyhow::Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < LONGEST_FIRST_LIST {
+            self.wait();
+            self.order.signals.require_none()?;
+            if self.mirror.view().is_some_and(|view| view.stale.is_none() && view.as_of >= moment) {
+                return Ok(());
+            }
+        }
+        bail!("cannot watch the cluster: {}", self.mirror.obstacle().unwrap_or_default())
+    }
+
+    pub fn look(&mut self, observer: &mut Observer) -> anyhow::Result<()> {
+        let (now, began) = (self.now(), Instant::now());
+        let Some(view) = self.mirror.view() else { return Ok(()) };
+        self.longest_gap = self.longest_gap.max(now - self.last_look.replace(now).unwrap_or(now));
+        let mut news = Vec::new();
+        if view.stale.is_some() != self.blind.is_some() {
+            news = self.history.set_outage(view.as_of, view.stale.as_deref());
+            self.blind = view.stale.map(|cause| (now, cause));
+        }
+        if self.blind.is_none() {
+            let configuration = configure(view.cluster, &self.overrides)?;
+            let scene =
+                Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
+            observer.look(now, &scene.index, view.evidence, &self.stopped);
+            news.extend(self.history.observe(&scene));
+            self.since = self.since.min(scene.now);
+        }
+        for change in
+            changes::facts(&self.history, &news, self.since, self.order.source.namespace.as_deref())
+        {
+            self.say(&nodeloss_render::incident::change(&change));
+        }
+        // A full disk must not end the drill.
+        if let Some(Err(error)) =
+            self.recording.as_mut().map(|file| recording::write_entries(file, &news))
+        {
+            self.say(&format!("warning: cannot record any more: {error}"));
+            self.recording = None;
+        }
+        self.look_took = began.elapsed();
+        Ok(())
+    }
+
+    pub fn say(&self, text: &str) {
+        remark(&format!("{}{text}", self.label));
+    }
+
+    pub fn postmortem(&self, settings: &Settings) -> Postmortem {
+        postmortem(&self.history, settings, self.order.source.namespace.as_deref())
+    }
+}
