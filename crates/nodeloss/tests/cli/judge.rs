@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeloss_drill::{Fit, steps};
 use serde::Deserialize;
 
 use crate::run::Answer;
@@ -47,8 +48,8 @@ pub struct Recording {
 struct Window {
     #[serde(flatten)]
     subject: Subject,
-    earliest: f64,
-    latest: f64,
+    earliest: i64,
+    latest: i64,
     certain: bool,
 }
 
@@ -67,10 +68,10 @@ impl Default for Limits {
     }
 }
 
-impl Window {
-    fn covers(&self, event: &Happened) -> bool {
-        self.subject == event.subject
-            && (self.earliest - SLACK..=self.latest + SLACK).contains(&event.at)
+impl Subject {
+    fn typed(&self) -> nodeloss_drill::Subject {
+        let kind = serde_json::from_value(self.kind.as_str().into()).unwrap();
+        nodeloss_drill::Subject { kind, object: self.object.clone(), taint: self.taint.clone() }
     }
 }
 
@@ -82,44 +83,28 @@ pub fn faults(
     until: f64,
     limits: Limits,
 ) -> Vec<String> {
-    // A pod that is deleted at the verdict may be marked unready a pass late.
-    let when = |kind: &str, object: &str| {
-        recording
-            .events
-            .iter()
-            .find(|event| event.subject.kind == kind && event.subject.object == object)
-            .map(|event| event.at)
-    };
-    let raced = |pod: &str| {
-        when("pod-evicted", pod)
-            .zip(when("pod-not-ready", pod))
-            .is_some_and(|(gone, marked)| gone < marked + SLACK)
-    };
     let judged = |Subject { kind, object, .. }: &Subject| {
-        KINDS.contains(&kind.as_str())
-            && originals.contains(object)
-            && !(kind == "pod-not-ready" && raced(object))
+        KINDS.contains(&kind.as_str()) && originals.contains(object)
     };
     let mut windows: Vec<Window> = serde_json::from_value(answer.0["events"].clone()).unwrap();
     windows.retain(|window| judged(&window.subject));
-    let events: Vec<&Happened> =
-        recording.events.iter().filter(|event| judged(&event.subject)).collect();
+    let typed = |&Window { ref subject, earliest, latest, certain }: &Window| {
+        (subject.typed(), nodeloss_drill::Window { earliest, latest, certain })
+    };
+    let events = recording.events.iter().filter(|event| judged(&event.subject));
+    let events: Vec<_> = events.map(|event| (event.subject.typed(), event.at)).collect();
+    let steps =
+        steps::compare(&windows.iter().map(typed).collect::<Vec<_>>(), &events, until, SLACK);
 
     let mut faults = Vec::new();
-    for event in &events {
-        if !windows.iter().any(|window| window.covers(event) && (window.certain || !limits.certain))
-        {
-            let near: Vec<_> =
-                windows.iter().filter(|window| window.subject == event.subject).collect();
-            faults.push(format!("{event:?} was forecast as {near:?}"));
-        }
+    for step in steps.iter().filter(|step| step.result != Fit::Inside) {
+        faults.push(format!("{step:?} did not happen as forecast"));
     }
     for window in &windows {
-        let must_happen = (window.certain || limits.certain) && window.latest + SLACK < until;
-        if must_happen && !events.iter().any(|event| window.covers(event)) {
-            faults.push(format!("{window:?} did not happen"));
+        if limits.certain && !window.certain && (window.earliest as f64) + SLACK < until {
+            faults.push(format!("{window:?} is not certain"));
         }
-        if window.latest.min(until) - window.earliest > limits.widest {
+        if (window.latest as f64).min(until) - window.earliest as f64 > limits.widest {
             faults.push(format!("{window:?} is wider than {} s", limits.widest));
         }
     }

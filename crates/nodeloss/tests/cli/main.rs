@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod controller;
 mod drain;
+mod drill;
 mod fence;
 mod incident;
 mod input;

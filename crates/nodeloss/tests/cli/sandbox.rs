@@ -22,14 +22,7 @@ pub const QUICK: [&str; 3] =
 static TURN: Mutex<()> = Mutex::new(());
 
 /// `None` if the programs are missing, which in CI is a failure.
-pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
-    start_with(&[], manager_flags)
-}
-
-pub fn start_with(
-    server_flags: &[&str],
-    manager_flags: &[&str],
-) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
+pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
     let programs = match Programs::locate("helm").and_then(|_| Programs::find()) {
         Ok(programs) => programs,
         Err(error) => {
@@ -41,7 +34,18 @@ pub fn start_with(
             return None;
         }
     };
-    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    Some((programs, TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
+    start_with(&[], manager_flags)
+}
+
+pub fn start_with(
+    server_flags: &[&str],
+    manager_flags: &[&str],
+) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
+    let (programs, turn) = take_turn()?;
     let options = Options {
         server_flags: server_flags.iter().map(ToString::to_string).collect(),
         manager_flags: manager_flags.iter().map(ToString::to_string).collect(),
