@@ -9,6 +9,7 @@ use nodeloss_analysis::workloads::Policy;
 use nodeloss_analysis::{count, listed};
 use nodeloss_engine::{Fault, Stay};
 use nodeloss_model::{Text, did_you_mean};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::rules::{no_budget, no_readiness_probe};
@@ -16,7 +17,7 @@ use crate::scene::Scene;
 use crate::subject::Subject;
 use crate::{Finding, Severity, words};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Checklist {
     pub object: String,
     pub kind: String,
@@ -24,7 +25,7 @@ pub struct Checklist {
     pub commands: Vec<Command>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Line {
     pub item: &'static str,
     pub status: Status,
@@ -32,7 +33,7 @@ pub struct Line {
 }
 
 /// The worst last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pass,
@@ -43,7 +44,7 @@ pub enum Status {
 }
 
 /// It verifies a line on the running pods.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Command {
     pub shows: &'static str,
     pub command: String,

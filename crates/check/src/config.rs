@@ -1,12 +1,14 @@
 //! `.nodeloss.yaml`. Unlike a manifest, it may hold no unknown key.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use nodeloss_input::manifest::{Field, Sheet};
 use nodeloss_model::{ParseError, Span, did_you_mean};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
-use crate::{Ignore, Report, Rule, Severity, Status};
+use crate::{Ignore, RULES, Report, Rule, Severity, Status};
 
 const FORMAT: u64 = 1;
 
@@ -15,6 +17,33 @@ pub struct Config {
     pub fail_on: Option<FailOn>,
     pub max_recovery: Option<Span>,
     pub ignore: Vec<Ignore>,
+}
+
+impl JsonSchema for Config {
+    fn schema_name() -> Cow<'static, str> {
+        "Config".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule = json_schema!({"enum": Vec::from_iter(RULES.iter().map(|rule| rule.id))});
+        let for_some = json_schema!({
+            "type": "object",
+            "properties": {"rule": rule, "objects": {"type": "array", "items": {"type": "string"}, "minItems": 1}},
+            "required": ["rule", "objects"],
+            "additionalProperties": false,
+        });
+        json_schema!({
+            "description": "The settings of `nodeloss check` for a repository.",
+            "type": "object",
+            "properties": {
+                "version": {"const": FORMAT},
+                "fail-on": {"description": "The least severity that fails a check.", "enum": FailOn::NAMES},
+                "max-recovery": {"description": "A Go duration, such as 2m.", "type": "string"},
+                "ignore": {"type": ["array", "null"], "items": {"anyOf": [rule, for_some]}},
+            },
+            "additionalProperties": false,
+        })
+    }
 }
 
 /// The least severity that fails a check. `None` for never.

@@ -6,11 +6,12 @@ use std::ops::Range;
 
 use nodeloss_analysis::forecast::Lasting;
 use nodeloss_input::manifest::{Edit, Field, Object, Place};
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::Checklist;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Note,
@@ -28,7 +29,7 @@ impl Severity {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Report {
     pub schema: &'static str,
     /// The gravest first, and otherwise in the order of the input.
@@ -78,7 +79,7 @@ impl Report {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Finding {
     pub rule: &'static str,
     pub object: String,
@@ -92,6 +93,7 @@ pub struct Finding {
     /// `--fix` mends it.
     pub fixable: bool,
     #[serde(serialize_with = "as_text", skip_serializing_if = "is_root")]
+    #[schemars(with = "String")]
     pub field: Field,
     #[serde(flatten)]
     pub location: Option<Location>,
@@ -104,7 +106,7 @@ pub struct Finding {
 }
 
 /// Lines and columns count from 1, and columns count characters.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
     pub file: String,
@@ -136,7 +138,7 @@ impl Location {
 }
 
 /// The fixes for one workload, proven together.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Repair {
     pub object: String,
     pub kind: String,

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Entry, History};
@@ -13,9 +14,17 @@ const FAMILY: &str = "nodeloss.recording/";
 const SCHEMA: &str = "nodeloss.recording/1";
 const LONGEST_LINE: u64 = 16 << 20;
 
-#[derive(Serialize, Deserialize)]
-struct Header {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Header {
     schema: String,
+}
+
+/// One line of a recording. The first is the header.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum Line {
+    Header(Header),
+    Entry(Entry),
 }
 
 #[derive(Debug, thiserror::Error)]

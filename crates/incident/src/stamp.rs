@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 use nodeloss_model::{Span, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An instant that is stored as RFC 3339, and shown as a time of day in UTC.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp(pub Time);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+pub struct Stamp(#[schemars(with = "Timestamp")] pub Time);
 
 /// The earliest and the latest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Window(pub Stamp, pub Stamp);
 
 impl Stamp {

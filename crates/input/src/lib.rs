@@ -25,7 +25,7 @@ mod yaml;
 pub use error::Error;
 pub use objects::{NewPod, stored};
 pub use reader::{Reader, Tap, Tapped};
-pub use scenario::read_scenario;
+pub use scenario::{ScenarioFile, read_scenario};
 
 /// One value as JSON. Its lines match the source's, starting at `line`.
 #[derive(Clone, Copy)]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use nodeloss_model::{Action, Scenario, Settings, Span, Step, Text, Time, did_you_mean};
+use nodeloss_model::{Action, FLAGS, Scenario, Settings, Span, Step, Text, Time, did_you_mean};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -22,7 +23,7 @@ const FORMAT: Format = Format {
 
 pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
     let read = || {
-        let fields: Fields = FORMAT.read(File::open(path)?)?;
+        let fields: ScenarioFile = FORMAT.read(File::open(path)?)?;
         if fields.steps.len() > Scenario::MOST_STEPS {
             return Err(Flaw::new(format!(
                 "a scenario has at most {} steps",
@@ -39,29 +40,51 @@ pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
     read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
 }
 
-#[derive(Deserialize)]
+/// What happens to the nodes, and when.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub struct ScenarioFile {
     #[serde(default, rename = "version")]
+    #[schemars(range(min = FORMAT, max = FORMAT))]
     _version: Option<u32>,
     #[serde(default)]
+    #[schemars(with = "Option<Heartbeats>")]
     heartbeats: Or<Heartbeats>,
     #[serde(default)]
+    #[schemars(schema_with = "flags_schema")]
     settings: Or<Flags>,
+    #[schemars(with = "Vec<StepFields>", length(max = Scenario::MOST_STEPS))]
     steps: Vec<CheckedStep>,
+    /// The end of the timeline. By default, when nothing changes any more.
     until: Option<Seconds>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Heartbeats {
+    /// A silenced node's last heartbeat is at `at`.
     Exact,
+    /// It is up to one interval earlier.
     #[default]
     Unknown,
 }
 
 #[derive(Default)]
 struct Flags(BTreeMap<String, String>);
+
+fn flags_schema(_: &mut SchemaGenerator) -> Schema {
+    let kinds = ["string", "number", "boolean"];
+    let described =
+        |flag: &nodeloss_model::Flag| json_schema!({"description": flag.help, "type": kinds});
+    let known: BTreeMap<_, _> = FLAGS.iter().map(|flag| (flag.name, described(flag))).collect();
+    json_schema!({
+        "type": ["object", "null"],
+        "properties": known,
+        // As they are written on a command line.
+        "patternProperties": {"^-": {"type": kinds}},
+        "additionalProperties": false,
+    })
+}
 
 impl<'de> Deserialize<'de> for Flags {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -88,8 +111,9 @@ impl<'de> Visitor<'de> for Flags {
 }
 
 /// A number of seconds, or a Go duration.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "f64", extend("type" = ["number", "string"], "minimum" = 0))]
 struct Seconds(Time);
 
 impl TryFrom<Value> for Seconds {
@@ -111,8 +135,9 @@ pub(crate) fn span(value: &Value) -> Option<Span> {
     span.filter(|span| (Span::ZERO..=Scenario::LONGEST).contains(span))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("enum" = Action::NAMES.map(|(name, _)| name)))]
 struct ActionName(Action);
 
 impl TryFrom<String> for ActionName {
@@ -127,12 +152,13 @@ impl TryFrom<String> for ActionName {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct StepFields {
     at: Seconds,
     action: ActionName,
     #[serde(default)]
+    #[schemars(with = "Option<Vec<Text>>")]
     nodes: Or<Vec<Text>>,
 }
 

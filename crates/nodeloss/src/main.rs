@@ -5,8 +5,10 @@ mod controller;
 mod drill;
 mod fence;
 mod forecast;
+mod help;
 mod hold;
 mod incident;
+mod install;
 mod output;
 mod settings;
 mod source;
@@ -15,14 +17,13 @@ mod triage;
 mod webhook;
 mod what_if;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Says what happens, and when, if Kubernetes nodes are lost.
 #[derive(Parser)]
-#[command(version, max_term_width = 100, after_help = "Try it:\n  nodeloss forecast --demo")]
+#[command(version, max_term_width = 100)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -45,29 +46,29 @@ enum Command {
     Hold(hold::Hold),
     Release(hold::Release),
     Webhook(webhook::Arguments),
+    #[command(flatten)]
+    Install(install::Command),
 }
 
 /// Reading a large dump frees on one core what another allocated, at which the system's is slow.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Huge pages speed a large read up, but would add half to a process that stays small for months.
+fn stay_small() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {
-    let fine = |()| output::status(true);
-    let done = match parse().command {
-        Command::Forecast(arguments) => forecast::run(arguments).map(fine),
-        Command::Sweep(arguments) => sweep::run(arguments),
-        Command::Drill(arguments) => drill::run(arguments),
-        Command::Check(command) => check::run(command),
-        Command::Incident(command) => incident::run(command),
-        Command::Triage(command) => triage::run(command),
-        Command::Fence(arguments) => fence::fence(arguments),
-        Command::Unfence(arguments) => fence::unfence(arguments).map(fine),
-        Command::Controller(arguments) => controller::run(arguments).map(fine),
-        Command::Hold(arguments) => hold::hold(arguments).map(fine),
-        Command::Release(arguments) => hold::release(arguments).map(fine),
-        Command::Webhook(arguments) => webhook::run(arguments).map(fine),
+    let done = match install::Alias::of_this_process() {
+        Some(install::Alias::Completer) => {
+            install::answer_kubectl(definition("nodeloss")).map(fine)
+        }
+        Some(install::Alias::Plugin) => run("kubectl nodeloss"),
+        None => run("nodeloss"),
     };
     done.unwrap_or_else(|error| {
         output::report(&error);
@@ -75,10 +76,32 @@ fn main() -> ExitCode {
     })
 }
 
-fn parse() -> Arguments {
-    let program = std::env::args_os().next().unwrap_or_default();
-    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-nodeloss");
-    let command =
-        Arguments::command().bin_name(if is_plugin { "kubectl nodeloss" } else { "nodeloss" });
-    Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+fn definition(called: &'static str) -> clap::Command {
+    help::grouped(Arguments::command().bin_name(called))
+}
+
+fn fine((): ()) -> ExitCode {
+    output::status(true)
+}
+
+fn run(called: &'static str) -> anyhow::Result<ExitCode> {
+    let arguments = Arguments::from_arg_matches(&definition(called).get_matches());
+    match arguments.unwrap_or_else(|error| error.exit()).command {
+        Command::Forecast(arguments) => forecast::run(arguments).map(fine),
+        Command::Sweep(arguments) => sweep::run(arguments),
+        Command::Drill(arguments) => drill::run(arguments),
+        Command::Check(command) => check::run(command),
+        Command::Incident(command) => incident::run(command),
+        Command::Triage(command) => triage::run(command),
+        Command::Controller(arguments) => {
+            stay_small();
+            controller::run(arguments).map(fine)
+        }
+        Command::Fence(arguments) => fence::fence(arguments),
+        Command::Unfence(arguments) => fence::unfence(arguments).map(fine),
+        Command::Webhook(arguments) => webhook::run(arguments).map(fine),
+        Command::Hold(arguments) => hold::hold(arguments).map(fine),
+        Command::Release(arguments) => hold::release(arguments).map(fine),
+        Command::Install(command) => install::run(command, definition("nodeloss")).map(fine),
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodeloss_model::Quantity;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Quote;
@@ -12,9 +13,10 @@ use crate::view::View;
 
 pub(crate) const SCHEMA: &str = "nodeloss.evidence/1";
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// `facts.json` in saved evidence.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Facts {
+pub struct Facts {
     pub schema: String,
     pub host: Option<String>,
     /// By the node's own clock.
@@ -67,9 +69,9 @@ impl Facts {
 }
 
 /// The kubelet's own, from its flags and config files.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Settings {
+pub struct Settings {
     pub source: String,
     pub fail_swap_on: bool,
     pub cgroup_driver: Option<String>,
@@ -78,14 +80,14 @@ pub(crate) struct Settings {
 }
 
 /// A connection from the node to the server in the kubelet's kubeconfig.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct ApiPath {
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ApiPath {
     pub server: String,
     pub failure: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct ClockOffset {
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ClockOffset {
     /// Positive if the node is ahead.
     pub seconds: i64,
     pub against: String,

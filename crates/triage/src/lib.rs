@@ -31,6 +31,7 @@ use std::path::PathBuf;
 pub use bundle::Bundle;
 pub use collect::{Target, collect, collect_certificates, is_this_machine};
 pub use evidence::Evidence;
+pub use facts::Facts;
 pub use report::*;
 pub use rules::diagnose;
 pub use words::roughly;

@@ -1,11 +1,12 @@
 //! A diagnosis. What is serialised here is the stable `nodeloss.triage/1`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::redact::redact;
 use crate::view::Eviction;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Diagnosis {
     pub schema: &'static str,
@@ -27,7 +28,8 @@ pub struct Diagnosis {
     pub eviction: Option<Eviction>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "kebab-case")]
 pub enum Cause {
     KubeletStopped,
     KubeletConfig,
@@ -72,7 +74,7 @@ impl Serialize for Cause {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Confidence {
     /// A lead: other causes leave the same evidence.
@@ -83,7 +85,7 @@ pub enum Confidence {
     High,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Suspect {
     Kubelet,
@@ -97,14 +99,14 @@ pub enum Suspect {
     Cni,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Remark {
     pub suspect: Suspect,
     pub summary: String,
     pub evidence: Vec<Quote>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Quote {
     /// A file of the bundle with its line, a file on the node, or an API object.
     pub source: String,
@@ -118,7 +120,7 @@ impl Quote {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Step {
     pub summary: String,
     pub commands: Vec<String>,

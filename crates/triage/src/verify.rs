@@ -2,6 +2,7 @@
 
 mod node;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Evidence;
@@ -13,14 +14,14 @@ const OWN_PREFIX: &str = "node.kubernetes.io/";
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 const MOST_COMMANDS: usize = 5;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Checklist {
     pub schema: &'static str,
     pub node: Option<String>,
     pub checks: Vec<Check>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Check {
     pub check: &'static str,
     pub result: Outcome,
@@ -28,7 +29,7 @@ pub struct Check {
     pub commands: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Pass,

@@ -1,6 +1,7 @@
 //! One node as the API shows it. Ages are seconds before [`View::as_of`].
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Quote;
@@ -8,7 +9,7 @@ use crate::words::{roughly, some_of};
 
 const EVENTS_SHOWN: usize = 4;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct View {
     pub name: String,
@@ -33,7 +34,7 @@ pub struct View {
     pub gaps: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Condition {
     #[serde(rename = "type")]
@@ -44,14 +45,14 @@ pub struct Condition {
     pub age: Option<i64>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Lease {
     /// By the date that the node gave its last renewal.
     pub age: i64,
     pub heartbeat: Heartbeat,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Heartbeat {
     Fresh,
@@ -61,7 +62,7 @@ pub enum Heartbeat {
     Stale,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Event {
     pub reason: String,
@@ -71,7 +72,7 @@ pub struct Event {
 }
 
 /// What becomes of the node's pods if nothing is done.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Eviction {
     pub as_of: Option<Timestamp>,

@@ -5,6 +5,7 @@ image:
   tag: ""
 
 controller:
+  enabled: true
   # shadow: one pod that can only read. replace: one on every control-plane host.
   # alongside: two pods that only fence.
   mode: shadow
@@ -22,6 +23,14 @@ fencing:
   config: {}
   # The Secrets in kube-system that it names. The controller may read these, and no others.
   secrets: []
+
+# Read-only metrics. Two replicas, on different nodes.
+exporter:
+  enabled: false
+  # Such as --node-monitor-grace-period=40s.
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
 
 # A PodMonitor and alert rules. They need the Prometheus operator.
 monitoring:

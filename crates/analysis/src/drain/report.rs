@@ -1,9 +1,10 @@
 //! A drain. What is serialised here is the stable `nodeloss.drain/1`.
 
 use nodeloss_model::Text;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Drain {
     pub schema: &'static str,
@@ -25,7 +26,7 @@ impl Drain {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DrainedPod {
     pub name: String,
@@ -40,7 +41,7 @@ pub struct DrainedPod {
 }
 
 /// The worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fate {
     /// Its eviction is refused for ever.

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use nodeloss_model::{Action, Name, Text};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The least and the most, over every way that things may go. Times are whole seconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Range<T>(pub T, pub T);
 
 impl<T: Ord + Copy> Range<T> {
@@ -23,7 +24,7 @@ impl<T: Ord + Copy> Range<T> {
 
 /// How long something lasts. The longest is `None` if it may never end, and so is the shortest
 /// if it never does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Lasting(pub Option<i64>, pub Option<i64>);
 
 impl Lasting {
@@ -39,7 +40,7 @@ impl Lasting {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
     pub schema: &'static str,
@@ -118,7 +119,7 @@ pub struct StepSummary {
     pub serving_pods: Vec<Name>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Event {
     pub kind: Kind,
     pub object: String,
@@ -136,7 +137,7 @@ pub struct Event {
 }
 
 /// In the order in which they tend to happen.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     NodeNotReady,
@@ -164,7 +165,7 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Outcome {
     pub ready: Range<usize>,
     pub pending: Range<usize>,
@@ -172,7 +173,7 @@ pub struct Outcome {
 }
 
 /// The worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     NeverRecovers,
@@ -187,7 +188,7 @@ pub enum Verdict {
     Unharmed,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadForecast {
     pub name: String,
@@ -231,7 +232,7 @@ impl WorkloadForecast {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct KnockOn {
     pub kind: Lifeline,
     pub certain: bool,
@@ -240,7 +241,7 @@ pub struct KnockOn {
 }
 
 /// The worst to lose first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Lifeline {
     ApiServer,
@@ -256,7 +257,7 @@ impl Lifeline {
 }
 
 /// Pods that are Ready, not being deleted, and on a node that is up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Serving {
     pub before: usize,
     pub lowest: Range<usize>,
@@ -264,7 +265,7 @@ pub struct Serving {
 }
 
 /// What a node that was only cut off finds when it returns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Partition {
     /// Pods that were deleted meanwhile.
@@ -280,7 +281,7 @@ pub struct Startup {
     pub basis: Basis,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceForecast {
     pub name: String,
@@ -297,7 +298,7 @@ pub struct ServiceForecast {
 }
 
 /// The nodes that take a NodePort's or a load balancer's traffic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct External {
     pub load_balancer: bool,
@@ -309,7 +310,7 @@ pub struct External {
     pub drops_unready: bool,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetForecast {
     pub name: String,
@@ -318,7 +319,7 @@ pub struct BudgetForecast {
     pub broken_for: Lasting,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Setting {
     pub name: &'static str,
     pub value: String,
@@ -330,7 +331,7 @@ pub struct Setting {
     pub is_default: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     Given,

@@ -5,12 +5,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use nodeloss_model::{Action, Text};
-use serde::ser::SerializeStruct;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::forecast::{KnockOn, Setting, Verdict, WorkloadForecast};
+use crate::forecast::{KnockOn, Lasting, Setting, Verdict, WorkloadForecast};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Sweep {
     pub schema: &'static str,
@@ -37,14 +37,14 @@ pub struct Sweep {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Domain {
     Node,
     Zone,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Loss {
     pub domain: Domain,
@@ -80,7 +80,7 @@ impl Loss {
 }
 
 /// Workloads by verdict.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub never_recovers: usize,
@@ -119,29 +119,36 @@ impl Deref for Outcome {
     }
 }
 
+/// The part of a workload's forecast that a sweep gives.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Brief<'a> {
+    verdict: Verdict,
+    back_after: Lasting,
+    down_for: Lasting,
+    why: &'a str,
+}
+
 impl Serialize for Outcome {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Outcome", 4)?;
-        fields.serialize_field("verdict", &self.verdict)?;
-        fields.serialize_field("backAfter", &self.back_after)?;
-        fields.serialize_field("downFor", &self.down_for)?;
-        fields.serialize_field("why", &self.why)?;
-        fields.end()
+        let WorkloadForecast { verdict, back_after, down_for, ref why, .. } = **self;
+        Brief { verdict, back_after, down_for, why }.serialize(serializer)
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Harmed {
     pub name: Text,
     #[serde(flatten)]
+    #[schemars(with = "Brief<'static>")]
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub misses_objective: bool,
 }
 
 /// A workload's worst loss of one node, and of one zone.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Exposure {
     pub name: Text,
@@ -164,16 +171,17 @@ impl Exposure {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Worst {
     /// The node's or the zone's name.
     pub loss: Text,
     #[serde(flatten)]
+    #[schemars(with = "Brief<'static>")]
     pub outcome: Outcome,
 }
 
 /// A zone's outcome against the number of its nodes that are lost at once.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cliff {
     pub zone: String,
@@ -182,7 +190,7 @@ pub struct Cliff {
     pub bands: Vec<Band>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Band {
     /// Nodes lost: the least and the most.
@@ -196,7 +204,7 @@ pub struct Band {
     pub short_of: Option<Text>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Eviction {
     Normal,

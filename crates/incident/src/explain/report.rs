@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use nodeloss_model::{Span, Text};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Stamp, Window};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Explanation {
     pub schema: &'static str,
     /// `None` for a dump that bears no date at all.
@@ -38,7 +39,7 @@ pub struct Explanation {
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, JsonSchema)]
         pub enum $name { $($(#[$own])* #[serde(rename = $text)] $variant,)* }
 
         impl $name {
@@ -130,7 +131,7 @@ named! {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ZoneReport {
     pub state: ZoneState,
     /// Those that count towards its health.
@@ -143,7 +144,7 @@ pub struct ZoneReport {
     pub silent: usize,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
     pub state: NodeState,
@@ -166,7 +167,7 @@ pub struct NodeReport {
     pub is_troubled: bool,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodReport {
     pub state: PodState,
@@ -189,7 +190,7 @@ pub struct PodReport {
     pub is_bystander: bool,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct TolerationReport {
     /// The taint that it tolerates.
     pub taint: Text,
@@ -198,7 +199,7 @@ pub struct TolerationReport {
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     /// A node, a workload, or `cluster`.
@@ -208,7 +209,7 @@ pub struct Finding {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Step {
     pub stage: Stage,
     /// It names no object, so that like steps can be shown as one.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use nodeloss_analysis::workloads::Policy;
 use nodeloss_model::{Effect, Text, Time, Toleration, TolerationOperator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Stamp;
 
 /// A later setup or profile replaces an earlier one.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
     Setup(Setup),
@@ -22,7 +23,7 @@ pub enum Entry {
     Fact(Fact),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Setup {
     pub version: String,
     pub settings: BTreeMap<String, String>,
@@ -30,7 +31,7 @@ pub struct Setup {
     pub zones: BTreeMap<String, usize>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeProfile {
     pub name: Text,
     /// `None` if the Node was gone before it was ever seen.
@@ -39,7 +40,7 @@ pub struct NodeProfile {
     pub excluded: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodProfile {
     /// Its UID, since a StatefulSet uses a name again. Its name if it has none.
@@ -60,7 +61,7 @@ pub struct PodProfile {
 }
 
 /// When its owner makes another.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Replaced {
     AtOnce,
@@ -86,14 +87,14 @@ impl Replaced {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tolerations {
     /// `None` for those that it had when it was first seen.
     pub since: Option<Stamp>,
     pub list: Vec<StoredToleration>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StoredToleration {
     key: Text,
     #[serde(with = "Operator")]
@@ -102,7 +103,7 @@ pub struct StoredToleration {
     seconds: Option<i64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(remote = "TolerationOperator")]
 enum Operator {
     Equal,
@@ -145,7 +146,7 @@ impl PodProfile {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Fact {
     pub at: Stamp,
@@ -163,7 +164,9 @@ pub struct Fact {
     pub source: Source,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum What {
     /// The watch lost the API. The detail is the cause.
@@ -200,7 +203,7 @@ pub enum What {
 }
 
 /// Where a fact comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Lease,

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use nodeloss_model::Text;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::explain::named;
 use crate::{Source, Stamp, Window};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Postmortem {
     pub schema: &'static str,
     /// The last moment that the evidence covers.
@@ -29,7 +30,7 @@ pub struct Postmortem {
     pub basis: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct NodeChain {
     pub name: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,7 +42,7 @@ pub struct NodeChain {
     pub steps: Vec<Link>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct PodChain {
     pub name: String,
     pub workload: String,
@@ -60,7 +61,7 @@ pub struct PodChain {
 }
 
 /// One step in a chain of evidence.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     pub step: Happening,
@@ -81,7 +82,7 @@ pub struct Link {
     pub gap: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spent {
     pub pod_seconds: i64,
@@ -89,7 +90,7 @@ pub struct Spent {
     pub longest: i64,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Saving {
     pub change: &'static str,

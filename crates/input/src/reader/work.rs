@@ -80,7 +80,7 @@ pub(super) fn parse(mut item: Item, list: Option<&TypeMeta>, shared: &Shared) ->
     let mut keep = || {
         match item.syntax {
             Syntax::Yaml => item = yaml::item_as_json(std::mem::take(&mut item.text), item.line)?,
-            Syntax::Json => item.text = json::without_margins(&item.text),
+            Syntax::Json => json::trim_margins(&mut item.text),
         }
         let piece = Piece { json: &item.text, line: item.line };
         if !piece.json.starts_with(b"{") {

@@ -132,7 +132,7 @@ impl<'a, R: BufRead> Characters<'a, R> {
     fn counted(&self, bytes: Vec<u8>) -> Result<Vec<u8>, Flaw> {
         let unparsed = &mut self.aside.borrow_mut().unparsed;
         *unparsed += bytes.len();
-        (*unparsed <= LARGEST_OBJECT)
+        (*unparsed < LARGEST_OBJECT)
             .then_some(bytes)
             .ok_or_else(|| Flaw::at(self.next.0, "this value is over 64 MiB"))
     }

@@ -1,6 +1,7 @@
 //! Tests that run the real binary.
 
 mod build;
+mod chart;
 mod check;
 mod controller;
 mod drain;
@@ -8,8 +9,10 @@ mod drill;
 mod fence;
 mod incident;
 mod input;
+mod install;
 mod judge;
 mod knock_on;
+mod manual;
 mod messy;
 mod policy;
 mod providers;
@@ -19,6 +22,7 @@ mod rules;
 mod run;
 mod sandbox;
 mod scheduler;
+mod schemas;
 mod sweep;
 mod text;
 mod triage;

@@ -1,14 +1,38 @@
 //! Runs the binary.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use nodeloss_sandbox::Programs;
 use serde_json::{Value, json};
 
 pub struct Ran {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// `None` if it is missing, which in CI is a failure.
+pub fn program(name: &'static str) -> Option<PathBuf> {
+    let in_sbin = Some(Path::new("/usr/sbin").join(name)).filter(|path| path.is_file());
+    let found = Programs::locate(name).ok().or(in_sbin);
+    if found.is_none() {
+        skip(&format!("{name} is not installed"));
+    }
+    found
+}
+
+pub fn skip(because: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{because}");
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    // Past the harness, which would hide it.
+    let notice = format!("SKIPPED {test}: {because}. .ci/run installs what the tests need.\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 /// It can find no cluster unless a test gives it one.
@@ -29,7 +53,9 @@ pub fn run(command: &mut Command, stdin: &[u8]) -> Ran {
     let _ = child.stdin.take().unwrap().write_all(stdin);
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    let stdout = text(output.stdout);
+    crate::schemas::assert_valid_if_a_report(&stdout);
+    Ran { code: output.status.code(), stdout, stderr: text(output.stderr) }
 }
 
 /// `arguments` follow `forecast`, and are split at spaces.

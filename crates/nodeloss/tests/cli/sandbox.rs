@@ -1,6 +1,5 @@
 //! Against a real control plane.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -26,11 +25,7 @@ pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
     let programs = match Programs::locate("helm").and_then(|_| Programs::find()) {
         Ok(programs) => programs,
         Err(error) => {
-            assert!(std::env::var_os("CI").is_none(), "{error}");
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            // Past the harness, which would hide it.
-            let notice = format!("SKIPPED {test}: {error}. scripts/test installs it.\n");
-            std::io::stderr().write_all(notice.as_bytes()).unwrap();
+            crate::run::skip(&error.to_string());
             return None;
         }
     };

@@ -3,33 +3,17 @@
 
 mod api;
 mod certs;
-mod host;
-mod on_node;
+pub mod host;
+pub mod on_node;
 mod saved;
 mod servers;
 mod ssh;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::run::{Ran, run};
-
-/// A program on `PATH` or in `/usr/sbin`. `None` if it is missing, which in CI is a failure.
-fn program(name: &'static str) -> Option<PathBuf> {
-    let in_sbin = Some(PathBuf::from("/usr/sbin").join(name)).filter(|path| path.is_file());
-    let found = nodeloss_sandbox::Programs::locate(name).ok().or(in_sbin);
-    if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{name} is not installed");
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // Past the harness, which would hide it.
-        let notice = format!("SKIPPED {test}: {name} is not installed.\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    }
-    found
-}
+use crate::run::{Ran, program, run};
 
 /// `arguments` are split at spaces.
 fn ask(mut command: Command, arguments: &str) -> Ran {
@@ -37,7 +21,7 @@ fn ask(mut command: Command, arguments: &str) -> Ran {
 }
 
 /// A report as JSON, with its exit status.
-struct Report(Value, i32);
+pub struct Report(Value, i32);
 
 impl Report {
     #[track_caller]

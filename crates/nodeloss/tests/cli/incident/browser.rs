@@ -24,8 +24,7 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Option<Self> {
-        let (chromium, driver) =
-            (program("chromium", "chromium")?, program("chromedriver", "chromium-driver")?);
+        let (chromium, driver) = (program("chromium")?, program("chromedriver")?);
         let folder = tempfile::tempdir().unwrap();
         let mut driver = Command::new(driver)
             .arg("--port=0")

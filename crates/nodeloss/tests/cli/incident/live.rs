@@ -11,7 +11,7 @@ use nodeloss_sandbox::{Programs, Sandbox, has_condition, signal};
 use serde_json::{Value, json};
 
 use super::world::{World, event, lease, lost};
-use super::{repository, seconds};
+use super::{seconds};
 use crate::build::*;
 use crate::rig::{eventually, is_deleted, pause};
 use crate::run::{command, run};
@@ -154,13 +154,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
     let Some((sandbox, _turn)) = sandbox::start(&SETTINGS) else { return };
     let kubectl = |arguments: &str| sandbox.kubectl(arguments.split(' ')).unwrap();
     open_shop(&sandbox);
-    sandbox
-        .kubectl([
-            "apply",
-            "-f",
-            repository().join("deploy/exporter/exporter.yaml").to_str().unwrap(),
-        ])
-        .unwrap();
+    crate::chart::apply(&sandbox, "controller.enabled=false,exporter.enabled=true", "none");
     kubectl("delete deployment nodeloss-exporter -n kube-system");
     let reader = sandbox.account_kubeconfig("kube-system", "nodeloss-exporter").unwrap();
     let folder = tempfile::tempdir().unwrap();

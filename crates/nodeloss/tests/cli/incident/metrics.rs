@@ -62,7 +62,7 @@ fn series_are_bounded_and_trouble_is_kept() {
 
 #[test]
 fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
-    let Some(promtool) = program("promtool", "prometheus") else { return };
+    let Some(promtool) = program("promtool") else { return };
     let deploy = repository().join("deploy");
     let check = |arguments: &str, stdin: &str| {
         let ran = run(
@@ -73,11 +73,11 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
     };
     let text = metrics(&incident());
     check("check metrics", &text);
-    for rules in ["exporter/alerts", "controller-alerts", "fencing-alerts"] {
+    for rules in ["exporter-alerts", "controller-alerts", "fencing-alerts"] {
         check(&format!("test rules {rules}.test.yaml"), "");
     }
 
-    let read = |name| std::fs::read_to_string(deploy.join("exporter").join(name)).unwrap();
+    let read = |name| std::fs::read_to_string(deploy.join(name)).unwrap();
     let dashboard: Value = read("dashboard.json").parse().unwrap();
     let targets = dashboard["panels"]
         .as_array()
@@ -96,6 +96,6 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
         let words = text.split(|own: char| !own.is_ascii_lowercase() && own != '_');
         words.filter(|word| word.starts_with("nodeloss_")).map(str::to_owned).collect()
     };
-    let used = names(&(read("alerts.yaml") + &read("dashboard.json")));
+    let used = names(&(read("helm/nodeloss/exporter-alerts.yaml") + &read("dashboard.json")));
     assert_eq!(used.difference(&names(&text)).collect::<Vec<_>>(), ["nodeloss_view_age_seconds"]);
 }

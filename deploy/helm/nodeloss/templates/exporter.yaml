@@ -1,11 +1,12 @@
-# Runs `nodeloss exporter` with rights to list and watch only. Set the image, built from ../Dockerfile.
+{{- if .Values.exporter.enabled }}
+{{- $name := printf "%s-exporter" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: nodeloss-exporter, namespace: kube-system}
+metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }} }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: nodeloss-exporter}
+metadata: {name: {{ $name }} }
 rules:
 - apiGroups: [""]
   resources:
@@ -23,37 +24,41 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: nodeloss-exporter}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeloss-exporter}
-subjects: [{kind: ServiceAccount, name: nodeloss-exporter, namespace: kube-system}]
+metadata: {name: {{ $name }} }
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }} }]
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: nodeloss-exporter, namespace: kube-system}
+metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }} }
 spec:
   # One must outlive the node whose loss it is to report.
   replicas: 2
-  selector: {matchLabels: {app.kubernetes.io/name: nodeloss-exporter}}
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: nodeloss
+      app.kubernetes.io/instance: {{ .Release.Name }}
+      app.kubernetes.io/component: exporter
   template:
     metadata:
-      labels: {app.kubernetes.io/name: nodeloss-exporter}
+      labels: *labels
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9714"}
     spec:
-      serviceAccountName: nodeloss-exporter
+      serviceAccountName: {{ $name }}
       topologySpreadConstraints:
-      - labelSelector: {matchLabels: {app.kubernetes.io/name: nodeloss-exporter}}
+      - labelSelector: {matchLabels: *labels}
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: DoNotSchedule
         nodeTaintsPolicy: Honor
       containers:
       - name: exporter
-        image: nodeloss
-        args: [exporter, "--listen=0.0.0.0:9714"]
+        image: {{ include "nodeloss.image" . }}
+        args: {{ concat (list "exporter" "--listen=0.0.0.0:9714") .Values.exporter.extraArgs | toJson }}
         ports: [{name: http, containerPort: 9714}]
         livenessProbe: {httpGet: {path: /healthz, port: http}, initialDelaySeconds: 30, timeoutSeconds: 10}
         readinessProbe: {httpGet: {path: /readyz, port: http}}
-        resources: {requests: {cpu: 50m, memory: 128Mi}}
+        resources: {{ toJson .Values.exporter.resources }}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
@@ -61,3 +66,12 @@ spec:
           runAsNonRoot: true
           runAsUser: 65532
           seccompProfile: {type: RuntimeDefault}
+{{- if .Values.monitoring.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }} }
+spec:
+  {{- .Files.Get "exporter-alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- end }}

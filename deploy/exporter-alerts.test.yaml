@@ -1,5 +1,5 @@
-# promtool test rules deploy/exporter/alerts.test.yaml
-rule_files: [alerts.yaml]
+# promtool test rules deploy/exporter-alerts.test.yaml
+rule_files: [helm/nodeloss/exporter-alerts.yaml]
 evaluation_interval: 5s
 tests:
 - name: a silent node alerts before its verdict at 50 s, and no longer after it
