@@ -30,7 +30,7 @@ const LONGEST: Span = Span::secs(24 * 3600);
 
 /// Which nodes may be fenced, and how each is switched.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FenceConfig {
     /// The format: 1.
     #[schemars(range(min = 1, max = 1))]
@@ -40,7 +40,7 @@ pub struct FenceConfig {
     #[schemars(with = "Option<String>")]
     pub after: Option<Span>,
     /// A controller fences nothing while more of all nodes are down. By default `40%`.
-    #[serde(default, rename = "maxDown", deserialize_with = "percent")]
+    #[serde(default, rename = "max-down", deserialize_with = "percent")]
     #[schemars(with = "Option<String>")]
     pub max_down_percent: Option<u32>,
     /// A controller starts no fence while so many nodes are yet to be unfenced. By default 1.

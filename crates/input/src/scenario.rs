@@ -45,7 +45,7 @@ pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
 #[serde(deny_unknown_fields)]
 pub struct ScenarioFile {
     #[serde(default, rename = "version")]
-    #[schemars(range(min = FORMAT, max = FORMAT))]
+    #[schemars(range(min = FORMAT.version, max = FORMAT.version))]
     _version: Option<u32>,
     #[serde(default)]
     #[schemars(with = "Option<Heartbeats>")]

@@ -54,10 +54,10 @@ impl fmt::Display for Objection {
             Self::OwnNode => write!(f, "the controller itself runs there"),
             Self::ZoneHalted => write!(f, "so much is down that evictions in its zone are halted"),
             Self::TooManyDown { down, nodes } => {
-                write!(f, "{down} of {nodes} nodes are down, which is over maxDown")
+                write!(f, "{down} of {nodes} nodes are down, which is over max-down")
             }
             Self::TooManyFenced { fenced } => {
-                write!(f, "maxFenced is reached, with {fenced} yet to be unfenced")
+                write!(f, "max-fenced is reached, with {fenced} yet to be unfenced")
             }
             Self::Quorum { left, members } => {
                 write!(f, "etcd may lose its quorum ({left} of {members} members sure to be left)")

@@ -6,13 +6,18 @@ use nodeloss_sandbox::{Programs, Sandbox};
 
 use crate::run::{Ran, command, program, repository, run};
 
-/// Between them they take every branch of the templates.
-const INSTALLATIONS: [&str; 2] = ["exporter.enabled=true", "controller.mode=replace"];
+/// Between them they have every part, in every mode.
+const INSTALLATIONS: [&str; 3] = [
+    "exporter.enabled=true,webhook.enabled=true",
+    "controller.mode=replace",
+    "controller.mode=alongside,fencing.config.version=1",
+];
 
 fn helm(verb: &[&str], values: &str) -> Ran {
     let mut helm = Command::new(Programs::locate("helm").unwrap());
     helm.env("KUBECONFIG", "/nonexistent/kubeconfig").args(verb);
     helm.arg(repository().join("deploy/helm/nodeloss"));
+    helm.current_dir(repository()).arg("--set-file=webhook.policy=deploy/policy.yaml");
     run(helm.args(["--namespace=kube-system", &format!("--set={values}")]), b"")
 }
 

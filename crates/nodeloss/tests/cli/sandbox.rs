@@ -1,7 +1,7 @@
 //! Against a real control plane.
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use nodeloss_sandbox::{Options, Programs, Sandbox, has_condition};
@@ -17,8 +17,22 @@ pub const PODS: &str = "/api/v1/namespaces/prod/pods";
 pub const QUICK: [&str; 3] =
     ["--node-monitor-grace-period=8s", "--node-monitor-period=1s", "--node-eviction-rate=0.5"];
 
-/// One control plane at a time, so that none is starved into missing a heartbeat.
-static TURN: Mutex<()> = Mutex::new(());
+/// Few control planes at a time, so that none is starved into missing a heartbeat.
+static TURNS: [Mutex<()>; 3] = [const { Mutex::new(()) }; 3];
+
+fn free_turn() -> MutexGuard<'static, ()> {
+    let free = |turn: &'static Mutex<()>| match turn.try_lock() {
+        Ok(taken) => Some(taken),
+        Err(TryLockError::Poisoned(taken)) => Some(taken.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    };
+    loop {
+        match TURNS.iter().find_map(free) {
+            Some(taken) => return taken,
+            None => std::thread::sleep(Duration::from_millis(200)),
+        }
+    }
+}
 
 /// `None` if the programs are missing, which in CI is a failure.
 pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
@@ -29,7 +43,7 @@ pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
             return None;
         }
     };
-    Some((programs, TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+    Some((programs, free_turn()))
 }
 
 pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {

@@ -25,6 +25,8 @@ fn generated() -> BTreeMap<&'static str, Value> {
         report::<nodeloss_triage::verify::Checklist>("verify"),
         file::<nodeloss_check::Config>("config"),
         file::<nodeloss_incident::recording::Line>("recording"),
+        file::<nodeloss_input::fence_config::FenceConfig>("fence"),
+        file::<nodeloss_input::policy::PolicyFile>("policy"),
         file::<nodeloss_input::ScenarioFile>("scenario"),
         file::<nodeloss_triage::Facts>("evidence"),
     ])
@@ -94,6 +96,8 @@ fn the_frozen_samples_fit_their_schemas() {
     let files = [
         ("config", "nodeloss-1.yaml"),
         ("evidence", "evidence-1/facts.json"),
+        ("fence", "fence-1.yaml"),
+        ("policy", "policy-1.yaml"),
         ("scenario", "scenario-1.yaml"),
     ];
     for (name, file) in files {
@@ -113,6 +117,8 @@ fn a_schema_catches_a_typo() {
         ("scenario", "{steps: [], version: 2}"),
         ("config", "ignore: [no-budgets]"),
         ("config", "failon: error"),
+        ("fence", "{version: 1, nodes: [], maxdown: 1%}"),
+        ("policy", "{version: 1, rules: [{second: 30}]}"),
         ("recording", "fact: {what: ready}"),
         ("triage", "{schema: nodeloss.triage/1, cause: gremlins}"),
     ];

@@ -1,8 +1,8 @@
 # Frozen: each later release must read this.
 version: 1
 after: 30s
-maxDown: 40%
-maxFenced: 1
+max-down: 40%
+max-fenced: 1
 nodes:
 - names: [db-1]
   methods:

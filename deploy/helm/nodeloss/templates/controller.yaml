@@ -1,3 +1,4 @@
+{{- if .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
 {{- if not (has $controller.mode (list "shadow" "replace" "alongside")) }}
 {{- fail "controller.mode must be shadow, replace or alongside" }}
@@ -69,7 +70,7 @@ spec:
       {{- end }}
       containers:
       - name: controller
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+        image: {{ include "nodeloss.image" . }}
         args:
         - controller
         - --mode={{ $controller.mode }}
@@ -103,3 +104,4 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
           seccompProfile: {type: RuntimeDefault}
+{{- end }}

@@ -11,7 +11,7 @@ spec:
       app.kubernetes.io/name: nodeloss
   podMetricsEndpoints:
   - port: http
-{{- if eq .Values.controller.mode "replace" }}
+{{- if and .Values.controller.enabled (eq .Values.controller.mode "replace") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -21,7 +21,7 @@ metadata:
 spec:
   {{- .Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
-{{- if and .Values.fencing.config (ne .Values.controller.mode "shadow") }}
+{{- if and .Values.controller.enabled .Values.fencing.config (ne .Values.controller.mode "shadow") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

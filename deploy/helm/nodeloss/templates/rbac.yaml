@@ -1,3 +1,4 @@
+{{- if .Values.controller.enabled }}
 {{- $replaces := eq .Values.controller.mode "replace" }}
 {{- $writes := ne .Values.controller.mode "shadow" }}
 {{- $fences := not (empty .Values.fencing.config) }}
@@ -54,4 +55,5 @@ kind: RoleBinding
 metadata: {name: {{ $.Release.Name }}, namespace: {{ . }} }
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $.Release.Name }} }
 subjects: [{kind: ServiceAccount, name: {{ $.Release.Name }}, namespace: {{ $.Release.Namespace }} }]
+{{- end }}
 {{- end }}

@@ -91,7 +91,7 @@ spec:
         matchLabelKeys: [pod-template-hash]
       containers:
       - name: webhook
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+        image: {{ include "nodeloss.image" . }}
         args:
         - webhook
         - --policy=/etc/nodeloss/policy/policy.yaml

@@ -44,8 +44,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     let rig = &rig;
     settle(&rig.sandbox, databases(&homes, &tolerating(0)));
     let switch = rig.sandbox.power_switch("{node}");
-    let gated =
-        json!({"command": ["/bin/sh", "-c", GATED, switch, program("fence_dummy", AGENTS)]});
+    let gated = json!({"command": ["/bin/sh", "-c", GATED, switch, program("fence_dummy")]});
     let failing = json!({"command": ["/bin/false"], "attempts": 1});
     let nodes = json!([
         {"names": ["stuck-1"], "methods": [failing]},
@@ -54,7 +53,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     let flag = config(
         rig,
         "automatic",
-        json!({"after": "4s", "maxDown": "50%", "maxFenced": 2, "nodes": nodes}),
+        json!({"after": "4s", "max-down": "50%", "max-fenced": 2, "nodes": nodes}),
     );
     let lead = |mode: &str| rig.controller(&format!("--mode {mode} {flag} --listen 127.0.0.1:0"));
     let (mut leader, dry_run) = (lead("alongside"), lead("alongside --dry-run"));
@@ -120,7 +119,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
 
     rig.nodeloss("release held-1").text();
     eventually("the limit", || {
-        rig.kubectl("get events").contains("held-1 is not fenced: maxFenced is reached")
+        rig.kubectl("get events").contains("held-1 is not fenced: max-fenced is reached")
     });
     ["held-1", "stuck-1", "other-1", OWN_NODE].iter().for_each(|node| assert_untouched(rig, node));
     assert_eq!((&*power(rig, "back-1"), stage(rig, "back-1")), ("on", Value::Null));
@@ -139,8 +138,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
 #[test]
 fn it_fences_in_replace_mode_too() {
     let values = "controller.mode=replace,fencing.config.version=1";
-    let Some(rig) =
-        program("fence_dummy", AGENTS).and_then(|_| Rig::with_values(values, &[BUILT_INS_OFF]))
+    let Some(rig) = program("fence_dummy").and_then(|_| Rig::with_values(values, &[BUILT_INS_OFF]))
     else {
         return;
     };

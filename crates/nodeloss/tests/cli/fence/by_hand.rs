@@ -92,7 +92,7 @@ fn a_partition(rig: &Rig, working: &str) {
         assert!(plan.contains(text), "{plan}");
     }
     is_refused(rig.nodeloss(&format!("fence cut-1 {working}")), "no terminal");
-    if let Some(script) = program("script", "bsdutils") {
+    if let Some(script) = program("script") {
         let fence = format!("{} fence cut-1 {working}", env!("CARGO_BIN_EXE_nodeloss"));
         let mut terminal = Command::new(script);
         terminal.env_clear().env("KUBECONFIG", rig.sandbox.kubeconfig());

@@ -78,10 +78,10 @@ fn what_could_fence_wrongly_is_refused_with_its_place() {
         (changed("version: 1", "version: 2"), "format 2"),
         (changed("version: 1", ""), "missing field `version`"),
         (
-            changed("maxDown: 40%", "maxDown: 0.4"),
-            "fence.yaml:4: maxDown: 0.4 is not a whole percentage",
+            changed("max-down: 40%", "max-down: 0.4"),
+            "fence.yaml:4: max-down: 0.4 is not a whole percentage",
         ),
-        (changed("maxFenced", "maxFences"), "unknown field `maxFences`"),
+        (changed("max-fenced", "maxFences"), "unknown field `maxFences`"),
         (changed("after: 30s", ""), "a controller needs `after`"),
     ] {
         let folder = tempfile::tempdir().unwrap();

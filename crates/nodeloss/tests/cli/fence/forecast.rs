@@ -81,7 +81,7 @@ fn the_controllers_limits_apply() {
     let cluster = shop(eight_nodes());
     let two = lose(&cluster, "--node a-1 b-1");
     assert_eq!(fences(&two), [("a-1", 70, 96, POSSIBLE), ("b-1", 70, 96, POSSIBLE)]);
-    two.mentions("notes", "maxFenced is reached");
+    two.mentions("notes", "max-fenced is reached");
     two.expect("db", "may-not-recover", "StatefulSet");
 
     let mut members = eight_nodes();

@@ -32,11 +32,10 @@ impl Drop for Bmc {
 }
 
 pub fn a_simulated_bmc_is_switched_with_a_secrets_password(rig: &Rig) {
-    let Some(simulator) = program("fence_ipmilan", AGENTS).and(program("ipmi_sim", "openipmi"))
-    else {
+    let Some(simulator) = program("fence_ipmilan").and(program("ipmi_sim")) else {
         return;
     };
-    let Some(tool) = program("ipmitool", "ipmitool") else { return };
+    let Some(tool) = program("ipmitool") else { return };
     let folder = tempfile::tempdir().unwrap();
     let (here, switch) = (folder.path().display(), rig.sandbox.power_switch("bmc-1"));
     let port = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

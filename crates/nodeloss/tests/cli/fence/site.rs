@@ -7,15 +7,14 @@ use serde_json::{Value, json};
 
 pub use super::fixtures::*;
 use crate::build::*;
-pub use crate::incident::program;
 use crate::rig::*;
+pub use crate::run::program;
 
-pub const AGENTS: &str = "fence-agents";
 pub const TAINT: &str = "node.kubernetes.io/out-of-service:NoExecute";
 
 /// Each of `lost` has a zone of its own, so that no loss halts another's.
 pub fn start(lost: &[&str], bystanders: usize) -> Option<Rig> {
-    program("fence_dummy", AGENTS)?;
+    program("fence_dummy")?;
     let values = "controller.mode=alongside,fencing.config.version=1,fencing.secrets={bmc}";
     let rig = Rig::with_values(values, &BUILT_INS)?;
     let idle = names("idle", bystanders);

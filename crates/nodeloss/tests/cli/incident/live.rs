@@ -10,8 +10,8 @@ use std::time::Duration;
 use nodeloss_sandbox::{Programs, Sandbox, has_condition, signal};
 use serde_json::{Value, json};
 
+use super::seconds;
 use super::world::{World, event, lease, lost};
-use super::{seconds};
 use crate::build::*;
 use crate::rig::{eventually, is_deleted, pause};
 use crate::run::{command, run};
