@@ -1,4 +1,4 @@
-# An example of a toleration policy. docs/policy.md describes the format.
+# An example of a toleration policy. docs/reference/policy.md describes the format.
 version: 1
 rules:
 - name: system

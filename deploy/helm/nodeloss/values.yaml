@@ -19,7 +19,7 @@ controller:
     requests: {cpu: 20m, memory: 64Mi}
 
 fencing:
-  # The fence configuration, as in docs/fencing.md. The image must have its agents.
+  # The fence configuration, as in docs/reference/fencing.md. The image must have its agents.
   config: {}
   # The Secrets in kube-system that it names. The controller may read these, and no others.
   secrets: []
@@ -39,7 +39,7 @@ monitoring:
 # Gives new pods their tolerations. It never covers the release's own namespace.
 webhook:
   enabled: false
-  # As in docs/policy.md: here, or with --set-file webhook.policy=policy.yaml.
+  # As in docs/reference/policy.md: here, or with --set-file webhook.policy=policy.yaml.
   policy: null
   # With cert-manager, it issues and renews the certificate. Without, Helm makes one for ten years.
   certManager: false

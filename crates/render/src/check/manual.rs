@@ -40,7 +40,7 @@ pub fn rule_list() -> String {
     page.finish()
 }
 
-/// `docs/rules.md`.
+/// `docs/reference/rules.md`.
 pub fn manual() -> String {
     let mut text = String::from(
         "# Rules\n\nThe rules of [`nodeloss check`](check.md). `nodeloss check --explain RULE` \
@@ -67,11 +67,11 @@ pub fn manual() -> String {
 mod tests {
     #[test]
     fn the_manual_is_made_from_the_rules() {
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/rules.md");
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/rules.md");
         if std::env::var_os("NODELOSS_BLESS").is_some() {
             std::fs::write(page, super::manual()).unwrap();
         }
         let is_fresh = std::fs::read_to_string(page).unwrap() == super::manual();
-        assert!(is_fresh, "docs/rules.md is stale; run this test with NODELOSS_BLESS=1");
+        assert!(is_fresh, "docs/reference/rules.md is stale; run this test with NODELOSS_BLESS=1");
     }
 }

@@ -46,7 +46,6 @@ impl Stage {
             ("IMAGE", "example.com/nodeloss".to_owned()),
             ("127.0.0.1:9714", "127.0.0.1:0".to_owned()),
             ("https://shop.example.com/", serve_shop()),
-            ("cargo run -q --", "nodeloss".to_owned()),
             ("sudo nodeloss triage", format!("nodeloss triage {root}")),
             ("sudo nodeloss certs", format!("nodeloss certs {root}")),
             ("--ssh ", format!("{root} --ssh ")),
