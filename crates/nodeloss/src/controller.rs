@@ -28,7 +28,7 @@ Examples:
 Replace mode needs the built-in controllers off:
   kube-controller-manager --controllers=*,-node-lifecycle-controller,-taint-eviction-controller";
 
-/// Run in place of the node-lifecycle and taint-eviction controllers, in their shadow, or beside them to fence lost nodes
+/// Replace or shadow the built-in node controllers, or fence beside them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args = hide_if_unused)]
 pub struct Arguments {

@@ -55,7 +55,7 @@ pub struct FenceArguments {
     yes: bool,
 }
 
-/// Wait for a fenced node's old pods and attachments to go, power it on, and remove its taint
+/// Power a fenced node on once its old pods are gone, and remove its taint
 #[derive(clap::Args)]
 #[command(after_help = "Without --fence-config it leaves the power to you.")]
 pub struct UnfenceArguments {

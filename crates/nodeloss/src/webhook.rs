@@ -22,7 +22,7 @@ A policy:
   rules:
   - {namespaces: [prod], selector: tier=web, owners: [Deployment], seconds: 30}";
 
-/// Give new pods their tolerations from a policy, as an admission webhook or with no server
+/// Give new pods their tolerations from a policy, with a server or without
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(override_usage = "nodeloss webhook --policy FILE (--print-policy | -n NAME \
