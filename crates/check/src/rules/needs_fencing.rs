@@ -15,7 +15,8 @@ pub(super) const RULE: Rule = Rule {
             or a Job that replaces only Failed pods, as any Job with a `podFailurePolicy` does.",
     harm: "Only the kubelet confirms that a pod has stopped, so the pod stays Terminating. It \
            keeps its name, its volume or its place in the Job, and no shorter toleration helps.",
-    remedy: "Have a way to confirm that the machine is off, and then to taint the node \
+    remedy: "Set up `nodeloss fence`, or have another way to confirm that the machine is off, and \
+             then to taint the node \
              `node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` or delete it. On a \
              machine that is only cut off, that gives the data two writers.",
     checks: &[Check::Workload(check)],
