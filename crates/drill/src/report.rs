@@ -40,11 +40,9 @@ pub struct Run {
     #[serde(flatten)]
     pub score: Score,
     pub probes: Vec<Probe>,
-    #[schemars(with = "serde_json::Value")]
     pub postmortem: Postmortem,
     /// On a real cluster, the node after it was started again.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<serde_json::Value>")]
     pub checklist: Option<Checklist>,
 }
 
@@ -92,7 +90,6 @@ pub struct Step {
 /// An event, under the forecast's names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Subject {
-    #[schemars(with = "String")]
     pub kind: Kind,
     /// A node, a pod, or for a replacement its workload.
     pub object: String,
@@ -127,12 +124,10 @@ pub struct WorkloadScore {
     pub before: usize,
     /// The fewest at any time.
     pub lowest: usize,
-    #[schemars(with = "(usize, usize)")]
     pub forecast_lowest: Range<usize>,
     /// When it had all its pods again. Null if it did not.
     pub back_after: Option<f64>,
     /// The least and the most. Null is never.
-    #[schemars(with = "(Option<i64>, Option<i64>)")]
     pub forecast_back_after: Lasting,
     pub inside_forecast: bool,
     /// Its objective, divided by the speed.

@@ -25,7 +25,7 @@ const ELSEWHERE: [(&str, &str, &str); 5] = [
     (
         "nodeloss drill --sandbox --demo --speed 10 --controller nodeloss",
         "crates/nodeloss/tests/cli/drill/sandboxed.rs",
-        "--controller nodeloss",
+        "--demo --speed 10 --controller nodeloss",
     ),
 ];
 
