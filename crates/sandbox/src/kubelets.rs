@@ -135,22 +135,21 @@ impl Kubelets {
         let mut off = BTreeSet::new();
         loop {
             ticks.tick().await;
-            let (mut all, mut booted) = (self.health.lock().await, Vec::new());
-            for (node, health) in all.iter_mut() {
-                if self.machines.lock().await.is_off(node) {
-                    self.machines.lock().await.keep_only(node, &[]);
-                    *health = Health::Silent;
-                    off.insert(node.clone());
-                } else if off.remove(node) {
-                    booted.push(node.clone());
-                } else if *health != Health::Silent {
+            let nodes = Vec::from_iter(self.health.lock().await.keys().cloned());
+            for node in nodes {
+                // For one node at a time, or a round that outlasts its tick would starve the pods.
+                let mut all = self.health.lock().await;
+                if self.machines.lock().await.is_off(&node) {
+                    self.machines.lock().await.keep_only(&node, &[]);
+                    all.insert(node.clone(), Health::Silent);
+                    off.insert(node);
+                } else if off.remove(&node) {
+                    drop(all);
+                    let _ = self.set(&node, Health::Healthy).await;
+                } else if all[&node] != Health::Silent {
                     // A real kubelet, too, just tries again at its next tick.
-                    let _ = self.renew(node).await;
+                    let _ = self.renew(&node).await;
                 }
-            }
-            drop(all);
-            for node in booted {
-                let _ = self.set(&node, Health::Healthy).await;
             }
         }
     }

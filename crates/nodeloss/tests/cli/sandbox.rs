@@ -47,20 +47,20 @@ pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
 }
 
 pub fn start(manager_flags: &[&str]) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
-    start_with(&[], manager_flags)
+    start_with(&options(&[], manager_flags))
 }
 
-pub fn start_with(
-    server_flags: &[&str],
-    manager_flags: &[&str],
-) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
-    let (programs, turn) = take_turn()?;
-    let options = Options {
+pub fn options(server_flags: &[&str], manager_flags: &[&str]) -> Options {
+    Options {
         server_flags: server_flags.iter().map(ToString::to_string).collect(),
         manager_flags: manager_flags.iter().map(ToString::to_string).collect(),
         heartbeat_seconds: 1,
-    };
-    let sandbox = Sandbox::start(&programs, &options).unwrap();
+    }
+}
+
+pub fn start_with(options: &Options) -> Option<(Sandbox, MutexGuard<'static, ()>)> {
+    let (programs, turn) = take_turn()?;
+    let sandbox = Sandbox::start(&programs, options).unwrap();
     sandbox.kubectl(["create", "namespace", "prod"]).unwrap();
     Some((sandbox, turn))
 }

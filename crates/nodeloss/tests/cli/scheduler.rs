@@ -4,7 +4,7 @@
 //! its ReplicaSet's replacement really meets the scheduler. `NODELOSS_ROUNDS` sets their number.
 
 use fastrand::Rng;
-use nodeloss_sandbox::has_condition;
+use nodeloss_sandbox::{Options, has_condition};
 use serde_json::{Value, json};
 
 use crate::build::*;
@@ -150,7 +150,9 @@ fn fits_and_stays_pending_agree_with_the_real_scheduler() {
         "--unhealthy-zone-threshold=2",
         "--kube-api-qps=500",
     ];
-    let Some((sandbox, _turn)) = sandbox::start(&flags) else { return };
+    // With this many nodes, quicker heartbeats would keep the API server busy.
+    let options = Options { heartbeat_seconds: 10, ..sandbox::options(&[], &flags) };
+    let Some((sandbox, _turn)) = sandbox::start_with(&options) else { return };
     let count = std::env::var("NODELOSS_ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
     let rounds: Vec<Round> = (0..count).map(round).collect();
     sandbox.add_nodes(rounds.iter().flat_map(|round| round.nodes.clone())).unwrap();
