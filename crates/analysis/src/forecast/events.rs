@@ -1,9 +1,14 @@
 //! The windows for the existing nodes and pods, and for the zones.
 
+use std::cmp::{max_by_key, min_by_key};
+use std::mem::discriminant;
+use std::ops::Range;
+
 use nodeloss_engine::Pace;
 use nodeloss_model::{OUT_OF_SERVICE, Ready, Span, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cast::Slot;
 use super::course::PaceChange;
 use super::fate::{Exit, Presence};
 use super::history::{Change, History};
@@ -11,6 +16,9 @@ use super::report::{Event, Kind};
 use super::windows::{Trace, Window, windows};
 use super::world::{Tenants, World};
 use crate::index::PodId;
+
+/// Pairs of a history and a tenancy to trace, in one group of nodes.
+const EFFORT: usize = 250_000;
 
 /// Whether some Service lists a pod while it is Ready, and whether one lists it regardless.
 pub(super) type Listings = FxHashMap<PodId, [bool; 2]>;
@@ -50,6 +58,7 @@ pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces)
                 world.cast.nodes[group.slots.clone()].iter().map(|node| &index.node(*node).name);
             events.extend(names.map(|name| window.event(name.to_string())));
         }
+        let histories = affordable(world, group.slots.clone(), histories, tenants.len());
         for tenants in tenants {
             let mut traces = FxHashSet::default();
             for history in &histories {
@@ -72,6 +81,34 @@ pub(super) fn events(world: &World<'_>, listings: &Listings, mut own: OwnTraces)
         add_pod(&mut events, pod, &PodWindows::new(world, traces.iter()));
     }
     events
+}
+
+/// The histories to trace a group's pods on. If all are too many: those of the most extreme courses,
+/// and those in which some change comes first or last.
+fn affordable<'a>(
+    world: &'a World<'_>,
+    slots: Range<Slot>,
+    all: FxHashSet<&'a History>,
+    tenancies: usize,
+) -> FxHashSet<&'a History> {
+    if all.len() * tenancies <= EFFORT {
+        return all;
+    }
+    let mut edges = FxHashMap::default();
+    for history in all {
+        for (at, change) in &history.changes {
+            let ends = if let Change::PodsMarked(takes) = change { *at + *takes } else { *at };
+            let (first, last) =
+                edges.entry(discriminant(change)).or_insert(((*at, history), (ends, history)));
+            *first = min_by_key(*first, (*at, history), |(at, _)| *at);
+            *last = max_by_key(*last, (ends, history), |(at, _)| *at);
+        }
+    }
+    let courses = (EFFORT / tenancies / slots.len()).max(world.ensemble.extremes);
+    let courses = world.courses().iter().take(courses);
+    (courses.flat_map(|course| &course.histories[slots.clone()]))
+        .chain(edges.into_values().flat_map(|(first, last)| [first.1, last.1]))
+        .collect()
 }
 
 /// Finds the traces that bound some pods' fate on one history.
