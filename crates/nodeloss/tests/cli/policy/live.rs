@@ -16,7 +16,7 @@ use super::{RECORD, sample, saved, with_policy};
 use crate::build::*;
 use crate::rig::{Running, assert_on_time, eventually, is_deleted, times};
 use crate::run::{Answer, command, list};
-use crate::sandbox::{PODS, QUICK, dump, start_with};
+use crate::sandbox::{PODS, QUICK, dump, options, start_with};
 
 const GATE: [&str; 2] = [
     "--feature-gates=MutatingAdmissionPolicy=true",
@@ -154,7 +154,8 @@ impl Table {
 
 #[test]
 fn pods_get_their_tolerations_and_are_evicted_at_the_new_time() {
-    let Some((sandbox, _turn)) = start_with(&[GATE[0], GATE[1], SERVER_FLAG], &QUICK) else {
+    let Some((sandbox, _turn)) = start_with(&options(&[GATE[0], GATE[1], SERVER_FLAG], &QUICK))
+    else {
         return;
     };
     let table = Table::new(&sandbox);
@@ -221,7 +222,9 @@ fn lose_a_node(sandbox: &Sandbox, policy: &std::path::Path) {
 #[test]
 fn without_the_api_servers_defaults_both_tolerations_are_added() {
     let off = "--disable-admission-plugins=DefaultTolerationSeconds";
-    let Some((sandbox, _turn)) = start_with(&[GATE[0], GATE[1], off], &[]) else { return };
+    let Some((sandbox, _turn)) = start_with(&options(&[GATE[0], GATE[1], off], &[])) else {
+        return;
+    };
     let table = Table::new(&sandbox);
     table.holds_with_no_server(&sandbox);
     let _webhook = Installed::new(&sandbox);
