@@ -13,7 +13,7 @@ use crate::limits::{DEEPEST, LARGEST_OBJECT};
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, Syntax, count_lines, read_line, skip_log};
 use crate::{Item, Piece, Sink};
 use extent::Extent;
-pub(crate) use margins::trim_margins;
+pub(crate) use margins::Unindented;
 
 pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
     let mut scanner = Scanner { text, line };

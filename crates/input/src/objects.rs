@@ -7,6 +7,7 @@ mod node;
 mod owner;
 mod pod;
 mod pod_spec;
+mod scalar;
 mod selectors;
 mod shared;
 mod storage;

@@ -90,7 +90,7 @@ impl<'a> Source<'a> {
         let is_json = start.starts_with(['{', '['])
             && (inside.is_empty() || inside.starts_with(['"', '}', ']']));
         if is_json {
-            json::split(self.text, above + 1, sink)
+            json::split(json::Unindented::new(self.text), above + 1, sink)
         } else {
             yaml::split(self.text, above + 1, sink)
         }

@@ -8,6 +8,8 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::scalar::Scalar;
+
 /// Reads `null` as the default, as the API server does.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Or<T>(pub T);
@@ -49,12 +51,12 @@ impl<'de> Deserialize<'de> for Stamp {
 }
 
 /// The text of a string or a number.
-pub(super) fn scalar_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::String(text) => Ok(text),
-        Value::Number(number) => Ok(number.to_string()),
-        Value::Null => Ok("0".to_owned()),
-        _ => Err(Error::custom("expected a number or a string")),
+pub(super) fn scalar_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
+    const EXPECTED: &str = "a number or a string";
+    match Scalar::read(deserializer, EXPECTED)? {
+        Scalar::Text(text) | Scalar::Number(text) => Ok(text),
+        Scalar::Null => Ok("0".into()),
+        Scalar::Bool(_) => Err(Error::custom(format!("expected {EXPECTED}"))),
     }
 }
 
@@ -185,12 +187,13 @@ pub(super) struct Condition {
 
 /// `None` is Unknown. People who edit YAML by hand drop the quotes from "True".
 fn condition_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::Bool(status) => Ok(Some(status)),
-        Value::String(text) if text.eq_ignore_ascii_case("true") => Ok(Some(true)),
-        Value::String(text) if text.eq_ignore_ascii_case("false") => Ok(Some(false)),
-        Value::String(_) | Value::Null => Ok(None),
-        _ => Err(Error::custom("expected True, False or Unknown")),
+    const EXPECTED: &str = "True, False or Unknown";
+    match Scalar::read(deserializer, EXPECTED)? {
+        Scalar::Bool(status) => Ok(Some(status)),
+        Scalar::Text(text) if text.eq_ignore_ascii_case("true") => Ok(Some(true)),
+        Scalar::Text(text) if text.eq_ignore_ascii_case("false") => Ok(Some(false)),
+        Scalar::Text(_) | Scalar::Null => Ok(None),
+        Scalar::Number(_) => Err(Error::custom(format!("expected {EXPECTED}"))),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use crate::error::Flaw;
 use crate::objects::{Kept, Shared, TypeMeta};
 use crate::text::Syntax;
-use crate::{Item, Piece, json, yaml};
+use crate::{Item, Piece, yaml};
 
 const BATCH_BYTES: usize = 256 << 10;
 const MOST_BATCHES: usize = 32;
@@ -78,9 +78,8 @@ fn parse_all(batch: Vec<Job>, shared: &Shared) -> Vec<Parsed> {
 pub(super) fn parse(mut item: Item, list: Option<&TypeMeta>, shared: &Shared) -> Parsed {
     let mut of = TypeMeta::default();
     let mut keep = || {
-        match item.syntax {
-            Syntax::Yaml => item = yaml::item_as_json(std::mem::take(&mut item.text), item.line)?,
-            Syntax::Json => json::trim_margins(&mut item.text),
+        if item.syntax == Syntax::Yaml {
+            item = yaml::item_as_json(std::mem::take(&mut item.text), item.line)?;
         }
         let piece = Piece { json: &item.text, line: item.line };
         if !piece.json.starts_with(b"{") {
