@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const SWEEP: &str = r#""$2" sweep -o json -f"#;
 
 #[derive(Clone, Copy)]
@@ -21,25 +21,34 @@ struct Cost {
     bytes: f64,
 }
 
-/// The median time, and the highest peak. `script` has the file as `$1` and nodeloss as `$2`.
+/// `script` has the file as `$1` and nodeloss as `$2`.
 fn measure(script: &str, file: &Path) -> Result<Cost> {
-    let once = |_| -> Result<Cost> {
-        // Into the page cache, so that no run is timed against the disk.
-        std::io::copy(&mut File::open(file)?, &mut std::io::sink())?;
-        let (started, mut command) = (std::time::Instant::now(), Command::new("time"));
-        command
-            .args(["-f", "%M", "sh", "-c", script, "sh"])
-            .arg(file)
-            .arg(env!("CARGO_BIN_EXE_nodeloss"));
-        let output = command.stdout(Stdio::null()).output().context("cannot run GNU time")?;
-        let (seconds, said) =
-            (started.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stderr));
-        ensure!(output.status.success(), "{script} failed: {said}");
-        Ok(Cost { seconds, bytes: said.trim().parse::<f64>()? * 1024.0 })
-    };
-    let mut costs = (0..ROUNDS).map(once).collect::<Result<Vec<_>>>()?;
-    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    Ok(Cost { bytes: costs.iter().map(|cost| cost.bytes).fold(0.0, f64::max), ..costs[ROUNDS / 2] })
+    // Into the page cache, so that no run is timed against the disk.
+    std::io::copy(&mut File::open(file)?, &mut std::io::sink())?;
+    let (started, mut command) = (std::time::Instant::now(), Command::new("time"));
+    command
+        .args(["-f", "%M", "sh", "-c", script, "sh"])
+        .arg(file)
+        .arg(env!("CARGO_BIN_EXE_nodeloss"));
+    let output = command.stdout(Stdio::null()).output().context("cannot run GNU time")?;
+    let (seconds, said) =
+        (started.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{script} failed: {said}");
+    Ok(Cost { seconds, bytes: said.trim().parse::<f64>()? * 1024.0 })
+}
+
+/// The median time and the highest peak of each. They take turns, since a shared machine's speed drifts.
+fn side_by_side<const N: usize>(cases: [(&str, &Path); N]) -> Result<[Cost; N]> {
+    let mut costs = cases.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for ((script, file), own) in cases.iter().zip(&mut costs) {
+            own.push(measure(script, file)?);
+        }
+    }
+    Ok(costs.map(|mut own| {
+        own.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Cost { bytes: own.iter().map(|cost| cost.bytes).fold(0.0, f64::max), ..own[ROUNDS / 2] }
+    }))
 }
 
 fn dump(
@@ -75,10 +84,14 @@ fn main() -> Result<ExitCode> {
     let size = json.metadata()?.len() as f64;
 
     let from_file = format!(r#"{SWEEP} "$1""#);
-    let jq = measure(r#"jq '.items | length' "$1""#, &json)?;
-    let (full, as_yaml) = (measure(&from_file, &json)?, measure(&from_file, &yaml)?);
-    let (small, zipped) = (measure(&from_file, &tenth)?, measure(&from_file, &gzip)?);
-    let piped = measure(&format!(r#"cat "$1" | {SWEEP} -"#), &json)?;
+    let [jq, full, as_yaml, small, zipped, piped] = side_by_side([
+        (r#"jq '.items | length' "$1""#, &json),
+        (&from_file, &json),
+        (&from_file, &yaml),
+        (&from_file, &tenth),
+        (&from_file, &gzip),
+        (&format!(r#"cat "$1" | {SWEEP} -"#), &json),
+    ])?;
 
     println!("{:.0} MB of JSON", size / 1e6);
     let runs = [
