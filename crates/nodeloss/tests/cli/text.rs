@@ -57,6 +57,8 @@ fn losing_500_nodes_stays_short_and_all_shows_the_rest() {
     let [brief, all] =
         ["", "--all"].map(|all| forecast(&format!("-f - --zone a {all}"), &dump).text());
     assert!(brief.lines().count() < 80 && brief.contains("38 more workloads; --all"), "{brief}");
+    // As tracing every history gives, though only the extreme ones are affordable here.
+    assert!(brief.contains("40s-1h32m23  500 pods deleted"), "{brief}");
     assert!(all.contains("a-499") && !all.contains("--all"));
     assert_eq!(brief.lines().chain(all.lines()).find(|line| line.width() > 100), None);
 }
