@@ -21,6 +21,7 @@ pub(crate) struct Metrics {
     pub deletion_delay: Histogram,
     pub leader: Gauge,
     pub yielded: Gauge,
+    pub pods_left_ready: Gauge,
     pub failed_requests: Counter,
     pub dropped_events: Counter,
 }
@@ -101,6 +102,12 @@ impl Metrics {
                 registry,
                 "nodeloss_yielded",
                 "1 while it stands aside for the built-in controllers",
+                Gauge::default(),
+            ),
+            pods_left_ready: add(
+                registry,
+                "nodeloss_pods_left_ready",
+                "Pods on Unknown nodes that are left Ready, since their workload has no other",
                 Gauge::default(),
             ),
             failed_requests: add(

@@ -73,6 +73,7 @@ struct Runner<'a> {
     last_contact: Time,
     next_tidy: Time,
     last_summary: Summary,
+    pods_left_ready: usize,
     /// Why what it knows can no longer be trusted. Only a new start mends that.
     fatal: Option<&'static str>,
 }
@@ -116,6 +117,7 @@ pub(crate) async fn run(
         last_contact: Time::MIN,
         next_tidy: Time::MIN,
         last_summary: Summary::default(),
+        pods_left_ready: 0,
         fatal: None,
     };
     runner.start_watches();
@@ -278,6 +280,7 @@ impl Runner<'_> {
         for (key, zone) in self.store.zones.iter().enumerate() {
             self.metrics.set_zone(zone, self.engine.zone_health(nodeloss_engine::ZoneKey(key)));
         }
+        self.report_pods_left_ready();
         self.acknowledge_holds();
         if now < self.next_tidy || !self.engine.is_on_duty() && self.shadow.is_some() {
             return;
@@ -291,6 +294,17 @@ impl Runner<'_> {
             tracing::info!(agreed, differences = summary.differences, overdue_at_switch_over = ?summary.overdue, "summary");
             self.last_summary = summary;
         }
+    }
+
+    fn report_pods_left_ready(&mut self) {
+        let pods = self.engine.pods_left_ready();
+        if std::mem::replace(&mut self.pods_left_ready, pods) == 0 && pods > 0 {
+            tracing::warn!(
+                pods,
+                "possible mass failure: leaving pods on Unknown nodes Ready where their workload has no other"
+            );
+        }
+        self.metrics.pods_left_ready.set(pods as i64);
     }
 
     fn summary(&mut self, now: Time) -> Option<Summary> {

@@ -1,10 +1,11 @@
 //! Gives the engine's keys to the cluster's objects, and keeps the identities that writes need.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use nodeloss_engine::controller::{NodeView, PodView};
-use nodeloss_engine::{NodeConditions, NodeKey, PodKey, ZoneKey, labels_to_copy};
+use nodeloss_engine::{NodeConditions, NodeKey, PodKey, WorkloadKey, ZoneKey, labels_to_copy};
 use nodeloss_input::stored::{Identity, StoredNode, StoredPod};
 use nodeloss_model::{Text, Time, Toleration, Zone};
 
@@ -19,6 +20,8 @@ pub(crate) struct Store {
     pods_made: usize,
     pub zones: Vec<Zone>,
     tolerations: HashSet<Arc<[Toleration]>>,
+    /// A workload's key is a hash of its name, so no names need be kept.
+    workload_keys: RandomState,
 }
 
 #[derive(Default)]
@@ -140,6 +143,9 @@ impl Store {
         self.tolerations.insert(tolerations.clone());
         PodView {
             node: self.node_key(&pod.node),
+            workload: WorkloadKey(
+                self.workload_keys.hash_one((&pod.identity.name.namespace, &pod.workload)),
+            ),
             tolerations,
             created: pod.created.unwrap_or(Time::ZERO),
             scheduled: pod.scheduled,

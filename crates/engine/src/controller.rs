@@ -7,6 +7,7 @@
 mod jobs;
 mod nodes;
 mod pods;
+mod readiness;
 mod views;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -14,11 +15,14 @@ use std::collections::{BTreeSet, VecDeque};
 use nodeloss_model::{Ready, Rules, Settings, Span, Time};
 use rustc_hash::FxHashMap;
 
-use crate::{Eviction, Lifecycle, NodeAction, NodeKey, Pause, PodKey, ZoneHealth, ZoneKey};
+use crate::{
+    Eviction, Lifecycle, NodeAction, NodeKey, Pause, PodKey, WorkloadKey, ZoneHealth, ZoneKey,
+};
 use jobs::{Agenda, Subject};
 pub use jobs::{Job, Outcome};
 use nodes::NodeEntry;
 use pods::PodEntry;
+use readiness::Readiness;
 pub use views::{NodeView, Notice, PodView};
 
 /// With no answer from the API for this long, nothing that was seen is trusted.
@@ -33,6 +37,7 @@ pub struct Controller<'a> {
     nodes: FxHashMap<NodeKey, NodeEntry>,
     pods: FxHashMap<PodKey, PodEntry>,
     pods_by_node: BTreeSet<(NodeKey, PodKey)>,
+    pods_by_workload: BTreeSet<(WorkloadKey, PodKey)>,
     leases: FxHashMap<NodeKey, Time>,
     holds: FxHashMap<NodeKey, Time>,
     last_contact: Time,
@@ -58,19 +63,22 @@ struct Duty<'a> {
     lease_reads: BTreeSet<NodeKey>,
     /// When each node was last read from the API.
     verified: FxHashMap<NodeKey, Time>,
-    /// Pods to mark not Ready, under upstream's rules.
+    /// Pods to mark not Ready.
     marks: BTreeSet<PodKey>,
+    readiness: Readiness,
 }
 
 impl<'a> Controller<'a> {
     /// It starts on standby, where it only keeps track.
     pub fn new(settings: &'a Settings) -> Self {
-        let (nodes, pods, pods_by_node, leases, holds, notices) = Default::default();
+        let (nodes, pods, pods_by_node, pods_by_workload, leases, holds, notices) =
+            Default::default();
         Self {
             settings,
             nodes,
             pods,
             pods_by_node,
+            pods_by_workload,
             leases,
             holds,
             last_contact: Time::MIN,
@@ -105,6 +113,7 @@ impl<'a> Controller<'a> {
             lease_reads,
             verified,
             marks,
+            readiness: Readiness::default(),
         });
         for node in self.nodes.keys().copied().collect::<Vec<_>>() {
             self.introduce_node(now, node);
@@ -154,6 +163,7 @@ impl<'a> Controller<'a> {
         self.run_lifecycle(now);
         self.settle(now);
         self.run_lifecycle(now);
+        self.decide_readiness(now);
         let Some(duty) = &mut self.duty else { return };
         duty.eviction.handle_timeout(now);
         while let Some(deletion) = duty.eviction.poll_action() {
@@ -171,6 +181,7 @@ impl<'a> Controller<'a> {
         let others = [
             duty.eviction.poll_timeout(),
             duty.settles,
+            duty.readiness.next_review,
             duty.agenda.next_after(now),
             self.holds.values().copied().min(),
         ];
@@ -231,8 +242,10 @@ impl<'a> Controller<'a> {
                     duty.agenda.look_at(Subject::Node(node));
                 }
                 NodeAction::MarkPodsNotReady { node } => {
-                    if self.settings.rules == Rules::Upstream {
-                        duty.marks.extend(pods::on(&self.pods_by_node, node));
+                    let pods = pods::on(&self.pods_by_node, node);
+                    match self.settings.rules {
+                        Rules::Upstream => duty.marks.extend(pods),
+                        Rules::Nodeloss => duty.readiness.undecided.extend(pods),
                     }
                     self.look_at_pods(node);
                 }

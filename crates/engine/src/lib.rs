@@ -15,6 +15,7 @@ pub mod fencing;
 mod health;
 mod lifecycle;
 mod limiter;
+mod mass_failure;
 mod toleration;
 mod zone;
 
@@ -24,6 +25,7 @@ pub use conditions::{
 };
 pub use eviction::{DatedTaint, Deletion, Eviction, Pause};
 pub use lifecycle::{Lifecycle, NodeAction, NodeFacts, Reason};
+pub use mass_failure::{is_mass_failure, stays_ready_in_mass_failure};
 pub use toleration::{Stay, first_match, stay, tolerates};
 pub use zone::{Pace, ZoneHealth, ZoneState};
 
@@ -38,3 +40,7 @@ pub struct PodKey(pub usize);
 /// The driver's number for a zone. Numbers should be small and dense.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ZoneKey(pub usize);
+
+/// The driver's number for a workload. The pods of one Deployment, for example, share one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadKey(pub u64);

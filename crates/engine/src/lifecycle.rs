@@ -38,7 +38,8 @@ pub enum NodeAction {
         node: NodeKey,
         never_posted: bool,
     },
-    /// Set Ready to False on each of the node's pods.
+    /// Set Ready to False on each of the node's pods, but for those that
+    /// [stay Ready in a mass failure](crate::stays_ready_in_mass_failure).
     MarkPodsNotReady {
         node: NodeKey,
     },

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 use nodeloss_engine::controller::{Controller, Job, NodeView, Outcome, PodView};
-use nodeloss_engine::{Fault, NodeConditions, NodeKey, PodKey, ZoneKey};
+use nodeloss_engine::{Fault, NodeConditions, NodeKey, PodKey, WorkloadKey, ZoneKey};
 use nodeloss_model::{Effect, Ready, Rules, Settings, Span, Time, Toleration, Version};
 
 const TICK: Span = Span(500);
@@ -134,6 +134,7 @@ impl Cluster {
         let (created, scheduled) = (whole(now), Some(whole(now + self.machines[node.0].clock)));
         let view = PodView {
             node,
+            workload: WorkloadKey(pod.0 as u64 % 5),
             tolerations: tolerating(rng),
             created,
             scheduled,

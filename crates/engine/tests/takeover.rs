@@ -1,7 +1,7 @@
 //! What a controller that has just taken over waits for.
 
 use nodeloss_engine::controller::{Controller, Job, NodeView, Outcome, PodView};
-use nodeloss_engine::{NodeConditions, NodeKey, PodKey, ZoneKey};
+use nodeloss_engine::{NodeConditions, NodeKey, PodKey, WorkloadKey, ZoneKey};
 use nodeloss_model::{Effect, Ready, Rules, Settings, Taint, Time, UNREACHABLE, Version};
 
 const NODE: NodeKey = NodeKey(0);
@@ -37,6 +37,7 @@ fn taken_over(settings: &Settings, found: NodeView) -> Controller<'_> {
     controller.handle_lease(Time::ZERO, NODE, Some(LONG_AGO));
     let pod = PodView {
         node: NODE,
+        workload: WorkloadKey(0),
         tolerations: [].into(),
         created: LONG_AGO,
         scheduled: None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_model::{Ready, Span, Time};
+use nodeloss_model::{Ready, Rules, Span, Time};
 
 use super::{Controller, Job, PodView, Subject};
 use crate::{Deletion, Fault, NodeKey, PodKey};
@@ -11,7 +11,7 @@ use crate::{Deletion, Fault, NodeKey, PodKey};
 const VERIFIED_FOR: Span = Span::secs(2);
 
 pub(super) struct PodEntry {
-    view: PodView,
+    pub view: PodView,
     bound: Time,
 }
 
@@ -37,13 +37,18 @@ impl Controller<'_> {
             .get(&pod)
             .map_or(Self::dated(now, Some(stored), witnessed), |entry| entry.bound);
         self.pods_by_node.insert((view.node, pod));
-        self.pods.insert(pod, PodEntry { view, bound });
+        let workload = view.workload;
+        if let Some(before) = self.pods.insert(pod, PodEntry { view, bound }) {
+            self.pods_by_workload.remove(&(before.view.workload, pod));
+        }
+        self.pods_by_workload.insert((workload, pod));
         self.introduce_pod(now, pod);
     }
 
     pub fn handle_pod_gone(&mut self, pod: PodKey) {
         if let Some(entry) = self.pods.remove(&pod) {
             self.pods_by_node.remove(&(entry.view.node, pod));
+            self.pods_by_workload.remove(&(entry.view.workload, pod));
         }
         if let Some(duty) = &mut self.duty {
             duty.eviction.handle_pod_gone(pod);
@@ -76,6 +81,8 @@ impl Controller<'_> {
         }
         if !view.ready {
             duty.marks.remove(&pod);
+        } else if duty.lifecycle.is_written_off(view.node) {
+            duty.readiness.undecided.insert(pod);
         }
         duty.agenda.look_at(Subject::Pod(pod));
     }
@@ -88,6 +95,9 @@ impl Controller<'_> {
             if is_back && !duty.unwritten.contains(&node) {
                 duty.marks.remove(&pod);
             }
+            if duty.lifecycle.is_written_off(node) {
+                duty.readiness.undecided.insert(pod);
+            }
             duty.agenda.look_at(Subject::Pod(pod));
         }
     }
@@ -96,10 +106,9 @@ impl Controller<'_> {
         let (view, duty) = (self.pod(pod)?, self.duty.as_ref()?);
         let (node, seen) = (view.node, self.node(view.node));
         let is_unknown = seen.is_some_and(|seen| seen.conditions.ready == Some(Ready::Unknown));
-        if view.ready
-            && is_unknown
-            && (duty.marks.contains(&pod) || duty.lifecycle.is_written_off(node))
-        {
+        let is_silent =
+            self.settings.rules == Rules::Upstream || duty.lifecycle.is_written_off(node);
+        if view.ready && is_unknown && is_silent && duty.marks.contains(&pod) {
             return Some(Job::MarkNotReady { pod });
         }
         let (deadline, deletion) =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodeloss_model::{Effect, Span, Taint, Text, Time, Toleration};
 
-use crate::{Fault, NodeAction, NodeConditions, NodeKey, PodKey, ZoneKey};
+use crate::{Fault, NodeAction, NodeConditions, NodeKey, PodKey, WorkloadKey, ZoneKey};
 
 /// A Node object.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,6 +42,7 @@ impl NodeView {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PodView {
     pub node: NodeKey,
+    pub workload: WorkloadKey,
     pub tolerations: Arc<[Toleration]>,
     pub created: Time,
     /// When its PodScheduled condition last changed.

@@ -2,11 +2,8 @@
 
 use nodeloss_model::{Ready, Settings, Span, Time};
 
-use super::{LeaseRead, Lifecycle, NodeAction};
-use crate::{NodeKey, Pace, ZoneHealth, ZoneKey};
-
-/// The readiness brake applies from this share of the counted nodes, in quarters.
-const BRAKE_QUARTERS: usize = 3;
+use super::{LeaseRead, Lifecycle, NodeAction, Record};
+use crate::{NodeKey, Pace, ZoneHealth, ZoneKey, is_mass_failure};
 
 impl Lifecycle<'_> {
     /// How long a kubelet that was cut off from the API needs to be heard from again.
@@ -51,6 +48,21 @@ impl Lifecycle<'_> {
             .is_some_and(|record| record.facts.ready == Some(Ready::Unknown) && !record.written_off)
     }
 
+    /// Whether it is Ready, and has not been silent for over two heartbeat intervals.
+    pub fn is_ready_and_heard(&self, now: Time, node: NodeKey) -> bool {
+        let record = self.nodes.get(node.0).and_then(Option::as_ref);
+        record.is_some_and(|record| {
+            !record.deleted
+                && record.facts.ready == Some(Ready::True)
+                && !self.is_silent(now, record)
+        })
+    }
+
+    /// Whether the nodes that are down or silent now make a [mass failure](is_mass_failure).
+    pub fn is_mass_failure(&self, now: Time) -> bool {
+        is_mass_failure(&self.health_with_suspects(now))
+    }
+
     /// As of the last pass.
     pub fn zone_health(&self, zone: ZoneKey) -> ZoneHealth {
         self.zones.get(zone.0).map(|zone| zone.health).unwrap_or_default()
@@ -60,16 +72,8 @@ impl Lifecycle<'_> {
         let nodes = &self.nodes;
         self.unmarked
             .retain(|node| nodes[node.0].as_ref().is_some_and(|record| record.written_off));
-        if self.unmarked.is_empty() {
+        if self.unmarked.is_empty() || self.settings.readiness_brake && self.is_mass_failure(now) {
             return;
-        }
-        if self.settings.readiness_brake {
-            let zones = self.health_with_suspects(now);
-            let (all, down) =
-                zones.iter().fold((0, 0), |sum, zone| (sum.0 + zone.nodes, sum.1 + zone.not_ready));
-            if down > 1 && down * 4 >= all * BRAKE_QUARTERS {
-                return;
-            }
         }
         let marked = std::mem::take(&mut self.unmarked);
         self.actions.extend(marked.into_iter().map(|node| NodeAction::MarkPodsNotReady { node }));
@@ -84,16 +88,19 @@ impl Lifecycle<'_> {
     /// Counts as down the Ready nodes that have been silent for over two heartbeat intervals.
     fn health_with_suspects(&self, now: Time) -> Vec<ZoneHealth> {
         let mut zones: Vec<ZoneHealth> = self.zones.iter().map(|zone| zone.health).collect();
-        let silent_since = now - self.settings.heartbeat_interval * 2;
-        for record in self.nodes.iter().flatten() {
-            let is_silent = !record.assumed_renewing
-                && record.health.is_some_and(|health| health.noticed < silent_since);
+        for record in self.nodes.iter().flatten().filter(|record| self.is_silent(now, record)) {
             if let Some((zone, _)) =
-                record.counted.filter(|_| is_silent && record.facts.ready == Some(Ready::True))
+                record.counted.filter(|_| record.facts.ready == Some(Ready::True))
             {
                 zones[zone.0].not_ready += 1;
             }
         }
         zones
+    }
+
+    fn is_silent(&self, now: Time, record: &Record) -> bool {
+        let silent_since = now - self.settings.heartbeat_interval * 2;
+        !record.assumed_renewing
+            && record.health.is_some_and(|health| health.noticed < silent_since)
     }
 }

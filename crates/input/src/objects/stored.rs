@@ -49,7 +49,23 @@ struct Meta<Annotations: Default> {
     deletion_timestamp: Stamp,
     deletion_grace_period_seconds: Option<i64>,
     finalizers: List<String>,
+    labels: Labels,
+    owner_references: List<OwnerReference>,
     annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+struct Labels {
+    #[serde(rename = "pod-template-hash")]
+    template_hash: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: String,
+    name: String,
+    controller: Or<bool>,
 }
 
 #[derive(Deserialize)]
@@ -70,6 +86,21 @@ impl<Annotations: Default> Meta<Annotations> {
     fn identity(&self) -> Identity {
         let name = Name { namespace: self.namespace.clone(), name: self.name.clone() };
         Identity { name, uid: self.uid.clone(), version: self.resource_version.clone() }
+    }
+
+    /// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
+    fn workload(&self) -> String {
+        let owners = &self.owner_references;
+        let owner = owners.iter().find(|owner| *owner.controller).or(owners.first());
+        let Some(OwnerReference { kind, name, .. }) = owner.filter(|owner| owner.kind != "Node")
+        else {
+            return format!("Pod/{}", self.name);
+        };
+        let hash = self.labels.template_hash.as_deref().filter(|_| kind == "ReplicaSet");
+        match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+            Some(deployment) => format!("Deployment/{deployment}"),
+            None => format!("{kind}/{name}"),
+        }
     }
 }
 
@@ -140,6 +171,8 @@ impl Stored for StoredNode {
 pub struct StoredPod {
     pub identity: Identity,
     pub node: Text,
+    /// As `Kind/name`, within its namespace. A bare or static pod is a workload by itself.
+    pub workload: String,
     pub tolerations: Vec<Toleration>,
     pub created: Option<Time>,
     pub scheduled: Option<Time>,
@@ -172,6 +205,7 @@ impl Stored for StoredPod {
         Ok(Self {
             identity: metadata.identity(),
             node: spec.node_name,
+            workload: metadata.workload(),
             tolerations: spec.tolerations.iter().map(TolerationFields::to_model).collect(),
             created: metadata.creation_timestamp.0,
             scheduled: holds("PodScheduled").and_then(|own| own.last_transition_time.0),

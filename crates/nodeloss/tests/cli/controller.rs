@@ -204,6 +204,43 @@ fn a_mass_failure_leaks_no_node_and_the_brake_keeps_pods_ready() {
 }
 
 #[test]
+fn in_a_mass_failure_no_service_loses_its_last_endpoints() {
+    let Some((rig, controller)) = replacing("--listen 127.0.0.1:0", 4) else { return };
+    // Two revisions of a Deployment are one workload.
+    let revision = |hash: &str, node: &str| {
+        let labels = json!({"app": "web", "pod-template-hash": hash});
+        let owner = json!({"apiVersion": "example.com/v1", "kind": "ReplicaSet", "name": format!("web-{hash}"), "uid": hash, "controller": true});
+        object("v1", "Pod", &format!("web-{hash}"), cpu("1m").with(json!({"nodeName": node})))
+            .with(json!({"metadata": {"labels": labels, "ownerReferences": [owner]}}))
+    };
+    let database = owner("StatefulSet", "db", 2, json!({"nodeName": "a-2"}));
+    let services = ["web", "db"].map(|app| service(app, json!({})));
+    let objects = [revision("old", "a-1"), revision("new", "a-4"), database];
+    rig.sandbox.apply(objects.into_iter().chain(services)).unwrap();
+    let endpoints = || {
+        let slices =
+            rig.sandbox.list("/apis/discovery.k8s.io/v1/namespaces/prod/endpointslices").unwrap();
+        let all =
+            slices.iter().flat_map(|slice| slice["endpoints"].as_array().into_iter().flatten());
+        let ready = all.filter(|endpoint| endpoint["conditions"]["ready"] == true);
+        let mut pods =
+            Vec::from_iter(ready.map(|endpoint| endpoint["targetRef"]["name"].as_str().unwrap()));
+        pods.sort_unstable();
+        pods.join(" ")
+    };
+    eventually("all endpoints", || endpoints() == "db-0 db-1 web-new web-old");
+
+    ["a-1", "a-2", "a-3"].iter().for_each(|node| rig.sandbox.silence(node).unwrap());
+    eventually("web-old to leave", || endpoints() == "db-0 db-1 web-new");
+    rig.sandbox.silence("a-4").unwrap();
+    eventually("three pods", || controller.get("/metrics").contains("nodeloss_pods_left_ready 3"));
+    assert_eq!(endpoints(), "db-0 db-1 web-new");
+
+    ["a-3", "a-4"].iter().for_each(|node| rig.sandbox.recover(node).unwrap());
+    eventually("db to leave", || endpoints() == "web-new");
+}
+
+#[test]
 fn holds_and_refused_deletes_only_put_evictions_off() {
     let Some((rig, controller)) = replacing("", 7) else { return };
     rig.run_pods(&[
