@@ -13,7 +13,7 @@ use crate::node_state::{Kubelet, NodeState};
 use crate::placement::{Placer, Seating};
 use crate::present::Standing;
 use crate::workloads::Policy;
-use crate::{Configuration, listed};
+use crate::{Configuration, Unmodelled, listed};
 use budgets::{Budgets, Refusal};
 pub use report::*;
 
@@ -173,7 +173,7 @@ impl Drainer<'_> {
 
     fn place(&mut self, id: PodId) -> (Fate, String) {
         let pod = self.index.pod(id);
-        if pod.spec.other_scheduler.is_some() || pod.spec.claims_devices {
+        if Unmodelled::of(self.index.cluster, &self.index.replacement(id).spec).is_some() {
             self.budgets.leave_in_doubt(id);
             return (Fate::Leaves, "where its replacement fits is not modelled".to_owned());
         }

@@ -44,6 +44,7 @@ use nodeloss_model::{Action, Cluster, Node, Ready, Scenario, Step, Text, Time};
 
 use crate::Configuration;
 use crate::index::Index;
+use crate::workloads::Workload;
 pub use aftermath::FORCE_DETACH;
 pub(crate) use budgets::required;
 use cast::Cast;
@@ -53,7 +54,7 @@ pub(crate) use ground::Ground;
 pub use loss::{Error, Loss, require_namespace};
 pub(crate) use loss::{checked_steps, not_found, require_nodes_and_pods};
 use notes::Notes;
-pub(crate) use notes::settings;
+pub(crate) use notes::{fencer, missing_pods, settings};
 pub use report::*;
 use study::Study;
 pub use throttle::deletion_lags;
@@ -156,6 +157,9 @@ fn play<'a>(ground: &'a Ground<'a>, scenario: &Scenario, steps: &[Step]) -> Fore
     forecast.events.extend(events::events(&world, &listings, own_traces));
     forecast.events.retain(|event| forecast.until.is_none_or(|until| event.earliest <= until));
     forecast.steps = steps.iter().map(|step| summary(index, step, &listings)).collect();
+    let listed: BTreeSet<String> = forecast.workloads.iter().map(|row| row.name.clone()).collect();
+    let unlisted = index.workloads().iter().filter(|workload| !listed.contains(&workload.title));
+    forecast.workloads.extend(unlisted.filter_map(|workload| incomplete(index, workload)));
     forecast.put_in_order();
 
     let has_pending = forecast.events.iter().any(|event| event.kind == Kind::ReplacementPending);
@@ -163,6 +167,28 @@ fn play<'a>(ground: &'a Ground<'a>, scenario: &Scenario, steps: &[Step]) -> Fore
     let notes = Notes { world: &world, steps, forecast: &forecast, shortfall };
     (forecast.warnings, forecast.notes) = (notes.warnings(), notes.notes());
     forecast
+}
+
+/// The row of a workload whose missing pods may be on any node.
+fn incomplete(index: &Index<'_>, workload: &Workload) -> Option<WorkloadForecast> {
+    let why = workload.why_incomplete().filter(|_| &*workload.kind != "DaemonSet")?;
+    let seen = workload.pods.iter().filter(|pod| index.pod(**pod).ready).count();
+    let (before, any_time) = (seen + workload.missing_pods, Lasting(Some(0), None));
+    Some(WorkloadForecast {
+        name: workload.title.clone(),
+        kind: workload.kind.clone(),
+        verdict: Verdict::Unknown,
+        predates_loss: false,
+        serving: Serving { before, lowest: Range(seen, before), after: Range(seen, before) },
+        back_after: any_time,
+        down_for: if seen > 0 { Lasting::NOT_AT_ALL } else { any_time },
+        degraded_for: any_time,
+        why,
+        if_terminated: None,
+        partition: None,
+        startup: None,
+        serving_over_time: Vec::new(),
+    })
 }
 
 fn summary(index: &Index<'_>, step: &Step, listings: &Listings) -> StepSummary {

@@ -6,9 +6,12 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use nodeloss_engine::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
-use nodeloss_model::{Cluster, Node, Pod, Resources, Selector, Settings, Span, Time, Toleration};
+use nodeloss_model::{
+    Cluster, Node, Pod, PodSpec, Resources, Rules, Selector, Settings, Span, Time, Toleration,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::replacement::replacement;
 use crate::workloads::{Controller, ControllerId, Ownership, Policy, Workload, WorkloadId};
 use crate::{Configuration, present};
 use labels::LabelIndex;
@@ -29,8 +32,17 @@ pub struct Index<'a> {
     pub requested: Vec<Resources>,
     node_of: Vec<Option<NodeId>>,
     tolerations: Vec<Arc<[Toleration]>>,
+    replacements: Vec<Replacement>,
     ownership: Ownership<'a>,
     by_label: OnceLock<LabelIndex>,
+}
+
+/// What a pod's owner would make in its place.
+#[derive(Clone)]
+pub struct Replacement {
+    pub spec: Arc<PodSpec>,
+    /// With those that nobody wrote.
+    pub tolerations: Arc<[Toleration]>,
 }
 
 impl<'a> Index<'a> {
@@ -43,6 +55,7 @@ impl<'a> Index<'a> {
             requested: vec![Resources::default(); cluster.nodes.len()],
             node_of: Vec::new(),
             tolerations: Vec::new(),
+            replacements: Vec::new(),
             ownership: Ownership::new(cluster),
             by_label: OnceLock::new(),
         };
@@ -58,25 +71,41 @@ impl<'a> Index<'a> {
                     index.requested[node].add(&pod.spec.requests);
                 }
             }
-            if id > 0 && index.are_alike(id - 1, id) {
-                index.tolerations.push(index.tolerations[id - 1].clone());
+            let spec = replacement(pod, index.controller(id).object.filter(|_| pod.node.is_some()));
+            let before = id.checked_sub(1).filter(|before| index.have_one_spec(*before, id));
+            if let Some(before) = before.filter(|it| index.replacements[*it].spec == spec) {
+                index.tolerations.push(index.tolerations[before].clone());
+                index.replacements.push(index.replacements[before].clone());
                 continue;
             }
-            let own = as_admitted(pod, index.policy(id), configuration);
-            let shared = distinct.get(&own[..]).cloned().unwrap_or_else(|| own.into());
-            distinct.insert(shared.clone());
-            index.tolerations.push(shared);
+            let [tolerations, next] = [&pod.spec, &spec].map(|spec| {
+                let all = as_admitted(pod, spec, index.policy(id), configuration);
+                let shared = distinct.get(&all[..]).cloned().unwrap_or_else(|| all.into());
+                distinct.insert(shared.clone());
+                shared
+            });
+            index.tolerations.push(tolerations);
+            index.replacements.push(Replacement { spec, tolerations: next });
         }
         index
     }
 
-    /// Whether two pods have one controller and one spec. Such pods mostly lie side by side.
-    pub(crate) fn are_alike(&self, one: PodId, other: PodId) -> bool {
+    fn have_one_spec(&self, one: PodId, other: PodId) -> bool {
         let (a, b) = (self.pod(one), self.pod(other));
         self.controller_id(one) == self.controller_id(other)
             && a.admitted == b.admitted
             && a.marks == b.marks
             && a.spec == b.spec
+    }
+
+    /// Whether two pods have one controller and one spec. Such pods mostly lie side by side.
+    pub(crate) fn are_alike(&self, one: PodId, other: PodId) -> bool {
+        self.have_one_spec(one, other) && self.replacement(one).spec == self.replacement(other).spec
+    }
+
+    /// A pod that waits for a node is its own.
+    pub fn replacement(&self, pod: PodId) -> &Replacement {
+        &self.replacements[pod]
     }
 
     pub fn node(&self, node: NodeId) -> &'a Node {
@@ -141,6 +170,17 @@ impl<'a> Index<'a> {
         pods
     }
 
+    /// When the hold that stops the deletion of the node's pods ends, or ended.
+    pub fn hold_on_deletions(&self, node: NodeId) -> Option<Time> {
+        let hold = self.cluster.hold_on(self.node(node))?;
+        (hold.stops_deletions && self.settings.rules == Rules::Nodeloss).then_some(hold.until)
+    }
+
+    /// An instant on a clock that reads zero now, unless it has passed.
+    pub fn future(&self, instant: Time) -> Option<Time> {
+        Some(Time::ZERO + (instant - self.now?)).filter(|at| *at > Time::ZERO)
+    }
+
     /// An instant in the cluster's past, on a clock that reads zero now.
     pub fn past(&self, instant: Option<Time>) -> Option<Time> {
         Some((Time::ZERO + (instant? - self.now?)).min(Time(-1)))
@@ -148,13 +188,18 @@ impl<'a> Index<'a> {
 }
 
 /// A stored pod has what admission gave it then. Only a hand-written one still lacks that.
-fn as_admitted(pod: &Pod, policy: &Policy, configuration: &Configuration) -> Vec<Toleration> {
-    let mut tolerations = pod.spec.tolerations.clone();
+fn as_admitted(
+    pod: &Pod,
+    spec: &PodSpec,
+    policy: &Policy,
+    configuration: &Configuration,
+) -> Vec<Toleration> {
+    let mut tolerations = spec.tolerations.clone();
     if pod.admitted {
         return tolerations;
     }
     match policy {
-        Policy::Daemon => add_daemon_tolerations(&mut tolerations, pod.spec.host_network),
+        Policy::Daemon => add_daemon_tolerations(&mut tolerations, spec.host_network),
         Policy::Static => tolerations.push(static_pod_toleration()),
         _ => {}
     }

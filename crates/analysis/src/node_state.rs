@@ -28,6 +28,8 @@ pub struct NodeState {
     /// By the scenario. An earlier cordon is on the node itself.
     pub cordoned: bool,
     pub deleted: bool,
+    /// A hold stops the deletion of its pods.
+    pub held: bool,
 }
 
 static FAULT_TAINTS: LazyLock<[Taint; 2]> =

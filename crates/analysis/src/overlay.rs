@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, Name, Owner, OwnerRef, Pod, PodSpec, PolicyMarks, Text};
+use nodeloss_model::{
+    Cluster, Name, Owner, OwnerRef, Pod, PodSpec, PolicyMarks, ReportedPods, Text,
+};
 
 use crate::index::{Index, PodId};
 use crate::placement::{Placer, Seating};
-use crate::workloads::{Policy, ordinal};
+use crate::workloads::{HASH_LABELS, Policy, ordinal};
 use crate::{Configuration, count, listed};
 
 /// Far above what a cluster can run.
@@ -25,7 +27,8 @@ pub fn overlay(
     let old_pods: BTreeMap<_, _> =
         index.workloads().iter().map(|own| ((&own.kind, &own.name), &own.pods)).collect();
     let (mut replaced, mut made) = (vec![false; cluster.pods.len()], Vec::new());
-    for ((kind, name), owner) in changes.owners.iter().filter(|(_, owner)| owner.owner.is_none()) {
+    let rollouts = rollouts(cluster, changes);
+    for ((kind, name), owner) in &rollouts {
         let old = old_pods.get(&(kind, name)).map_or(&[][..], |pods| pods);
         old.iter().for_each(|pod| replaced[*pod] = true);
         let mut old: Vec<&Pod> =
@@ -46,8 +49,62 @@ pub fn overlay(
     after.pods.retain(|pod| is_replaced.next() == Some(false) && !wishes.contains_key(&pod.name));
     after.pods.extend(made);
     after.pods.sort_by(|a, b| a.name.cmp(&b.name));
-    let notes = seat(&mut after, &wishes, configuration);
+    let mut notes = seat(&mut after, &wishes, configuration);
+    let ignored = ignored(cluster, changes, &rollouts);
+    if !ignored.is_empty() {
+        let names = listed(ignored, usize::MAX);
+        notes.insert(
+            0,
+            format!("These manifests were not applied, so they have no effect here: {names}."),
+        );
+    }
     (after, notes)
+}
+
+type Owners = BTreeMap<(Text, Name), Owner>;
+
+/// The owners that would replace their pods. One that another owner controls is that owner's to change.
+fn rollouts(cluster: &Cluster, changes: &Cluster) -> Owners {
+    let deployment = |name: &Name, owner: &Owner| {
+        Some(("Deployment".into(), name.sibling(owner.template_from.as_ref()?)))
+    };
+    // A Rollout with a `workloadRef` also follows a change to that Deployment.
+    let following = cluster.owners.iter().filter(|((_, name), owner)| {
+        deployment(name, owner).is_some_and(|key| changes.owners.contains_key(&key))
+    });
+    let given = changes.owners.iter().filter(|(_, owner)| owner.owner.is_none());
+    let with_template = |(key, owner): (&(Text, Name), &Owner)| {
+        let source = match deployment(&key.1, owner) {
+            Some(key) => changes.owners.get(&key).or(cluster.owners.get(&key))?,
+            None => owner,
+        };
+        let Owner { template, labels, pinned_to, opts_out, .. } = source.clone();
+        let reported = ReportedPods::default();
+        Some((
+            key.clone(),
+            Owner { template, labels, pinned_to, opts_out, reported, ..owner.clone() },
+        ))
+    };
+    following.chain(given).filter_map(with_template).collect()
+}
+
+/// Each object that changes nothing, whatever it says, as `Kind name`.
+fn ignored(cluster: &Cluster, changes: &Cluster, rollouts: &Owners) -> Vec<String> {
+    let owners = changes.owners.iter().filter(|(key, _)| !rollouts.contains_key(key));
+    let owners = owners.map(|((kind, name), owner)| match &owner.owner {
+        Some(above) => {
+            format!("{kind} {name} (its owner, {} {}, would undo it)", above.kind, above.name)
+        }
+        None => format!("{kind} {name} (the Deployment in its workloadRef is not in the input)"),
+    });
+    let pods = changes.pods.iter().filter(|pod| pod.owner.is_some());
+    let claims = changes.claims.keys().filter(|name| cluster.claims.contains_key(name));
+    owners
+        .chain(pods.map(|pod| format!("Pod {} (change its owner's template)", pod.name)))
+        .chain(claims.map(|name| format!("PersistentVolumeClaim {name} (it exists already)")))
+        .chain(changes.leases.keys().map(|name| format!("Lease {name}")))
+        .chain(changes.unread.iter().cloned())
+        .collect()
 }
 
 fn lay_over_all_but_workloads(cluster: &mut Cluster, changes: &Cluster) {
@@ -56,6 +113,7 @@ fn lay_over_all_but_workloads(cluster: &mut Cluster, changes: &Cluster) {
     cluster.volumes.extend(changes.volumes.clone());
     cluster.namespaces.extend(changes.namespaces.clone());
     cluster.webhooks.extend(changes.webhooks.clone());
+    cluster.device_resources.extend(changes.device_resources.clone());
     cluster.driver_attaches.extend(changes.driver_attaches.clone());
     for (name, claim) in &changes.claims {
         // A manifest does not show what a claim is bound to.
@@ -93,7 +151,7 @@ fn roll_out(
         .unwrap_or(1);
     let owner = Owner { replicas: Some(replicas), ..owner.clone() };
     let mut reference = OwnerRef { kind: kind.clone(), name: name.name.clone(), built_in: true };
-    if &**kind == "Deployment" {
+    if HASH_LABELS.iter().any(|(with_sets, _)| *with_sets == &**kind) {
         let set = OwnerRef {
             kind: "ReplicaSet".into(),
             name: format!("{}-new", name.name).into(),
@@ -106,7 +164,8 @@ fn roll_out(
         );
     }
     let pod = |number: usize, old: Option<&Pod>, node: Option<Text>| {
-        let name = name.sibling(&format!("{}-{number}", reference.name).into());
+        let ordinal = owner.first_ordinal + number as u64;
+        let name = name.sibling(&format!("{}-{ordinal}", reference.name).into());
         let own_claims =
             owner.claim_templates.iter().map(|claim| format!("{claim}-{}", name.name).into());
         let spec = PodSpec {

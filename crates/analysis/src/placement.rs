@@ -64,7 +64,7 @@ impl<'a> Placer<'a> {
             likenesses.push(match repeats {
                 true => likenesses[id - 1],
                 false => {
-                    let spec = std::sync::Arc::as_ptr(&pod.spec).addr();
+                    let spec = std::sync::Arc::as_ptr(&index.replacement(id).spec).addr();
                     *known.entry((index.controller_id(id), spec, &pod.labels)).or_insert(next)
                 }
             });
@@ -92,7 +92,7 @@ impl<'a> Placer<'a> {
     /// Whether the pod could be placed on a node that is not Ready.
     pub fn tolerates_unready(&self, pod: PodId) -> bool {
         let mut taints = Fault::ALL.into_iter().filter_map(|fault| condition_taint(fault.key()));
-        taints.any(|taint| first_match(self.index.tolerations(pod), taint).is_some())
+        taints.any(|taint| first_match(&self.index.replacement(pod).tolerations, taint).is_some())
     }
 
     /// Sets out to place a copy of `pod`.
@@ -133,9 +133,19 @@ impl Applicant<'_> {
     }
 
     fn selects(&self, node: NodeId) -> bool {
-        let (spec, node) = (&self.index.pod(self.pod).spec, self.index.node(node));
+        let (spec, node) = (&self.index.replacement(self.pod).spec, self.index.node(node));
         spec.node_selector.matches(&node.labels)
             && spec.node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+    }
+
+    /// The gate is off by default in 1.35, where a node that declares anything shows that it is on.
+    fn missing_feature(&self, node: NodeId) -> Option<&'static str> {
+        let (index, declared) = (self.index, &self.index.node(node).declared_features);
+        let mut needed = index.replacement(self.pod).spec.node_features.iter().copied();
+        needed.find(|name| !declared.iter().any(|it| &**it == *name)).filter(|_| {
+            index.settings.version.release().checks_declared_features
+                || index.cluster.nodes.iter().any(|node| !node.declared_features.is_empty())
+        })
     }
 
     /// What the node would have left of each resource that the pod asks for.
@@ -143,7 +153,7 @@ impl Applicant<'_> {
         let Applicant { index, pod, moment } = *self;
         let offered = &index.node(node).allocatable;
         // A node that states no capacity at all cannot be judged, and a note says so.
-        let requests = index.pod(pod).spec.requests.iter().filter(|_| !offered.is_empty());
+        let requests = index.replacement(pod).spec.requests.iter().filter(|_| !offered.is_empty());
         requests.filter(|(_, wanted)| *wanted > 0).map(move |(resource, wanted)| {
             let taken = moment.layout.requested(index, node, resource);
             (resource, offered.get(resource).saturating_sub(taken).saturating_sub(wanted))
@@ -152,7 +162,8 @@ impl Applicant<'_> {
 
     /// To the scheduler a toleration with seconds is a toleration.
     fn untolerated_taint(&self, id: NodeId) -> Option<&Taint> {
-        let (node, tolerations) = (self.index.node(id), self.index.tolerations(self.pod));
+        let (node, tolerations) =
+            (self.index.node(id), &self.index.replacement(self.pod).tolerations);
         let repels = |taint: &&Taint| {
             taint.effect != Effect::PreferNoSchedule && first_match(tolerations, taint).is_none()
         };
@@ -188,6 +199,9 @@ impl Attempt<'_> {
         }
         if !self.applicant.selects(node) {
             return Err(Refusal::NodeSelector);
+        }
+        if let Some(feature) = self.applicant.missing_feature(node) {
+            return Err(Refusal::Feature(feature));
         }
         if !volumes::reachable(index, pod, node) {
             return Err(Refusal::VolumeTopology);
@@ -262,7 +276,7 @@ impl Attempt<'_> {
 
     fn port_is_taken(&self, node: NodeId) -> bool {
         let Applicant { index, pod, moment } = self.applicant;
-        let wanted = &index.pod(pod).spec.host_ports;
+        let wanted = &index.replacement(pod).spec.host_ports;
         !wanted.is_empty()
             && (moment.layout.pods_on(index, node))
                 .any(|other| ports_clash(wanted, &index.pod(other).spec.host_ports))

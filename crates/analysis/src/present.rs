@@ -44,6 +44,8 @@ pub struct Standing {
     pub last_heard: Option<Time>,
     /// Known only while it has never posted its status.
     pub created: Option<Time>,
+    /// When the hold that stops its pods' deletion ends.
+    pub held_until: Option<Time>,
 }
 
 impl Standing {
@@ -73,7 +75,9 @@ impl Standing {
             Some(Ready::True) => Kubelet::Healthy,
             Some(Ready::False) | None => Kubelet::Sick,
         };
+        let held_until = index.hold_on_deletions(id).and_then(|until| index.future(until));
         let state = NodeState {
+            held: held_until.is_some(),
             kubelet,
             ready,
             tainted: tainted.map(|at| at.is_some()),
@@ -83,7 +87,7 @@ impl Standing {
             cordoned: false,
             deleted: false,
         };
-        Self { state, tainted, last_heard, created }
+        Self { state, tainted, last_heard, created, held_until }
     }
 
     /// Whether something is under way on it that no scenario started.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use nodeloss_engine::Fault;
 use nodeloss_model::{
-    CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FLAGS, NODE_LEASES, Name, Provider,
-    Rules, SettingError, Settings, Source, Span, Taint, TolerationPolicy, Version,
+    CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FENCER_LEASE, FLAGS, NODE_LEASES, Name,
+    Provider, Rules, RunningFencer, SettingError, Settings, Source, Span, Taint, TolerationPolicy,
+    Version,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -13,6 +14,24 @@ pub struct Overrides {
     pub version: Option<Version>,
     pub scenario: Vec<(String, String)>,
     pub flags: Vec<(String, String)>,
+}
+
+const FENCE_AFTER: &str = "fence-after";
+
+impl Overrides {
+    /// Whether they propose a controller that fences. The other settings describe the cluster.
+    pub fn supposes_fencing(&self) -> bool {
+        self.scenario.iter().chain(&self.flags).any(|(name, _)| name == FENCE_AFTER)
+    }
+
+    /// The same without that proposal.
+    pub fn as_today(&self) -> Self {
+        let mut today = self.clone();
+        for given in [&mut today.scenario, &mut today.flags] {
+            given.retain(|(name, _)| name != FENCE_AFTER);
+        }
+        today
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,17 +71,15 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
         leader_host: cluster.manager_host().map(str::to_owned),
         notes: vec![],
     };
-    let nearest = version.clamp(Version::OLDEST, Version::NEWEST);
-    if nearest != version {
-        found
-            .notes
-            .push(format!("{version} has not been recorded; the rules of {nearest} are assumed."));
-    }
+    found.notes.extend(version_note(version));
     found.apply_provider(cluster, overrides)?;
     found.observe_leases(cluster);
     found.observe_flags(cluster, Component::ApiServer);
     found.observe_flags(cluster, Component::ControllerManager);
     found.observe_own_controller(cluster);
+    if !overrides.supposes_fencing() {
+        found.observe_fencer(cluster);
+    }
     for (given, source) in
         [(&overrides.scenario, Source::Scenario), (&overrides.flags, Source::Flag)]
     {
@@ -74,6 +91,22 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
         found.settings.assume_own_controller();
     }
     Ok(found)
+}
+
+fn version_note(version: Version) -> Option<String> {
+    let (oldest, recorded, read) = (Version::OLDEST, Version::NEWEST, Version::NEWEST_READ);
+    match version {
+        _ if version < oldest => {
+            Some(format!("{version} has not been recorded; the rules of {oldest} are assumed."))
+        }
+        _ if version <= recorded => None,
+        _ if version <= read => Some(format!(
+            "The rules of {version} were read from its source. The newest recorded release is {recorded}."
+        )),
+        _ => Some(format!(
+            "{version} is newer than {read}, the last release whose rules were read in full, and has not been recorded."
+        )),
+    }
 }
 
 /// The API server's flag for the seconds that new pods get.
@@ -182,11 +215,7 @@ impl Configuration {
         else {
             return;
         };
-        let expires =
-            lease.renewed.zip(lease.duration).map(|(renewed, duration)| renewed + duration);
-        if lease.holder.as_deref().is_none_or(str::is_empty)
-            || expires <= crate::present::now(cluster)
-        {
+        if !lease.is_held(crate::present::now(cluster)) {
             return self
                 .notes
                 .push("The nodeloss controller has no live leader, so it is left out.".to_owned());
@@ -195,6 +224,18 @@ impl Configuration {
         for (name, value) in declared {
             self.observe(name, value, "the nodeloss controller's Lease");
         }
+    }
+
+    fn observe_fencer(&mut self, cluster: &Cluster) {
+        let lease = cluster.leases.get(&Name::new("kube-system", FENCER_LEASE));
+        let Some(lease) = lease.filter(|lease| lease.is_held(crate::present::now(cluster))) else {
+            return;
+        };
+        if let Some(rules) = &lease.fence_rules {
+            self.observe(FENCE_AFTER, &rules.after.to_string(), "the fencing controller's Lease");
+        }
+        let (host, rules) = (lease.holders_host().map(Into::into), lease.fence_rules.clone());
+        self.settings.fencer = Some(RunningFencer { host, rules });
     }
 
     fn observe(&mut self, name: &str, value: &str, from: &str) {

@@ -63,7 +63,7 @@ pub fn sweep(
     };
     let objectives =
         index.workloads().iter().enumerate().map(objective).collect::<Result<_, _>>()?;
-    let ranking = Ranking::new(&index, objectives);
+    let ranking = Ranking::new(&index, objectives, is_wanted);
 
     let zones = zones(cluster, options.by.as_deref())?;
     let singles: Vec<[NodeId; 1]> = (0..cluster.nodes.len()).map(|node| [node]).collect();
@@ -96,6 +96,7 @@ pub fn sweep(
         before: None,
         cliffs,
         settings: forecast::settings(configuration),
+        warnings: forecast::missing_pods(&index).into_iter().collect(),
         notes: [notes(&ground, &zones, &ranking), configuration.notes.clone()].concat(),
     })
 }
@@ -146,12 +147,22 @@ struct Ranking<'a> {
     index: &'a Index<'a>,
     titles: Vec<Text>,
     objectives: Vec<Option<Span>>,
+    /// Of the wanted workloads, apart from DaemonSets, which have no objective to miss.
+    missing_pods: Vec<usize>,
 }
 
 impl<'a> Ranking<'a> {
-    fn new(index: &'a Index<'a>, objectives: Vec<Option<Span>>) -> Self {
+    fn new(
+        index: &'a Index<'a>,
+        objectives: Vec<Option<Span>>,
+        is_wanted: impl Fn(WorkloadId) -> bool,
+    ) -> Self {
         let titles = index.workloads().iter().map(|own| own.title.as_str().into()).collect();
-        Self { index, titles, objectives }
+        let missing = |(id, workload): (WorkloadId, &Workload)| {
+            if is_wanted(id) && &*workload.kind != "DaemonSet" { workload.missing_pods } else { 0 }
+        };
+        let missing_pods = index.workloads().iter().enumerate().map(missing).collect();
+        Self { index, titles, objectives, missing_pods }
     }
 
     /// What cannot be shown to meet it, misses it. Nothing could once every node is lost.
@@ -203,8 +214,10 @@ impl<'a> Ranking<'a> {
                 *misses |= self.misses(*id, fate, loss.nodes);
             }
         }
-        let struck =
-            worst.into_iter().enumerate().filter(|(_, (own, _))| own.iter().any(Option::is_some));
+        let missing_pods = |id: WorkloadId| self.missing_pods[id];
+        let struck = worst.into_iter().enumerate().filter(|(id, (by_domain, _))| {
+            by_domain.iter().any(Option::is_some) || missing_pods(*id) > 0
+        });
         let exposures = struck.map(|(id, (by_domain, misses_objective))| {
             let [node, zone] = by_domain.map(|own: Option<(&Loss, &Fate)>| {
                 own.map(|(loss, fate)| Worst {
@@ -218,7 +231,9 @@ impl<'a> Ranking<'a> {
                 node,
                 zone,
                 max_recovery: self.objectives[id].map(Span::as_secs_f64),
-                misses_objective,
+                misses_objective: misses_objective
+                    || missing_pods(id) > 0 && self.objectives[id].is_some(),
+                missing_pods: missing_pods(id),
             }
         });
         let mut exposures: Vec<_> = exposures.collect();
@@ -249,6 +264,7 @@ fn notes(
         .count();
     let has_leases = cluster.leases.keys().any(|name| &*name.namespace == NODE_LEASES);
     let notes = [
+        forecast::fencer(index.settings),
         (down.len() > 0).then(|| {
             let how_far = if has_leases { "" } else { " Without Leases, how far their countdowns have run is not known." };
             format!("Already down, and counted in every loss: {}. A row lists only the workloads on its own nodes.{how_far}", listed(down, 3))

@@ -4,7 +4,7 @@ use nodeloss_model::{Effect, Span, Taint, Toleration, TolerationOperator};
 
 /// `ToleratesTaint` in `k8s.io/api/core/v1/toleration.go`.
 pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let numbers = || Some((taint.value.parse::<i64>().ok()?, toleration.value.parse().ok()?));
+    let numbers = || decimal(&taint.value).zip(decimal(&toleration.value));
     toleration.effect.is_none_or(|effect| effect == taint.effect)
         && (toleration.key.is_empty() || toleration.key == taint.key)
         && match toleration.operator {
@@ -13,6 +13,12 @@ pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
             TolerationOperator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
             TolerationOperator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
         }
+}
+
+/// Only the plainest form is a number: no plus sign and no leading zero (`IsDecimalInteger` in
+/// `k8s.io/apimachinery/pkg/api/validate/content`).
+fn decimal(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 /// The position of the toleration that counts: the first that matches, not the shortest.

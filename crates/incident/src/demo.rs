@@ -78,6 +78,7 @@ impl Demo {
             let beat = now - Span((now - self.loss).0.rem_euclid(self.heartbeat.0));
             let renewed = Some(if node.name == self.node { beat.min(self.loss) } else { beat });
             let lease = Lease {
+                fence_rules: None,
                 holder: None,
                 declaration: None,
                 renewed,

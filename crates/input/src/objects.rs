@@ -2,11 +2,13 @@
 
 mod control_plane;
 mod fields;
+mod lease;
 mod new_pod;
 mod node;
 mod owner;
 mod pod;
 mod pod_spec;
+mod resize;
 mod scalar;
 mod selectors;
 mod shared;
@@ -19,7 +21,7 @@ mod webhook;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, ControlPlanePod, Lease, Name, Node, Pod, Span, Text, Time};
+use nodeloss_model::{Cluster, ControlPlanePod, Name, Node, Pod, Text};
 use rayon::slice::ParallelSliceMut;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -29,14 +31,17 @@ use crate::error::{Flaw, TEMPLATE};
 use crate::limits::MOST_OBJECTS;
 pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
+use lease::LeaseSpec;
 pub use new_pod::NewPod;
 pub(crate) use shared::Shared;
 pub(crate) use type_meta::TypeMeta;
 
-/// Longhorn has a `Node` and Knative a `Service`.
-fn is_built_in(api_version: &str) -> bool {
+/// Whether the kind is read by its name. Longhorn has a `Node` and Knative a `Service`.
+fn is_built_in(api_version: &str, kind: &str) -> bool {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    !group.contains('.') || group.ends_with(".k8s.io")
+    !group.contains('.')
+        || group.ends_with(".k8s.io")
+        || (group, kind) == ("argoproj.io", "Rollout")
 }
 
 #[derive(Default, Deserialize)]
@@ -52,7 +57,8 @@ struct Object<Spec, Status = IgnoredAny> {
 pub(crate) struct Kept(u64, Box<Content>);
 
 enum Content {
-    Pod(Pod, Option<ControlPlanePod>),
+    /// With the extended resources that it got from devices.
+    Pod(Pod, Option<ControlPlanePod>, Vec<Text>),
     /// With its kind and name, unless it is one of many that count together.
     Other(Option<(Text, Name)>, Box<dyn FnOnce(&mut Objects) + Send>),
 }
@@ -64,18 +70,21 @@ impl Shared {
         if kind == "Node" && of.api_version.starts_with("config.openshift.io/") {
             return self.keep("Node.config", object, Objects::add_node_config).map(Some);
         }
-        if !is_built_in(&of.api_version) {
-            return Ok(None);
+        if !is_built_in(&of.api_version, kind) {
+            return Ok(self.pass_over(kind, object));
         }
         let kept = match kind {
             "Pod" => {
                 let (name, version, pod) =
                     self.identify::<pod_spec::Spec, pod::Status>(kind, object)?;
-                let (pod, control_plane) = pod.into_model(name, self);
-                Ok(Kept(version, Box::new(Content::Pod(pod, control_plane))))
+                let held = pod.status.is_resizing().then(|| resize::held(object)).transpose()?;
+                let devices = pod.status.device_resources();
+                let (pod, control_plane) = pod.into_model(name, held, self);
+                Ok(Kept(version, Box::new(Content::Pod(pod, control_plane, devices))))
             }
             "Node" => self.keep(kind, object, Objects::add_node),
             "Deployment"
+            | "Rollout"
             | "ReplicaSet"
             | "ReplicationController"
             | "StatefulSet"
@@ -94,6 +103,7 @@ impl Shared {
             "PersistentVolumeClaim" => self.keep(kind, object, Objects::add_claim),
             "CSIDriver" => self.keep(kind, object, Objects::add_driver),
             "Namespace" => self.keep(kind, object, Objects::add_namespace),
+            "DeviceClass" => self.keep(kind, object, Objects::add_device_class),
             "Lease" => self.keep(kind, object, Objects::add_lease),
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
                 let own_kind = self.text(kind);
@@ -120,10 +130,18 @@ impl Shared {
                         format!("there is no kind {kind:?}; did you mean {meant}?"),
                     ))
                 };
-                return meant.map_or(Ok(None), misspelt);
+                return meant.map_or_else(|| Ok(self.pass_over(kind, object)), misspelt);
             }
         };
         kept.map(Some)
+    }
+
+    /// Whoever wrote a manifest expects it to count, so those that do not are named.
+    fn pass_over(&self, kind: &str, object: Piece<'_>) -> Option<Kept> {
+        self.reads_manifests().then_some(())?;
+        let name = object.parse::<serde_json::Value>().ok()?["metadata"]["name"].take();
+        let unread = format!("{kind} {}", name.as_str()?);
+        Some(Kept::other(0, None, |objects| _ = objects.cluster.unread.insert(unread)))
     }
 
     fn keep<Spec, Status>(
@@ -200,7 +218,8 @@ impl Objects {
             return Err(Flaw::at(line, format!("the input has over {MOST_OBJECTS} objects")));
         }
         match *content {
-            Content::Pod(pod, control_plane) => {
+            Content::Pod(pod, control_plane, devices) => {
+                self.cluster.device_resources.extend(devices);
                 if let Some(own) = control_plane
                     .filter(|_| self.is_newest(("Pod".into(), pod.name.clone()), version))
                 {
@@ -239,37 +258,15 @@ impl Objects {
         self.cluster.namespaces.insert(name.name, self.shared.labels(&namespace.metadata.labels));
     }
 
-    fn add_lease(&mut self, name: Name, Object { metadata, spec, .. }: Object<LeaseSpec>) {
-        let lease = Lease {
-            holder: spec.holder_identity.clone(),
-            declaration: metadata
-                .annotations
-                .declaration
-                .as_deref()
-                .and_then(stored::Declaration::settings_in_force),
-            renewed: spec.renew_time.0,
-            duration: spec.lease_duration_seconds.map(Span::secs),
-        };
-        if name == Name::new("kube-system", crate::holds::LEASE) {
-            let holds = metadata
-                .annotations
-                .holds
-                .as_deref()
-                .and_then(|json| crate::holds::Holds::parse(json).ok());
-            let all = holds.unwrap_or_default().holds.into_iter();
-            self.cluster.holds =
-                all.map(|(node, hold)| (node.into(), Time(hold.until.as_millisecond()))).collect();
-        }
-        self.cluster.leases.insert(name, lease);
+    fn add_device_class(&mut self, _: Name, class: Object<DeviceClassSpec>) {
+        self.cluster.device_resources.extend(class.spec.0.extended_resource_name);
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct LeaseSpec {
-    holder_identity: Option<Text>,
-    renew_time: Stamp,
-    lease_duration_seconds: Option<i64>,
+struct DeviceClassSpec {
+    extended_resource_name: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

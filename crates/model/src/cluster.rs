@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Labels, Node, NodeSelector, Pod, PodSpec, Selector, Span, Text, Time, Version};
+use crate::{
+    FenceRules, Hold, Labels, Node, NodeSelector, Pod, PodSpec, Selector, Span, Text, Time, Version,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
@@ -25,8 +27,12 @@ pub struct Cluster {
     pub webhooks: BTreeMap<(Text, Text), Vec<Webhook>>,
     pub leases: BTreeMap<Name, Lease>,
     pub control_plane: BTreeMap<Name, ControlPlanePod>,
-    /// Until when the nodeloss controller holds each node's evictions.
-    pub holds: BTreeMap<Text, Time>,
+    /// By node name. [`Cluster::hold_on`] tells whether one applies.
+    pub holds: BTreeMap<Text, Hold>,
+    /// The extended resources that a DeviceClass provides, so that nodes need not list them.
+    pub device_resources: BTreeSet<Text>,
+    /// Of manifests: the objects whose kinds have no bearing on a forecast, as `Kind name`.
+    pub unread: BTreeSet<String>,
     pub newest_event: Option<Time>,
     pub server_version: Option<Version>,
     /// OpenShift's `workerLatencyProfile`.
@@ -51,6 +57,11 @@ impl Cluster {
         self.leases.get(&Name { namespace: NODE_LEASES.into(), name: node.name.clone() })
     }
 
+    /// The hold on this very Node. It may have ended.
+    pub fn hold_on(&self, node: &Node) -> Option<&Hold> {
+        self.holds.get(&node.name).filter(|hold| node.uid.is_empty() || hold.uid == node.uid)
+    }
+
     /// Whether something is seen that adds nodes for Pending pods.
     pub fn has_autoscaler(&self) -> bool {
         let is_autoscaler =
@@ -70,9 +81,6 @@ impl Cluster {
         self.leases.get(&Name::new("kube-system", "kube-controller-manager"))
     }
 }
-
-/// The Lease in `kube-system` that elects the leading nodeloss controller.
-pub const CONTROLLER_LEASE: &str = "nodeloss-controller";
 
 /// The annotation that gives a workload's objective, as a Go duration.
 pub const MAX_RECOVERY: &str = "nodeloss.io/max-recovery";
@@ -107,15 +115,28 @@ impl fmt::Display for Name {
 pub struct OwnerRef {
     pub kind: Text,
     pub name: Text,
-    /// False for a custom resource, which may borrow a built-in kind's name.
+    /// False for a custom resource that is not read, which may borrow a built-in kind's name.
     pub built_in: bool,
 }
 
-/// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
+/// A Deployment, Rollout, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Debug, Clone, Default)]
 pub struct Owner {
     pub owner: Option<OwnerRef>,
+    pub created: Option<Time>,
     pub replicas: Option<usize>,
+    /// The pods that its status counts.
+    pub reported: ReportedPods,
+    /// A StatefulSet's `ordinals.start`.
+    pub first_ordinal: u64,
+    /// A StatefulSet's pods before this position are made again from their old revision.
+    pub partition: u64,
+    /// The `controller-revision-hash` of the pods that a StatefulSet makes from its template.
+    pub revision: Option<Text>,
+    /// The Deployment whose template a Rollout uses, by its `workloadRef`.
+    pub template_from: Option<Text>,
+    /// A Job's `managedBy`, unless that is the built-in controller.
+    pub managed_by: Option<Text>,
     /// The template's `nodeName`.
     pub pinned_to: Option<Text>,
     /// The template's labels.
@@ -133,6 +154,12 @@ pub struct Owner {
     /// A Deployment's strategy is `Recreate`.
     pub recreate: bool,
     pub job: Option<Job>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ReportedPods {
+    pub all: usize,
+    pub ready: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -261,11 +288,19 @@ pub struct Lease {
     pub holder: Option<Text>,
     /// The settings of a nodeloss controller that holds it and has replaced the built-in ones.
     pub declaration: Option<Vec<(String, String)>>,
+    /// The rules of a nodeloss controller that holds it and fences.
+    pub fence_rules: Option<FenceRules>,
     pub renewed: Option<Time>,
     pub duration: Option<Span>,
 }
 
 impl Lease {
+    /// Whether somebody holds it, and has renewed it in time.
+    pub fn is_held(&self, now: Option<Time>) -> bool {
+        let expires = self.renewed.zip(self.duration).map(|(renewed, duration)| renewed + duration);
+        self.holder.as_deref().is_some_and(|holder| !holder.is_empty()) && expires > now
+    }
+
     /// A leader's identity is `HOST_UUID`.
     pub fn holders_host(&self) -> Option<&str> {
         self.holder.as_deref()?.split('_').next()

@@ -3,12 +3,14 @@
 //! It holds only the fields that bear on node loss, and knows nothing of files or networks.
 
 mod cluster;
+mod controller;
 mod labels;
 mod node;
 mod pod;
 mod policy;
 mod provider;
 mod quantity;
+mod requests;
 mod scenario;
 mod settings;
 mod suggest;
@@ -17,12 +19,14 @@ mod time;
 mod version;
 
 pub use cluster::*;
+pub use controller::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;
 pub use policy::*;
 pub use provider::*;
 pub use quantity::*;
+pub use requests::*;
 pub use scenario::*;
 pub use settings::*;
 pub use suggest::*;

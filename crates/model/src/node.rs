@@ -15,6 +15,8 @@ pub enum Ready {
 #[derive(Debug, Clone, Default)]
 pub struct Node {
     pub name: Text,
+    /// Empty in a manifest.
+    pub uid: Text,
     pub created: Option<Time>,
     pub labels: Labels,
     /// Each with its `timeAdded`.
@@ -31,6 +33,8 @@ pub struct Node {
     pub build: Text,
     /// Its status lists images, which draw the pods that use them.
     pub has_images: bool,
+    /// `status.declaredFeatures`.
+    pub declared_features: Vec<Text>,
     /// The scheme of `spec.providerID`, such as `aws`.
     pub provider: Option<Text>,
 }
@@ -84,8 +88,19 @@ impl Node {
 
     /// Whether a cloud's controller would delete this Node once its instance is gone.
     pub fn is_cloud_instance(&self) -> bool {
-        const OWN_MACHINES: [&str; 8] =
-            ["k3s", "rke2", "kind", "docker", "talos", "kwok", "baremetalhost", "eks-hybrid"];
+        const OWN_MACHINES: &[&str] = &[
+            "k3s",
+            "rke2",
+            "kind",
+            "docker",
+            "talos",
+            "kwok",
+            "baremetal",
+            "baremetalhost",
+            "metal3",
+            "tinkerbell",
+            "eks-hybrid",
+        ];
         self.provider.as_deref().is_some_and(|scheme| !OWN_MACHINES.contains(&scheme))
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Labels, Name, NodeSelector, OwnerRef, PolicyMarks, Resources, Selector, Span, Text, Time,
-    Toleration,
+    Labels, Name, NodeSelector, OwnerRef, PolicyMarks, Requests, Resources, Selector, Span, Text,
+    Time, Toleration,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -16,6 +16,9 @@ pub struct Pod {
     pub spec: Arc<PodSpec>,
     /// It came from an API server, so admission has already added its tolerations.
     pub admitted: bool,
+    /// Its requests are those that admission gave it, and would give a replacement: it has not been
+    /// resized since, or a VerticalPodAutoscaler chose them.
+    pub keeps_requests: bool,
     /// It stands for a static pod, which the kubelet runs from a file.
     pub mirror: bool,
     /// Its phase is Succeeded or Failed.
@@ -43,8 +46,9 @@ pub struct Pod {
 pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub termination_grace: Span,
-    /// What the scheduler reserves: containers, init containers, sidecars and overhead.
+    /// What the scheduler reserves. During a resize, that is not the total of `stated_requests`.
     pub requests: Resources,
+    pub stated_requests: Requests,
     pub node_selector: Selector,
     pub node_affinity: Option<NodeSelector>,
     pub affinity: Vec<AffinityTerm>,
@@ -66,6 +70,10 @@ pub struct PodSpec {
     pub other_scheduler: Option<Text>,
     /// It claims devices through dynamic resource allocation.
     pub claims_devices: bool,
+    /// It belongs to a pod group, whose pods the scheduler may place all together or not at all.
+    pub is_in_group: bool,
+    /// What its node has to list in `status.declaredFeatures`.
+    pub node_features: Vec<&'static str>,
 }
 
 impl PodSpec {

@@ -15,6 +15,11 @@ pub struct Provider {
     /// A node is theirs if a label's key starts so, or its kubelet's version holds this.
     labels: &'static [&'static str],
     builds: &'static [&'static str],
+    /// The scheme of its nodes' `providerID`. Its vendor's products for other machines have the same
+    /// labels and builds, and none of its behaviour. `None` if it runs anywhere.
+    cloud: Option<&'static str>,
+    /// A label's key starts so in such a product.
+    elsewhere: &'static [&'static str],
     /// Flags that differ from upstream's defaults.
     pub settings: &'static [(&'static str, &'static str)],
     /// The flags that a customer can set. `None` for all of them.
@@ -60,6 +65,8 @@ const UPSTREAM: Provider = Provider {
     title: "Kubernetes",
     labels: &[],
     builds: &[],
+    cloud: None,
+    elsewhere: &[],
     settings: &[],
     settable: None,
     roles_are_exact: false,
@@ -77,6 +84,8 @@ pub static PROVIDERS: [Provider; 11] = [
         title: "EKS",
         labels: &["eks.amazonaws.com/"],
         builds: &["-eks-"],
+        cloud: Some("aws"),
+        elsewhere: &["anywhere.eks.amazonaws.com/"],
         settings: &[("large-cluster-size-threshold", "100000")],
         repair: Some(Repair {
             after: minutes(30, 30),
@@ -94,6 +103,8 @@ pub static PROVIDERS: [Provider; 11] = [
         title: "GKE",
         labels: &["cloud.google.com/gke-"],
         builds: &["-gke."],
+        cloud: Some("gce"),
+        elsewhere: &["baremetal.cluster.gke.io/", "onprem.gke.io/"],
         // It first waits up to an hour for a drain.
         repair: Some(Repair {
             after: minutes(9, 11),
@@ -108,6 +119,7 @@ pub static PROVIDERS: [Provider; 11] = [
         id: "aks",
         title: "AKS",
         labels: &["kubernetes.azure.com/"],
+        cloud: Some("azure"),
         repair: Some(Repair {
             after: minutes(5, 10),
             takes: minutes(1, 60),
@@ -185,16 +197,25 @@ impl Provider {
 
     /// By its kubelet's build first: a distribution on a cloud can carry that cloud's labels.
     pub fn of(node: &Node) -> Option<&'static Self> {
-        let built_it = |own: &&Self| own.builds.iter().any(|mark| node.build.contains(mark));
-        let labelled_it = |own: &&Self| {
-            own.labels.iter().any(|start| node.labels.iter().any(|(key, _)| key.starts_with(start)))
-        };
-        PROVIDERS.iter().find(built_it).or_else(|| PROVIDERS.iter().rfind(labelled_it))
+        let possible = || PROVIDERS.iter().filter(|provider| provider.could_run(node));
+        let built_it =
+            |provider: &&Self| provider.builds.iter().any(|mark| node.build.contains(mark));
+        possible().find(built_it).or_else(|| possible().rfind(|it| has_label(node, it.labels)))
+    }
+
+    /// False for a machine outside its cloud, which it does not repair even in its own cluster.
+    pub fn could_run(&self, node: &Node) -> bool {
+        self.cloud.zip(node.provider.as_deref()).is_none_or(|(cloud, scheme)| cloud == scheme)
+            && !has_label(node, self.elsewhere)
     }
 
     pub fn lets_users_set(&self, flag: &str) -> bool {
         self.settable.is_none_or(|flags| flags.contains(&flag))
     }
+}
+
+fn has_label(node: &Node, starts: &[&str]) -> bool {
+    starts.iter().any(|start| node.labels.iter().any(|(key, _)| key.starts_with(start)))
 }
 
 impl fmt::Display for Provider {

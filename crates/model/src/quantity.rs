@@ -84,6 +84,11 @@ impl Resources {
         }
     }
 
+    /// Takes each amount that `other` states.
+    pub fn override_with(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| self.set(name, amount));
+    }
+
     /// Takes the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
         for (name, amount) in other.iter() {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::{Component, ParseError, Provider, RepairSetting, Span, Version, did_you_mean};
+use crate::{
+    Component, ParseError, Provider, RepairSetting, RunningFencer, Span, Version, did_you_mean,
+};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -34,8 +36,10 @@ pub struct Settings {
     pub heartbeat_interval: Span,
     /// Overrides what each workload's own pods took.
     pub startup_time: Option<Span>,
-    /// A forecast supposes a controller that fences a node this long after its verdict.
+    /// A controller fences a node this long after it is marked Unknown.
     pub fence_after: Option<Span>,
+    /// The cluster's own. Without one, `fence_after` supposes a controller that fences every node.
+    pub fencer: Option<RunningFencer>,
     sources: BTreeMap<&'static str, Source>,
 }
 
@@ -155,7 +159,7 @@ pub static FLAGS: [Flag; 22] = [
     flag!("rules", "RULES", None, rules = Rules::from_str,
         "Whose decisions apply: upstream or nodeloss [default: nodeloss for the controller; else whichever runs]"),
     flag!("readiness-brake", "BOOL", None, readiness_brake = boolean,
-        "Under nodeloss's rules, keep endpoints when nearly every node goes silent [default: false]"),
+        "Under nodeloss's rules, leave all pods Ready when nearly every node goes silent, and not only each workload's last ones [default: false]"),
     flag!("node-monitor-grace-period", "DURATION", MANAGER, grace = period,
         "Silence before a node is marked Unknown [default: 50s; 40s before 1.32]"),
     flag!("node-monitor-period", "DURATION", MANAGER, monitor_period = period,
@@ -207,7 +211,7 @@ pub static FLAGS: [Flag; 22] = [
     },
     Flag {
         name: "fence-after", value_name: "DURATION", component: None,
-        help: "Suppose that a controller fences a silent node this long after its verdict [default: never]",
+        help: "Suppose that a controller fences a silent node this long after it is marked Unknown [default: as the cluster's controller does, or never]",
         set: |settings, text| wait(text).map(|time| settings.fence_after = Some(time)),
         show: |settings| settings.fence_after.map(|time| time.to_string()),
     },
@@ -239,6 +243,7 @@ impl Settings {
             heartbeat_interval: Span::secs(10),
             startup_time: None,
             fence_after: None,
+            fencer: None,
             sources: BTreeMap::new(),
         }
     }
@@ -250,6 +255,11 @@ impl Settings {
         (flag.set)(self, value).map_err(|error| SettingError::Value(flag.name, error))?;
         self.sources.insert(flag.name, source);
         Ok(())
+    }
+
+    /// The least time from Unknown to a fence. `None` if nothing fences.
+    pub fn fence_delay(&self) -> Option<Span> {
+        self.fence_after.or(self.fencer.as_ref().map(|_| Span::ZERO))
     }
 
     /// Takes the defaults of nodeloss's own controller, for the settings that nothing has set.

@@ -16,19 +16,41 @@ pub struct Release {
     pub grace: Span,
     /// A silent node is queued for its NoExecute taint one health pass after it is marked Unknown.
     pub taint_trails_verdict: bool,
+    /// By default, a pod goes only to a node that declares the features that it needs
+    /// (`pkg/scheduler/framework/plugins/nodedeclaredfeatures`).
+    pub checks_declared_features: bool,
+    /// Each health pass reads the Lease of every node that is past its grace period from the API server
+    /// (`NodeControllerLeaseCircuitBreaker` in `pkg/controller/nodelifecycle`).
+    pub rereads_leases: bool,
+    /// A spread constraint with an empty selector counts every pod of the namespace, and not none
+    /// (`pkg/scheduler/framework/plugins/podtopologyspread/common.go`).
+    pub empty_spread_selector_counts_all: bool,
 }
 
-const RELEASES: [Release; 3] = [
-    Release { since: Version::OLDEST, grace: Span::secs(40), taint_trails_verdict: true },
-    Release { since: Version(32), grace: Span::secs(50), taint_trails_verdict: true },
-    Release { since: Version(34), grace: Span::secs(50), taint_trails_verdict: false },
-];
+const V1_29: Release = Release {
+    since: Version::OLDEST,
+    grace: Span::secs(40),
+    taint_trails_verdict: true,
+    checks_declared_features: false,
+    rereads_leases: false,
+    empty_spread_selector_counts_all: false,
+};
+const V1_32: Release = Release { since: Version(32), grace: Span::secs(50), ..V1_29 };
+const V1_34: Release = Release { since: Version(34), taint_trails_verdict: false, ..V1_32 };
+const V1_36: Release = Release { since: Version(36), checks_declared_features: true, ..V1_34 };
+const V1_37: Release = Release { since: Version(37), rereads_leases: true, ..V1_36 };
+const V1_38: Release =
+    Release { since: Version(38), empty_spread_selector_counts_all: true, ..V1_37 };
+
+const RELEASES: [Release; 6] = [V1_29, V1_32, V1_34, V1_36, V1_37, V1_38];
 
 impl Version {
     /// Older releases get this one's rules.
     pub const OLDEST: Self = Self(29);
-    /// The newest release that the rules were recorded against. Newer ones get its rules.
+    /// The newest release that the rules were recorded against, which is assumed if none shows.
     pub const NEWEST: Self = Self(34);
+    /// The newest release whose changelog and source were read. Newer ones get the table's last row.
+    pub const NEWEST_READ: Self = Self(37);
 
     pub fn release(self) -> Release {
         RELEASES.into_iter().rfind(|release| release.since <= self).unwrap_or(RELEASES[0])

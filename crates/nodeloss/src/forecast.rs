@@ -167,17 +167,11 @@ pub fn run(
             PageFormat::Html => bail!("a drain has no timeline to draw; use -o text or -o json"),
         };
     }
-    let play = |cluster| forecast(cluster, &configuration, &scenario_on(cluster)?);
-    let mut forecast = play(after).map_err(explain)?;
-    if changed.is_some() {
-        forecast.before = Some(play(&cluster).map_err(explain)?.workloads);
-        forecast.notes.splice(0..0, notes.into_iter().flatten());
-    }
-    if forecast.before.is_none() && configuration.settings.fence_after.is_some() {
-        let mut unfenced = configuration.clone();
-        unfenced.settings.fence_after = None;
-        let before = nodeloss_analysis::forecast::forecast(after, &unfenced, &scenario_on(after)?);
-        forecast.before = Some(before.map_err(explain)?.workloads);
+    let play = |cluster, configuration| forecast(cluster, configuration, &scenario_on(cluster)?);
+    let mut forecast = play(after, &configuration).map_err(explain)?;
+    forecast.notes.splice(0..0, notes.into_iter().flatten());
+    if let Some(today) = &changes.configure_today(&cluster, &overrides)? {
+        forecast.before = Some(play(&cluster, today).map_err(explain)?.workloads);
     }
     source.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
     match presentation.output {

@@ -75,23 +75,22 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Freeing a large cluster takes a while, and the process is about to end.
     let cluster: &Cluster = Box::leak(Box::new(source.read()?));
     let configuration = changes.configure(cluster, &settings.0)?;
-    let play = |cluster: &Cluster| {
+    let play = |cluster: &Cluster, configuration: &Configuration| {
         let bar = output::progress("Sweeping {pos} of {len} losses");
         let progress = |done: usize, all: usize| {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
         };
-        sweep(cluster, &configuration, &options, &progress)
+        sweep(cluster, configuration, &options, &progress)
             .map_err(|error| source.explain(cluster, error))
     };
-    let mut report = play(cluster)?;
-    let changed = changes.apply(cluster, &configuration);
-    if let Some((changed, notes)) = &changed {
-        let before = std::mem::replace(&mut report, play(changed)?).workloads;
-        report.before = Some(before);
-        report.notes.splice(0..0, notes.iter().cloned());
+    let (changed, notes) = changes.apply(cluster, &configuration).unzip();
+    let swept = changed.as_ref().unwrap_or(cluster);
+    let mut report = play(swept, &configuration)?;
+    report.notes.splice(0..0, notes.into_iter().flatten());
+    if let Some(today) = changes.configure_today(cluster, &settings.0)? {
+        report.before = Some(play(cluster, &today)?.workloads);
     }
-    let swept = changed.as_ref().map_or(cluster, |(changed, _)| changed);
     if let Some(namespace) = &source.namespace {
         require_namespace(swept, namespace)?;
     }

@@ -51,6 +51,17 @@ impl Changes {
         Ok(configure(cluster, given)?.informed_by(self.policy.as_ref()))
     }
 
+    /// For the cluster as it is, to compare with. `None` if nothing is proposed.
+    pub fn configure_today(
+        &self,
+        cluster: &Cluster,
+        given: &Overrides,
+    ) -> anyhow::Result<Option<Configuration>> {
+        let proposes =
+            self.manifests.is_some() || self.policy.is_some() || given.supposes_fencing();
+        proposes.then(|| self.configure(cluster, &given.as_today())).transpose()
+    }
+
     /// The cluster after them, with notes. `None` if there are no changes.
     pub fn apply(
         &self,

@@ -18,11 +18,12 @@ const WORKLOAD_ROWS: usize = 10;
 pub fn sweep(sweep: &Sweep, detail: Detail) -> String {
     let mut page = Page::default();
     page.paragraph(BOLD, &headline(sweep));
+    sweep.warnings.iter().for_each(|warning| page.paragraph(RED, warning));
     if sweep.missed_objectives > 0 {
         let missing =
             sweep.workloads.iter().filter(|own| own.misses_objective).map(|own| &own.name);
         page.paragraph(RED, &format!("Objective missed: {}.", listed(missing, detail.limit(4))));
-    } else if sweep.has_objectives {
+    } else if sweep.has_objectives && sweep.warnings.is_empty() {
         page.paragraph(PLAIN, "Every objective is met.");
     }
     page.gap();
@@ -58,6 +59,9 @@ fn headline(sweep: &Sweep) -> String {
         let (worst, noun) = (losses().next()?, noun(sweep, domain));
         let all = count(losses().count(), noun);
         Some(match worst.verdict >= Verdict::PerNode && worst.knock_on.is_empty() {
+            true if !sweep.warnings.is_empty() => {
+                format!("Of {all}, none would harm the pods that are in the input.")
+            }
             true => format!("Of {all}, none would harm a workload."),
             false => format!("Of {all}, losing {} hurts most: {}.", worst.name, harm(worst)),
         })

@@ -35,6 +35,17 @@ pub(super) struct Fencing {
     pub is_member: [bool; 3],
     pub held_until: Option<Time>,
     pub is_fenced: bool,
+    pub selected: Selected,
+}
+
+/// Whether the controller that fences would take the node on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) enum Selected {
+    #[default]
+    Yes,
+    /// Its rules are not known, or it runs on a node that fails.
+    Perhaps,
+    No,
 }
 
 /// The provider may repair the node.
@@ -97,6 +108,10 @@ impl Cast {
             }
         }
         let is_alone = scripts.len() == 1;
+        let host = index.settings.fencer.as_ref().and_then(|fencer| fencer.host.as_deref());
+        let loses_fencer = host.and_then(|host| cluster.node_index(host)).is_some_and(|host| {
+            scripts.get(&host).into_iter().flatten().any(|(_, action)| action.is_failure())
+        });
         let nodes: BTreeSet<NodeId> = scripts.keys().chain(&ground.troubled).copied().collect();
         let mut positions = FxHashMap::default();
         let mut members: Vec<(Role, Vec<NodeId>)> = Vec::new();
@@ -105,7 +120,8 @@ impl Cast {
             cast.zones[zone.0].bystanders -= usize::from(!excluded);
             let script = scripts.remove(&id).unwrap_or_default();
             let repair = Repairs::of(index, id, is_alone);
-            let (standing, fencing) = (Standing::of(index, id), Fencing::of(ground, id));
+            let (standing, fencing) =
+                (Standing::of(index, id), Fencing::of(ground, id, loses_fencer));
             let role = Role { zone, excluded, standing, script, repair, fencing };
             let position = *positions.entry(role).or_insert_with_key(|role| {
                 members.push((role.clone(), Vec::new()));
@@ -160,7 +176,10 @@ impl Repairs {
     /// Providers limit or pause repairs when several nodes fail, by rules that are not all stated.
     fn of(index: &Index<'_>, id: NodeId, is_alone: bool) -> Option<Self> {
         let (node, settings) = (index.node(id), index.settings);
-        let repair = settings.provider.repair.filter(|_| !node.is_control_plane())?;
+        let repair = settings
+            .provider
+            .repair
+            .filter(|_| !node.is_control_plane() && settings.provider.could_run(node))?;
         let is_down = node.ready.is_some_and(|ready| ready != Ready::True);
         let since = is_down.then(|| index.past(node.ready_changed).unwrap_or(Time(-1)));
         // A repair that is long overdue is evidently off.
@@ -177,15 +196,20 @@ impl Repairs {
 }
 
 impl Fencing {
-    fn of(ground: &Ground<'_>, id: NodeId) -> Self {
+    fn of(ground: &Ground<'_>, id: NodeId, loses_fencer: bool) -> Self {
         let (index, node) = (ground.index, ground.index.node(id));
-        if index.settings.fence_after.is_none() {
+        if index.settings.fence_delay().is_none() {
             return Self::default();
         }
-        let hold = index.cluster.holds.get(&node.name).zip(index.now);
+        let selected = match index.settings.fencer.as_ref().map(|fencer| &fencer.rules) {
+            Some(Some(rules)) if !rules.nodes.iter().any(|it| it.selects(node)) => Selected::No,
+            Some(rules) if rules.is_none() || loses_fencer => Selected::Perhaps,
+            _ => Selected::Yes,
+        };
         Self {
+            selected,
             is_member: ground.etcd.each_ref().map(|members| members.binary_search(&id).is_ok()),
-            held_until: hold.map(|(until, now)| Time::ZERO + (*until - now)),
+            held_until: index.cluster.hold_on(node).and_then(|hold| index.future(hold.until)),
             is_fenced: Mark::of(node) == Mark::Own && node.ready == Some(Ready::Unknown),
         }
     }

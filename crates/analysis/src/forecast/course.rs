@@ -67,6 +67,7 @@ enum Cue {
     Settled,
     FencerLooks,
     PoweredOff(Slot),
+    HoldEnds(Slot),
 }
 
 /// What comes first at one instant.
@@ -226,6 +227,9 @@ impl Player<'_> {
         if let Some(at) = standing.last_heard {
             self.cue(at, Cue::LastHeartbeat(slot));
         }
+        if let Some(at) = standing.held_until {
+            self.cue(at, Cue::HoldEnds(slot));
+        }
         if let Some(since) = group.role.repair.and_then(|repair| repair.since) {
             self.await_repair(slot, since);
         }
@@ -331,6 +335,7 @@ impl Player<'_> {
             Cue::ControllerDown => self.stop_controller(),
             Cue::ControllerUp => self.start_controller(),
             Cue::Settled => self.settle(),
+            Cue::HoldEnds(slot) => self.happen(slot, Change::HoldEnds),
             Cue::FencerLooks => self.fence_those_due(),
             Cue::PoweredOff(slot) => self.power_off(slot),
         }

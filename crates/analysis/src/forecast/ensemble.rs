@@ -10,7 +10,7 @@ use nodeloss_engine::{Pace, ZoneHealth};
 use nodeloss_model::{Span, Time};
 use rustc_hash::FxHashSet;
 
-use super::cast::{Cast, Role};
+use super::cast::{Cast, Role, Selected};
 use super::course::{Course, play};
 use super::history::{Change, History};
 use super::luck::{Ages, Bias, NodeLuck, Order};
@@ -79,6 +79,10 @@ fn lucks(index: &Index<'_>, cast: &Cast) -> Vec<NodeLuck> {
         |role| role.repair.is_some_and(|own| !own.surely),
         |luck| NodeLuck { is_repaired: true, ..luck },
     );
+    also(
+        |role| role.fencing.selected == Selected::Perhaps,
+        |luck| NodeLuck { is_fenced: true, ..luck },
+    );
     lucks
 }
 
@@ -128,6 +132,7 @@ fn corners(index: &Index<'_>, cast: &Cast, phases: &[Span]) -> Vec<NodeLuck> {
                         race,
                         clocks_are_slow: false,
                         is_repaired: false,
+                        is_fenced: false,
                         seed: 0,
                     }));
                 }
@@ -154,6 +159,7 @@ fn mixture(index: &Index<'_>, cast: &Cast, phases: &[Span], rng: &mut Rng) -> No
         race,
         clocks_are_slow: false,
         is_repaired: false,
+        is_fenced: false,
         seed: rng.u64(..),
     }
 }

@@ -73,6 +73,7 @@ impl Tenancy {
         let counts_down = taints.iter().any(|(taint, _)| taint.effect == Effect::NoExecute);
         Self {
             bound: counts_down.then(|| arrival(index, id, node)).flatten().unwrap_or(Time::MIN),
+            tolerations: index.tolerations(id).clone(),
             ready: pod.ready && !pod.finished,
             terminating: pod.terminating,
             finished: pod.finished,
@@ -83,7 +84,7 @@ impl Tenancy {
     /// A copy of `pod` that is bound then.
     pub fn new(index: &Index<'_>, pod: PodId, node: NodeId, bound: Time) -> Self {
         Self {
-            tolerations: index.tolerations(pod).clone(),
+            tolerations: index.replacement(pod).tolerations.clone(),
             lasting_taints: lasting_no_execute(index.node(node)).cloned().collect(),
             grace: index.pod(pod).spec.termination_grace,
             bound,
@@ -189,6 +190,7 @@ impl Tenancy {
                     | Change::Untainted(..)
                     | Change::Fenced
                     | Change::PoweredOff
+                    | Change::HoldEnds
                     | Change::Deleted,
                 )
                 | None => {}
@@ -202,7 +204,7 @@ impl Tenancy {
             if state.deleted {
                 engine.handle_node_deleted(at, node);
             } else if running && at >= self.bound {
-                engine.set_pause(at, node, pause);
+                engine.set_pause(at, node, if state.held { Pause::All } else { pause });
                 engine.handle_taints(at, node, taints.clone());
                 engine.handle_pod(at, pod, node, self.bound, self.tolerations.clone());
             }

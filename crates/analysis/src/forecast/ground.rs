@@ -68,10 +68,12 @@ impl<'a> Ground<'a> {
         let ((placer, lifelines), (tenancy_of, tenancies)) =
             rayon::join(|| (Placer::new(index), Lifelines::new(index)), || tenancies(index));
         let mut weights: Vec<(f32, bool)> = Vec::with_capacity(cluster.pods.len());
-        for pods in cluster.pods.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
-            let own =
-                (placer.scale.weight(&pods[0].spec.requests) as f32, pods[0].spec.is_particular());
-            weights.extend(std::iter::repeat_n(own, pods.len()));
+        for pod in 0..cluster.pods.len() {
+            let spec = &index.replacement(pod).spec;
+            weights.push(match pod.checked_sub(1) {
+                Some(last) if Arc::ptr_eq(spec, &index.replacement(last).spec) => weights[last],
+                _ => (placer.scale.weight(&spec.requests) as f32, spec.is_particular()),
+            });
         }
         Self {
             index,

@@ -44,7 +44,7 @@ impl<'a> Harm<'a> {
             workload,
             subject,
             runs,
-            doubt: why::doubt(world, subject, runs),
+            doubt: workload.why_incomplete().or_else(|| why::doubt(world, subject, runs)),
             censuses: runs.iter().map(|run| subject.census(run)).collect(),
         }
     }

@@ -29,6 +29,7 @@ pub(super) enum Change {
     ControllerUp,
     /// Under nodeloss's rules, after a restart: its pods' deletions wait, or wait no longer.
     Gated(bool),
+    HoldEnds,
 }
 
 /// In order of time. Changes before zero had already happened in the cluster.
@@ -49,6 +50,7 @@ pub(super) static UNEVENTFUL: History = History {
         has_own_taint: false,
         cordoned: false,
         deleted: false,
+        held: false,
     },
     changes: Vec::new(),
 };
@@ -69,6 +71,7 @@ impl Change {
             }
             Self::Cordoned => state.cordoned = true,
             Self::Deleted => state.deleted = true,
+            Self::HoldEnds => state.held = false,
             Self::PodsMarked(_)
             | Self::Repairing
             | Self::ControllerDown

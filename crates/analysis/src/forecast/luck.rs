@@ -52,6 +52,8 @@ pub(super) struct NodeLuck {
     pub clocks_are_slow: bool,
     /// A provider's repair that may be on, is.
     pub is_repaired: bool,
+    /// A controller that may fence a node, does.
+    pub is_fenced: bool,
     pub seed: u64,
 }
 

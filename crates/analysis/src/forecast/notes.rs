@@ -5,13 +5,15 @@ mod warnings;
 use std::collections::BTreeSet;
 
 use nodeloss_model::{
-    Action, FLAGS, NODE_LEASES, Node, Ready, Rules, Settings, Source, Step, UNREACHABLE,
+    Action, FLAGS, NODE_LEASES, Node, Ready, Rules, RunningFencer, Settings, Source, Step,
+    UNREACHABLE,
 };
 
+use super::cast::Selected;
 use super::course::{FENCE_TAKES, STARVATION};
 use super::report::{Basis, Forecast, Kind, Setting, Verdict};
 use super::world::World;
-use crate::index::{NodeId, PodId};
+use crate::index::{Index, NodeId, PodId};
 use crate::present::Standing;
 use crate::workloads::Policy;
 use crate::{Configuration, VersionSource, count, listed};
@@ -50,6 +52,39 @@ pub(crate) fn settings(configuration: &Configuration) -> Vec<Setting> {
         })
     });
     std::iter::once(version).chain(flags).collect()
+}
+
+/// What is assumed of the controller that fences, if there is one.
+pub(crate) fn fencer(settings: &Settings) -> Option<String> {
+    let agent = format!("an agent that confirms within {FENCE_TAKES}");
+    Some(match (&settings.fencer, settings.fence_delay()?) {
+        (None, _) => format!("Fencing is taken to cover every node, with the default limits and {agent}."),
+        (Some(RunningFencer { rules: None, .. }), _) => {
+            "A nodeloss controller fences nodes here, but its Lease does not say which or how soon, so \
+             a fence counts as possible at any time. Upgrade that controller, or give --fence-after."
+                .to_owned()
+        }
+        (Some(_), after) => format!(
+            "The nodeloss controller fences the nodes that it selects {after} after they are marked \
+             Unknown, which is counted here, assuming {agent}. If its own node is lost, a fence counts \
+             only as possible."
+        ),
+    })
+}
+
+/// Names the workloads that cannot be judged, because the input was cut short or filtered.
+pub(crate) fn missing_pods(index: &Index<'_>) -> Option<String> {
+    let incomplete = || index.workloads().iter().filter(|workload| workload.missing_pods > 0);
+    let pods: usize = incomplete().map(|workload| workload.missing_pods).sum();
+    (pods > 0).then(|| {
+        format!(
+            "The input is incomplete: it lacks {} that their owners report, of {}. Those workloads cannot \
+             be judged, and the nodes may have less spare capacity than it seems. Take a new dump, with \
+             the pods of every namespace.",
+            count(pods, "pod"),
+            listed(incomplete().map(|workload| &workload.title), 10),
+        )
+    })
 }
 
 pub(super) struct Notes<'a> {
@@ -103,22 +138,32 @@ impl Notes<'_> {
     }
 
     fn fencing(&self) -> Option<String> {
-        self.world.index.settings.fence_after?;
-        let courses = self.world.courses();
+        let (settings, courses) = (self.world.index.settings, self.world.courses());
+        settings.fence_delay()?;
         let mut histories = courses.iter().flat_map(|course| &course.histories);
         let objection = courses.iter().find_map(|course| course.objection.as_ref());
-        let supposed = format!(
-            "Fencing is taken to cover every node, with the default limits and an agent that confirms \
-             within {FENCE_TAKES}. A fenced node stays off until it is unfenced."
-        );
-        Some(match (histories.any(|own| own.powered_off().is_some()), objection) {
+        let left_out = self.nodes(|id, _| {
+            let slot = self.world.cast.slot_of(id);
+            slot.is_some_and(|it| self.world.cast.group(it).role.fencing.selected == Selected::No)
+        });
+        let supposed =
+            format!("{} A fenced node stays off until it is unfenced.", fencer(settings)?);
+        let limits = if settings.fencer.is_some() { "the controller's" } else { "the default" };
+        let note = match (histories.any(|history| history.powered_off().is_some()), objection) {
             (true, None) => supposed,
             (true, Some(why)) => format!("{supposed} Not every node is sure to be fenced: {why}."),
-            (false, Some(why)) => format!("Under the default limits no node is fenced: {why}."),
+            (false, Some(why)) => format!("Under {limits} limits no node is fenced: {why}."),
+            (false, None) if left_out.is_some() => "No node is fenced.".to_owned(),
             (false, None) => {
                 "No node is fenced: that takes one that stays silent, and a control plane."
                     .to_owned()
             }
+        };
+        Some(match left_out {
+            Some(nodes) => {
+                format!("{note} The controller's fence configuration leaves out {nodes}.")
+            }
+            None => note,
         })
     }
 

@@ -164,6 +164,7 @@ fn check_whole_run(
         race: Bias::Uniform,
         clocks_are_slow: false,
         is_repaired: rng.bool(),
+        is_fenced: rng.bool(),
         seed: rng.u64(..),
     };
     let cast_is_lone = cast.is_lone();

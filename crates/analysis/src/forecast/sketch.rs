@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::fate::Lags;
 use super::ground::{Ground, TenancyId};
 use super::world::World;
+use crate::Unmodelled;
 use crate::index::{Index, PodId};
 use crate::placement::{DomainRule, Habits, Room};
 use crate::workloads::{Policy, WorkloadId, ordinal};
@@ -86,7 +87,7 @@ impl Profiles {
         let index = ground.index;
         let workload = &index.workloads()[workload];
         let (pods, first) = (&workload.pods, *workload.pods.first()?);
-        let (spec, controller) = (&index.pod(first).spec, index.controller(first));
+        let (spec, controller) = (&index.replacement(first).spec, index.controller(first));
         let policy = match controller.policy {
             Policy::Bare => [false; 3],
             Policy::Replicas => [true, false, false],
@@ -101,7 +102,7 @@ impl Profiles {
                 && index.are_alike(first, *id)
                 && node.is_some_and(|node| ground.troubled.binary_search(&node).is_err())
         };
-        let is_foreign = spec.other_scheduler.is_some() || spec.claims_devices;
+        let is_foreign = Unmodelled::of(index.cluster, spec).is_some() || workload.missing_pods > 0;
         let is_pinned = controller.object.is_some_and(|owner| owner.pinned_to.is_some());
         if is_foreign
             || is_pinned

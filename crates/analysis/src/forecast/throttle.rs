@@ -25,6 +25,8 @@ pub(super) struct PassWork {
     /// The least and the most pods to mark unready.
     pub pods: (usize, usize),
     pub taint_changes: usize,
+    /// Leases that it reads afresh.
+    pub lease_reads: usize,
 }
 
 impl PassWork {
@@ -34,13 +36,19 @@ impl PassWork {
         // Events go one at a time, so they get one turn for each round of the workers.
         let events = (self.verdicts + self.pods.1).div_ceil(self.verdicts.clamp(1, WORKERS));
         // The NoSchedule taints and the first NoExecute one share the bucket too.
-        let beside = (self.verdicts + self.taint_changes / 2 + 1) * TAINT_REQUESTS + events;
+        let beside = (self.verdicts + self.taint_changes / 2 + 1) * TAINT_REQUESTS
+            + events
+            + self.lease_reads;
         (delay(settings, own(self.pods.0)), delay(settings, own(self.pods.1) + beside))
     }
 
     /// The longest that a node waits for a worker, in a pass that takes `duration`.
     pub fn turn(&self, duration: Span) -> Span {
-        if self.verdicts + self.taint_changes > WORKERS { duration } else { Span::ZERO }
+        if self.verdicts.max(self.lease_reads) + self.taint_changes > WORKERS {
+            duration
+        } else {
+            Span::ZERO
+        }
     }
 
     /// The longest that a taint waits behind the pass's other requests.

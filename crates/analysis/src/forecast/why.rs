@@ -12,9 +12,11 @@ use super::harm::Harm;
 use super::history::{Change, History};
 use super::report::{Serving, Verdict};
 use super::world::{Staging, World};
+use crate::Unmodelled;
 use crate::index::{Index, PodId};
 use crate::node_state::{Kubelet, fault_taint};
 use crate::placement::{Attachment, Layout, Moment, attachment};
+use crate::present::Standing;
 use crate::workloads::Policy;
 
 /// What the answer turns on, if the model cannot judge that.
@@ -48,7 +50,8 @@ pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> O
             let is_unknown = |claim: &&_| {
                 attachment(index.cluster, &pod.name.sibling(claim)) == Attachment::Unknown
             };
-            match (&life.wait, &pod.spec.other_scheduler) {
+            match (&life.wait, Unmodelled::of(index.cluster, &index.replacement(life.origin).spec))
+            {
                 (Some(Wait::NoNode(why)), _) if why.preemption && life.binding.is_none() => {
                     Some(format!("Pending ({why}) unless it preempts pods of lower priority"))
                 }
@@ -63,12 +66,7 @@ pub(super) fn doubt(world: &World<'_>, subject: &Subject, runs: &[Rc<Run>]) -> O
                         provider.title
                     ))
                 }
-                (_, Some(scheduler)) => {
-                    Some(format!("it is placed by {scheduler}, whose rules are not known"))
-                }
-                _ if pod.spec.claims_devices => {
-                    Some("it claims devices, whose allocation is not modelled".to_owned())
-                }
+                (_, Some(unmodelled)) => Some(unmodelled.to_string()),
                 _ => (pod.spec.claims.iter().find(is_unknown)).map(|claim| {
                     format!(
                         "the volume of claim {claim} is not in the input, and may not follow it"
@@ -237,6 +235,10 @@ fn remedy(world: &World<'_>, stuck: &Life) -> String {
     let home = stuck.binding.as_ref().and_then(|binding| node_state(binding.node));
     if !nodes.clone().any(|node| attempt.check(node).is_ok()) {
         format!("repair the node, as no other fits: {}", attempt.explain(nodes))
+    } else if home.is_some_and(|state| state.kubelet == Kubelet::Silent && !state.deleted)
+        && world.courses().iter().flat_map(|it| &it.histories).any(|it| it.powered_off().is_some())
+    {
+        "it is freed only if the controller fences its node".to_owned()
     } else if home.is_some_and(|state| state.deleted) {
         "confirm that the machine is off, then release what it holds by hand".to_owned()
     } else if home.is_some_and(|state| state.kubelet == Kubelet::Sick) {
@@ -302,6 +304,11 @@ fn why_so_long(world: &World<'_>, lives: &[&Life]) -> String {
         Some(Cause::Fenced) => "released once its node is fenced".to_owned(),
         Some(Cause::JobFailed) | None => "already Terminating".to_owned(),
     }];
+    let held_until = first.binding.as_ref().and_then(|it| Standing::of(index, it.node).held_until);
+    if let Some(end) = held_until.filter(|end| first.exit.deleted >= Some(*end)) {
+        let left = Span::secs((end - Time::ZERO).0 / 1000);
+        parts.push(format!("the hold on its node stops deletions for another {left}"));
+    }
     if let Some(wait) = queue_wait(world, first) {
         parts.push(format!("up to {wait} in the zone's queue"));
     }

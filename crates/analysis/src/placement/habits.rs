@@ -55,8 +55,9 @@ impl Placer<'_> {
     /// `pods` are all of one workload, in order, and share a spec. `None` unless each of their
     /// rules is about exactly those pods.
     pub fn habits(&self, pods: &[PodId]) -> Option<Habits> {
-        let spec = &self.index.pod(*pods.first()?).spec;
-        if !spec.claims.is_empty() || !spec.host_ports.is_empty() {
+        let spec = &self.index.replacement(*pods.first()?).spec;
+        if !spec.claims.is_empty() || !spec.host_ports.is_empty() || !spec.node_features.is_empty()
+        {
             return None;
         }
         let mut habits = Habits { keeps_hosts_apart: false, rule: None, topology: None };

@@ -1,5 +1,6 @@
 //! Where pods are, as changes to where they were. A replacement goes by the pod that it copies.
 
+use nodeloss_model::PodSpec;
 use rustc_hash::FxHashMap;
 
 use crate::index::{Index, NodeId, PodId};
@@ -71,15 +72,15 @@ impl Layout {
     }
 
     pub fn requested(&self, index: &Index<'_>, node: NodeId, resource: &str) -> i64 {
-        let sum = |pods: Option<&Vec<PodId>>| {
-            let requests =
-                pods.into_iter().flatten().map(|pod| index.pod(*pod).spec.requests.get(resource));
-            requests.fold(0, i64::saturating_add)
-        };
-        let before = index.requested[node].get(resource);
-        before
-            .saturating_add(sum(self.arrived.get(&node)))
-            .saturating_sub(sum(self.left.get(&node)))
+        let amount = |spec: &PodSpec| spec.requests.get(resource);
+        let arrived = self.arrived.get(&node).into_iter().flatten();
+        let added = arrived.map(|pod| amount(&index.replacement(*pod).spec));
+        let freed =
+            self.left.get(&node).into_iter().flatten().map(|pod| amount(&index.pod(*pod).spec));
+        freed.fold(
+            added.fold(index.requested[node].get(resource), i64::saturating_add),
+            i64::saturating_sub,
+        )
     }
 
     fn seats_mut(&mut self, index: &Index<'_>, pod: PodId) -> &mut Vec<Seat> {

@@ -65,7 +65,7 @@ impl<'a> PeerIndex<'a> {
 
     pub fn peers(&self, id: PodId) -> Peers {
         let (index, pod) = (self.index, self.index.pod(id));
-        let spec = &pod.spec;
+        let spec = &index.replacement(id).spec;
         let own_terms = spec
             .anti_affinity
             .iter()
@@ -105,8 +105,8 @@ impl<'a> PeerIndex<'a> {
             selector.0.extend(rule.match_label_keys.iter().filter_map(own));
             selector
         });
-        // The scheduler counts no pod for an empty selector.
-        let counting = selector.as_ref().filter(|selector| !selector.0.is_empty());
+        let counts_all = self.index.settings.version.release().empty_spread_selector_counts_all;
+        let counting = selector.as_ref().filter(|selector| counts_all || !selector.0.is_empty());
         SpreadRule {
             rule: rule.clone(),
             topology: self.topology(&rule.topology_key),

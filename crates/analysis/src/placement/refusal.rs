@@ -14,6 +14,8 @@ pub(crate) enum Refusal {
     Cordoned,
     Taint(Text),
     NodeSelector,
+    /// The node does not declare this feature.
+    Feature(&'static str),
     VolumeTopology,
     ClaimInUse,
     /// By topology key.
@@ -52,6 +54,7 @@ impl fmt::Display for Unplaced {
                 Refusal::Cordoned => format!("{nodes} cordoned"),
                 Refusal::Taint(key) => format!("{nodes} tainted {}", Taint::short_key(key)),
                 Refusal::NodeSelector => format!("{nodes} outside its node selector or affinity"),
+                Refusal::Feature(name) => format!("{nodes} without the feature {name}"),
                 Refusal::VolumeTopology => format!("{nodes} out of its volume's reach"),
                 Refusal::ClaimInUse => "its ReadWriteOncePod claim is still in use".to_owned(),
                 Refusal::Spread(key) => {

@@ -46,7 +46,7 @@ impl Rivals {
         let mut rivals =
             Self { scale: scale.clone(), count: 0, demand: Resources::default(), weight: 0.0 };
         for pod in pods {
-            let requests = &index.pod(pod).spec.requests;
+            let requests = &index.replacement(pod).spec.requests;
             rivals.count += 1;
             rivals.demand.add(requests);
             rivals.weight += scale.weight(requests);
@@ -58,7 +58,7 @@ impl Rivals {
     pub fn without(&self, index: &Index<'_>, own: impl Iterator<Item = PodId>) -> Self {
         let mut rivals = self.clone();
         for pod in own {
-            let requests = &index.pod(pod).spec.requests;
+            let requests = &index.replacement(pod).spec.requests;
             rivals.count -= 1;
             rivals.weight -= self.scale.weight(requests);
             for (name, amount) in requests.iter() {

@@ -30,12 +30,12 @@ pub(super) struct Rooms(Mutex<FxHashMap<Shape, Arc<OnceLock<Arc<Room>>>>>);
 
 impl Placer<'_> {
     pub fn room(&self, pod: PodId, habits: &Habits) -> Arc<Room> {
-        let (index, spec) = (self.index, &self.index.pod(pod).spec);
+        let (index, spec) = (self.index, &self.index.replacement(pod).spec);
         let key = habits.topology.as_ref().map(|topology| topology.key.clone());
         let shape = (
             spec.node_selector.clone(),
             spec.node_affinity.clone(),
-            index.tolerations(pod).clone(),
+            index.replacement(pod).tolerations.clone(),
             spec.requests.clone(),
             key,
         );

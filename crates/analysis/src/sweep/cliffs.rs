@@ -84,7 +84,7 @@ fn stake(index: &Index<'_>, node: NodeId) -> Resources {
         index.pods_on[node].iter().filter(|pod| is_stated && index.policy(**pod).looks_for_nodes())
     {
         if !index.pod(id).finished && !index.pod(id).terminating {
-            stake.add(&index.pod(id).spec.requests);
+            stake.add(&index.replacement(id).spec.requests);
         }
     }
     stake

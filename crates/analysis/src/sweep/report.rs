@@ -34,6 +34,8 @@ pub struct Sweep {
     pub before: Option<Vec<Exposure>>,
     pub cliffs: Vec<Cliff>,
     pub settings: Vec<Setting>,
+    /// What could overturn the whole answer.
+    pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -160,6 +162,13 @@ pub struct Exposure {
     pub max_recovery: Option<f64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub misses_objective: bool,
+    /// The pods that its owner reports, and the input lacks. With any, it cannot meet an objective.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub missing_pods: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Exposure {

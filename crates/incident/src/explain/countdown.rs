@@ -156,9 +156,8 @@ impl Case<'_> {
         if let Some(state) = self.settled() {
             return self.blank(state, Some(readings.swap_remove(0).taint));
         }
-        let held = index.pod(self.pod).node.as_ref().and_then(|node| index.cluster.holds.get(node));
-        let held = held.filter(|_| index.settings.rules == Rules::Nodeloss).unwrap_or(&Time::MIN);
-        readings.iter_mut().for_each(|own| own.due = own.due.max(*held));
+        let hold = index.node_of(self.pod).and_then(|node| index.hold_on_deletions(node));
+        readings.iter_mut().for_each(|own| own.due = own.due.max(hold.unwrap_or(Time::MIN)));
         let has_passed = |due: Time| scene.now > due + lag + patience(index.settings, 0);
         let story = self.history.pods.get(&scene.pod_id(self.pod));
         let last = |what| story.into_iter().flat_map(|own| own.all(what).map(Fact::time)).max();

@@ -233,9 +233,10 @@ impl Inquiry<'_> {
                 text += " Its kubelet is heard from, so it is not.";
             }
         }
-        if let Some(until) = scene.index.cluster.holds.get(&node.name).filter(|at| **at > scene.now)
+        if let Some(hold) = scene.index.cluster.hold_on(node).filter(|hold| hold.until > scene.now)
         {
-            text += &format!(" Its evictions are held until {}.", scene.when(*until));
+            let what = if hold.stops_deletions { "evictions are" } else { "fencing is" };
+            text += &format!(" Its {what} held until {}.", scene.when(hold.until));
         }
         Some(text)
     }

@@ -108,7 +108,8 @@ pub(super) struct Meta {
     pub name: Or<Word>,
     pub generate_name: Or<Word>,
     pub namespace: Or<Word>,
-    pub uid: Option<IgnoredAny>,
+    pub uid: Value,
+    pub generation: Value,
     pub resource_version: Value,
     pub creation_timestamp: Stamp,
     pub deletion_timestamp: Stamp,
@@ -127,6 +128,10 @@ pub(super) struct Annotations {
     pub declaration: Option<String>,
     #[serde(rename = "nodeloss.io/holds-acknowledged")]
     pub holds: Option<String>,
+    #[serde(rename = "nodeloss.io/holds-acknowledged-for-fencing")]
+    pub holds_for_fencing: Option<String>,
+    #[serde(rename = "vpaUpdates")]
+    pub vpa_updates: Option<IgnoredAny>,
     #[serde(rename = "service.cloud.tencent.com/direct-access")]
     pub direct_access: Option<String>,
     #[serde(rename = "k3s.io/node-args")]
@@ -162,13 +167,13 @@ impl Meta {
         Some(OwnerRef {
             kind: shared.text(&owner.kind),
             name: shared.text(&owner.name),
-            built_in: super::is_built_in(&owner.api_version),
+            built_in: super::is_built_in(&owner.api_version, &owner.kind),
         })
     }
 
     /// Whether an API server stored it, as opposed to a person writing it.
     pub fn was_stored(&self) -> bool {
-        self.uid.is_some()
+        !self.uid.is_null()
             && !self.resource_version.is_null()
             && self.creation_timestamp.0.is_some()
     }

@@ -32,7 +32,7 @@ impl NewPod {
             let (own, prefix) = (&object.metadata.name, &object.metadata.generate_name);
             let name = Name::new(namespace, if own.is_empty() { prefix } else { own });
             Ok(Self {
-                pod: object.into_model(name, &Shared::default()).0,
+                pod: object.into_model(name, None, &Shared::default()).0,
                 has_annotations: piece.parse::<Outline>()?.metadata.annotations.is_some(),
             })
         };

@@ -31,6 +31,7 @@ pub(super) struct Status {
     allocatable: ResourceList,
     capacity: ResourceList,
     node_info: Or<Info>,
+    declared_features: List<Text>,
     images: List<serde::de::IgnoredAny>,
 }
 
@@ -78,6 +79,8 @@ impl Object<Spec, Status> {
         Node {
             taints: taints.collect(),
             name: shared.text(&metadata.name),
+            uid: metadata.uid.as_str().unwrap_or_default().into(),
+            declared_features: status.declared_features.iter().map(|it| shared.text(it)).collect(),
             created: metadata.creation_timestamp.0,
             labels: shared.labels(&metadata.labels),
             cordoned: *spec.unschedulable,

@@ -1,6 +1,6 @@
-//! The built-in controllers that own pods.
+//! The built-in controllers that own pods, and Argo's Rollouts, which are written as Deployments are.
 
-use nodeloss_model::{FailureAction, Job, Owner, Text};
+use nodeloss_model::{FailureAction, Job, Owner, ReportedPods, Text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,6 +20,28 @@ pub(super) struct Spec {
     backoff_limit_per_index: Option<i32>,
     pod_replacement_policy: Option<String>,
     pod_failure_policy: Option<FailurePolicy>,
+    managed_by: Option<Text>,
+    ordinals: Or<Ordinals>,
+    update_strategy: Or<UpdateStrategy>,
+    workload_ref: Or<TemplateMeta>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: Or<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    rolling_update: Or<RollingUpdate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: Or<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,9 +99,15 @@ struct Pattern {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
     failed: Or<i32>,
+    /// The other names are a DaemonSet's and a Job's.
+    #[serde(alias = "currentNumberScheduled", alias = "active")]
+    replicas: Or<u32>,
+    #[serde(alias = "numberReady", alias = "ready")]
+    ready_replicas: Or<u32>,
+    update_revision: Option<Text>,
 }
 
 impl Spec {
@@ -118,6 +146,19 @@ impl Object<Spec, Status> {
         Owner {
             owner: metadata.owner(shared),
             replicas: spec.replicas.map(|count| count as usize),
+            created: metadata.creation_timestamp.0,
+            reported: ReportedPods {
+                all: *status.replicas as usize,
+                ready: *status.ready_replicas as usize,
+            },
+            first_ordinal: (*spec.ordinals.start).into(),
+            partition: (*spec.update_strategy.rolling_update.partition).into(),
+            revision: status.update_revision.clone(),
+            template_from: Some(spec.workload_ref.name.0.clone()).filter(|name| !name.is_empty()),
+            managed_by: spec
+                .managed_by
+                .clone()
+                .filter(|name| &**name != "kubernetes.io/job-controller"),
             pinned_to: (!template.node_name.is_empty()).then(|| shared.text(&template.node_name)),
             labels: shared.labels(&spec.template.metadata.labels),
             template: shared.spec(template.to_model()),

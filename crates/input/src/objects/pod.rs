@@ -1,7 +1,8 @@
 //! Pods.
 
-use nodeloss_model::{ControlPlanePod, Name, Pod, Span, Time};
+use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::fields::{Condition, List, Stamp, Word, condition};
 use super::pod_spec::Spec;
@@ -18,6 +19,22 @@ pub(super) struct Status {
     conditions: List<Condition>,
     container_statuses: List<ContainerStatus>,
     start_time: Stamp,
+    /// Before 1.33. Conditions have replaced it.
+    resize: Or<Word>,
+    observed_generation: Option<u64>,
+    extended_resource_claim_status: Or<DeviceClaim>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DeviceClaim {
+    request_mappings: List<DeviceRequest>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DeviceRequest {
+    resource_name: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,6 +42,8 @@ pub(super) struct Status {
 struct ContainerStatus {
     restart_count: Or<i64>,
     state: Or<State>,
+    /// Only a kubelet that can resize pods reports these.
+    resources: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,6 +59,24 @@ struct Running {
 }
 
 impl Status {
+    pub fn is_resizing(&self) -> bool {
+        !self.resize.is_empty()
+            || self.conditions.iter().any(|it| it.r#type.starts_with("PodResize"))
+    }
+
+    pub fn device_resources(&self) -> Vec<Text> {
+        let requests = self.extended_resource_claim_status.request_mappings.iter();
+        requests.map(|request| request.resource_name.clone()).collect()
+    }
+
+    /// Any change to a pod's spec raises its generation, where it has one.
+    fn rules_out_resize(&self, generation: Option<u64>) -> bool {
+        let containers = &self.container_statuses;
+        let cannot_resize =
+            !containers.is_empty() && containers.iter().all(|it| it.resources.is_none());
+        generation.or(self.observed_generation).map_or(cannot_resize, |generation| generation <= 1)
+    }
+
     fn startup(&self, bound: Option<Time>) -> Option<Span> {
         let ready =
             condition(&self.conditions, "Ready").filter(|ready| ready.status == Some(true))?;
@@ -55,7 +92,13 @@ impl Status {
 }
 
 impl Object<Spec, Status> {
-    pub(super) fn into_model(self, name: Name, shared: &Shared) -> (Pod, Option<ControlPlanePod>) {
+    /// `held` is what it holds on its node, if that may not be what its spec requests.
+    pub(super) fn into_model(
+        self,
+        name: Name,
+        held: Option<Resources>,
+        shared: &Shared,
+    ) -> (Pod, Option<ControlPlanePod>) {
         let Object { metadata, spec, status, .. } = self;
         let owner = metadata.owner(shared);
         let node = (!spec.node_name.is_empty()).then(|| shared.text(&spec.node_name));
@@ -69,13 +112,17 @@ impl Object<Spec, Status> {
             node: node.clone(),
             flags,
         });
-        let spec = shared.spec(spec.to_model());
+        let mut spec = spec.to_model();
+        spec.requests = held.unwrap_or(spec.requests);
+        let spec = shared.spec(spec);
         let pod = Pod {
             name,
             labels: shared.labels(&metadata.labels),
             marks: metadata.annotations.marks(&spec.tolerations),
             spec,
             admitted: metadata.was_stored(),
+            keeps_requests: metadata.annotations.vpa_updates.is_some()
+                || status.rules_out_resize(metadata.generation.as_u64()),
             mirror: metadata.annotations.mirror.is_some()
                 || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node"),
             finished,

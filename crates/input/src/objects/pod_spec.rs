@@ -1,8 +1,8 @@
 //! Pod specs, with the defaults that the API server would fill in.
 
 use nodeloss_model::{
-    AffinityTerm, HostPort, PodSpec, REMOTE_VOLUMES, Resources, Span, Spread, Text, Toleration,
-    TolerationOperator,
+    AffinityTerm, ContainerRequests, HostPort, PodSpec, REMOTE_VOLUMES, Requests, Span, Spread,
+    Text, Toleration, TolerationOperator,
 };
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -30,6 +30,10 @@ pub(super) struct Spec {
     preemption_policy: Or<Word>,
     scheduler_name: Or<Text>,
     resource_claims: List<IgnoredAny>,
+    host_users: Option<bool>,
+    /// 1.35 alone has `workloadRef`.
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,7 +44,21 @@ pub(super) struct Container {
     pub args: serde_json::Value,
     resources: Or<Requirements>,
     restart_policy: Or<Word>,
+    restart_policy_rules: List<RestartRule>,
+    volume_mounts: List<Mount>,
     ports: List<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: Or<Word>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mount {
+    bind_mount_options: List<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -164,14 +182,12 @@ impl Container {
     }
 
     /// A limit without a request is also the request.
-    fn requests(&self) -> Resources {
-        overlaid(self.resources.limits.0.clone(), &self.resources.requests.0)
+    fn requests(&self, is_init: bool) -> ContainerRequests {
+        let mut requests = self.resources.limits.0.clone();
+        requests.override_with(&self.resources.requests.0);
+        let runs_once = is_init && !self.is_sidecar();
+        ContainerRequests { name: self.name.as_str().into(), runs_once, requests }
     }
-}
-
-fn overlaid(mut below: Resources, above: &Resources) -> Resources {
-    above.iter().for_each(|(name, amount)| below.set(name, amount));
-    below
 }
 
 impl Spec {
@@ -182,10 +198,12 @@ impl Spec {
             self.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         // The API server makes a negative grace period one second.
         let grace = self.termination_grace_period_seconds.map_or(30, |s| if s < 0 { 1 } else { s });
+        let stated_requests = self.requests();
         PodSpec {
             tolerations: self.tolerations.iter().map(TolerationFields::to_model).collect(),
             termination_grace: Span::secs(grace),
-            requests: self.requests(),
+            requests: stated_requests.total(),
+            stated_requests,
             node_selector: equalities(&self.node_selector),
             node_affinity: self.affinity.node_affinity.required.as_ref().map(NodeTerms::to_model),
             affinity: terms(&self.affinity.pod_affinity.required),
@@ -202,26 +220,38 @@ impl Spec {
             other_scheduler: Some(self.scheduler_name.0.clone())
                 .filter(|name| !["", "default-scheduler"].contains(&&**name)),
             claims_devices: !self.resource_claims.is_empty(),
+            is_in_group: self.workload_ref.is_some() || self.scheduling_group.is_some(),
+            node_features: self.node_features(),
         }
     }
 
-    /// `PodRequests` in `k8s.io/component-helpers/resource/helpers.go`.
-    fn requests(&self) -> Resources {
-        let (mut running, mut while_starting) = (Resources::default(), Resources::default());
-        for container in self.init_containers.iter() {
-            let mut with_sidecars = running.clone();
-            with_sidecars.add(&container.requests());
-            while_starting.raise_to(&with_sidecars);
-            if container.is_sidecar() {
-                running = with_sidecars;
-            }
+    pub fn requests(&self) -> Requests {
+        let init = self.init_containers.iter().map(|container| container.requests(true));
+        let main = self.containers.iter().map(|container| container.requests(false));
+        Requests {
+            containers: init.chain(main).collect(),
+            pod: self.resources.requests.0.clone(),
+            overhead: self.overhead.0.clone(),
         }
-        self.containers.iter().for_each(|container| running.add(&container.requests()));
-        running.raise_to(&while_starting);
-        let mut requests = overlaid(running, &self.resources.requests.0);
-        requests.add(&self.overhead.0);
-        requests.set(&"pods".into(), 1);
-        requests
+    }
+
+    /// `InferForScheduling` in `k8s.io/component-helpers/nodedeclaredfeatures/features`.
+    fn node_features(&self) -> Vec<&'static str> {
+        let containers = || self.init_containers.iter().chain(self.containers.iter());
+        let mut rules = containers().flat_map(|container| container.restart_policy_rules.iter());
+        let mut mounts = containers().flat_map(|container| container.volume_mounts.iter());
+        let features = [
+            (
+                "RestartAllContainersOnContainerExits",
+                rules.any(|rule| *rule.action == "RestartAllContainers"),
+            ),
+            (
+                "UserNamespacesHostNetworkSupport",
+                *self.host_network && self.host_users == Some(false),
+            ),
+            ("VolumeBindMountOptions", mounts.any(|mount| !mount.bind_mount_options.is_empty())),
+        ];
+        features.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
     }
 
     fn has_preferences(&self) -> bool {

@@ -24,6 +24,11 @@ impl Shared {
         Self { default_namespace: Some(namespace.into()), ..Self::default() }
     }
 
+    /// Only manifests leave out their namespace.
+    pub(super) fn reads_manifests(&self) -> bool {
+        self.default_namespace.is_some()
+    }
+
     pub(super) fn namespace(&self, written: &str) -> Text {
         self.text(if written.is_empty() {
             self.default_namespace.as_deref().unwrap_or("default")

@@ -83,6 +83,8 @@ impl Store {
             latency_profile: _,
             server_version: _,
             forbidden: _,
+            device_resources: _,
+            unread: _,
         } = cluster;
         if let Some(flaw) = evidence.unreadable.pop() {
             self.remove(kind, &name);

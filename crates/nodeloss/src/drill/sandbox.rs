@@ -143,7 +143,7 @@ fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecas
         )
     });
     let is_repaired = forecast.events.iter().any(|event| event.kind == Kind::NodeRepair);
-    let is_fenced = configuration.settings.fence_after.is_some();
+    let is_fenced = configuration.settings.fence_delay().is_some();
     let forbidden = nodeloss_analysis::listed(&cluster.forbidden, usize::MAX);
     let others = [
         is_repaired

@@ -114,3 +114,17 @@ fn tkes_load_balancer_drops_unready_nodes_or_goes_straight_to_pods() {
             .contains("Load balancer")
     );
 }
+
+#[test]
+fn a_vendors_build_on_other_machines_gets_no_repair() {
+    let builds = [("v1.33.1-eks-1234", "tinkerbell://n"), ("v1.33.1-gke.100", "vsphere://n")];
+    for (build, id) in builds {
+        let foreign =
+            json!({"spec": {"providerID": id}, "status": {"nodeInfo": {"kubeletVersion": build}}});
+        let nodes = zone("a", 3).into_iter().map(|node| node.with(foreign.clone())).collect();
+        let cluster = [nodes, pods("StatefulSet", "db", &["a-1"], json!({}))].concat();
+        let forecast = answer(&cluster, "--node a-1");
+        assert_eq!(forecast.named("settings", "provider")["value"], "none", "{build}");
+        forecast.expect("db", "never-recovers", "waits for the lost kubelet");
+    }
+}

@@ -211,8 +211,6 @@ fn a_stored_pod_keeps_the_tolerations_that_it_was_admitted_with() {
 /// Frozen: each later release must read these annotations.
 fn own_controller(renewed: &str) -> Vec<Value> {
     let declaration = r#"{"version":1,"mode":"replace","settings":{"node-monitor-grace-period":"30s","rules":"nodeloss"}}"#;
-    let holds =
-        r#"{"version":1,"request":"1","holds":{"a-2":{"uid":"u","until":"2026-01-05T10:00:00Z"}}}"#;
     let stored = |name, annotation: &str, value| {
         let meta =
             json!({"name": name, "namespace": "kube-system", "annotations": {annotation: value}});
@@ -220,7 +218,6 @@ fn own_controller(renewed: &str) -> Vec<Value> {
     };
     let leases = vec![
         stored("nodeloss-controller", "nodeloss.io/controller", declaration),
-        stored("nodeloss-holds", "nodeloss.io/holds-acknowledged", holds),
         lease("a-3", "10:00"),
     ];
     [cluster(&[("a", 4)], json!({})), leases].concat()
@@ -235,7 +232,6 @@ fn only_a_live_leader_switches_the_forecast_to_its_rules() {
     assert_eq!(verdict("09:55", ""), [(20, 30, CERTAIN)]);
     assert_eq!(verdict("09:40", ""), [(40, 55, CERTAIN)]);
     assert_eq!(verdict("09:40", "--rules nodeloss"), [(40, 50, CERTAIN)]);
-    answer(&own_controller("09:55"), "--node a-2").mentions("warnings", "A hold on a-2");
 }
 
 #[test]
@@ -247,4 +243,14 @@ fn under_nodelosss_rules_nothing_leaks_and_a_restart_moves_no_deadline() {
     );
     let restart = "settings: {rules: nodeloss}\nsteps: [{at: 0, action: silence, nodes: [a-1]}, {at: 120, action: restart-controller}]";
     assert_eq!(play(&cluster, restart).windows("pod-evicted", "prod/web-0"), [(340, 350, CERTAIN)]);
+}
+
+#[test]
+fn from_1_37_reading_the_lost_nodes_leases_can_slow_a_pass() {
+    let cluster = [zone("a", 60), zone("b", 60), replicas("web", &["a-1"], json!({}))].concat();
+    let latest = |version: &str| {
+        let forecast = answer(&cluster, &format!("--zone a --kubernetes-version {version}"));
+        forecast.windows("node-unknown", "a-1")[0].1
+    };
+    assert_eq!((latest("1.36"), latest("1.37")), (latest("1.34"), latest("1.34") + 3));
 }

@@ -65,10 +65,12 @@ pub fn sweep(
     finish(&Page {
         title: "Sweep",
         headline: headline(&crate::sweep(sweep, Detail::Brief)),
-        warnings: Vec::from_iter(
-            (sweep.missed_objectives > 0)
-                .then(|| format!("Objective missed: {}.", listed(missed, 8))),
-        ),
+        warnings: (sweep.warnings.iter().cloned())
+            .chain(
+                (sweep.missed_objectives > 0)
+                    .then(|| format!("Objective missed: {}.", listed(missed, 8))),
+            )
+            .collect(),
         chart: in_full.and_then(|own| {
             chart(own, &format!("Ready replicas that are hit by losing {}", listed(&own.lost, 2)))
         }),

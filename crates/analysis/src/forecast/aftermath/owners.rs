@@ -137,10 +137,13 @@ impl Simulation<'_> {
 
     fn is_surplus(&self, pod: PodId) -> bool {
         let controller = self.index.controller(pod);
-        let replicas = controller.object.and_then(|owner| owner.replicas);
-        self.index.pod(pod).terminating
-            && replicas
-                .is_some_and(|replicas| ordinal(self.index.pod(pod)) >= Some(replicas as u64))
+        let wanted = controller.object.and_then(|owner| {
+            Some(owner.first_ordinal..owner.first_ordinal + owner.replicas? as u64)
+        });
+        let pod = self.index.pod(pod);
+        pod.terminating
+            && matches!(controller.policy, Policy::Stateful { .. })
+            && wanted.zip(ordinal(pod)).is_some_and(|(wanted, ordinal)| !wanted.contains(&ordinal))
     }
 
     fn waits_for_predecessor(&self, pod: PodId) -> bool {

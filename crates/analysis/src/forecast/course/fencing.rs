@@ -6,7 +6,7 @@ use nodeloss_model::{Ready, Rules, Span, Time};
 use rustc_hash::FxHashSet;
 
 use super::{Actor, Cue, Player};
-use crate::forecast::cast::Slot;
+use crate::forecast::cast::{Selected, Slot};
 use crate::forecast::history::Change;
 
 /// It looks for a node that is due this often.
@@ -45,8 +45,13 @@ struct Census {
 impl Player<'_> {
     /// For nodes that are lost already, it starts at zero.
     pub(super) fn start_fencer(&mut self) {
-        let Some(after) = self.settings.fence_after else { return };
-        let (policy, phase) = (Policy::after(after), self.lag(POLL));
+        let Some(after) = self.settings.fence_delay() else { return };
+        let (mut policy, phase) = (Policy::after(after), self.lag(POLL));
+        if let Some(rules) = self.settings.fencer.as_ref().and_then(|fencer| fencer.rules.as_ref())
+        {
+            (policy.most_down_percent, policy.most_fenced) =
+                (rules.most_down_percent, rules.most_fenced);
+        }
         self.fencer = Some(Fencer { policy, phase, looks: FxHashSet::default(), objection: None });
         for slot in 0..self.actors.len() {
             if self.cast.group(slot).role.fencing.is_fenced {
@@ -58,7 +63,7 @@ impl Player<'_> {
 
     /// A new process, or one that has been without the API, times each silence afresh.
     pub(super) fn restart_fencer(&mut self, from: Time) {
-        let Some(after) = self.settings.fence_after else { return };
+        let Some(after) = self.settings.fence_delay() else { return };
         let wait = after.max(Lifecycle::settling_time(self.settings));
         for slot in 0..self.actors.len() {
             self.await_fence(slot, from + wait);
@@ -66,15 +71,23 @@ impl Player<'_> {
     }
 
     pub(super) fn note_verdict(&mut self, slot: Slot, at: Time) {
-        if let Some(after) = self.settings.fence_after {
+        if let Some(after) = self.settings.fence_delay() {
             self.await_fence(slot, at + after);
             self.look_at(at);
         }
     }
 
     fn await_fence(&mut self, slot: Slot, due: Time) {
+        let is_selected = match self.cast.group(slot).role.fencing.selected {
+            Selected::Yes => true,
+            Selected::Perhaps => self.luck.is_fenced,
+            Selected::No => false,
+        };
         let actor = &mut self.actors[slot];
-        if actor.state.ready == Some(Ready::Unknown) && actor.fence != FenceState::Off {
+        if is_selected
+            && actor.state.ready == Some(Ready::Unknown)
+            && actor.fence != FenceState::Off
+        {
             let due = self.cast.group(slot).role.fencing.held_until.map_or(due, |end| end.max(due));
             actor.fence = FenceState::Due(due);
             self.look_at(due);

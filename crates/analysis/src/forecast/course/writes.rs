@@ -1,7 +1,7 @@
 //! When the engine's decisions land in the cluster.
 
 use nodeloss_engine::NodeAction;
-use nodeloss_model::{Span, Time};
+use nodeloss_model::{Ready, Rules, Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::{PaceChange, Player};
@@ -56,6 +56,12 @@ impl Player<'_> {
                 | NodeAction::ReadLease { .. }
                 | NodeAction::TurnGranted { .. } => {}
             }
+        }
+        if self.settings.rules == Rules::Upstream && self.settings.version.release().rereads_leases
+        {
+            let unknown =
+                self.actors.iter().filter(|node| node.state.ready == Some(Ready::Unknown));
+            work.lease_reads = work.verdicts + unknown.filter(|node| !node.state.deleted).count();
         }
         work.pods.0 = work.pods.0.min(work.pods.1);
         work

@@ -1,8 +1,8 @@
 //! What could overturn a whole forecast.
 
-use nodeloss_model::{Node, Ready, Rules, Settings, Span, Time};
+use nodeloss_model::{Ready, Settings, Span, Time};
 
-use super::Notes;
+use super::{Notes, missing_pods};
 use crate::forecast::fate::Tenancy;
 use crate::index::PodId;
 use crate::listed;
@@ -15,7 +15,7 @@ impl Notes<'_> {
     pub fn warnings(&self) -> Vec<String> {
         [
             self.control_plane(),
-            self.holds(),
+            missing_pods(self.world.index),
             self.overdue_leases(),
             self.stalled_controller(),
             self.controllers_off(),
@@ -32,20 +32,6 @@ impl Notes<'_> {
             && !self.forecast.knock_on.iter().any(|own| own.kind.is_control_plane());
         may_restart.then(|| {
             "A node of the control plane is lost. If its leader is there, detection starts over after an election.".to_owned()
-        })
-    }
-
-    fn holds(&self) -> Option<String> {
-        let index = self.world.index;
-        let is_held = |node: &Node| {
-            index.cluster.holds.get(&node.name).is_some_and(|until| Some(*until) > index.now)
-        };
-        let nodes =
-            self.nodes(|id, node| is_held(node) && self.world.cast.slot_of(id).is_some())?;
-        (index.settings.rules == Rules::Nodeloss).then(|| {
-            format!(
-                "A hold on {nodes} puts off its pods' deletion, which the times below leave out."
-            )
         })
     }
 

@@ -1,0 +1,44 @@
+//! Leases, and what nodeloss's controller publishes on its own.
+
+use nodeloss_model::{Hold, Lease, Name, Span, Text, Time};
+use serde::Deserialize;
+
+use super::fields::Stamp;
+use super::stored::Declaration;
+use super::{Object, Objects};
+use crate::holds::{self, Holds};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct LeaseSpec {
+    pub holder_identity: Option<Text>,
+    pub renew_time: Stamp,
+    pub lease_duration_seconds: Option<i64>,
+}
+
+impl Objects {
+    pub(super) fn add_lease(&mut self, name: Name, lease: Object<LeaseSpec>) {
+        let (annotations, spec) = (&lease.metadata.annotations, &lease.spec);
+        if name == Name::new("kube-system", holds::LEASE) {
+            let acknowledged = |json: &Option<String>, stops_deletions| {
+                let holds = json.as_deref().and_then(|json| Holds::parse(json).ok());
+                holds.unwrap_or_default().holds.into_iter().map(move |(node, hold)| {
+                    let until = Time(hold.until.as_millisecond());
+                    (node.into(), Hold { uid: hold.uid.into(), until, stops_deletions })
+                })
+            };
+            self.cluster.holds = acknowledged(&annotations.holds_for_fencing, false)
+                .chain(acknowledged(&annotations.holds, true))
+                .collect();
+        }
+        let declaration = annotations.declaration.as_deref();
+        let lease = Lease {
+            holder: spec.holder_identity.clone(),
+            declaration: declaration.and_then(Declaration::settings_in_force),
+            fence_rules: None,
+            renewed: spec.renew_time.0,
+            duration: spec.lease_duration_seconds.map(Span::secs),
+        };
+        self.cluster.leases.insert(name, lease);
+    }
+}
