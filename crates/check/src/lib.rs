@@ -12,6 +12,7 @@ mod repair;
 mod report;
 mod rules;
 mod scene;
+mod selectors;
 mod silence;
 mod sites;
 mod subject;

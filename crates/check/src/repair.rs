@@ -1,5 +1,7 @@
 //! Applies the rules' fixes to a copy of a workload, and keeps those that a new check bears out.
 
+mod patches;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -17,6 +19,11 @@ use crate::{Finding, Repair, Severity, command};
 
 /// One fix may bring out a further fault, as a key spelt right shows that it has no partner.
 const LONGEST_CHAIN: usize = 6;
+
+const STATEFUL: &str =
+    "That would evict a stateful workload sooner, so --fix does it only with --fix-stateful.";
+const PATCHED_VOLUMES: &str = "That would evict it sooner, and a kustomize patch changes its \
+    volumes, so --fix does it only with --fix-stateful.";
 
 #[derive(Default)]
 pub(crate) struct Repairer {
@@ -67,10 +74,15 @@ impl Repairer {
         };
         let finding = |hit: &Hit| {
             let mut finding = Finding { fixable: is_mended(hit), ..hit.finding() };
-            if !finding.fixable && withheld.contains(&hit.rule) {
-                finding.help += " That would evict a stateful workload sooner, so --fix does it \
-                                 only with --fix-stateful.";
-            }
+            let obstacle =
+                || hit.fixes.iter().find_map(|fix| patches::obstacle(scene, subject, fix));
+            let reason = match withheld.contains(&hit.rule) {
+                _ if finding.fixable => None,
+                true if subject.is_stateful() => Some(STATEFUL.to_owned()),
+                true => Some(PATCHED_VOLUMES.to_owned()),
+                false => obstacle().filter(|_| hit.severity > Severity::Note),
+            };
+            finding.help.extend(reason.map(|reason| format!(" {reason}")));
             finding
         };
         let findings: Vec<Finding> = first.hits.iter().map(finding).collect();
@@ -116,7 +128,9 @@ impl<'a> Draft<'a> {
         self.hits.iter().filter(|hit| hit.severity > Severity::Note).find_map(|hit| {
             let next =
                 self.mended(scene, hit, &Goal { start: self, rule: hit.rule }, LONGEST_CHAIN)?;
-            let is_hasty = self.subject.is_stateful() && next.evicts_sooner_than(self);
+            let may_keep_data =
+                self.subject.is_stateful() || patches::may_gain_volumes(&self.subject);
+            let is_hasty = may_keep_data && next.evicts_sooner_than(self);
             if is_hasty && !scene.options.fix_stateful {
                 withheld.push(hit.rule);
                 return None;
@@ -137,6 +151,9 @@ impl<'a> Draft<'a> {
     }
 
     fn with(&self, scene: &Scene<'a>, fix: &Fix) -> Option<Self> {
+        if patches::obstacle(scene, &self.subject, fix).is_some() {
+            return None;
+        }
         let mut json = self.subject.json.clone().into_owned();
         fix.edits.iter().try_for_each(|edit| edit.apply(&mut json))?;
         let subject = Subject::new(scene, self.subject.site.clone(), Cow::Owned(json)).ok()?;

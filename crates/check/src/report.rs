@@ -117,6 +117,9 @@ pub struct Location {
     /// Whole lines from `line` on, and the bytes of them to mark.
     #[serde(skip)]
     pub excerpt: Option<(String, Range<usize>)>,
+    /// For a pipe, the template that Helm rendered the object from.
+    #[serde(skip)]
+    pub helm_template: Option<String>,
 }
 
 impl Location {
@@ -129,7 +132,15 @@ impl Location {
         let start = Place { line, column: 1, end_line: line, end_column: 1, excerpt: None };
         let Place { line, column, end_line, end_column, excerpt } = place.unwrap_or(start);
         let excerpt = excerpt.map(|own| (own.text, own.marked));
-        Self { file: file.to_owned(), line, column, end_line, end_column, excerpt }
+        Self {
+            file: file.to_owned(),
+            line,
+            column,
+            end_line,
+            end_column,
+            excerpt,
+            helm_template: None,
+        }
     }
 
     pub fn is_piped(&self) -> bool {

@@ -1,16 +1,17 @@
 //! All that a rule may look at beside its workload, with the look-ups that many repeat.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use nodeloss_analysis::Configuration;
 use nodeloss_analysis::index::{Index, NodeId};
-use nodeloss_input::manifest::{Manifests, Object};
+use nodeloss_input::manifest::{KustomizeRole, Manifests, Object};
 use nodeloss_model::{Cluster, Name, NodeSelector, Selector, Settings};
 
 use crate::Options;
 use crate::rules::Target;
+use crate::selectors::SelectorIndex;
 use crate::trial::Trials;
 
 type Selection = (Selector, Option<NodeSelector>);
@@ -24,6 +25,11 @@ pub(crate) struct Scene<'a> {
     pub index: Index<'a>,
     pub trials: Trials,
     pub has_autoscaler: bool,
+    pub budgets: SelectorIndex<'a>,
+    /// The Services that send traffic only to Ready pods.
+    pub services: SelectorIndex<'a>,
+    /// Of the taints that any node has.
+    pub taint_keys: HashSet<&'a str>,
     is_dump: bool,
     by_name: HashMap<(&'a str, Name), usize>,
     selected: RefCell<HashMap<Selection, Rc<[NodeId]>>>,
@@ -38,14 +44,23 @@ impl<'a> Scene<'a> {
     ) -> Self {
         let (objects, mut by_name) = (&manifests.objects, HashMap::new());
         // A manifest says what an object is about to be, so it wins over a stored copy.
-        let (stored, written): (Vec<_>, Vec<_>) =
-            objects.iter().enumerate().partition(|(_, object)| object.is_stored());
-        for (position, object) in written.into_iter().chain(stored) {
+        let mut ranked: Vec<_> = objects.iter().enumerate().collect();
+        ranked.sort_by_key(|(_, object)| {
+            (matches!(object.kustomize, KustomizeRole::Patch(_)), object.is_stored())
+        });
+        for (position, object) in ranked {
             let name =
                 if object.is("Node") { node_key(&object.name.name) } else { object.name.clone() };
             by_name.entry((&*object.kind, name)).or_insert(position);
         }
+        let services = cluster.services.iter().filter(|(_, service)| !service.publishes_not_ready);
+        let taints = cluster.nodes.iter().flat_map(|node| &node.taints);
         Self {
+            budgets: SelectorIndex::new(
+                cluster.budgets.iter().map(|(name, budget)| (name, &budget.selector)),
+            ),
+            services: SelectorIndex::new(services.map(|(name, service)| (name, &service.selector))),
+            taint_keys: taints.map(|(taint, _)| &*taint.key).collect(),
             cluster,
             objects,
             configuration,
@@ -111,11 +126,4 @@ impl<'a> Scene<'a> {
 
 fn node_key(node: &str) -> Name {
     Name::new("", node)
-}
-
-pub(crate) fn in_namespace<'a, T>(
-    all: &'a BTreeMap<Name, T>,
-    namespace: &'a str,
-) -> impl Iterator<Item = (&'a Name, &'a T)> {
-    all.range(Name::new(namespace, "")..).take_while(move |(name, _)| &*name.namespace == namespace)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::workloads::Policy;
-use nodeloss_input::manifest::{Field, Object};
+use nodeloss_input::manifest::{Field, KustomizeRole, Object};
 use nodeloss_model::{Job, Name, Text};
 use serde_json::Value;
 
@@ -73,7 +73,10 @@ struct Finder<'a, 's> {
 
 impl<'a, 's> Finder<'a, 's> {
     fn new(scene: &'s Scene<'a>) -> Self {
-        let has_selector = |object: &&Object| !object.json["spec"]["selector"].is_null();
+        let has_selector = |object: &&Object| {
+            !object.json["spec"]["selector"].is_null()
+                && !matches!(object.kustomize, KustomizeRole::Patch(_))
+        };
         let mut finder = Self {
             scene,
             pods: HashMap::new(),
@@ -131,6 +134,12 @@ impl<'a, 's> Finder<'a, 's> {
         } else if object.json["spec"]["selector"].is_null() && self.whole.contains(&chain[0]) {
             nature = Nature::Fragment;
         }
+        nature = match object.kustomize {
+            KustomizeRole::Patch(_) => Nature::Fragment,
+            // A kustomization's labels can supply the selector.
+            KustomizeRole::Resource(_) if nature == Nature::Fragment => Nature::Written,
+            _ => nature,
+        };
         if chain[1..].iter().any(|owner| self.speaks_for_its_pods(owner)) {
             return Vec::new();
         }

@@ -11,7 +11,6 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::Field;
 use nodeloss_model::{AffinityTerm, Labels, PodSpec, Selector, Spread, Text};
@@ -151,10 +150,9 @@ impl<'a> Subject<'a> {
         matches!(self.policy(), Policy::Stateful { .. }) || self.storage.has_any
     }
 
-    /// By its template's labels, or by those that a running pod has been given since.
-    pub fn is_selected_by(&self, scene: &Scene<'_>, selector: &Selector) -> bool {
-        let has_labels = |pod: &PodId| selector.matches(&scene.index.pod(*pod).labels);
-        selector.matches(&self.labels) || self.site.pods.iter().any(has_labels)
+    /// Its template's labels, and those of each running pod, which may have been given more.
+    pub fn label_sets<'s>(&'s self, scene: &'s Scene<'_>) -> impl Iterator<Item = &'s Labels> {
+        self.site.pods.iter().map(|pod| &scene.index.pod(*pod).labels).chain([&self.labels])
     }
 
     /// The nodes that its pods are on, with a repeat for each further pod.

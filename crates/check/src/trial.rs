@@ -20,7 +20,7 @@ use nodeloss_model::{
 use crate::scene::Scene;
 use crate::subject::{HOSTNAME, PinnedBy, Subject};
 use crate::words;
-pub(crate) use crowding::{Crowding, Domains, Hold};
+pub(crate) use crowding::{Crowding, DomainQuery, Domains, Hold};
 use exposure::Exposures;
 
 const LOST: &str = "its node";
@@ -33,6 +33,7 @@ pub(crate) struct Trials {
     exposures: OnceCell<Exposures>,
     timelines: RefCell<HashMap<String, Rc<Timeline>>>,
     stranded: RefCell<HashMap<Crowding, usize>>,
+    pub domains: RefCell<HashMap<DomainQuery, Domains>>,
 }
 
 /// What happens to one pod, in seconds from its node's failure.
@@ -78,6 +79,7 @@ impl Trials {
             exposures: OnceCell::new(),
             timelines: RefCell::default(),
             stranded: RefCell::default(),
+            domains: RefCell::default(),
         }
     }
 

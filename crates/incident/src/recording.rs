@@ -1,10 +1,8 @@
 //! A history in a file: a header, then one JSON entry to a line. Any first part of a recording is a
 //! recording, so a crash costs at most the last line.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -92,18 +90,19 @@ struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     fn new(bytes: impl Read + 'a) -> io::Result<Self> {
-        let mut bytes = BufReader::new(bytes);
-        let plain: Box<dyn Read + 'a> = match bytes.fill_buf()? {
-            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
-            _ => Box::new(bytes),
-        };
-        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
-        Ok(Self { text: Box::new(BufReader::new(utf8)), number: 0 })
+        Ok(Self { text: nodeloss_input::open(bytes)?, number: 0 })
     }
 
     /// The next that is not blank. A power cut can leave NULs where the last writes should be.
     fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
         loop {
+            // Blank lines are skipped in bulk, as gzip can make millions of them from little.
+            let blank = self.text.fill_buf()?.iter().take_while(|byte| **byte == b'\n').count();
+            self.text.consume(blank);
+            self.number += blank;
+            if blank > 0 {
+                continue;
+            }
             let mut line = Vec::new();
             if self.text.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
                 return Ok(None);

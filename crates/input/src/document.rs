@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::error::Flaw;
 use crate::text::{Source, Syntax};
+use crate::yaml::AliasBudget;
 use crate::{Item, Piece, Sink};
 
 pub(crate) struct Format {
@@ -21,7 +22,7 @@ pub(crate) struct Format {
 impl Format {
     pub fn read<T: DeserializeOwned>(&self, bytes: impl Read) -> Result<T, Flaw> {
         let mut document = OneDocument { format: self, read: None };
-        Source::open(bytes)?.feed(&mut document)?;
+        Source::open(bytes)?.feed(&mut document, &mut AliasBudget::default())?;
         document.read.ok_or_else(|| Flaw::new(self.expected))
     }
 }

@@ -1,6 +1,8 @@
 //! Undoes gzip, within the limits.
 
 use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use flate2::read::MultiGzDecoder;
 
@@ -17,26 +19,38 @@ impl<R: Read, F: FnMut(u64)> Read for Counted<R, F> {
     }
 }
 
-pub(crate) struct Gunzip<R> {
-    /// Its limit only serves to count what it has taken.
-    decoder: MultiGzDecoder<io::Take<R>>,
-    given: u64,
+/// One count for all the files of an input, so that gzip inside an archive cannot multiply the limit.
+#[derive(Clone, Default)]
+pub(crate) struct GzipBudget {
+    stored: Arc<AtomicU64>,
+    decompressed: Arc<AtomicU64>,
 }
 
-impl<R: Read> Gunzip<R> {
-    pub fn new(bytes: R) -> Self {
-        Self { decoder: MultiGzDecoder::new(bytes.take(u64::MAX)), given: 0 }
+impl GzipBudget {
+    /// For bytes as they come from a file or a pipe.
+    pub fn count_stored<R: Read>(&self, bytes: R) -> impl Read + use<R> {
+        let stored = self.stored.clone();
+        Counted(bytes, move |count| {
+            stored.fetch_add(count, Relaxed);
+        })
     }
+
+    pub fn gunzip<R: Read>(&self, bytes: R) -> impl Read + use<R> {
+        Gunzip { decoder: MultiGzDecoder::new(bytes), budget: self.clone() }
+    }
+}
+
+struct Gunzip<R> {
+    decoder: MultiGzDecoder<R>,
+    budget: GzipBudget,
 }
 
 impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.decoder.read(buffer)?;
-        self.given += count as u64;
-        let taken = u64::MAX - self.decoder.get_ref().limit();
-        if self.given
-            > taken.saturating_mul(MOST_EXPANSION).clamp(FREELY_DECOMPRESSED, MOST_DECOMPRESSED)
-        {
+        let total = self.budget.decompressed.fetch_add(count as u64, Relaxed) + count as u64;
+        let allowed = self.budget.stored.load(Relaxed).saturating_mul(MOST_EXPANSION);
+        if total > allowed.clamp(FREELY_DECOMPRESSED, MOST_DECOMPRESSED) {
             let most = MOST_DECOMPRESSED >> 30;
             return Err(io::Error::other(format!(
                 "it decompresses to over {MOST_EXPANSION} times its size, or over {most} GiB"

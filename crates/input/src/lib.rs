@@ -4,6 +4,7 @@
 //! `objects` keeps the few fields that matter. Only a few list items are in memory at a time.
 
 mod chatter;
+pub mod distribution;
 mod document;
 mod error;
 pub mod evidence;
@@ -26,6 +27,7 @@ pub use error::Error;
 pub use objects::{NewPod, stored};
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::{ScenarioFile, read_scenario};
+pub use text::open;
 
 /// One value as JSON. Its lines match the source's, starting at `line`.
 #[derive(Clone, Copy)]

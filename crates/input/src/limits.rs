@@ -11,6 +11,9 @@ pub(crate) const MOST_DECOMPRESSED: u64 = 64 << 30;
 /// Past the first so many bytes, gzip may expand only so many times. Dumps expand under 150 times.
 pub(crate) const FREELY_DECOMPRESSED: u64 = 256 << 20;
 pub(crate) const MOST_EXPANSION: u64 = 400;
+/// Past the first so many bytes, YAML aliases may stand for only so many times what is written out.
+pub(crate) const FREELY_ALIASED: usize = 8 << 20;
+pub(crate) const MOST_ALIASING: usize = 20;
 /// Of a document's YAML anchors together, expanded.
 pub(crate) const MOST_ANCHORED: usize = 128 << 20;
 /// Later ones are not shown.

@@ -9,15 +9,18 @@ mod field;
 mod files;
 mod form;
 mod gather;
+mod kustomize;
 mod mask;
-
+mod rewrite;
 mod sheet;
 mod splice;
 mod tree;
 
 pub use edit::Edit;
 pub use field::Field;
-pub use files::{File, read};
+pub use files::{File, FileId, read};
 pub use gather::{Gatherer, Manifests, Object};
-pub use sheet::{Excerpt, Place, Sheet, Unedited};
+pub use kustomize::{Kustomizations, KustomizeRole, PatchedField};
+pub use rewrite::Unedited;
+pub use sheet::{Excerpt, Place, Sheet};
 pub use tree::Unreadable;

@@ -11,9 +11,10 @@ use std::sync::Arc;
 use nodeloss_model::Cluster;
 
 use crate::error::Flaw;
-use crate::gzip::Counted;
+use crate::gzip::{Counted, GzipBudget};
 use crate::objects::{Objects, Shared};
 use crate::text::{Plain, Source};
+use crate::yaml::AliasBudget;
 use crate::{Error, folder, json};
 use stream::Stream;
 
@@ -36,6 +37,8 @@ pub struct Reader<'t> {
     tap: Option<Tap<'t>>,
     objects: Objects,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
+    gzip: GzipBudget,
+    aliases: AliasBudget,
     skipped_files: usize,
     warnings: Vec<String>,
 }
@@ -115,7 +118,7 @@ impl<'t> Reader<'t> {
     fn open<'a>(&self, name: &str, bytes: impl Read + 'a) -> Result<Plain<'a>, Error> {
         let progress = self.progress.clone();
         let counted = Counted(bytes, move |count| progress.iter().for_each(|tell| tell(count)));
-        Plain::open(counted).map_err(|error| Flaw::from(error).in_file(name))
+        Plain::open(counted, &self.gzip).map_err(|error| Flaw::from(error).in_file(name))
     }
 
     /// Nothing is unpacked to disk, and an archive inside it is skipped.
@@ -127,8 +130,8 @@ impl<'t> Reader<'t> {
             let path = entry.path().map_err(broken)?.into_owned();
             if entry.header().entry_type().is_file() && !folder::is_hidden(&path) {
                 let inner = format!("{name}:{}", path.display());
-                let plain =
-                    Plain::open(entry).map_err(|error| Flaw::from(error).in_file(&inner))?;
+                let plain = Plain::open_member(entry, &self.gzip)
+                    .map_err(|error| Flaw::from(error).in_file(&inner))?;
                 self.read_if_objects(&inner, &path, plain)?;
             }
         }
@@ -146,9 +149,12 @@ impl<'t> Reader<'t> {
     }
 
     fn feed(&mut self, name: &str, source: Source<'_>) -> Result<bool, Flaw> {
+        let mut aliases = self.aliases;
         let mut stream = Stream::new(self, name);
-        let split = source.feed(&mut stream);
-        let read = stream.finish(split)?;
+        let split = source.feed(&mut stream, &mut aliases);
+        let read = stream.finish(split);
+        self.aliases = aliases;
+        let read = read?;
         if read.next_page.is_some() {
             return Err(Flaw::new("this is one page of a longer list").wanting_dump());
         }

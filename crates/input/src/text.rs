@@ -5,8 +5,9 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::Flaw;
-use crate::gzip::{self, Gunzip};
+use crate::gzip::{self, GzipBudget};
 use crate::limits::LARGEST_OBJECT;
+use crate::yaml::AliasBudget;
 use crate::{Sink, chatter, json, yaml};
 
 const HEAD_BYTES: u64 = 16 << 10;
@@ -25,6 +26,11 @@ pub(crate) enum Syntax {
     Yaml,
 }
 
+/// The text of a file as UTF-8, with any gzip undone within the limits.
+pub fn open<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    Source::open(bytes).map(|source| source.text)
+}
+
 /// A file with any gzip undone.
 pub(crate) struct Plain<'a> {
     pub is_tar: bool,
@@ -32,10 +38,15 @@ pub(crate) struct Plain<'a> {
 }
 
 impl<'a> Plain<'a> {
-    pub fn open(bytes: impl Read + 'a) -> io::Result<Self> {
+    pub fn open(bytes: impl Read + 'a, budget: &GzipBudget) -> io::Result<Self> {
+        Self::open_member(budget.count_stored(bytes), budget)
+    }
+
+    /// A file in an archive, whose stored bytes have been counted.
+    pub fn open_member(bytes: impl Read + 'a, budget: &GzipBudget) -> io::Result<Self> {
         let (magic, bytes) = peek(bytes, gzip::MAGIC.len() as u64)?;
         let bytes: Box<dyn Read + 'a> =
-            if magic == gzip::MAGIC { Box::new(Gunzip::new(bytes)) } else { Box::new(bytes) };
+            if magic == gzip::MAGIC { Box::new(budget.gunzip(bytes)) } else { Box::new(bytes) };
         let (head, bytes) = peek(bytes, 512)?;
         let (magic, offset) = TAR_MAGIC;
         let is_tar =
@@ -70,10 +81,10 @@ pub(crate) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(bytes: impl Read + 'a) -> io::Result<Self> {
-        Plain::open(bytes)?.into_text()
+        Plain::open(bytes, &GzipBudget::default())?.into_text()
     }
 
-    pub fn feed(mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    pub fn feed(mut self, sink: &mut impl Sink, aliases: &mut AliasBudget) -> Result<(), Flaw> {
         if self.head.contains('\0') {
             return Err(Flaw::new(
                 "this is not JSON or YAML text; unpack it first if it is an archive other than tar",
@@ -92,7 +103,7 @@ impl<'a> Source<'a> {
         if is_json {
             json::split(json::Unindented::new(self.text), above + 1, sink)
         } else {
-            yaml::split(self.text, above + 1, sink)
+            yaml::split(self.text, above + 1, sink, aliases)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Cuts a YAML stream into list items, and gives each as the JSON that kubectl would make of it.
 
+mod aliases;
 pub(crate) mod block;
 mod lines;
 pub(crate) mod scalar;
@@ -16,14 +17,23 @@ use crate::error::Flaw;
 use crate::limits::{DEEPEST, LARGEST_OBJECT, MOST_ANCHORED};
 use crate::text::{Syntax, count_lines};
 use crate::{Item, Piece, Sink};
+pub(crate) use aliases::{AliasBudget, VALUE_BYTES};
 use lines::{Aside, Characters, PLACEHOLDER};
 use tree::{Mapping, Tree, Value};
 
-pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
+pub(crate) fn split(
+    text: impl BufRead,
+    line: usize,
+    sink: &mut impl Sink,
+    aliases: &mut AliasBudget,
+) -> Result<(), Flaw> {
     let aside = RefCell::<Aside>::default();
     let events = Parser::new_from_iter(Characters::new(text, line, &aside));
     let events = events.inspect(|_| aside.borrow_mut().unparsed = 0);
-    let loaded = Loader::new(events, 1).stream(sink, &aside);
+    let mut loader = Loader { aliases: *aliases, ..Loader::new(events, 1) };
+    let loaded = loader.stream(sink, &aside);
+    *aliases = loader.aliases;
+    drop(loader);
     let Aside { chatter, template, flaw, .. } = aside.into_inner();
     chatter.iter().for_each(|(line, text)| sink.chatter(*line, text));
     // A failed read looks like the end of the text to the parser, so it comes first.
@@ -69,16 +79,24 @@ struct Loader<I> {
     /// Each with the bytes that it expands to.
     anchors: HashMap<usize, (Rc<Tree>, usize)>,
     anchored: usize,
+    aliases: AliasBudget,
     /// Bytes in the current object, with aliases expanded.
     size: usize,
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
     fn new(events: I, first_line: usize) -> Self {
-        Self { events, lines_above: first_line - 1, anchors: HashMap::new(), anchored: 0, size: 0 }
+        Self {
+            events,
+            lines_above: first_line - 1,
+            anchors: HashMap::new(),
+            anchored: 0,
+            aliases: AliasBudget::EMPTY,
+            size: 0,
+        }
     }
 
-    fn stream(mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
+    fn stream(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         loop {
             let (event, line) = self.next()?;
             self.size = 0;
@@ -146,10 +164,12 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
                 let (tree, size) = self.anchors.get(&anchor_id).cloned().ok_or_else(|| {
                     Flaw::at(line, "this alias refers to itself, or to another document")
                 })?;
+                self.aliases.count_alias(size).map_err(|cause| Flaw::at(line, cause))?;
                 self.grow(size, line)?;
                 return Ok(tree);
             }
             Event::Scalar { value, style, tag, .. } => {
+                self.aliases.count_written(value.len());
                 self.grow(value.len(), line)?;
                 let is_string = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
                     !["int", "float", "bool", "null"].iter().any(|t| tag.is_yaml_core_schema_tag(t))
@@ -171,7 +191,8 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
             }
             _ => return Err(Flaw::at(line, "expected a YAML value")),
         };
-        self.grow(8, line)?;
+        self.aliases.count_written(VALUE_BYTES);
+        self.grow(VALUE_BYTES, line)?;
         let tree = Rc::new(Tree::new(value, line));
         if tree.height > DEEPEST {
             return Err(Flaw::too_deep(line));
@@ -232,7 +253,8 @@ mod tests {
 
     fn load(text: &str) -> Result<Value, Flaw> {
         let mut values = Vec::new();
-        split(text.as_bytes(), 1, &mut values).map(|()| values.remove(0))
+        split(text.as_bytes(), 1, &mut values, &mut AliasBudget::default())
+            .map(|()| values.remove(0))
     }
 
     #[test]
@@ -266,7 +288,7 @@ mod tests {
         let levels = |line: fn(usize) -> String, count| (1..count).map(line).collect::<String>();
         let wide = levels(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)), 10);
         let deep = levels(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1), 500);
-        for (text, cause) in [(wide, "64 MiB"), (deep, "nested")] {
+        for (text, cause) in [(wide, "aliases stand for"), (deep, "nested")] {
             let error = load(&format!("a0: &a0 x\n{text}")).unwrap_err().in_file("f").to_string();
             assert!(error.contains(cause), "{error}");
         }

@@ -3,6 +3,7 @@
 mod config;
 mod fix;
 mod input;
+mod write;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

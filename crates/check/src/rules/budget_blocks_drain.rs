@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use nodeloss_analysis::{count, listed};
 use nodeloss_input::manifest::Field;
@@ -27,8 +27,11 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Cluster(exhausted), Check::Workload(overlapping)],
 };
 
+/// By kind and name, the most replicas that any manifest asks for.
+type WrittenReplicas<'a> = HashMap<(&'a str, &'a Name), Option<usize>>;
+
 fn exhausted(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Vec<Hit> {
-    let mut by_namespace: BTreeMap<&str, Vec<&Subject<'_>>> = BTreeMap::new();
+    let mut covered: HashMap<&Name, Vec<&Subject<'_>>> = HashMap::new();
     // Two files may each have a manifest of one workload, which still runs once.
     let is_chosen = |own: &&Subject<'_>| {
         scene.find(&own.site.object.kind, &own.site.object.name) == Some(own.site.source)
@@ -36,14 +39,18 @@ fn exhausted(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Vec<Hit> {
     for subject in
         subjects.iter().filter(is_chosen).filter(|own| own.site.nature != Nature::Fragment)
     {
-        by_namespace.entry(subject.namespace()).or_default().push(subject);
+        for budget in budgets(scene, subject) {
+            covered.entry(budget).or_default().push(subject);
+        }
+    }
+    let mut written = WrittenReplicas::new();
+    for object in scene.objects.iter().filter(|object| !object.is_stored()) {
+        let most = written.entry((&*object.kind, &object.name)).or_default();
+        *most = object.json["spec"]["replicas"].as_u64().and_then(replicas).max(*most);
     }
     let hit = |(name, budget): (&Name, &Budget)| {
-        let selector = budget.selector.as_ref()?;
-        let neighbours = by_namespace.get(&*name.namespace).into_iter().flatten().copied();
-        let covered: Vec<_> =
-            neighbours.filter(|own| own.is_selected_by(scene, selector)).collect();
-        judge(scene, name, budget, selector, &covered)
+        let covered = covered.get(name).map_or(&[][..], Vec::as_slice);
+        judge(scene, name, budget, budget.selector.as_ref()?, covered, &written)
     };
     scene.cluster.budgets.iter().filter_map(hit).collect()
 }
@@ -54,6 +61,7 @@ fn judge(
     budget: &Budget,
     selector: &Selector,
     covered: &[&Subject<'_>],
+    written: &WrittenReplicas<'_>,
 ) -> Option<Hit> {
     let object = scene.object("PodDisruptionBudget", name);
     let is_stored = object.is_some_and(|object| object.is_stored());
@@ -78,7 +86,7 @@ fn judge(
         }
         _ => return None,
     };
-    let most = units.iter().map(|own| most(scene, own)).sum::<Option<usize>>();
+    let most = units.iter().map(|unit| most(written, unit)).sum::<Option<usize>>();
     let may_grow = most.is_some_and(|most| most > 0 && !blocks(most));
     let is_managed =
         object.is_some_and(|own| own.json["metadata"]["ownerReferences"][0].is_object());
@@ -102,22 +110,21 @@ fn counted(scene: &Scene<'_>, subject: &Subject<'_>, selector: &Selector) -> Opt
 }
 
 /// The replicas that an autoscaler, or another file's manifest of it, may give it.
-fn most(scene: &Scene<'_>, subject: &Subject<'_>) -> Option<usize> {
-    let own = subject.site.object;
-    let manifests = scene
-        .objects
-        .iter()
-        .filter(|other| (&other.kind, &other.name) == (&own.kind, &own.name) && !other.is_stored());
-    let written = manifests.filter_map(|other| replicas(other.json["spec"]["replicas"].as_u64()?));
-    written.chain(subject.site.autoscaled.map(|(_, most)| most)).chain([subject.replicas()?]).max()
+fn most(written: &WrittenReplicas<'_>, subject: &Subject<'_>) -> Option<usize> {
+    let object = subject.site.object;
+    let written = written.get(&(&*object.kind, &object.name)).copied().flatten();
+    written
+        .into_iter()
+        .chain(subject.site.autoscaled.map(|(_, most)| most))
+        .chain([subject.replicas()?])
+        .max()
 }
 
 fn overlapping(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     let selector = |name: &&Name| scene.cluster.budgets[*name].selector.as_ref();
     let names = budgets(scene, subject);
     // Budgets that each take some of its pods, such as by their role, do not overlap.
-    let running = subject.site.pods.iter().map(|pod| &scene.index.pod(*pod).labels);
-    let shared = running.chain([&subject.labels]).find_map(|labels| {
+    let shared = subject.label_sets(scene).find_map(|labels| {
         let covering =
             names.iter().filter(|name| selector(name).is_some_and(|own| own.matches(labels)));
         Some(covering.map(|name| &name.name).collect::<Vec<_>>()).filter(|all| all.len() > 1)

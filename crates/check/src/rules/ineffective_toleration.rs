@@ -99,6 +99,5 @@ pub(super) fn meant(scene: &Scene<'_>, toleration: &Toleration) -> Option<Fault>
             Fault::ALL.into_iter().find(|own| slips(&toleration.key, own.key()) <= MOST_SLIPS)
         })
         .filter(|fault| fault.key() != &*toleration.key)?;
-    let mut taints = scene.cluster.nodes.iter().flat_map(|node| &node.taints);
-    taints.all(|(taint, _)| taint.key != toleration.key).then_some(fault)
+    (!scene.taint_keys.contains(&*toleration.key)).then_some(fault)
 }

@@ -4,7 +4,6 @@ use nodeloss_model::Name;
 use super::{Check, Hit, Rule};
 use crate::Severity;
 use crate::scene::Scene;
-use crate::scene::in_namespace;
 use crate::subject::Subject;
 
 pub(super) const RULE: Rule = Rule {
@@ -40,10 +39,5 @@ pub(crate) fn shows_budgets(scene: &Scene<'_>, subject: &Subject<'_>) -> bool {
 }
 
 pub(crate) fn budgets<'a>(scene: &'a Scene<'_>, subject: &'a Subject<'_>) -> Vec<&'a Name> {
-    in_namespace(&scene.cluster.budgets, subject.namespace())
-        .filter(|(_, own)| {
-            own.selector.as_ref().is_some_and(|own| subject.is_selected_by(scene, own))
-        })
-        .map(|(name, _)| name)
-        .collect()
+    scene.budgets.selecting(subject.namespace(), subject.label_sets(scene))
 }

@@ -4,7 +4,6 @@ use serde_json::Value;
 use super::{Check, Hit, Rule};
 use crate::Severity;
 use crate::scene::Scene;
-use crate::scene::in_namespace;
 use crate::subject::Subject;
 
 pub(super) const RULE: Rule = Rule {
@@ -43,10 +42,5 @@ pub(crate) fn is_probed(subject: &Subject<'_>) -> bool {
 
 /// One that sends it traffic only while it is Ready.
 pub(crate) fn service<'a>(scene: &'a Scene<'_>, subject: &'a Subject<'_>) -> Option<&'a Name> {
-    let services = in_namespace(&scene.cluster.services, subject.namespace());
-    let mut choosy = services.filter(|(_, service)| !service.publishes_not_ready);
-    let (name, _) = choosy.find(|(_, own)| {
-        own.selector.as_ref().is_some_and(|own| subject.is_selected_by(scene, own))
-    })?;
-    Some(name)
+    scene.services.selecting(subject.namespace(), subject.label_sets(scene)).first().copied()
 }

@@ -49,11 +49,15 @@ fn check(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
                 position + 1,
                 first + 1
             ));
+        let earlier = &tolerations.all[first];
+        let is_alike = earlier.key == own.key && earlier.effect == own.effect;
+        // Of two for the very same taint, a move would only shadow the other.
+        let is_repeat = is_alike && aim(earlier).as_ref() == Some(&taint);
         // One that is for every effect does other work where it is.
-        if own.effect.is_some() || !own.key.is_empty() && tolerations.all[first].key.is_empty() {
+        if !is_repeat && (own.effect.is_some() || !own.key.is_empty() && earlier.key.is_empty()) {
             hit = hit.fix(format!("move the toleration of {what} up"), vec![raise]);
         }
-        if tolerations.all[first].key == own.key && tolerations.all[first].effect == own.effect {
+        if is_alike {
             let summary = format!("take out the earlier toleration of {what}");
             hit = hit.fix(summary, vec![Edit::Remove(tolerations.field(first))]);
         }

@@ -9,7 +9,7 @@ use super::{Check, Hit, Rule};
 use crate::Severity;
 use crate::scene::Scene;
 use crate::subject::{HOSTNAME, Subject};
-use crate::trial::{Crowding, Domains, Hold};
+use crate::trial::{Crowding, DomainQuery, Domains, Hold};
 
 pub(super) const RULE: Rule = Rule {
     id: "spread-blocks-replacement",
@@ -124,25 +124,36 @@ fn domains(scene: &Scene<'_>, subject: &Subject<'_>, key: &str, hold: &Hold) -> 
         let is_usual = ZONE_LABELS.contains(&key) && *hold != Hold::AntiAffinity && !picks_zones;
         return is_usual.then_some(Domains { open: ASSUMED_ZONES, ..Domains::default() });
     }
+    let query = DomainQuery {
+        topology_key: key.into(),
+        node_selector: spec.node_selector.clone(),
+        node_affinity: spec.node_affinity.clone(),
+        tolerations: subject.tolerations.all.clone(),
+    };
+    let mut known = scene.trials.domains.borrow_mut();
+    Some(*known.entry(query).or_insert_with_key(|query| count_domains(scene, query)))
+}
+
+fn count_domains(scene: &Scene<'_>, query: &DomainQuery) -> Domains {
     let repels = |taint: &Taint| {
         taint.effect != Effect::PreferNoSchedule
             && !is_controllers_taint(taint)
-            && first_match(&subject.tolerations.all, taint).is_none()
+            && first_match(&query.tolerations, taint).is_none()
     };
-    let selected = scene.selected(&spec.node_selector, &spec.node_affinity);
+    let selected = scene.selected(&query.node_selector, &query.node_affinity);
     // For each domain, whether it has a node that is selected, and one that is open too.
     let mut best: BTreeMap<&Text, (bool, bool)> = BTreeMap::new();
     for (id, node) in scene.cluster.nodes.iter().enumerate() {
-        let Some(domain) = node.labels.get(key) else { continue };
+        let Some(domain) = node.labels.get(&query.topology_key) else { continue };
         let is_selected = selected.binary_search(&id).is_ok();
         let offer =
             (is_selected, is_selected && !node.taints.iter().any(|(taint, _)| repels(taint)));
         best.entry(domain).and_modify(|best| *best = offer.max(*best)).or_insert(offer);
     }
     let having = |offer| best.values().filter(|best| **best == offer).count();
-    Some(Domains {
+    Domains {
         open: having((true, true)),
         tainted: having((true, false)),
         unselected: having((false, false)),
-    })
+    }
 }

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use nodeloss_model::{
-    Action, Cluster, Effect, NOT_READY, Node, Operator, PodSpec, Requirement, Selector, Spread,
-    Taint, Text, Toleration, UNREACHABLE,
+    Action, Cluster, Effect, NOT_READY, Node, NodeSelector, Operator, PodSpec, Requirement,
+    Selector, Spread, Taint, Text, Toleration, UNREACHABLE,
 };
 
 use super::{LOST, Trials, node, own_pods, pod, repulsion};
@@ -37,6 +37,15 @@ pub(crate) struct Domains {
     /// Its selector allows a node there, but its tolerations do not.
     pub tainted: usize,
     pub unselected: usize,
+}
+
+/// All that a count of [`Domains`] turns on.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct DomainQuery {
+    pub topology_key: Text,
+    pub node_selector: Selector,
+    pub node_affinity: Option<NodeSelector>,
+    pub tolerations: Vec<Toleration>,
 }
 
 impl Trials {

@@ -44,6 +44,17 @@ pub struct Event {
     pub count: usize,
 }
 
+impl Event {
+    /// Whether another node holds the pod's volume. Newer releases word that in the second way
+    /// (`pkg/controller/volume/attachdetach/reconciler/reconciler.go`).
+    pub fn waits_for_detach(&self) -> bool {
+        self.reason == Reason::FailedAttachVolume
+            && ["Multi-Attach error", "Waiting for detach"]
+                .iter()
+                .any(|start| self.message.starts_with(start))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Fields {

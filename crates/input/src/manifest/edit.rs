@@ -43,6 +43,14 @@ impl Edit {
         Some(())
     }
 
+    /// The value that changes.
+    pub fn field(&self) -> &Field {
+        match self {
+            Self::Set(field, _) | Self::Rename(field, _) | Self::Remove(field) => field,
+            Self::Insert { list, .. } | Self::Raise { list, .. } => list,
+        }
+    }
+
     /// The mapping or list that changes.
     pub(super) fn container(&self) -> Field {
         match self {

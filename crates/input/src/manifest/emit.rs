@@ -25,7 +25,9 @@ impl Manner {
             let Shape::Mapping(entries) = &node.shape else { continue };
             for entry in entries {
                 let inset = |at| column(text, at).checked_sub(column(text, entry.key_span.start));
-                let is_below = |at| line_start(text, at) > entry.key_span.start;
+                let is_below = |at: usize| {
+                    text.get(entry.key_span.start..at).is_some_and(|gap| gap.contains('\n'))
+                };
                 match &entry.value.shape {
                     Shape::Mapping(inner) => {
                         let first = inner.first().map(|first| first.key_span.start);

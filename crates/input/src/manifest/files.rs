@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::form::LARGEST_TEXT;
 use super::{Gatherer, Manifests, Sheet};
 use crate::error::Flaw;
+use crate::gzip::GzipBudget;
 use crate::text::Plain;
 use crate::{Error, Reader, Tapped, folder};
 
@@ -22,6 +23,23 @@ pub struct File {
     rest: Cell<Option<Box<dyn Read>>>,
     /// It is no error if it holds no objects.
     optional: bool,
+}
+
+/// The same for every path to a file or a folder, through any kind of link.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct FileId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
+
+impl FileId {
+    #[cfg(unix)]
+    pub fn of(path: &Path) -> Option<Self> {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|metadata| Self((metadata.dev(), metadata.ino())))
+    }
+
+    #[cfg(not(unix))]
+    pub fn of(path: &Path) -> Option<Self> {
+        path.canonicalize().ok().map(Self)
+    }
 }
 
 impl File {
@@ -91,8 +109,10 @@ impl File {
         }
         let Err(error) = reader.read(&self.name, self.stream()?) else { return Ok(true) };
         let Some(sheet) = self.sheet() else { return Err(error) };
+        if self.optional && !sheet.has_objects() {
+            return Ok(false);
+        }
         match sheet.masked() {
-            _ if self.optional && !sheet.has_objects() => Ok(false),
             Some(masked) => reader.read(&self.name, masked.as_bytes()).map(|()| true),
             None => Err(error),
         }
@@ -100,7 +120,7 @@ impl File {
 
     fn may_hold_objects(&self) -> Result<bool, Error> {
         let broken = |error| Flaw::from(error).in_file(&self.name);
-        let plain = Plain::open(self.stream()?).map_err(broken)?;
+        let plain = Plain::open(self.stream()?, &GzipBudget::default()).map_err(broken)?;
         Ok(plain.is_tar
             || folder::holds_objects(
                 Path::new(&self.name),

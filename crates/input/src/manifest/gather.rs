@@ -6,6 +6,7 @@ use nodeloss_model::{Cluster, Name};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::KustomizeRole;
 use super::mask::unmask;
 use crate::Tapped;
 
@@ -42,6 +43,7 @@ pub struct Object {
     pub line: usize,
     /// It has a status, so it is a record of something that runs.
     pub has_status: bool,
+    pub kustomize: KustomizeRole,
 }
 
 impl Object {
@@ -106,12 +108,15 @@ struct GlancedStatus {
     phase: Value,
 }
 
+/// Group, kind and name, and for a manifest its file and line.
+type Identity = (String, String, Name, Option<(String, usize)>);
+
 #[derive(Default)]
 pub struct Gatherer {
     namespace: Option<String>,
     objects: Vec<Object>,
-    /// By group, kind and name: where its copies are in `objects`.
-    copies: HashMap<(String, String, Name), Vec<usize>>,
+    /// Where each object is in `objects`.
+    positions: HashMap<Identity, usize>,
     owners_with_a_pod: HashSet<(String, Name)>,
     warnings: Vec<String>,
 }
@@ -161,24 +166,28 @@ impl Gatherer {
         let has_status = json["status"].as_object().is_some_and(|status| !status.is_empty());
         trim(&mut json, kind);
         let (group, kind, origin) = (group.to_owned(), kind.to_owned(), origin.to_owned());
-        self.keep(Object { group, kind, is_custom, name, json, origin, line, has_status });
+        self.keep(Object {
+            group,
+            kind,
+            is_custom,
+            name,
+            json,
+            origin,
+            line,
+            has_status,
+            kustomize: KustomizeRole::Unused,
+        });
     }
 
     /// Of two stored copies the newer is kept. A file that is read twice counts once.
     fn keep(&mut self, object: Object) {
-        let key = (object.group.clone(), object.kind.clone(), object.name.clone());
-        let copies = self.copies.entry(key).or_default();
-        let is_same = |known: &Object| {
-            known.is_stored() && object.is_stored()
-                || (&known.origin, known.line) == (&object.origin, object.line)
-        };
-        match copies.iter().find(|at| is_same(&self.objects[**at])) {
-            Some(at) if self.objects[*at].version() > object.version() => {}
-            Some(at) => self.objects[*at] = object,
-            None => {
-                copies.push(self.objects.len());
-                self.objects.push(object);
-            }
+        let place = (!object.is_stored()).then(|| (object.origin.clone(), object.line));
+        let identity = (object.group.clone(), object.kind.clone(), object.name.clone(), place);
+        let position = *self.positions.entry(identity).or_insert(self.objects.len());
+        match self.objects.get_mut(position) {
+            Some(known) if known.version() > object.version() => {}
+            Some(known) => *known = object,
+            None => self.objects.push(object),
         }
     }
 

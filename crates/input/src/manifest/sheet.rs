@@ -1,5 +1,6 @@
 //! One file's text with its values: where an object's fields are, and edits to them.
 
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -7,38 +8,33 @@ use serde_json::Value;
 
 use super::field::Step;
 use super::form::Form;
-use super::tree::{self, Node, Unreadable, column, line_end, line_start};
-use super::{Edit, Field, Object, mask, splice};
+use super::rewrite::{Change, Unedited, rewrite};
+use super::tree::{self, Node, Unreadable, line_end};
+use super::{Edit, Field, Object, mask};
 
 /// A longer value is shown by its first line.
 const MOST_LINES_SHOWN: usize = 8;
 /// A longer line is minified, and would show nothing that helps.
 const LONGEST_LINE_SHOWN: usize = 400;
+/// `helm template` puts this above each document.
+const HELM_SOURCE: &str = "# Source: ";
 
 pub struct Sheet {
     form: Form,
     text: String,
-    documents: Vec<Document>,
+    /// Without the empty ones, which have no place in the text.
+    documents: Vec<Rc<Node>>,
     line_starts: Vec<usize>,
-    /// The name, the document and the way to each object that has a name.
-    objects: Vec<(String, usize, Field)>,
+    /// Where the bytes are that start no character. They give a column without a count of its line.
+    continuation_bytes: Vec<usize>,
+    /// By name, kind and namespace as they are written, and then in the order of the text.
+    objects: HashMap<[String; 3], Vec<ObjectText>>,
 }
 
-/// Parsed alone, so that an edit costs one document and not the file.
-struct Document {
-    /// What to add to an offset in `root` to get one in the text.
-    shift: isize,
-    root: Rc<Node>,
-}
-
-impl Document {
-    fn in_text(&self, offset: usize) -> usize {
-        offset.saturating_add_signed(self.shift)
-    }
-
-    fn start(&self) -> usize {
-        self.in_text(self.root.span.start)
-    }
+struct ObjectText {
+    document: usize,
+    way: Field,
+    span: Range<usize>,
 }
 
 /// Lines and columns count from 1, and columns count characters.
@@ -58,31 +54,25 @@ pub struct Excerpt {
     pub marked: Range<usize>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Unedited {
-    #[error("its text was not found in the file")]
-    NotFound,
-    #[error("its YAML is laid out in a way that cannot be edited safely")]
-    Layout,
-    #[error("the edit would also change what shares its YAML anchor")]
-    Shared,
-}
-
 impl Sheet {
     pub fn new(saved: &[u8]) -> Result<Self, Unreadable> {
         let undecoded =
             || Unreadable { line: 1, cause: "this is not text, or is over 32 MiB".into() };
         let (form, text) = Form::decode(saved).ok_or_else(undecoded)?;
-        let documents = tree::parse(&text)?.into_iter().map(|root| Document { shift: 0, root });
-        let (documents, line_starts) = (documents.collect(), line_starts(&text));
-        let mut sheet = Self { form, text, documents, line_starts, objects: Vec::new() };
-        for (number, document) in sheet.documents.iter().enumerate() {
-            let mut found = Vec::new();
-            named_objects(&document.root, Field::default(), &mut found);
-            sheet.objects.extend(found.into_iter().map(|(name, way)| (name, number, way)));
+        Self::parse(form, text)
+    }
+
+    fn parse(form: Form, text: String) -> Result<Self, Unreadable> {
+        let mut documents = tree::parse(&text)?;
+        documents.retain(|root| !root.span.is_empty());
+        let mut objects = HashMap::new();
+        for (number, root) in documents.iter().enumerate() {
+            find_objects(root, number, Field::default(), &mut objects);
         }
-        sheet.objects.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(sheet)
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
+        let line_starts = [0].into_iter().chain(line_ends.map(|at| at + 1)).collect();
+        let continuation_bytes = (0..text.len()).filter(|at| !text.is_char_boundary(*at)).collect();
+        Ok(Self { form, text, documents, line_starts, continuation_bytes, objects })
     }
 
     pub fn text(&self) -> &str {
@@ -94,145 +84,159 @@ impl Sheet {
         self.form.encode(&self.text)
     }
 
-    /// The JSON of each document.
+    /// The JSON of each document that is not empty.
     pub fn documents(&self) -> Vec<Value> {
-        self.documents.iter().map(|document| document.root.to_json()).collect()
+        self.documents.iter().map(|root| root.to_json()).collect()
+    }
+
+    /// The first line of each object, in order.
+    pub fn object_lines(&self) -> Vec<usize> {
+        let objects = self.objects.values().flatten();
+        let mut lines: Vec<_> = objects.map(|object| self.line_at(object.span.start)).collect();
+        lines.sort_unstable();
+        lines
     }
 
     pub(super) fn has_objects(&self) -> bool {
-        let is_object = |node: &Node| node.get("kind").or(node.get("items")).is_some();
-        self.documents.iter().any(|document| is_object(&document.root))
+        self.documents.iter().any(|root| root.get("kind").or(root.get("items")).is_some())
     }
 
     pub(super) fn masked(&self) -> Option<String> {
-        mask::mask(&self.text, self.documents.iter().map(|document| &*document.root))
+        mask::mask(&self.text, self.documents.iter().map(|root| &**root))
     }
 
     /// Where the field is, or if it is absent the object's name.
     pub fn place(&self, object: &Object, field: &Field) -> Option<Place> {
-        let (document, way) = self.find(object)?;
-        let document = &self.documents[document];
-        let node = descend(&document.root, way)?;
+        let found = self.find(object)?;
+        let node = self.documents[found.document].descend(&found.way)?;
         let span = [field, &Field::of("metadata.name"), &Field::of("metadata")]
             .into_iter()
             .find_map(|field| span_of(node, field))?;
-        Some(self.place_of(document.in_text(span.start)..document.in_text(span.end)))
+        Some(self.place_of(span))
+    }
+
+    /// The template that Helm rendered the object from.
+    pub fn helm_template(&self, object: &Object) -> Option<&str> {
+        let number = self.find(object)?.document;
+        let after = number.checked_sub(1).map_or(0, |before| self.documents[before].span.end);
+        let above = self.text.get(after..self.documents[number].span.start)?;
+        above.lines().rev().find_map(|line| line.strip_prefix(HELM_SOURCE)).map(str::trim)
     }
 
     /// The position of a field in a file that is one document, such as a configuration.
     pub fn line_of(&self, field: &Field) -> Option<usize> {
-        Some(self.line_at(span_of(&self.documents.first()?.root, field)?.start))
+        Some(self.line_at(span_of(self.documents.first()?, field)?.start))
     }
 
-    /// Makes all of the edits or none. Edit a file's objects from the last to the first, since an
-    /// object is known by its line.
-    pub fn edit(&mut self, object: &Object, edits: &[Edit]) -> Result<(), Unedited> {
-        let (number, way) = self.find(object).ok_or(Unedited::NotFound)?;
-        let start_of = |document: &Document| line_start(&self.text, document.start());
-        let document = &self.documents[number];
-        // An empty document has no place of its own, so it goes with the one before.
-        let next = self.documents[number + 1..].iter().find(|next| !next.root.span.is_empty());
-        let whole = start_of(document)..next.map_or(self.text.len(), start_of);
-        let mut text = self.text.get(whole.clone()).ok_or(Unedited::Layout)?.to_owned();
-        let parse = |text: &str| tree::parse(text).ok()?.into_iter().next();
-        let (mut expected, mut root) =
-            (document.root.to_json(), parse(&text).ok_or(Unedited::Layout)?);
+    /// The file with these objects edited, and for each whether its edits were made.
+    pub fn edited(
+        &self,
+        edits: &[(&Object, Vec<Edit>)],
+    ) -> Result<(Self, Vec<Result<(), Unedited>>), Unreadable> {
+        let mut results = vec![Err(Unedited::NotFound); edits.len()];
+        let found =
+            edits.iter().enumerate().filter_map(|(id, (object, _))| Some((id, self.find(object)?)));
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|(_, object)| object.span.start);
+        let mut by_document: BTreeMap<usize, Vec<Change<'_>>> = BTreeMap::new();
+        for (id, ObjectText { document, way, span }) in found {
+            let may_have_anchors = self.text[span.clone()].contains('&');
+            let change = Change { id, way, edits: &edits[id].1, may_have_anchors };
+            by_document.entry(*document).or_default().push(change);
+        }
         let ending =
             if self.text[line_end(&self.text, 0)..].starts_with("\r\n") { "\r\n" } else { "\n" };
-        for edit in edits {
-            let mut attempt = || {
-                edit.apply(way.reach(&mut expected)?)?;
-                let (span, new) = splice::splice(&text, descend(&root, way)?, edit)?;
-                text.get(span.clone())?;
-                text.replace_range(span, &new.replace("\r\n", "\n").replace('\n', ending));
-                parse(&text)
-            };
-            root = attempt().ok_or(Unedited::Layout)?;
+        let start_of = |number: usize| {
+            let root = self.documents.get(number);
+            root.map_or(self.text.len(), |root| self.line_starts[self.line_at(root.span.start) - 1])
+        };
+        let (mut text, mut copied) = (String::new(), 0);
+        for (number, changes) in by_document {
+            let (start, end) = (start_of(number), start_of(number + 1));
+            text += &self.text[copied..start];
+            text += &rewrite(&self.text[start..end], ending, &changes, &mut results);
+            copied = end;
         }
-        // Whatever the layout, the text must now say exactly what was meant.
-        if root.to_json() != expected {
-            return Err(if text.contains('&') { Unedited::Shared } else { Unedited::Layout });
-        }
-        self.documents[number] = Document { shift: whole.start.cast_signed(), root };
-        for later in &mut self.documents[number + 1..] {
-            later.shift += text.len().cast_signed() - whole.len().cast_signed();
-        }
-        self.text.replace_range(whole, &text);
-        self.line_starts = line_starts(&self.text);
-        Ok(())
+        Ok((Self::parse(self.form, text + &self.text[copied..])?, results))
     }
 
     /// Of the objects that fit, the one nearest to the line at which it was read.
-    fn find(&self, object: &Object) -> Option<(usize, &Field)> {
-        let name = &*object.name.name;
-        let namesakes = self.objects[self.objects.partition_point(|own| &*own.0 < name)..].iter();
-        let candidates =
-            namesakes.take_while(|own| own.0 == name).filter_map(|(_, number, way)| {
-                let document = &self.documents[*number];
-                let node = descend(&document.root, way)?;
-                let agrees = |own: Option<&Node>, wanted: &str| {
-                    own.and_then(Node::text).is_none_or(|own| own.is_empty() || own == wanted)
-                };
-                let fits = agrees(node.get("kind"), &object.kind)
-                    && agrees(node.get("metadata")?.get("namespace"), &object.name.namespace);
-                fits.then(|| {
-                    (
-                        self.line_at(document.in_text(node.span.start)).abs_diff(object.line),
-                        *number,
-                        way,
-                    )
-                })
-            });
-        candidates.min_by_key(|(distance, ..)| *distance).map(|(_, number, way)| (number, way))
+    fn find(&self, object: &Object) -> Option<&ObjectText> {
+        let line_of = |text: &ObjectText| self.line_at(text.span.start);
+        let (kind, namespace) = (&*object.kind, &*object.name.namespace);
+        let spellings = [(kind, namespace), (kind, ""), ("", namespace), ("", "")];
+        let namesakes = spellings.into_iter().filter_map(|(kind, namespace)| {
+            self.objects.get(&[&*object.name.name, kind, namespace].map(str::to_owned))
+        });
+        let nearest = namesakes.flat_map(|all| {
+            let next = all.partition_point(|text| line_of(text) < object.line);
+            all[next.saturating_sub(1)..].iter().take(2)
+        });
+        nearest.min_by_key(|text| line_of(text).abs_diff(object.line))
     }
 
     fn line_at(&self, at: usize) -> usize {
         self.line_starts.partition_point(|start| *start <= at)
     }
 
+    /// Without its ending.
+    fn line_span(&self, line: usize) -> Range<usize> {
+        let start = self.line_starts[line - 1];
+        let next = self.line_starts.get(line).map_or(self.text.len(), |next| *next);
+        start..start + self.text[start..next].trim_end_matches(['\r', '\n']).len()
+    }
+
+    fn column_at(&self, at: usize) -> usize {
+        let characters = |end: usize| end - self.continuation_bytes.partition_point(|at| *at < end);
+        characters(at) - characters(self.line_starts[self.line_at(at) - 1]) + 1
+    }
+
     fn place_of(&self, Range { start, mut end }: Range<usize>) -> Place {
-        let (text, line) = (&self.text, self.line_at(start));
+        let line = self.line_at(start);
         if self.line_at(end) - line >= MOST_LINES_SHOWN {
-            end = line_end(text, start);
+            end = self.line_span(line).end.max(start);
         }
-        let lines = line_start(text, start)..line_end(text, end);
-        let is_legible = text[lines.clone()].lines().all(|line| line.len() <= LONGEST_LINE_SHOWN);
+        let end_line = self.line_at(end);
+        let lines = self.line_span(line).start..self.line_span(end_line).end.max(end);
+        let is_legible =
+            (line..=end_line).all(|line| self.line_span(line).len() <= LONGEST_LINE_SHOWN);
         Place {
             line,
-            column: column(text, start) + 1,
-            end_line: self.line_at(end),
-            end_column: column(text, end) + 1,
+            column: self.column_at(start),
+            end_line,
+            end_column: self.column_at(end),
             excerpt: is_legible.then(|| Excerpt {
                 marked: start - lines.start..end - lines.start,
-                text: text[lines].to_owned(),
+                text: self.text[lines].to_owned(),
             }),
         }
     }
 }
 
-fn line_starts(text: &str) -> Vec<usize> {
-    [0].into_iter().chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1)).collect()
-}
-
-fn descend<'a>(root: &'a Node, way: &Field) -> Option<&'a Node> {
-    way.0.iter().try_fold(root, |node, step| node.child(step))
-}
-
 /// With its key.
 fn span_of(object: &Node, field: &Field) -> Option<Range<usize>> {
-    let parent = descend(object, &field.parent())?;
+    let parent = object.descend(&field.parent())?;
     match field.0.last()? {
         Step::Key(key) => Some(parent.entry(key)?.span()),
         item => Some(parent.child(item)?.span.clone()),
     }
 }
 
-fn named_objects(node: &Node, way: Field, found: &mut Vec<(String, Field)>) {
+fn find_objects(
+    node: &Node,
+    document: usize,
+    way: Field,
+    found: &mut HashMap<[String; 3], Vec<ObjectText>>,
+) {
     let (list, list_way) =
-        node.get("items").map_or((node, way.clone()), |own| (own, way.key("items")));
+        node.get("items").map_or((node, way.clone()), |items| (items, way.key("items")));
     for (position, item) in list.items().iter().enumerate() {
-        named_objects(item, list_way.item(position), found);
+        find_objects(item, document, list_way.item(position), found);
     }
-    let name = |key| node.get("metadata")?.get(key)?.text().filter(|name| !name.is_empty());
-    found.extend(name("name").or_else(|| name("generateName")).map(|name| (name.to_owned(), way)));
+    let metadata = |key| node.get("metadata")?.get(key)?.text().filter(|text| !text.is_empty());
+    if let Some(name) = metadata("name").or_else(|| metadata("generateName")) {
+        let key = [Some(name), node.get("kind").and_then(Node::text), metadata("namespace")];
+        let key = key.map(|text| text.unwrap_or_default().to_owned());
+        found.entry(key).or_default().push(ObjectText { document, way, span: node.span.clone() });
+    }
 }

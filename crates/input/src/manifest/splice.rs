@@ -220,7 +220,8 @@ impl Editor<'_> {
 
     /// The white space before `at`, if nothing else is before it on its line.
     fn margin(&self, at: usize) -> Option<&str> {
-        Some(&self.text[line_start(self.text, at)..at]).filter(|margin| margin.trim().is_empty())
+        let before = self.text[..at].trim_end_matches([' ', '\t']);
+        (before.is_empty() || before.ends_with('\n')).then(|| &self.text[before.len()..at])
     }
 }
 

@@ -7,12 +7,11 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::Value;
 
-use super::field::Step;
+use super::field::{Field, Step};
 use crate::yaml::scalar::json_literal;
+use crate::yaml::{AliasBudget, VALUE_BYTES};
 
 const DEEPEST: usize = 120;
-/// Aliases let a small text stand for a vast value.
-const MOST_VALUES: usize = 4_000_000;
 
 #[derive(Debug)]
 pub(super) struct Node {
@@ -20,8 +19,8 @@ pub(super) struct Node {
     pub shape: Shape,
     /// It is written in brackets or braces.
     pub flow: bool,
-    /// With aliases expanded.
-    values: usize,
+    /// In bytes, with aliases expanded.
+    size: usize,
     height: usize,
 }
 
@@ -88,6 +87,10 @@ impl Node {
         }
     }
 
+    pub fn descend(&self, way: &Field) -> Option<&Self> {
+        way.0.iter().try_fold(self, |node, step| node.child(step))
+    }
+
     pub fn text(&self) -> Option<&str> {
         if let Shape::Scalar(value) = &self.resolved().shape { value.as_str() } else { None }
     }
@@ -113,9 +116,10 @@ pub struct Unreadable {
 
 /// Each document.
 pub(super) fn parse(text: &str) -> Result<Vec<Rc<Node>>, Unreadable> {
-    let cause = "this is nested too deep, expands too far, or has a key that is not text".into();
+    let cause = "this is nested too deep, or has a key that is not text".into();
     let (events, flaw) = (Parser::new_from_str(text), Unreadable { line: 1, cause });
-    let mut loader = Loader { text, events, anchors: HashMap::new(), flaw };
+    let mut loader =
+        Loader { text, events, anchors: HashMap::new(), aliases: AliasBudget::default(), flaw };
     loader.documents().ok_or(loader.flaw)
 }
 
@@ -123,6 +127,7 @@ struct Loader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
+    aliases: AliasBudget,
     /// What to say if loading stops here.
     flaw: Unreadable,
 }
@@ -154,13 +159,18 @@ impl<'a> Loader<'a> {
 
     fn node(&mut self, event: Event<'a>, mut span: Range<usize>, depth: usize) -> Option<Rc<Node>> {
         let anchor = event.anchor_id();
-        let mut flow = false;
+        let (mut flow, mut size) = (false, VALUE_BYTES);
         let (shape, children) = match event {
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(&anchor_id)?.clone();
+                self.aliases
+                    .count_alias(target.size)
+                    .map_err(|cause| self.flaw.cause = cause)
+                    .ok()?;
                 (Shape::Alias(target.clone()), vec![target])
             }
             Event::Scalar { value, style, tag, .. } => {
+                size += value.len();
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
                 let is_string = tag.map_or(!is_plain, |tag| tag.is_yaml_core_schema_tag("str"));
                 let literal = json_literal(&value).filter(|_| !is_string);
@@ -189,12 +199,13 @@ impl<'a> Loader<'a> {
             }
             _ => return None,
         };
-        let values = 1 + children.iter().map(|child| child.values).sum::<usize>();
+        self.aliases.count_written(size);
+        size += children.iter().map(|child| child.size).sum::<usize>();
         let height = 1 + children.iter().map(|child| child.height).max().unwrap_or(0);
-        if values > MOST_VALUES || height > DEEPEST {
+        if height > DEEPEST {
             return None;
         }
-        let node = Rc::new(Node { span, shape, flow, values, height });
+        let node = Rc::new(Node { span, shape, flow, size, height });
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, node.clone());
         }
@@ -237,7 +248,8 @@ impl<'a> Loader<'a> {
             let colon = rest.trim_start_matches([' ', '\t']).strip_prefix(':');
             let at = self.text.len() - colon.unwrap_or(rest).len();
             let shape = Shape::Scalar(Value::Null);
-            value = Rc::new(Node { span: at..at, shape, flow: false, values: 1, height: 1 });
+            value =
+                Rc::new(Node { span: at..at, shape, flow: false, size: VALUE_BYTES, height: 1 });
         }
         Some(Entry { key: name, key_span: key.span.clone(), value })
     }

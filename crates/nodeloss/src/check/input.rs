@@ -1,5 +1,6 @@
 //! Gathers what a check reads, runs it, and finds each finding's place in its file.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use nodeloss_analysis::{Overrides, configure, count, overlay};
 
 use nodeloss_check::{Finding, Location, Options, Report};
 use nodeloss_input::Tapped;
-use nodeloss_input::manifest::{self, File, Gatherer, Manifests, Object};
+use nodeloss_input::manifest::{self, File, FileId, Gatherer, Kustomizations, Manifests, Object};
 use nodeloss_live::Resource;
 use nodeloss_model::did_you_mean;
 
@@ -27,6 +28,7 @@ pub struct Input {
     pub files: Vec<File>,
     /// The cluster that `files` go into, or that is checked if there are none.
     base: Option<Manifests>,
+    kustomizations: OnceCell<Kustomizations>,
     overrides: Overrides,
     options: Options,
 }
@@ -65,6 +67,7 @@ impl Input {
         Ok(Self {
             files: if with.is_empty() { given } else { files_at(&[(with, false)])? },
             base,
+            kustomizations: OnceCell::new(),
             overrides: settings.0.clone(),
             options: Options {
                 namespace: source.namespace.clone(),
@@ -78,6 +81,7 @@ impl Input {
 
     pub fn check(&self) -> anyhow::Result<Checked> {
         let mut manifests = manifest::read(&self.files, self.options.namespace.as_deref())?;
+        self.find_kustomize_roles(&mut manifests.objects);
         let (mut options, mut notes) = (self.options.clone(), Vec::new());
 
         let mut unchanged = None;
@@ -108,6 +112,28 @@ impl Input {
         self.locate(&mut report.findings, &manifests.objects);
         let is_dump = self.base.is_none() && manifests.is_dump();
         Ok(Checked { report, objects: manifests.objects, is_dump })
+    }
+
+    /// By [`Object::origin`]. What is not a file is a member of an archive.
+    pub fn files_by_name(&self) -> BTreeMap<&str, (usize, &File)> {
+        self.files
+            .iter()
+            .enumerate()
+            .map(|(position, file)| (&*file.name, (position, file)))
+            .collect()
+    }
+
+    fn find_kustomize_roles(&self, objects: &mut [Object]) {
+        let files = self.files_by_name();
+        // A dump is no reason to search a repository.
+        for object in objects.iter_mut().filter(|object| !object.is_stored()) {
+            if let Some(path) = files.get(&*object.origin).and_then(|(_, file)| file.path.as_ref())
+            {
+                let kustomizations =
+                    self.kustomizations.get_or_init(|| Kustomizations::around(&self.files));
+                object.kustomize = kustomizations.role(path, object);
+            }
+        }
     }
 
     /// Neither a mistyped `-n` nor a lack of rights may read as "no findings".
@@ -141,10 +167,9 @@ impl Input {
                 by_file.entry(&object.origin).or_default().push((object, finding));
             }
         }
-        let files: BTreeMap<&str, &File> = self.files.iter().map(|own| (&*own.name, own)).collect();
+        let files = self.files_by_name();
         for (origin, findings) in by_file {
-            // What is not a file is a member of an archive.
-            let file = files.get(origin);
+            let file = files.get(origin).map(|(_, file)| *file);
             let name = if file.is_some_and(|file| file.is_standard_input()) {
                 Location::PIPE
             } else {
@@ -153,7 +178,11 @@ impl Input {
             let sheet = file.and_then(|file| file.sheet());
             for (object, finding) in findings {
                 let place = sheet.as_ref().and_then(|sheet| sheet.place(object, &finding.field));
-                finding.location = Some(Location::new(name, object, place));
+                let piped = sheet.as_ref().filter(|_| file.is_some_and(|file| file.path.is_none()));
+                let helm_template =
+                    piped.and_then(|sheet| sheet.helm_template(object)).map(str::to_owned);
+                finding.location =
+                    Some(Location { helm_template, ..Location::new(name, object, place) });
             }
         }
     }
@@ -167,7 +196,6 @@ fn files_at(lists: &[(&Vec<PathBuf>, bool)]) -> anyhow::Result<Vec<File>> {
             files.extend(File::all_at(path, *optional)?);
         }
     }
-    let real_path = |file: &File| file.path.as_ref()?.canonicalize().ok();
-    files.retain(|file| real_path(file).is_none_or(|path| seen.insert(path)));
+    files.retain(|file| file.path.as_deref().and_then(FileId::of).is_none_or(|id| seen.insert(id)));
     Ok(files)
 }

@@ -4,6 +4,7 @@ mod checklist;
 mod cluster;
 mod fix;
 mod input;
+mod kustomize;
 mod layouts;
 mod live;
 mod output;

@@ -204,6 +204,24 @@ fn a_flaw_deep_in_a_long_list_has_its_own_line() {
 }
 
 #[test]
+fn limits_hold_for_a_whole_input_however_it_is_divided() {
+    let levels = (1..6).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
+    let document = format!("---\nkind: ConfigMap\na0: &a0 x\n{}", levels.collect::<String>());
+    forecast(LOSS, format!("{document}---\n{}", yaml_text()).as_bytes()).json();
+    let files = tar(&vec![("a.yaml", document.clone().into_bytes()); 200]);
+    for input in [document.repeat(200).into_bytes(), files] {
+        run(command().args(["check", "-f", "-"]), &input)
+            .refuses("the input's aliases stand for over 8 MiB");
+    }
+
+    // Each member is within the limit, and so is the archive.
+    let blank = gzip(&[b' '; 1 << 20]).repeat(50);
+    let member = [gzip(b"{\"kind\": \"List\", \"items\": ["), blank, gzip(b"]}")].concat();
+    forecast(LOSS, &gzip(&tar(&vec![("a.json.gz", member); 8])))
+        .refuses("decompresses to over 400 times");
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
     forecast(LOSS, format!("{{\"items\": [{{\"data\": {deep}}}]}}").as_bytes())

@@ -1,6 +1,6 @@
 //! Findings as SARIF 2.1.0, for code scanning.
 
-use nodeloss_check::{Finding, RULES, Report, Rule};
+use nodeloss_check::{Finding, Location, RULES, Report, Rule};
 use serde_json::{Value, json};
 
 const SCHEMA: &str =
@@ -38,17 +38,10 @@ fn rule(rule: &Rule) -> Value {
 
 fn result(finding: &Finding) -> Value {
     let Finding { rule, object, kind, message, consequence, help, .. } = finding;
-    let mut location =
-        json!({"logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}]});
-    if let Some(at) = finding.location.as_ref().filter(|location| !location.is_piped()) {
-        location["physicalLocation"] = json!({
-            "artifactLocation": {"uri": uri(&at.file)},
-            "region": {
-                "startLine": at.line, "startColumn": at.column,
-                "endLine": at.end_line, "endColumn": at.end_column,
-            },
-        });
-    }
+    let location = json!({
+        "logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}],
+        "physicalLocation": physical_location(finding.location.as_ref()),
+    });
     json!({
         "ruleId": rule,
         "ruleIndex": RULES.iter().position(|own| own.id == *rule),
@@ -57,6 +50,24 @@ fn result(finding: &Finding) -> Value {
         "locations": [location],
         "partialFingerprints": {"nodelossField/v1": format!("{kind} {object} {}", finding.field)},
     })
+}
+
+/// GitHub refuses a whole log if one result has none.
+fn physical_location(location: Option<&Location>) -> Value {
+    let whole_file =
+        |path| json!({"artifactLocation": {"uri": uri(path)}, "region": {"startLine": 1}});
+    match location {
+        None => whole_file("cluster"),
+        // The rendered lines are not the template's.
+        Some(Location { helm_template: Some(template), .. }) => whole_file(template),
+        Some(at) => json!({
+            "artifactLocation": {"uri": uri(if at.is_piped() { "stdin" } else { &at.file })},
+            "region": {
+                "startLine": at.line, "startColumn": at.column,
+                "endLine": at.end_line, "endColumn": at.end_column,
+            },
+        }),
+    }
 }
 
 /// In a message, brackets would make a link and braces a placeholder.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::output::FAULTY;
 use super::*;
@@ -173,6 +173,85 @@ fn a_link_and_a_mode_survive_and_a_read_only_file_is_refused() {
     check_in(folder.path(), "-f . --fix", b"");
     assert!(link.is_symlink() && fs::read(&real).unwrap() == fixed(FAULTY.as_bytes(), ""));
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn hard_links_an_owner_and_extended_attributes_survive() {
+    let names = ["linked.yaml", "marked.yaml", "owned.yaml"];
+    let texts =
+        names.map(|name| FAULTY.replace("namespace: prod", &format!("namespace: {}", &name[..5])));
+    let folder = folder(&[0, 1, 2].map(|at| (names[at], texts[at].as_bytes())));
+    let path = |name| folder.path().join(name);
+    fs::hard_link(path("linked.yaml"), path("twin.yaml")).unwrap();
+    // These two need a file system that has them, and root.
+    let _ = rustix::fs::setxattr(
+        path("marked.yaml"),
+        "user.team",
+        b"a",
+        rustix::fs::XattrFlags::empty(),
+    );
+    let _ = std::os::unix::fs::chown(path("owned.yaml"), Some(1234), Some(5678));
+    let identity = |name| {
+        let (metadata, mark) = (
+            fs::metadata(path(name)).unwrap(),
+            rustix::fs::getxattr(path(name), "user.team", &mut [0_u8; 8]),
+        );
+        (metadata.nlink(), metadata.uid(), metadata.gid(), metadata.mode(), mark)
+    };
+    let before = names.map(identity);
+    assert_eq!(check_in(folder.path(), "-f . --fix", b"").stderr, "");
+    assert_eq!(names.map(identity), before);
+    for (name, text) in ["twin.yaml", "marked.yaml", "owned.yaml"].into_iter().zip(texts) {
+        assert_eq!(fs::read(path(name)).unwrap(), fixed(text.as_bytes(), ""), "{name}");
+    }
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+}
+
+#[test]
+fn a_write_that_fails_loses_nothing() {
+    let folder = folder(&[("app.yaml", FAULTY.as_bytes())]);
+    fs::hard_link(folder.path().join("app.yaml"), folder.path().join("twin")).unwrap();
+    let mut limited = std::process::Command::new("/bin/sh");
+    let script = r#"trap '' XFSZ && ulimit -f 1 && exec "$0" check app.yaml --fix"#;
+    limited.args(["-c", script, env!("CARGO_BIN_EXE_nodeloss")]).env_clear();
+    run(limited.current_dir(folder.path()), b"").refuses("cannot fix app.yaml: File too large");
+    assert_eq!(fs::read_to_string(folder.path().join("twin")).unwrap(), FAULTY);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_long_list_is_fixed_as_its_diff_says_but_for_what_shares_an_anchor() {
+    let item = |kind: &str, number: usize, tolerations: String| {
+        format!(
+            "- kind: {kind}\n  metadata: {{name: a{number}}}\n  spec:\n    template:\n      spec:\n        tolerations: {tolerations}\n"
+        )
+    };
+    let three = |number| {
+        item("Deployment", number, format!("&t{number} [{{operator: Exists}}]"))
+            + &item("DaemonSet", number + 100, format!("*t{number}"))
+            + &item("Deployment", number + 200, "[{operator: Exists}] # a & b".to_owned())
+    };
+    let text = format!("kind: List\nitems:\n{}", (0..40).map(three).collect::<String>().trim_end());
+    let folder = folder(&[("app.yaml", text.as_bytes())]);
+    let diff = check_in(folder.path(), "app.yaml --diff", b"");
+    assert_eq!(diff.stderr.matches("shares its YAML anchor").count(), 40, "{}", diff.stderr);
+    let mut git = std::process::Command::new("git");
+    assert_eq!(run(git.current_dir(folder.path()).arg("apply"), diff.stdout.as_bytes()).stderr, "");
+    let applied = fs::read_to_string(folder.path().join("app.yaml")).unwrap();
+    assert_eq!(applied, check("-f - --fix", text.as_bytes()).stdout);
+    let left = Found::of(check("-f - -o json", applied.as_bytes()));
+    assert_eq!(left.all().iter().filter(|finding| finding["rule"] == "never-evicted").count(), 40);
+}
+
+#[test]
+fn of_two_tolerations_of_one_taint_the_earlier_is_taken_out_and_none_is_moved() {
+    let tolerations =
+        json!([timed(UNREACHABLE, 600), timed(UNREACHABLE, 30), timed(NOT_READY, 30)]);
+    let report = found(&[with_tolerations("Deployment", "web", tolerations)], "");
+    assert_eq!(
+        report.0["fixes"][0]["changes"],
+        json!(["take out the earlier toleration of unreachable"])
+    );
 }
 
 #[test]

@@ -59,6 +59,33 @@ fn sarif_follows_its_schema() {
 }
 
 #[test]
+fn every_sarif_result_has_a_physical_location() {
+    let places = |arguments: &str, stdin: &str| {
+        let ran = check(&format!("{arguments} -o sarif"), stdin.as_bytes());
+        let log: Value = serde_json::from_str(&ran.stdout).unwrap();
+        let results = log["runs"][0]["results"].as_array().unwrap().iter();
+        let places =
+            results.map(|result| &result["locations"][0]["physicalLocation"]).map(|place| {
+                format!(
+                    "{}:{}",
+                    place["artifactLocation"]["uri"].as_str().unwrap(),
+                    place["region"]["startLine"]
+                )
+            });
+        Vec::from_iter(places.collect::<std::collections::BTreeSet<_>>())
+    };
+    let [a, b, c] = ["a", "b", "c"].map(|app| deployment(app, 1, json!({})));
+    let rendered = format!(
+        "---\n# Source: shop/templates/a.yaml\n{a}\n---\n# Source: shop/templates/none.yaml\n---\n# Source: shop/templates/b.yaml\n{b}\n---\n{c}\n"
+    );
+    assert_eq!(
+        places("-f -", &rendered),
+        ["shop/templates/a.yaml:1", "shop/templates/b.yaml:1", "stdin:10"]
+    );
+    assert_eq!(places("--demo", ""), ["cluster:1"]);
+}
+
+#[test]
 fn every_rule_is_explained_and_all_text_fits() {
     let list = check("--explain", b"").text();
     let mut texts = vec![

@@ -1,0 +1,45 @@
+//! Withholds the fixes that would change what kustomize renders in more ways than was meant.
+//!
+//! A list in a patch replaces its base's, a patch hides what else the workload has, and a JSON patch
+//! finds an item by its position. So a patch is never edited, and nor is a field that one touches.
+
+use nodeloss_input::manifest::KustomizeRole;
+
+use crate::rules::Fix;
+use crate::scene::Scene;
+use crate::sites::Nature;
+use crate::subject::Subject;
+
+/// Why `--fix` must not make this fix, as a sentence.
+pub(super) fn obstacle(scene: &Scene<'_>, subject: &Subject<'_>, fix: &Fix) -> Option<String> {
+    let object = subject.site.object;
+    let reason = match &object.kustomize {
+        _ if scene.takes_patches(object) => return None,
+        KustomizeRole::Patch(kustomization) => {
+            format!("{kustomization} applies this file as a patch")
+        }
+        KustomizeRole::Unknown(kustomization) => {
+            format!("{kustomization} cannot be read, and may apply this file as a patch")
+        }
+        KustomizeRole::Resource(patched) => {
+            let patched = patched
+                .iter()
+                .find(|patched| fix.edits.iter().any(|edit| patched.overlaps(edit.field())))?;
+            format!("a kustomize patch in {} sets or refers to the same field", patched.source)
+        }
+        KustomizeRole::Unused => {
+            let lacks_selector =
+                object.group == "apps" && object.json["spec"]["selector"].is_null();
+            let is_patch = lacks_selector || subject.site.nature == Nature::Fragment;
+            is_patch.then(|| "it has no selector, so it may be a patch".to_owned())?
+        }
+    };
+    Some(format!("--fix leaves this to you, because {reason}."))
+}
+
+/// Whether an overlay may give it storage that its own manifest does not show.
+pub(super) fn may_gain_volumes(subject: &Subject<'_>) -> bool {
+    let KustomizeRole::Resource(patched) = &subject.site.object.kustomize else { return false };
+    let volumes = subject.field("volumes");
+    patched.iter().any(|patched| patched.overlaps(&volumes))
+}
