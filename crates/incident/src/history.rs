@@ -14,7 +14,7 @@ use nodeloss_model::{FLAGS, Span, Text, Time};
 use crate::{Scene, Stamp};
 pub(crate) use entries::*;
 pub use entries::{Entry, Source};
-pub(crate) use pods::SHUTDOWN;
+pub(crate) use pods::{SHUTDOWN, Startups};
 pub(crate) use vanished::{EVICTION_API, PREEMPTION};
 
 /// Two sources may date one happening this far apart.

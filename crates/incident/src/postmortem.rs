@@ -7,6 +7,7 @@ mod pod_chain;
 mod report;
 mod savings;
 mod victims;
+mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +20,7 @@ use crate::rules::Delays;
 use crate::{History, Stamp, Window, about};
 use episodes::Episode;
 pub use report::*;
+use zones::Zones;
 
 /// The API keeps whole seconds, and a watch sees a change a moment late.
 const SLACK: Span = Span::secs(2);
@@ -33,16 +35,19 @@ struct Review<'a> {
     end: Time,
     /// Each failure of a node, in order.
     episodes: Vec<Episode<'a>>,
+    zones: Zones<'a>,
 }
 
 pub fn postmortem(history: &History, settings: &Settings, namespace: Option<&str>) -> Postmortem {
     let delays = Delays::new(settings);
+    let episodes = episodes::episodes(history, settings, &delays);
     let review = Review {
         history,
         settings,
         restarts: history.restarts(),
         end: history.span.map_or(Time::ZERO, |(_, last)| last),
-        episodes: episodes::episodes(history, settings, &delays),
+        zones: Zones::new(history, &episodes),
+        episodes,
         delays,
     };
     let mut victims = review.victims();

@@ -1,6 +1,7 @@
 //! A cluster at one moment, and how each of its nodes is doing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use nodeloss_analysis::index::{Index, NodeId, PodId};
 use nodeloss_analysis::present::{self, Heard};
@@ -8,6 +9,7 @@ use nodeloss_analysis::{Configuration, count};
 use nodeloss_input::evidence::{Event, Evidence, PodDetail, Reason};
 use nodeloss_model::{Cluster, Effect, NODE_LEASES, Name, Node, Ready, Span, Text, Time, Zone};
 
+use crate::history::Startups;
 use crate::rules::Delays;
 use crate::{Stamp, about};
 
@@ -37,6 +39,10 @@ pub struct Scene<'a> {
     pub(crate) pulses: Vec<Pulse>,
     /// The Services whose EndpointSlices list each pod on a troubled node, and whether as ready.
     pub(crate) listings: BTreeMap<PodId, Vec<(Text, bool)>>,
+    /// By workload.
+    pub(crate) startups: Vec<OnceLock<Startups>>,
+    /// The nodes that an Event shows to have been deleted.
+    pub(crate) removed_nodes: BTreeSet<&'a str>,
     clock_note: Option<String>,
 }
 
@@ -73,7 +79,11 @@ impl<'a> Scene<'a> {
         let mut index = Index::new(cluster, configuration);
         let (now, clock_note) = find_now(cluster, present);
         index.now = now;
+        let removals =
+            evidence.events.values().filter(|event| event.reason == Reason::RemovingNode);
         let mut scene = Self {
+            startups: vec![OnceLock::new(); index.workloads().len()],
+            removed_nodes: removals.map(|event| &*event.object.name).collect(),
             index,
             configuration,
             evidence,
@@ -202,7 +212,9 @@ impl<'a> Scene<'a> {
             }
         };
         self.pulses = cluster.nodes.iter().enumerate().map(pulse).collect();
-        let name = |zone: &Zone| match zones.iter().filter(|own| own.name == zone.name).count() {
+        let mut namesakes: BTreeMap<&str, usize> = BTreeMap::new();
+        zones.iter().for_each(|zone| *namesakes.entry(&zone.name).or_default() += 1);
+        let name = |zone: &Zone| match namesakes[&*zone.name] {
             2.. if !zone.name.is_empty() => format!("{}/{zone}", zone.region),
             _ => zone.to_string(),
         };

@@ -4,12 +4,14 @@
 //! swapped, a toleration that was edited. Each past is played, and those whose deadline has gone by
 //! without a deletion are ruled out.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nodeloss_analysis::deletion_lags;
 use nodeloss_analysis::index::{NodeId, PodId};
 use nodeloss_analysis::node_state::fault_taint;
+use nodeloss_analysis::workloads::ControllerId;
 use nodeloss_engine::{Fault, Stay, add_default_tolerations, first_match, stay};
 use nodeloss_model::{Rules, Span, Taint, Time, Toleration};
 
@@ -61,6 +63,7 @@ pub(super) fn countdowns(
 ) -> BTreeMap<PodId, Countdown> {
     let (settings, tenants, restarts) =
         (scene.index.settings, history.tenants(), history.restarts());
+    let siblings = &RefCell::default();
     let (mut all, mut readings) = (BTreeMap::new(), BTreeMap::new());
     for (id, node, pulse) in scene.nodes().filter(|(.., pulse)| !pulse.is_healthy()) {
         let seen = history.spells(&node.name);
@@ -69,7 +72,7 @@ pub(super) fn countdowns(
         let swapped = before.map(|before| [vec![before], seen.clone()].concat());
         let pasts: Vec<&[Spell]> = swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
         for &pod in &scene.index.pods_on[id] {
-            let case = Case { scene, history, restarts: &restarts, pod };
+            let case = Case { scene, history, restarts: &restarts, siblings, pod };
             let own = if pulse.is_tainted { case.readings(&pasts) } else { Vec::new() };
             if own.is_empty() {
                 all.insert(pod, case.without_timer(zones, id, &seen));
@@ -84,16 +87,36 @@ pub(super) fn countdowns(
     let lags: BTreeMap<_, _> =
         batches.iter().map(|(at, _)| *at).zip(deletion_lags(settings, &batches)).collect();
     for (pod, own) in readings {
-        let (case, lag) = (Case { scene, history, restarts: &restarts, pod }, lags[&own[0].due]);
+        let (case, lag) =
+            (Case { scene, history, restarts: &restarts, siblings, pod }, lags[&own[0].due]);
         all.insert(pod, case.with_timer(own, lag));
     }
     all
+}
+
+/// What the pods of one controller show of the tolerations that they were made with.
+struct Siblings {
+    unedited: Option<PodId>,
+    /// One pod for each list of tolerations.
+    distinct: Vec<PodId>,
+}
+
+impl Siblings {
+    fn of(scene: &Scene<'_>, pods: &[PodId]) -> Self {
+        // The index keeps equal lists once.
+        let lists = pods.iter().map(|pod| (scene.index.tolerations(*pod).as_ptr(), *pod));
+        Self {
+            unedited: pods.iter().copied().find(|pod| scene.detail(*pod).was_edited == Some(false)),
+            distinct: lists.collect::<BTreeMap<_, _>>().into_values().collect(),
+        }
+    }
 }
 
 struct Case<'a> {
     scene: &'a Scene<'a>,
     history: &'a History,
     restarts: &'a [Time],
+    siblings: &'a RefCell<BTreeMap<ControllerId, Siblings>>,
     pod: PodId,
 }
 
@@ -268,16 +291,19 @@ impl Case<'_> {
     fn original(&self, taint: &Taint, is_proven: bool) -> Option<Arc<[Toleration]>> {
         let (scene, index) = (self.scene, &self.scene.index);
         let controller = index.controller(self.pod);
-        let unedited =
-            controller.pods.iter().find(|own| scene.detail(**own).was_edited == Some(false));
-        if let Some(sibling) = unedited.filter(|_| is_proven) {
-            return Some(index.tolerations(*sibling).clone());
+        let mut known = self.siblings.borrow_mut();
+        let siblings = known
+            .entry(index.controller_id(self.pod))
+            .or_insert_with(|| Siblings::of(scene, &controller.pods));
+        if let Some(sibling) = siblings.unedited.filter(|_| is_proven) {
+            return Some(index.tolerations(sibling).clone());
         }
         let mut tolerations = controller.object?.template.tolerations.clone();
         let is_written = first_match(&tolerations, taint).is_some();
         add_default_tolerations(&mut tolerations, index.settings);
         let is_like =
             |own: &PodId| stay(index.tolerations(*own), [taint]) == stay(&tolerations, [taint]);
-        (is_proven || is_written || controller.pods.iter().any(is_like)).then(|| tolerations.into())
+        (is_proven || is_written || siblings.distinct.iter().any(is_like))
+            .then(|| tolerations.into())
     }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_analysis::index::{NodeId, PodId};
 use nodeloss_analysis::workloads::WorkloadId;
 use nodeloss_analysis::{count, listed};
-use nodeloss_input::evidence::Reason;
+use nodeloss_model::{Name, Selector};
 
 use super::{Finding, FindingKind, Focus, Inquiry, Step};
 use crate::Scene;
@@ -84,6 +84,22 @@ impl Findings<'_> {
     }
 }
 
+/// For each pod, the Services or the budgets that select it, in order.
+fn selected_by<'a, T>(
+    scene: &Scene<'_>,
+    all: &'a BTreeMap<Name, T>,
+    selector: fn(&T) -> &Option<Selector>,
+) -> BTreeMap<PodId, Vec<(&'a Name, &'a T)>> {
+    let mut by_pod: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, object) in all {
+        let Some(selector) = selector(object) else { continue };
+        for pod in scene.index.select(&name.namespace, selector) {
+            by_pod.entry(pod).or_default().push((name, object));
+        }
+    }
+    by_pod
+}
+
 /// `is` or `are`, and the like.
 fn agreeing<'a, T>(subjects: &[T], one: &'a str, many: &'a str) -> &'a str {
     if subjects.len() == 1 { one } else { many }
@@ -103,7 +119,7 @@ fn orphans<'a>(scene: &Scene<'a>) -> BTreeMap<&'a str, Vec<PodId>> {
 
 /// Whether the Node was deleted, and not merely left out of a dump.
 fn was_deleted(scene: &Scene<'_>, node: &str) -> bool {
-    scene.is_live || scene.events(Reason::RemovingNode).any(|event| &*event.object.name == node)
+    scene.is_live || scene.removed_nodes.contains(node)
 }
 
 /// A note on the pods whose nodes a dump leaves out.

@@ -118,10 +118,11 @@ impl Focus {
         self.nodes.extend(pods.iter().filter_map(|pod| index.node_of(*pod)));
         self.workloads.extend(pods.iter().map(|pod| index.workload_id(*pod)));
         // A replacement that has not started may be waiting for a pod on a lost node.
-        for pod in
-            pods.iter().filter(|pod| !index.pod(**pod).ready && !scene.is_on_lost_node(**pod))
-        {
-            let lost = index.workload(*pod).pods.iter().filter(|own| scene.is_on_lost_node(**own));
+        let waiting =
+            pods.iter().filter(|pod| !index.pod(**pod).ready && !scene.is_on_lost_node(**pod));
+        for workload in waiting.map(|pod| index.workload_id(*pod)).collect::<BTreeSet<_>>() {
+            let lost =
+                index.workloads()[workload].pods.iter().filter(|pod| scene.is_on_lost_node(**pod));
             self.nodes.extend(lost.clone().filter_map(|own| index.node_of(*own)));
             self.pods.extend(lost);
         }

@@ -119,7 +119,7 @@ impl Inquiry<'_> {
         if is_fenced(node) {
             steps.extend((!pulse.is_lost()).then(|| kubectl.unfence(node)));
         } else if pulse.is_lost() {
-            steps.extend([kubectl.diagnose(), kubectl.restart_kubelet()]);
+            steps.extend([kubectl.diagnose(), kubectl.restart_kubelet(node)]);
             let needs_fence = index.pods_on[id].iter().any(|pod| self.needs_fence(*pod));
             if pulse.is_down && needs_fence {
                 steps.push(kubectl.fence(node, self.may_be_off(id)));

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use nodeloss_engine::fencing::Mark;
+use nodeloss_input::distribution::{Distribution, kubelet_unit};
 use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
 
 use super::{Stage, Step};
@@ -121,21 +122,24 @@ impl Kubectl {
         }
     }
 
-    pub(super) fn restart_kubelet(&self) -> Step {
+    pub(super) fn restart_kubelet(&self, node: &Node) -> Step {
         Step {
             stage: Stage::Repair,
             action: "On the machine, mend the cause. Often it is enough to restart the kubelet.",
-            command: "sudo systemctl restart kubelet".to_owned(),
+            command: format!("sudo systemctl restart {}", kubelet_unit(node)),
             risk: "A kubelet that returns kills the pods that were deleted meanwhile.",
         }
     }
 
-    pub(super) fn restart_manager(&self) -> Step {
+    pub(super) fn restart_manager(&self, distribution: Option<Distribution>) -> Step {
+        let crictl =
+            distribution.map_or("crictl".to_owned(), |it| it.crictl(&it.default_data_folder()));
         Step {
             stage: Stage::Repair,
             action: "On the leader's host, stop the controller manager; its kubelet starts another.",
-            command: "sudo crictl stop $(sudo crictl ps -q --name kube-controller-manager)"
-                .to_owned(),
+            command: format!(
+                "sudo {crictl} stop $(sudo {crictl} ps -q --name kube-controller-manager)"
+            ),
             risk: "Every grace period and every countdown starts again.",
         }
     }

@@ -25,6 +25,31 @@ impl Story<NodeProfile> {
     }
 }
 
+/// What the Events can show of a verdict.
+struct VerdictEvents<'a> {
+    /// Of any reason.
+    oldest: Option<Time>,
+    /// The last NodeNotReady about each name.
+    newest: BTreeMap<&'a Text, Time>,
+}
+
+impl<'a> VerdictEvents<'a> {
+    fn new(scene: &Scene<'a>) -> Self {
+        let mut newest = BTreeMap::new();
+        for event in scene.events(Reason::NodeNotReady) {
+            let last = newest.entry(&event.object.name).or_insert(event.last);
+            *last = event.last.max(*last);
+        }
+        Self { oldest: scene.evidence.events.values().map(|event| event.last).min(), newest }
+    }
+
+    /// Where Events older than the verdict survive, one from the verdict would have too.
+    fn lack(&self, node: &Text, verdict: Time) -> bool {
+        self.oldest.is_some_and(|oldest| oldest <= verdict)
+            && self.newest.get(node).is_none_or(|last| *last < verdict - SAME_TIME)
+    }
+}
+
 impl History {
     pub(super) fn observe_nodes(&mut self, scene: &Scene<'_>) {
         self.observe_controller(scene);
@@ -56,9 +81,11 @@ impl History {
         self.observe_node_events(scene);
         let lost = scene.nodes().filter(|(.., pulse)| pulse.is_down);
         let to_mark = lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum();
+        let (patience, events) =
+            (patience(scene.index.settings, to_mark), VerdictEvents::new(scene));
         for name in &names {
             match cluster.node_index(name) {
-                Some(id) => self.infer_report(scene, id, patience(scene.index.settings, to_mark)),
+                Some(id) => self.infer_report(scene, id, patience, &events),
                 None => self.note(self.noticed(scene, What::Gone, Source::Node).of_node(name)),
             }
         }
@@ -146,7 +173,13 @@ impl History {
 
     /// Upstream marks a node's pods, and says so in an Event, only if the node was Ready until its
     /// verdict. Neither happening means that its last status was Ready=False.
-    fn infer_report(&mut self, scene: &Scene<'_>, id: NodeId, patience: Span) {
+    fn infer_report(
+        &mut self,
+        scene: &Scene<'_>,
+        id: NodeId,
+        patience: Span,
+        events: &VerdictEvents<'_>,
+    ) {
         let (index, node) = (&scene.index, scene.index.node(id));
         let (Some(verdict), Some(posted)) = (node.ready_changed, node.status_posted) else {
             return;
@@ -158,16 +191,9 @@ impl History {
             && scene.now - verdict > patience
             && pods().any(|pod| pod.ready)
             && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < verdict));
-        // Where Events older than the verdict survive, one from the verdict would have too.
-        let lacks_event = || {
-            scene.evidence.events.values().any(|event| event.last <= verdict)
-                && !scene.events(Reason::NodeNotReady).any(|event| {
-                    event.object.name == node.name && event.last >= verdict - SAME_TIME
-                })
-        };
         let is_known = self.span.is_some_and(|(first, _)| first < verdict)
             || self.nodes[&node.name].first(What::NotReady).is_some();
-        if is_unmarked && !is_known && lacks_event() {
+        if is_unmarked && !is_known && events.lack(&node.name, verdict) {
             let report = Fact::new(posted, What::NotReady, Source::Inferred).of_node(&node.name);
             self.note(Fact { or_earlier: true, ..report });
         }

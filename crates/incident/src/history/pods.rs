@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::{Attachment, attachment};
 use nodeloss_input::evidence::Disruption;
-use nodeloss_model::{Name, Text, Time};
+use nodeloss_model::{Name, Pod, Text, Time};
 
 use super::{
     Entry, Fact, History, MEMORY, PodProfile, Replaced, SAME_TIME, Source, Tolerations, What,
@@ -15,6 +15,30 @@ use crate::Scene;
 
 /// Stands for `TerminationByKubelet` when its cause is the node's shutdown, and not pressure.
 pub(crate) const SHUTDOWN: &str = "shutdown";
+
+/// How long a workload's pods took to start. Each entry has when one was bound, in order, and the
+/// least and the most seconds among those bound by then.
+#[derive(Clone)]
+pub(crate) struct Startups(Vec<(Option<Time>, (i64, i64))>);
+
+impl Startups {
+    fn of<'a>(pods: impl Iterator<Item = &'a Pod>) -> Self {
+        let mut took: Vec<_> =
+            pods.filter_map(|pod| Some((pod.bound_at, pod.startup?.0 / 1000))).collect();
+        took.sort_unstable();
+        let (mut least, mut most) = (i64::MAX, i64::MIN);
+        let so_far = |(bound, seconds): (Option<Time>, i64)| {
+            (least, most) = (least.min(seconds), most.max(seconds));
+            (bound, (least, most))
+        };
+        Self(took.into_iter().map(so_far).collect())
+    }
+
+    fn before(&self, time: Time) -> Option<(i64, i64)> {
+        let older = self.0.partition_point(|(bound, _)| *bound < Some(time));
+        self.0[..older].last().map(|(_, range)| *range)
+    }
+}
 
 impl Scene<'_> {
     pub(crate) fn pod_id(&self, pod: PodId) -> Text {
@@ -31,9 +55,8 @@ impl Scene<'_> {
     /// `trouble` is when that began for it.
     pub(super) fn profile(&self, id: PodId, trouble: Time) -> PodProfile {
         let (index, pod) = (&self.index, self.index.pod(id));
-        let older = index.workload(id).pods.iter().map(|own| index.pod(*own));
-        let took = older.filter(|own| own.bound_at < Some(trouble)).filter_map(|own| own.startup);
-        let seconds = took.map(|span| span.0 / 1000);
+        let siblings = index.workload(id).pods.iter().map(|sibling| index.pod(*sibling));
+        let startups = self.startups[index.workload_id(id)].get_or_init(|| Startups::of(siblings));
         PodProfile {
             id: self.pod_id(id),
             name: pod.name.to_string(),
@@ -42,7 +65,7 @@ impl Scene<'_> {
             owner: self.owner(id),
             replaced: Replaced::of(index.policy(id)),
             exclusive_volume: self.exclusive_claims(id).next().is_some(),
-            startup: seconds.clone().min().zip(seconds.max()),
+            startup: startups.before(trouble),
             tolerations: vec![Tolerations::new(None, index.tolerations(id))],
         }
     }

@@ -17,6 +17,9 @@ const MARKING: Span = Span::secs(60);
 /// By node, each time that it was cordoned or uncordoned.
 type Cordons<'a> = BTreeMap<&'a Text, BTreeMap<Time, bool>>;
 
+/// Each time that a node was marked Unknown, in order.
+type Verdicts = [(Time, Text)];
+
 /// One of the pods that have borne a name.
 struct Life {
     id: Text,
@@ -43,6 +46,11 @@ impl History {
                     .extend(event.times().map(|at| (at, is_on)));
             }
         }
+        let verdicts = self.nodes.iter().flat_map(|(node, story)| {
+            story.all(What::Unknown).map(move |fact| (fact.time(), node.clone()))
+        });
+        let mut verdicts: Vec<_> = verdicts.collect();
+        verdicts.sort();
         for (name, events) in by_pod {
             let facts =
                 events.iter().flat_map(|own| facts_in(own, &cordons).map(move |it| (own, it)));
@@ -61,7 +69,7 @@ impl History {
                 match life.existing {
                     Some(pod) => self.observe_pod(scene, pod, fact.time()),
                     None if self.pods.contains_key(&life.id) => {}
-                    None => self.add_vanished(scene, name, life, &events),
+                    None => self.add_vanished(scene, name, life, &events, &verdicts),
                 }
                 self.pods.entry(life.id.clone()).and_modify(|story| story.followed = scene.now);
                 let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted];
@@ -76,9 +84,16 @@ impl History {
     }
 
     /// Its owner, policy and tolerations are taken from a sibling.
-    fn add_vanished(&mut self, scene: &Scene<'_>, name: &Name, life: &Life, events: &[&Event]) {
+    fn add_vanished(
+        &mut self,
+        scene: &Scene<'_>,
+        name: &Name,
+        life: &Life,
+        events: &[&Event],
+        verdicts: &Verdicts,
+    ) {
         let marked = events.iter().find(|event| event.reason == Reason::NodeNotReady);
-        let node = life.node.clone().or_else(|| self.only_node_judged_before(marked?.first));
+        let node = life.node.clone().or_else(|| only_node_judged_before(verdicts, marked?.first));
         let unknown = || PodProfile { workload: name.to_string(), ..PodProfile::default() };
         let like = sibling(scene, name).map_or_else(unknown, |pod| scene.profile(pod, life.since));
         let (id, name) = (life.id.clone(), name.to_string());
@@ -90,12 +105,14 @@ impl History {
             self.note(Fact::new(bound.first, What::Bound, Source::Event).of_pod(&life.id));
         }
     }
+}
 
-    fn only_node_judged_before(&self, marked: Time) -> Option<Text> {
-        let is_near = |fact: &Fact| (marked - MARKING..=marked + SAME_TIME).contains(&fact.time());
-        let mut nodes = self.nodes.values().filter(|story| story.all(What::Unknown).any(is_near));
-        nodes.next().filter(|_| nodes.next().is_none()).map(|story| story.profile.name.clone())
-    }
+fn only_node_judged_before(verdicts: &Verdicts, marked: Time) -> Option<Text> {
+    let since = &verdicts[verdicts.partition_point(|(at, _)| *at < marked - MARKING)..];
+    let mut nodes =
+        since.iter().take_while(|(at, _)| *at <= marked + SAME_TIME).map(|(_, node)| node);
+    let first = nodes.next()?;
+    nodes.all(|node| node == first).then(|| first.clone())
 }
 
 fn facts_in(event: &Event, cordons: &Cordons<'_>) -> impl Iterator<Item = Fact> + use<> {

@@ -34,11 +34,6 @@ impl Episode<'_> {
         self.from <= time && self.back.is_none_or(|back| time <= back)
     }
 
-    pub fn is_down_at(&self, time: Time) -> bool {
-        self.verdict.is_some_and(|(_, fact)| fact.time() <= time)
-            && self.back.is_none_or(|back| time < back)
-    }
-
     pub fn fault_spells(&self) -> impl Iterator<Item = &Spell> {
         let own = self.spells.iter().filter(|spell| self.covers(spell.from));
         own.filter(|spell| Fault::from_key(&spell.taint.key).is_some())

@@ -1,44 +1,35 @@
 //! A node's chain: last heartbeat, verdict, taint, and how it ended.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
-use nodeloss_engine::{Fault, Pace, ZoneHealth};
+use nodeloss_engine::{Pace, ZoneHealth};
 use nodeloss_model::{Rules, Span, Taint, Time};
 
 use super::episodes::Episode;
 use super::{Happening, Link, NodeChain, Review, SLACK};
 use crate::history::{Fact, What};
-use crate::rules::{Casualty, Spell, ZoneFacts, interval, patience, queues, swapped_from};
+use crate::rules::{Spell, interval, patience, swapped_from};
 use crate::{Source, Stamp, Window};
 
 const CHECK_FLAGS: &str = "the cluster's settings may differ from those used here";
 
-/// Each zone's pace and health, at the times that have been asked for.
-type Paces<'a> = RefCell<BTreeMap<Time, BTreeMap<&'a str, (Pace, ZoneHealth)>>>;
-
 impl Review<'_> {
     pub(super) fn node_chains(&self) -> Vec<NodeChain> {
-        let paces = Paces::default();
         let chain = |episode: &Episode<'_>| NodeChain {
             name: episode.story.profile.name.clone(),
             zone: episode.story.profile.zone.clone(),
             from: Stamp::whole(episode.from),
             back: episode.back.map(Stamp::whole),
-            steps: self.node_links(episode, &paces),
+            steps: self.node_links(episode),
         };
         self.episodes.iter().map(chain).collect()
     }
 
     /// How late a busy controller may have been then.
     pub(super) fn patience_at(&self, time: Time) -> Span {
-        let near = |own: &&Episode<'_>| own.covers(time);
-        let nodes = self.episodes.iter().filter(near).count();
         let each = self.history.pods.len() / self.history.nodes.len().max(1);
-        patience(self.settings, nodes * each)
+        patience(self.settings, self.zones.failures_at(time) * each)
     }
 
-    fn node_links<'a>(&'a self, episode: &Episode<'_>, paces: &Paces<'a>) -> Vec<Link> {
+    fn node_links(&self, episode: &Episode<'_>) -> Vec<Link> {
         let period = self.settings.monitor_period;
         let until = episode.back.map_or(Time::MAX, |back| back + period * 2 + SLACK);
         let facts =
@@ -65,7 +56,7 @@ impl Review<'_> {
                         .fault_spells()
                         .find(|own| own.from == fact.time() && *own.taint.key == fact.detail)
                     {
-                        Some(spell) => self.taint(episode, spell, link, paces),
+                        Some(spell) => self.taint(episode, spell, link),
                         None => link,
                     }
                 }
@@ -83,14 +74,14 @@ impl Review<'_> {
         let mut facts: Vec<&Fact> = facts.filter(is_inside).collect();
         facts.sort_by_key(|fact| (Stamp::whole(fact.time()), fact.what));
         let mut links: Vec<Link> = facts.into_iter().filter_map(link).collect();
-        links.extend(self.unseen(episode, paces));
+        links.extend(self.unseen(episode));
         let likely = |link: &Link| link.predicted.filter(|_| link.or_earlier).map(|own| own.0);
         links.sort_by_key(|link| likely(link).or(link.at).unwrap_or(Stamp(Time::MAX)));
         links
     }
 
     /// The steps that left no date, or never came.
-    fn unseen<'a>(&'a self, episode: &Episode<'_>, paces: &Paces<'a>) -> Option<Link> {
+    fn unseen(&self, episode: &Episode<'_>) -> Option<Link> {
         let Some((fault, verdict)) = episode.verdict else {
             return episode.story.first(What::Gone).is_none().then(|| self.verdict(episode, None));
         };
@@ -115,7 +106,7 @@ impl Review<'_> {
         if episode.fault_spells().next().is_some() || !was_seen {
             return None;
         }
-        Some(match self.pace(episode, end - Span(1), paces) {
+        Some(match self.pace(episode, end - Span(1)) {
             Some((Pace::AllZonesDown, _)) => {
                 Link::missing(Happening::Taint, "not tainted: every zone was down")
             }
@@ -127,7 +118,7 @@ impl Review<'_> {
                     format!("not tainted: its zone halted, with {not_ready} of {nodes} down"),
                 )
             }
-            _ => match self.turn(episode, joined, end, paces) {
+            _ => match self.turn(episode, joined, end) {
                 Some(turn) if end > turn.1.0 + self.patience_at(end) => {
                     let link = Link {
                         predicted: Some(turn),
@@ -168,13 +159,7 @@ impl Review<'_> {
         }
     }
 
-    fn taint<'a>(
-        &'a self,
-        episode: &Episode<'_>,
-        spell: &Spell,
-        link: Link,
-        paces: &Paces<'a>,
-    ) -> Link {
+    fn taint(&self, episode: &Episode<'_>, spell: &Spell, link: Link) -> Link {
         let before = episode.story.failures().filter(|(_, fact)| fact.time() <= spell.from + SLACK);
         let Some((fault, failure)) = before.max_by_key(|(_, fact)| fact.at) else { return link };
         let joined = Window::after(failure.time(), self.delays.queueing(fault));
@@ -191,11 +176,9 @@ impl Review<'_> {
             );
             return link.against(joined, |_| cause);
         }
-        let is_braked = |at| {
-            self.pace(episode, at, paces)
-                .is_some_and(|own| interval(self.settings, own.0).is_none())
-        };
-        match self.turn(episode, joined, spell.from, paces) {
+        let is_braked =
+            |at| self.pace(episode, at).is_some_and(|own| interval(self.settings, own.0).is_none());
+        match self.turn(episode, joined, spell.from) {
             Some(turn) => {
                 let slipped = if is_braked(spell.from + SLACK) {
                     ", just ahead of its zone's brake"
@@ -214,31 +197,18 @@ impl Review<'_> {
     }
 
     /// When it could be tainted, given what its zone did before `time`. `None` at rate 0.
-    fn turn<'a>(
-        &'a self,
-        episode: &Episode<'_>,
-        joined: Window,
-        time: Time,
-        paces: &Paces<'a>,
-    ) -> Option<Window> {
+    fn turn(&self, episode: &Episode<'_>, joined: Window, time: Time) -> Option<Window> {
         // A brake applies only once a pass has ended.
         let earlier = time - self.settings.monitor_period - self.patience_at(time);
-        let pace = self.pace(episode, time, paces)?.0;
+        let pace = self.pace(episode, time)?.0;
         let gap = interval(self.settings, pace)
-            .or(interval(self.settings, self.pace(episode, earlier, paces)?.0))?;
-        let others = || {
-            let zone = &episode.story.profile.zone;
-            self.episodes
-                .iter()
-                .filter(move |own| own.story.profile.zone == *zone && own.name() != episode.name())
-        };
-        let taints = others().flat_map(|own| own.fault_spells()).map(|spell| spell.from);
-        let previous = taints.filter(|at| *at < time).max();
+            .or(interval(self.settings, self.pace(episode, earlier)?.0))?;
+        let (zone, node) =
+            (self.zones.get(episode.story.profile.zone.as_deref()?)?, episode.name());
+        let previous = zone.taints.last_by(time - Span(1), node);
         // A change of pace starts a new bucket, which may be empty.
-        let lifts = others().flat_map(|own| [own.back, own.story.time(What::Gone)]).flatten();
-        let slows =
-            others().filter(|_| pace == Pace::Slowed).filter_map(|own| Some(own.verdict?.1.time()));
-        let emptied = lifts.chain(slows).filter(|at| *at <= time).max();
+        let slowed = zone.verdicts.last_by(time, node).filter(|_| pace == Pace::Slowed);
+        let emptied = zone.returns.last_by(time, node).max(slowed);
         let soonest = previous
             .zip(interval(self.settings, Pace::Normal))
             .map(|(at, least)| at + least.min(gap));
@@ -249,33 +219,7 @@ impl Review<'_> {
         ))
     }
 
-    fn pace<'a>(
-        &'a self,
-        episode: &Episode<'_>,
-        time: Time,
-        paces: &Paces<'a>,
-    ) -> Option<(Pace, ZoneHealth)> {
-        let zone = episode.story.profile.zone.as_deref()?;
-        paces.borrow_mut().entry(time).or_insert_with(|| self.paces_at(time)).get(zone).copied()
-    }
-
-    fn paces_at(&self, time: Time) -> BTreeMap<&str, (Pace, ZoneHealth)> {
-        let counted = &self.history.setup.zones;
-        let names: Vec<&str> = counted.keys().map(String::as_str).collect();
-        let mut zones: Vec<_> =
-            counted.values().map(|all| ZoneFacts { healthy: *all, token_spent: None }).collect();
-        let mut casualties = Vec::new();
-        for episode in self.episodes.iter().filter(|own| own.is_down_at(time)) {
-            let (profile, gone) = (&episode.story.profile, episode.story.time(What::Gone));
-            let zone = profile.zone.as_deref().and_then(|name| names.binary_search(&name).ok());
-            let Some(zone) = zone.filter(|_| gone.is_none_or(|gone| gone > time)) else { continue };
-            // The counts are those at the end, when a deleted Node had left them.
-            let is_counted = !profile.excluded && gone.is_none();
-            zones[zone].healthy = zones[zone].healthy.saturating_sub(usize::from(is_counted));
-            let (excluded, fault) = (profile.excluded, Fault::Unreachable);
-            casualties.push(Casualty { zone, excluded, fault, is_tainted: true, since: None });
-        }
-        let queues = queues(self.settings, time, &zones, &casualties);
-        names.into_iter().zip(queues).map(|(name, own)| (name, (own.pace, own.health))).collect()
+    fn pace(&self, episode: &Episode<'_>, time: Time) -> Option<(Pace, ZoneHealth)> {
+        self.zones.pace_at(episode.story.profile.zone.as_deref()?, time, self.settings)
     }
 }

@@ -45,6 +45,12 @@ impl Victim<'_> {
     }
 }
 
+/// Its owner, and its name if its replacement keeps that.
+fn line_of_succession(pod: &Pod) -> Option<(&str, Option<&str>)> {
+    let owner = pod.profile.owner.as_deref()?;
+    Some((owner, owner.starts_with("StatefulSet/").then_some(&*pod.profile.name)))
+}
+
 fn end_of(pod: &Pod) -> Option<&Fact> {
     let gone = pod.first(What::Gone);
     // An attempt may fail, so it counts only for a pod that is gone.
@@ -132,32 +138,20 @@ impl Review<'_> {
 
     /// An owner's pods are alike, so the first to go gets the first to come.
     fn find_successors<'a>(&'a self, victims: &mut [Victim<'a>]) {
-        let mut free: BTreeMap<&str, Vec<(Time, &Pod)>> = BTreeMap::new();
+        let mut free: BTreeMap<_, BTreeMap<(Time, &str), &Pod>> = BTreeMap::new();
         for pod in self.history.pods.values() {
-            if let Some((owner, created)) =
-                pod.profile.owner.as_deref().zip(pod.time(What::Created))
-            {
-                free.entry(owner).or_default().push((created, pod));
+            if let Some((line, created)) = line_of_succession(pod).zip(pod.time(What::Created)) {
+                free.entry(line).or_default().insert((created, &pod.profile.id), pod);
             }
         }
-        free.values_mut().for_each(|pods| pods.sort_by_key(|(created, _)| *created));
-        victims.sort_by_key(|own| own.end.map(|end| end.at));
+        victims.sort_by_key(|victim| victim.end.map(|end| end.at));
         for victim in victims {
-            let profile = &victim.story.profile;
-            let Some((end, pods)) =
-                victim.end.zip(profile.owner.as_deref().and_then(|own| free.get_mut(own)))
-            else {
-                continue;
-            };
+            let pods = line_of_succession(victim.story).and_then(|line| free.get_mut(&line));
+            let Some((end, pods)) = victim.end.zip(pods) else { continue };
             let since = if end.what == What::Gone { victim.from } else { end.time() - SLACK };
-            let keeps_name =
-                profile.owner.as_deref().is_some_and(|own| own.starts_with("StatefulSet/"));
-            let fits = |(created, pod): &(Time, &Pod)| {
-                *created >= since
-                    && pod.profile.id != profile.id
-                    && (!keeps_name || pod.profile.name == profile.name)
-            };
-            victim.successor = pods.iter().position(fits).map(|position| pods.remove(position).1);
+            let mut later = pods.range((since, "")..).map(|(key, _)| *key);
+            let next = later.find(|(_, id)| *id != &*victim.story.profile.id);
+            victim.successor = next.and_then(|key| pods.remove(&key));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nodeloss_analysis::index::NodeId;
 use nodeloss_analysis::{count, listed};
 use nodeloss_engine::first_match;
+use nodeloss_input::distribution::Distribution;
 use nodeloss_input::evidence::{Event, Reason};
 use nodeloss_model::{CONTROLLER_LEASE, Component, Name, Rules, Span, Text, Time};
 
@@ -80,7 +81,8 @@ impl Findings<'_> {
         );
         let is_static =
             cluster.control_plane.values().any(|pod| pod.component == Component::ControllerManager);
-        let restart = (is_static && !is_own).then(|| kubectl.restart_manager());
+        let distribution = cluster.nodes.iter().find_map(Distribution::of_node);
+        let restart = (is_static && !is_own).then(|| kubectl.restart_manager(distribution));
         let steps = [kubectl.find_leader(&name)].into_iter().chain(restart).collect();
         self.add(FindingKind::ControllerStalled, Scope::Cluster, text, steps);
     }

@@ -1,12 +1,13 @@
 //! Cordons, and the budgets that keep a drain from ending.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use nodeloss_analysis::index::{NodeId, PodId};
 use nodeloss_input::evidence::BudgetStatus;
 use nodeloss_model::{Budget, Name, Pod, UNSCHEDULABLE};
 
-use super::{Findings, Scope};
+use super::{Findings, Scope, selected_by};
 use crate::Stamp;
 use crate::explain::FindingKind;
 
@@ -20,6 +21,9 @@ fn refuses(budget: &Budget, status: BudgetStatus, pod: &Pod) -> bool {
 impl Findings<'_> {
     pub(super) fn look_at_drains(&mut self) {
         let scene = self.scene;
+        let budgets = LazyCell::new(|| {
+            selected_by(scene, &scene.index.cluster.budgets, |budget| &budget.selector)
+        });
         for (id, node, pulse) in scene.nodes().filter(|(_, node, _)| node.cordoned) {
             if pulse.is_down {
                 let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
@@ -34,11 +38,11 @@ impl Findings<'_> {
                 );
                 self.add(FindingKind::Cordoned, Scope::Node(id), text, Vec::new());
             }
-            self.blocked_drain(id);
+            self.blocked_drain(id, &budgets);
         }
     }
 
-    fn blocked_drain(&mut self, id: NodeId) {
+    fn blocked_drain(&mut self, id: NodeId, budgets: &BTreeMap<PodId, Vec<(&Name, &Budget)>>) {
         let (scene, index, kubectl) = (self.scene, &self.scene.index, self.inquiry.kubectl);
         let mut blocked: BTreeMap<&Name, (BudgetStatus, Vec<PodId>)> = BTreeMap::new();
         for &key in &index.pods_on[id] {
@@ -47,12 +51,9 @@ impl Findings<'_> {
             if skips_budgets || index.policy(key).is_per_node() || !self.focus.has_pod(scene, key) {
                 continue;
             }
-            let near = index.cluster.budgets.range(pod.name.sibling(&"".into())..);
-            for (name, budget) in near.take_while(|(name, _)| name.namespace == pod.name.namespace)
-            {
-                let covers = budget.selector.as_ref().is_some_and(|own| own.matches(&pod.labels));
+            for &(name, budget) in budgets.get(&key).into_iter().flatten() {
                 let status = scene.evidence.budgets.get(name).copied().flatten();
-                if let Some(status) = status.filter(|own| covers && refuses(budget, *own, pod)) {
+                if let Some(status) = status.filter(|status| refuses(budget, *status, pod)) {
                     blocked.entry(name).or_insert((status, Vec::new())).1.push(key);
                 }
             }

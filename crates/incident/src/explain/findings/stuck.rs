@@ -1,6 +1,7 @@
 //! Pods that were deleted, while their workloads still wait.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::workloads::Policy;
@@ -10,11 +11,14 @@ use nodeloss_model::{Name, Span, Time};
 
 use super::{Findings, Scope, agreeing, orphans, was_deleted};
 use crate::explain::{FindingKind, Step, nodes};
-use crate::history::{Fact, What};
-use crate::{Stamp, about};
+use crate::history::What;
+use crate::{History, Stamp, about};
 
 /// A refusal older than this may be over: an owner's retries back off to some 17 minutes.
 const STALE_REFUSAL: Span = Span::secs(20 * 60);
+
+/// By workload and node.
+type LastGone<'a> = BTreeMap<(&'a str, &'a str), Time>;
 
 impl Findings<'_> {
     pub(super) fn look_at_replacements(&mut self) {
@@ -90,10 +94,12 @@ impl Findings<'_> {
         let attachments =
             scene.evidence.attachments.values().filter(|own| own.attached && is_lost(&own.node));
         let attached: BTreeMap<_, _> = attachments.map(|own| (&own.volume, &own.node)).collect();
-        let refused = scene
-            .events(Reason::FailedAttachVolume)
-            .filter(|own| own.message.starts_with("Multi-Attach"));
+        let refused = scene.evidence.events.values().filter(|event| event.waits_for_detach());
         let refused: BTreeMap<_, _> = refused.map(|event| (&event.object, event)).collect();
+        let lost = self.inquiry.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod));
+        let with_lost_pod: BTreeSet<_> = lost.map(|pod| index.workload_id(*pod)).collect();
+        let history = self.inquiry.history;
+        let last_gone = LazyCell::new(|| last_gone(history));
         for (id, pod) in index.cluster.pods.iter().enumerate() {
             if !pod.starting || pod.terminating || scene.is_on_lost_node(id) {
                 continue;
@@ -103,8 +109,6 @@ impl Findings<'_> {
             let left = claims.iter().find_map(|claim| {
                 Some((claim, *attached.get(index.cluster.claims.get(claim)?.volume.as_ref()?)?))
             });
-            let has_lost_sibling =
-                || index.workload(id).pods.iter().any(|own| scene.is_on_lost_node(*own));
             let (text, steps) = match (held, left, refused.get(&pod.name)) {
                 (Some((claim, holder)), ..) => {
                     let (old, node) = (self.names(&[holder]), self.homes(&[holder]));
@@ -115,8 +119,8 @@ impl Findings<'_> {
                     );
                     (text, self.steps_for(&[holder]))
                 }
-                (_, Some((claim, node)), _) => self.detaching(id, claim, node),
-                (.., Some(event)) if has_lost_sibling() => {
+                (_, Some((claim, node)), _) => self.detaching(id, claim, node, &last_gone),
+                (.., Some(event)) if with_lost_pod.contains(&index.workload_id(id)) => {
                     let text = format!("{} waits for a volume: {}", pod.name, event.message);
                     (text, vec![self.inquiry.kubectl.describe_pod(pod)])
                 }
@@ -132,18 +136,16 @@ impl Findings<'_> {
     }
 
     /// The old pod is gone, and its volume is still attached to `node`.
-    fn detaching(&self, id: PodId, claim: &Name, node: &str) -> (String, Vec<Step>) {
+    fn detaching(
+        &self,
+        id: PodId,
+        claim: &Name,
+        node: &str,
+        last_gone: &LastGone<'_>,
+    ) -> (String, Vec<Step>) {
         let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
         let (pod, home) = (index.pod(id), index.cluster.node_index(node));
-        let old = inquiry.history.pods.values().filter(|own| {
-            own.profile.workload == index.workload(id).title
-                && own.profile.node.as_deref() == Some(node)
-        });
-        let seen = old
-            .flat_map(|own| own.all(What::Gone))
-            .filter(|own| !own.or_earlier)
-            .map(Fact::time)
-            .max();
+        let seen = last_gone.get(&(&*index.workload(id).title, node)).copied();
         // A StatefulSet makes the new pod as the old one goes.
         let gone =
             seen.or(scene.detail(id).created.filter(|_| index.policy(id).waits_until_gone()));
@@ -244,14 +246,14 @@ impl Findings<'_> {
             recent.map(|own| ((&own.kind, own.object.clone()), own)).collect();
         for &id in self.inquiry.countdowns.keys().filter(|own| index.pod(**own).terminating) {
             let (pod, controller) = (index.pod(id), index.controller(id));
-            let staying =
-                controller.pods.iter().filter(|own| !index.pod(**own).terminating).count();
-            let is_short =
-                controller.object.and_then(|own| own.replicas).is_none_or(|all| staying < all);
             let key = pod.owner.as_ref().map(|owner| (&owner.kind, pod.name.sibling(&owner.name)));
-            let Some(event) = key.and_then(|key| refusals.remove(&key)).filter(|_| is_short) else {
+            let Some(event) = key.and_then(|key| refusals.remove(&key)) else { continue };
+            let staying =
+                controller.pods.iter().filter(|pod| !index.pod(**pod).terminating).count();
+            if controller.object.and_then(|owner| owner.replicas).is_some_and(|all| staying >= all)
+            {
                 continue;
-            };
+            }
             let at = Stamp(event.last).near(scene.now);
             let text =
                 format!("A replacement for {} was refused at {at}: {}", pod.name, event.message);
@@ -287,4 +289,17 @@ impl Findings<'_> {
             self.add(FindingKind::NodeDeleted, Scope::Workload(workload), text, Vec::new());
         }
     }
+}
+
+/// When each workload was last seen to lose a pod on each node.
+fn last_gone(history: &History) -> LastGone<'_> {
+    let mut last = LastGone::new();
+    for story in history.pods.values() {
+        let Some(node) = story.profile.node.as_deref() else { continue };
+        for gone in story.all(What::Gone).filter(|fact| !fact.or_earlier) {
+            let at = last.entry((&story.profile.workload, node)).or_insert(gone.time());
+            *at = gone.time().max(*at);
+        }
+    }
+    last
 }

@@ -1,12 +1,13 @@
 //! Readiness that misleads: Ready on a lost node, and unready on a recovered one.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use nodeloss_analysis::index::PodId;
 use nodeloss_analysis::{count, listed};
 use nodeloss_model::{Name, Ready, Span};
 
-use super::{Findings, Scope, agreeing};
+use super::{Findings, Scope, agreeing, selected_by};
 use crate::Stamp;
 use crate::explain::{FindingKind, NodeState};
 
@@ -21,28 +22,28 @@ impl Findings<'_> {
         self.unready_on_recovered_nodes();
     }
 
-    /// The Services that send it new connections: by their EndpointSlices, or else by selector.
-    fn services(&self, id: PodId) -> Vec<Name> {
-        let (scene, pod) = (self.scene, self.scene.index.pod(id));
-        if !scene.evidence.slices.is_empty() {
-            let ready = scene.listings.get(&id).into_iter().flatten().filter(|(_, ready)| *ready);
-            return ready.map(|(service, _)| pod.name.sibling(service)).collect();
-        }
-        let near = scene.index.cluster.services.range(pod.name.sibling(&"".into())..);
-        let near = near.take_while(|(name, _)| name.namespace == pod.name.namespace);
-        let serving = near.filter(|(_, own)| {
-            own.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-                && (pod.ready && !pod.terminating || own.publishes_not_ready && !pod.finished)
-        });
-        serving.map(|(name, _)| name.clone()).collect()
-    }
-
     fn served_on_lost_nodes(&mut self) {
         let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
+        let selecting = LazyCell::new(|| {
+            selected_by(scene, &index.cluster.services, |service| &service.selector)
+        });
+        // The Services that send a pod new connections: by their EndpointSlices, or else by selector.
+        let services_of = |id: PodId| -> Vec<Name> {
+            let pod = index.pod(id);
+            if !scene.evidence.slices.is_empty() {
+                let ready =
+                    scene.listings.get(&id).into_iter().flatten().filter(|(_, ready)| *ready);
+                return ready.map(|(service, _)| pod.name.sibling(service)).collect();
+            }
+            let serving = ((*selecting).get(&id).into_iter().flatten()).filter(|(_, service)| {
+                pod.ready && !pod.terminating || service.publishes_not_ready
+            });
+            serving.map(|(name, _)| (*name).clone()).collect()
+        };
         for (id, node, _) in
             scene.nodes().filter(|(id, _, own)| own.is_lost() && !inquiry.suspects_api_path(*id))
         {
-            let served = index.pods_on[id].iter().map(|pod| (*pod, self.services(*pod)));
+            let served = index.pods_on[id].iter().map(|pod| (*pod, services_of(*pod)));
             let (pods, services): (Vec<_>, Vec<_>) = served
                 .filter(|(pod, services)| !services.is_empty() && self.focus.has_pod(scene, *pod))
                 .unzip();
@@ -122,7 +123,7 @@ impl Findings<'_> {
                 FindingKind::UnreadyAfterRecovery,
                 Scope::Node(id),
                 text,
-                vec![kubectl.restart_kubelet()],
+                vec![kubectl.restart_kubelet(node)],
             );
         }
     }

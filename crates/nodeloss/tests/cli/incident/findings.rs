@@ -197,6 +197,38 @@ fn a_replacement_waits_for_a_volume() {
         .says("detached by force 6m after")
         .says(FENCE);
     forced.explain("--disable-force-detach-on-timeout").says("no timer ends that");
+
+    // Without the claims, only the Event tells.
+    let starting = World::one_lost(400)
+        .and([deleted(web(json!({})), 350), successor("web", "a-2", json!({}))]);
+    for (start, kinds) in [
+        ("Multi-Attach error", &["waiting-for-volume"][..]),
+        ("Waiting for detach", &["waiting-for-volume"]),
+        ("AttachVolume.Attach failed", &[]),
+    ] {
+        let message = json!({"message": format!("{start} for volume \"data\"")});
+        starting
+            .clone()
+            .and([event("Pod/web-1", "FailedAttachVolume", 360, message)])
+            .explain("")
+            .finds(kinds);
+    }
+}
+
+#[test]
+fn the_kubelet_is_restarted_by_the_unit_that_runs_it() {
+    for (build, role, unit) in [
+        ("v1.34.3", "control-plane", "kubelet"),
+        ("v1.34.3+k3s1", "worker", "k3s-agent"),
+        ("v1.34.3+k3s1", "control-plane", "k3s"),
+        ("v1.34.3+rke2r1", "etcd", "rke2-server"),
+    ] {
+        let labels = json!({format!("node-role.kubernetes.io/{role}"): "true"});
+        let node = json!({"metadata": {"labels": labels}, "status": {"nodeInfo": {"kubeletVersion": build}}});
+        let answer = World::one_lost(100).patch("Node", "a-1", node).explain("");
+        let command = format!("sudo systemctl restart {unit}");
+        assert!(answer.steps().iter().any(|step| step["command"] == *command), "{unit}");
+    }
 }
 
 #[test]

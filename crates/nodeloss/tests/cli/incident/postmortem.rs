@@ -177,6 +177,11 @@ fn a_damaged_or_foreign_recording_is_refused() {
     refuses(&FROZEN.replacen("\"watched\":\"", "\"watched\":\"x", 1), "standard input:4: ");
     refuses(&FROZEN.replacen("recording/1", "recording/2", 1), "needs a newer nodeloss");
     refuses("", "not a recording");
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(&[b'\n'; 1 << 20]).unwrap();
+    let bomb =
+        [crate::input::gzip(FROZEN.as_bytes()), packer.finish().unwrap().repeat(300)].concat();
+    nodeloss("postmortem -", &bomb).refuses("decompresses to over 400 times its size");
     nodeloss("postmortem - -n prdo", FROZEN.as_bytes()).refuses("no pod in the namespace \"prdo\"");
     nodeloss("postmortem nowhere.jsonl", b"").refuses("nowhere.jsonl: ");
 }
