@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 
 use crate::Error;
+use crate::excerpt::excerpt;
 use crate::facts::{Facts, SCHEMA};
 use crate::redact::redact;
 use crate::view::View;
@@ -26,7 +28,7 @@ pub(crate) const CERTS: &str = "certs.txt";
 pub(crate) const DATE: &str = "date.txt";
 pub(crate) const FACTS: &str = "facts.json";
 
-/// It holds no keys or tokens: they are taken out as each file is added.
+/// As each file is added, it is cut down to what the rules read, and any secret left is taken out.
 #[derive(Debug, Clone, Default)]
 pub struct Bundle {
     pub(crate) files: BTreeMap<&'static str, String>,
@@ -35,7 +37,7 @@ pub struct Bundle {
 
 impl Bundle {
     pub(crate) fn add(&mut self, name: &'static str, text: &str) {
-        self.files.insert(name, redact(text));
+        self.files.insert(name, redact(&excerpt(name, text)));
     }
 
     pub fn set_cluster(&mut self, mut view: View) {
@@ -57,19 +59,31 @@ impl Bundle {
 
     pub fn save(&self, folder: &Path) -> Result<(), Error> {
         Self::check_destination(folder)?;
-        let mut builder = fs::DirBuilder::new();
-        // Logs that only root could read stay private.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let made = builder.recursive(true).create(folder);
-        made.map_err(|source| Error::Write { path: folder.to_owned(), source })?;
+        make_private_folder(folder)
+            .map_err(|source| Error::Write { path: folder.to_owned(), source })?;
         let facts = Facts { schema: SCHEMA.to_owned(), ..self.facts.clone() };
         let facts = serde_json::to_string_pretty(&facts)
             .map_err(|source| Error::Facts { path: folder.join(FACTS), source })?;
         for (name, text) in self.files.iter().chain([(&FACTS, &(facts + "\n"))]) {
             let path = folder.join(name);
-            fs::write(&path, text).map_err(|source| Error::Write { path, source })?;
+            write_private_file(&path, text).map_err(|source| Error::Write { path, source })?;
         }
         Ok(())
     }
+}
+
+/// Logs that only root could read stay private, also in a folder that was there already.
+fn make_private_folder(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    #[cfg(unix)]
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    Ok(())
+}
+
+/// It must be new, so that a link which somebody has put there is not followed.
+fn write_private_file(path: &Path, text: &str) -> io::Result<()> {
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())
 }

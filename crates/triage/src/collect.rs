@@ -202,6 +202,7 @@ impl Collector {
         }
         let facts = &mut bundle.facts;
         (facts.unit, facts.runtime_unit) = (Some(unit.to_owned()), runtime.unit.map(str::to_owned));
+        (facts.runtime_socket, facts.data_folder) = (Some(runtime.socket), data);
         (facts.settings, facts.broken_config) = (layout.settings(), layout.broken_config.clone());
         facts.runtime_cgroup_driver = runtime.cgroup_driver;
         let state = layout.main_process().map(|process| process.state.clone());

@@ -14,6 +14,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use nodeloss_input::distribution::Distribution;
+
 use crate::bundle::{self, Bundle};
 use crate::facts::{Facts, SCHEMA};
 use crate::view::View;
@@ -194,13 +196,25 @@ impl Evidence {
     /// The name of the unit that runs the kubelet.
     pub(crate) fn unit_name(&self) -> &str {
         let named = self.kubelet.unit.as_ref().and_then(|unit| unit.name.as_deref());
-        let logged = self.kubelet.journal.program.as_deref().filter(|name| *name == "k3s");
-        named.or(self.facts.unit.as_deref()).or(logged).unwrap_or("kubelet")
+        let journal = &self.kubelet.journal;
+        let by_api = self.facts.cluster.as_ref().and_then(|view| view.unit.as_deref());
+        // A log that names only the program is most often a lone k3s server's, or an RKE2 agent's.
+        let by_program = journal.program.as_deref().and_then(Distribution::of_name);
+        let by_program = by_program.map(|it| it.unit(it == Distribution::K3s));
+        let guesses = [self.facts.unit.as_deref(), journal.unit.as_deref(), by_api, by_program];
+        named.or(guesses.into_iter().flatten().next()).unwrap_or("kubelet")
     }
 
-    /// `k3s` or `rke2`, which run the kubelet and their own containerd.
-    pub(crate) fn distribution(&self) -> Option<&'static str> {
-        ["k3s", "rke2"].into_iter().find(|name| self.unit_name().starts_with(name))
+    pub(crate) fn distribution(&self) -> Option<Distribution> {
+        Distribution::of_name(self.unit_name())
+    }
+
+    /// Of k3s or RKE2.
+    pub(crate) fn data_folder(&self) -> Option<String> {
+        self.facts
+            .data_folder
+            .clone()
+            .or(self.distribution().map(Distribution::default_data_folder))
     }
 
     /// The name of the unit to restart for the runtime's sake.
@@ -259,11 +273,12 @@ impl Evidence {
 
     /// Whether the kubelet runs, and would be heard if it had a complaint.
     pub(crate) fn hears_kubelet(&self) -> bool {
-        let speaker = if self.distribution() == Some("rke2") && self.child.journal.length > 0 {
-            &self.child
-        } else {
-            &self.kubelet
-        };
+        let speaker =
+            if self.distribution() == Some(Distribution::Rke2) && self.child.journal.length > 0 {
+                &self.child
+            } else {
+                &self.kubelet
+            };
         self.kubelet.state == State::Running && speaker.is_up() && speaker.journal.length > 0
     }
 }

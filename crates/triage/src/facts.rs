@@ -24,6 +24,9 @@ pub struct Facts {
     /// The unit that runs the kubelet.
     pub unit: Option<String>,
     pub runtime_unit: Option<String>,
+    pub runtime_socket: Option<String>,
+    /// Of k3s or RKE2.
+    pub data_folder: Option<String>,
     /// Whether each of those starts at boot, by its link in `/etc/systemd`.
     pub enabled: BTreeMap<String, bool>,
     pub settings: Option<Settings>,

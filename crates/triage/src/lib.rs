@@ -16,6 +16,7 @@ mod bundle;
 pub mod certs;
 mod collect;
 mod evidence;
+mod excerpt;
 mod facts;
 mod redact;
 mod repair;

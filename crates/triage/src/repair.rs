@@ -4,6 +4,7 @@ mod credentials;
 mod further;
 mod network;
 mod resources;
+mod tools;
 
 use crate::words::shell_word;
 use crate::{Cause, Evidence, Step, Suspect};
@@ -19,6 +20,7 @@ pub(crate) enum Remedy {
     MendEndpoint,
     MendKubeconfig,
     MatchCgroupDrivers,
+    UseCgroupV2,
     RaiseLimits,
     SwapOff,
     StartRuntime,
@@ -45,9 +47,8 @@ impl Remedy {
             StartKubelet | RestartKubelet | RestoreProgram => {
                 (Suspect::Kubelet, Cause::KubeletStopped)
             }
-            MendConfig | MendEndpoint | MendKubeconfig | MatchCgroupDrivers | RaiseLimits => {
-                (Suspect::Kubelet, Cause::KubeletConfig)
-            }
+            MendConfig | MendEndpoint | MendKubeconfig | MatchCgroupDrivers | UseCgroupV2
+            | RaiseLimits => (Suspect::Kubelet, Cause::KubeletConfig),
             SwapOff => (Suspect::Swap, Cause::SwapEnabled),
             StartRuntime | EnableCri => (Suspect::Runtime, Cause::RuntimeDown),
             RestartRuntime => (Suspect::Runtime, Cause::RuntimeHung),
@@ -63,8 +64,8 @@ impl Remedy {
     }
 }
 
-/// Steps as they are written. In a command, `KUBELET`, `RUNTIME` and `NODE` in braces stand for
-/// this node's units and name.
+/// Steps as they are written. In a command, a word in braces such as `{KUBELET}` or `{CRICTL}`
+/// stands for what this node calls that: see [`Plan::expand`].
 struct Plan<'a> {
     evidence: &'a Evidence,
     steps: Vec<Step>,
@@ -72,14 +73,11 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     fn step(&mut self, summary: &str, commands: &[&str]) -> &mut Step {
-        let evidence = self.evidence;
         let fill = |command: &&str| {
-            let value = |found: &regex::Captures<'_>| match &found[1] {
-                "KUBELET" => shell_word(evidence.unit_name()),
-                "RUNTIME" => shell_word(evidence.runtime_name()),
-                _ => evidence.host_name().map_or("NODE".to_owned(), |name| shell_word(&name)),
+            let value = |found: &regex::Captures<'_>| {
+                self.expand(&found[1]).unwrap_or_else(|| found[0].to_owned())
             };
-            pattern!(r"\{(KUBELET|RUNTIME|NODE)\}").replace_all(command, value).into_owned()
+            pattern!(r"\{([A-Z_]+)\}").replace_all(command, value).into_owned()
         };
         let commands = commands.iter().map(fill).collect();
         self.steps.push_mut(Step { summary: summary.to_owned(), commands, destructive: false })
@@ -89,6 +87,12 @@ impl Plan<'_> {
         self.step(summary, commands).destructive = true;
     }
 
+    /// `commands` read the journal, and any log that is a file follows them.
+    fn read_logs(&mut self, summary: &str, commands: &[&str]) {
+        let files = self.tail_of_log_files();
+        self.step(summary, commands).commands.extend(files);
+    }
+
     fn restart_kubelet(&mut self) {
         self.step("Restart the kubelet. Its pods keep running.", &["systemctl restart {KUBELET}"]);
     }
@@ -96,7 +100,7 @@ impl Plan<'_> {
     /// Where the kubelet's flags and settings are written.
     fn config_files(&self) -> String {
         match (self.evidence.distribution(), &self.evidence.facts.settings) {
-            (Some(name), _) => format!("/etc/rancher/{name}/config.yaml"),
+            (Some(distribution), _) => distribution.config_file(),
             (None, own) => {
                 let config = own.as_ref().map_or("/var/lib/kubelet/config.yaml", |own| &own.source);
                 format!("{} /var/lib/kubelet/kubeadm-flags.env", shell_word(config))
@@ -116,7 +120,7 @@ impl Plan<'_> {
                 return;
             }
             Remedy::RestartKubelet => {
-                self.step(
+                self.read_logs(
                     "Read how its last runs ended.",
                     &["journalctl -u {KUBELET} -n 200 --no-pager"],
                 );
@@ -136,13 +140,13 @@ impl Plan<'_> {
                 self.step(
                     summary,
                     &[
-                        "crictl config --get runtime-endpoint",
+                        "{CRICTL} config --get runtime-endpoint",
                         &format!("grep -i 'runtime.\\?endpoint' {files}"),
                     ],
                 );
             }
             Remedy::MatchCgroupDrivers => {
-                let search = "grep -rsiE 'SystemdCgroup|cgroup_manager|cgroupdriver' /etc/containerd /etc/crio /etc/docker";
+                let search = "grep -rsiE 'SystemdCgroup|cgroup_manager|cgroupdriver' {CONTAINERD_ETC} /etc/crio /etc/docker";
                 self.step(
                     "Set both drivers to systemd.",
                     &[&format!("grep -i 'cgroup.\\?driver' {files}"), search],
@@ -153,6 +157,7 @@ impl Plan<'_> {
                 );
                 self.step("Restart the runtime.", &["systemctl restart {RUNTIME}"]);
             }
+            Remedy::UseCgroupV2 => return self.use_cgroup_v2(&files),
             _ => {
                 let commands = [
                     "sysctl -w fs.inotify.max_user_instances=8192",
@@ -165,6 +170,29 @@ impl Plan<'_> {
                 );
             }
         }
+        self.reload_kubelet();
+    }
+
+    fn use_cgroup_v2(&mut self, files: &str) {
+        let setting = match self.evidence.distribution() {
+            Some(_) => "add fail-cgroupv1=false under kubelet-arg in this file",
+            None => "set failCgroupV1: false in the first of these files",
+        };
+        let summary = format!("To bring the node back now, allow cgroup v1: {setting}.");
+        self.step(&summary, &[&format!("cat {files}")]);
+        self.reload_kubelet();
+        let summary = "Support for cgroup v1 will be removed. When you can, add \
+            systemd.unified_cgroup_hierarchy=1 to the kernel's command line and reboot, or move to \
+            a newer OS image. The last command then prints cgroup2fs.";
+        let commands = [
+            "kubectl drain {NODE} --ignore-daemonsets",
+            "systemctl reboot",
+            "stat -fc %T /sys/fs/cgroup",
+        ];
+        self.destructive(summary, &commands);
+    }
+
+    fn reload_kubelet(&mut self) {
         let commands = [
             "systemctl daemon-reload",
             "systemctl reset-failed {KUBELET}",
@@ -182,10 +210,16 @@ impl Plan<'_> {
                 self.step(
                     summary,
                     &[
-                        "grep -n disabled_plugins /etc/containerd/config.toml",
-                        "ctr plugins ls | grep cri",
+                        "grep -n disabled_plugins {CONTAINERD_ETC}/config.toml",
+                        "{CTR} plugins ls | grep cri",
                     ],
                 );
+                if self.embedded_containerd().is_some() {
+                    self.step(
+                        "That file is written anew at each start, so edit the template beside it.",
+                        &["ls {CONTAINERD_ETC}"],
+                    );
+                }
             }
             Remedy::RestartRuntime => {
                 let summary = "Look for processes that are stuck in the kernel, and for the \
@@ -196,7 +230,7 @@ impl Plan<'_> {
                 );
             }
             _ if has_failed => {
-                self.step(
+                self.read_logs(
                     "Mend what its last error names.",
                     &["journalctl -u {RUNTIME} -n 50 --no-pager"],
                 );

@@ -16,6 +16,8 @@ pub struct View {
     pub as_of: Option<Timestamp>,
     /// Its first internal address.
     pub address: Option<String>,
+    /// The unit that runs its kubelet, going by its version and its role.
+    pub unit: Option<String>,
     pub conditions: Vec<Condition>,
     pub lease: Option<Lease>,
     pub cordoned: bool,

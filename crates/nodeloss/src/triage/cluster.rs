@@ -9,6 +9,7 @@ use nodeloss_analysis::index::{Index, NodeId};
 use nodeloss_analysis::present::Heard;
 use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_input::Tapped;
+use nodeloss_input::distribution::kubelet_unit;
 use nodeloss_live::Resource;
 use nodeloss_model::{Cluster, Name, Node, Ready, Scenario, Span, Time, did_you_mean};
 use nodeloss_triage::view::{Condition, Event, Eviction, Heartbeat, Lease, View};
@@ -167,6 +168,7 @@ impl Snapshot {
             address: items(&addresses)
                 .find(|own| own["type"] == "InternalIP")
                 .map(|own| text(&own["address"]).to_owned()),
+            unit: Some(kubelet_unit(node).to_owned()),
             conditions: items(&conditions).map(condition).collect(),
             lease: age(renewed).map(|age| Lease { age, heartbeat }),
             cordoned: node.cordoned,

@@ -1,5 +1,6 @@
 //! Finds out what kind of node this is, and how its kubelet is set up.
 
+use nodeloss_input::distribution::Distribution;
 use serde_json::{Map, Value};
 
 use super::host::{Failure, Probe, Session};
@@ -30,8 +31,7 @@ const TRACES: [(&str, &str); 6] = [
 pub(super) struct Layout {
     /// `None` if nothing of Kubernetes was found.
     pub unit: Option<&'static str>,
-    /// `k3s` or `rke2`.
-    pub distribution: Option<&'static str>,
+    pub distribution: Option<Distribution>,
     pub processes: Processes,
     flags: Flags,
     /// The kubelet's config file, with its drop-ins.
@@ -85,9 +85,7 @@ impl Layout {
                 };
                 TRACES.into_iter().find(is_there).map(|(_, unit)| unit)
             });
-        let distribution = ["k3s", "rke2"]
-            .into_iter()
-            .find(|name| unit.is_some_and(|unit| unit.starts_with(name)));
+        let distribution = unit.and_then(Distribution::of_name);
         let mut layout = Self {
             unit,
             distribution,
@@ -105,8 +103,8 @@ impl Layout {
     /// The process that systemd starts.
     pub fn main_process(&self) -> Option<&Process> {
         self.processes.find(match self.distribution {
-            Some("k3s") => &["k3s-server", "k3s-agent", "k3s"],
-            Some(_) => &["rke2"],
+            Some(Distribution::K3s) => &["k3s-server", "k3s-agent", "k3s"],
+            Some(Distribution::Rke2) => &["rke2"],
             None => &["kubelet"],
         })
     }
@@ -114,7 +112,7 @@ impl Layout {
     fn read_flags(&mut self, session: &mut Session) -> Flags {
         let own_unit = format!("/etc/systemd/system/{}.service", self.unit.unwrap_or("kubelet"));
         let mut files = vec![own_unit];
-        let config = self.distribution.map(|name| format!("/etc/rancher/{name}/config.yaml"));
+        let config = self.distribution.map(Distribution::config_file);
         if config.is_none() {
             for folder in DROP_INS {
                 let names =
@@ -230,7 +228,7 @@ impl Layout {
 
     /// Of k3s or RKE2.
     pub fn data_folder(&self) -> Option<String> {
-        let usual = format!("/var/lib/rancher/{}", self.distribution?);
+        let usual = self.distribution?.default_data_folder();
         Some(self.flags.get("data-dir").map_or(usual, str::to_owned))
     }
 

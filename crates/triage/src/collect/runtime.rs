@@ -1,10 +1,10 @@
 //! Finds the container runtime, and calls it.
 
+use nodeloss_input::distribution::EMBEDDED_SOCKET;
+
 use super::host::{Failure, Probe, Session};
 use super::layout::{Layout, likeliest, status};
 use crate::Quote;
-
-const EMBEDDED_SOCKET: &str = "/run/k3s/containerd/containerd.sock";
 
 struct Kind {
     unit: &'static str,

@@ -45,19 +45,21 @@ pub(crate) struct Journal {
     /// The host and the program that the lines name.
     pub host: Option<String>,
     pub program: Option<String>,
+    /// The unit of k3s or RKE2 that systemd's lines name.
+    pub unit: Option<String>,
     calendar: Calendar,
 }
 
 /// `HOST PROGRAM[PID]: MESSAGE`, after the time.
-struct Prefix<'a> {
+pub(crate) struct Prefix<'a> {
     host: Option<&'a str>,
     program: &'a str,
     process: Option<u32>,
-    message: &'a str,
+    pub message: &'a str,
 }
 
 impl<'a> Prefix<'a> {
-    fn of(line: &'a str) -> Option<Self> {
+    pub fn of(line: &'a str) -> Option<Self> {
         let (head, message) = line.split_once(": ")?;
         let mut words = head.rsplit(' ').filter(|word| !word.is_empty());
         let (tag, host) = (words.next()?, words.next()?);
@@ -80,8 +82,19 @@ impl<'a> Prefix<'a> {
         Self { host: None, program: "kubelet", process, message: line }
     }
 
+    pub fn is_systemd(&self) -> bool {
+        self.program == "systemd"
+    }
+
+    /// Whether systemd says here that the program has failed.
+    pub fn is_crash(&self) -> bool {
+        self.is_systemd()
+            && pattern!("(?i-u)process exited|failed with result|entered failed state")
+                .is_match(self.message)
+    }
+
     /// Not a helper that the unit also runs.
-    fn is_main(&self) -> bool {
+    pub fn is_main(&self) -> bool {
         ["kubelet", "hyperkube", "k3s", "rke2", "containerd", "crio", "dockerd"]
             .iter()
             .any(|name| self.program.contains(name))
@@ -98,6 +111,7 @@ impl Journal {
             is_up_to_date: false,
             host: None,
             program: None,
+            unit: None,
             calendar,
         }
     }
@@ -132,8 +146,8 @@ impl Journal {
         }
         self.length += 1;
         self.latest = entry.at.or(self.latest);
-        if prefix.program == "systemd" {
-            self.follow_systemd(&entry);
+        if prefix.is_systemd() {
+            self.follow_systemd(&entry, prefix.is_crash());
         } else if prefix.is_main() {
             self.follow_program(&entry, prefix.process);
         }
@@ -167,12 +181,14 @@ impl Journal {
         self.runs.push(Run::default());
     }
 
-    fn follow_systemd(&mut self, entry: &Entry) {
+    fn follow_systemd(&mut self, entry: &Entry, is_crash: bool) {
+        let unit = pattern!(r"(?-u:\b)(k3s|k3s-agent|rke2-server|rke2-agent)\.service")
+            .captures(&entry.message);
+        self.unit = unit.map(|found| found[1].to_owned()).or(self.unit.take());
         let message = entry.message.to_ascii_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         let is_stop =
             message.starts_with("stopping ") || says(&["deactivated successfully", ": succeeded"]);
-        let is_crash = says(&["process exited", "failed with result", "entered failed state"]);
         let run = self.run();
         // The first word on how a run ended counts.
         let is_over = run.crash.is_some() || run.stop.is_some();

@@ -14,6 +14,7 @@ pub(crate) enum Sign {
     Fatal,
     BadConfig,
     CgroupMismatch,
+    CgroupV1Refused,
     KernelLimit,
     CannotExecute,
     DependencyFailed,
@@ -129,10 +130,11 @@ const PHRASES: [(Phrase, &str); 31] = [
 
 /// Signs that one phrase is enough for.
 #[rustfmt::skip]
-const PLAIN: [(Sign, &str); 21] = [
+const PLAIN: [(Sign, &str); 22] = [
     (Sign::Fatal, r#"^f\d{4} |level=fatal|"level":"fatal"|^fata\[|"command failed"|failed to run kubelet|failed to start (containermanager|cadvisor)|^(error|panic|fatal error|containerd|crio|failed to start daemon): |unknown (shorthand )?flag|failed to (load|validate) kubelet config|flag provided but not defined|(kubelet|containerd) exited"#),
     (Sign::BadConfig, r#"unknown (shorthand )?flag|flag provided but not|invalid argument \\?"|(parse|load|validate|construct|decode|read|merge) kubelet|invalid (kubelet )?configuration|misconfiguration|feature.?gate|kubeconfig|config file|config\.(yaml|toml|json)|crio\.conf|yaml:|toml|unmarshal|strict decoding|invalid kernel flag|client ca file|checkpoint|node-labels|cgroup|validating (runtime )?config|no client provided|is required|must (be|not)"#),
     (Sign::CgroupMismatch, r"is different from docker cgroup driver|expected cgroupspath to be of format|did not receive slice as parent|received systemd slice as parent|cgroup-parent for systemd cgroup should be"),
+    (Sign::CgroupV1Refused, r"not run on a host using cgroup v1"),
     (Sign::KernelLimit, r"inotify|too many open files"),
     (Sign::CannotExecute, r"status=203/exec|failed at step exec|failed to (locate executable|execute command)"),
     (Sign::DependencyFailed, r"dependency failed for|with result 'dependency'"),
@@ -140,7 +142,7 @@ const PLAIN: [(Sign, &str); 21] = [
     (Sign::RemountedReadOnly, r"remounting filesystem read-only|shutting down filesystem|filesystem has been shut down|forced readonly"),
     (Sign::ImageCleanupFails, r"image garbage collection failed multiple|failed to garbage collect required|is over the high threshold"),
     (Sign::ServiceKilledForMemory, r"result 'oom-kill'|result: oom-kill|killed by the oom killer"),
-    (Sign::RuntimeLacksCri, r#"failed to load plugin\\?"? (id=)?io\.containerd\.(grpc\.v1\.cri|cri\.v1\.runtime)"#),
+    (Sign::RuntimeLacksCri, r"failed to load plugin( |.* id=)io\.containerd\.(grpc\.v1\.cri|cri\.v1\.(runtime|images))"),
     (Sign::ContainerTimesOut, r"task (containerd|crio|dockerd|runc|conmon)\S* blocked for more than"),
     (Sign::RuntimeFails, r"container runtime (is down|not ready)|runtimeready=false|containerd exited"),
     (Sign::Pleg, r"pleg is not healthy"),

@@ -16,9 +16,9 @@ impl Plan<'_> {
                 self.step("Once it is right, store it for the next boot.", &["hwclock --systohc"]);
                 self.restart_kubelet();
             }
-            (Remedy::MendKubeconfig, Some(name)) => {
+            (Remedy::MendKubeconfig, Some(distribution)) => {
                 let summary = "Compare the server and the token with those of a healthy node.";
-                self.step(summary, &[&format!("cat /etc/rancher/{name}/config.yaml")]);
+                self.step(summary, &[&format!("cat {}", distribution.config_file())]);
                 self.restart_kubelet();
             }
             (Remedy::MendKubeconfig, None) => {
@@ -41,8 +41,8 @@ impl Plan<'_> {
                             &["systemctl restart {KUBELET}"],
                         );
                     }
-                    (_, Some(name)) => {
-                        let server = if name == "k3s" { "k3s" } else { "rke2-server" };
+                    (_, Some(distribution)) => {
+                        let (name, server) = (distribution.name(), distribution.unit(true));
                         let commands = [
                             format!("systemctl stop {server}"),
                             format!("{name} certificate rotate"),
@@ -68,7 +68,7 @@ impl Plan<'_> {
         );
         let summary = "Stop that node's control-plane containers. The kubelet starts them \
             again, with the new certificates.";
-        let stop = "crictl ps -q --name '^(kube-(apiserver|controller-manager|scheduler)|etcd)$' | xargs crictl stop";
+        let stop = "{CRICTL} ps -q --name '^(kube-(apiserver|controller-manager|scheduler)|etcd)$' | xargs {CRICTL} stop";
         self.destructive(summary, &[stop]);
         self.step(
             "Replace your copies of /etc/kubernetes/admin.conf, and check for any that are left.",

@@ -33,7 +33,7 @@ impl Part {
         let (command, file) = match self {
             Self::KubeletState => ("systemctl status {KUBELET} -l", bundle::KUBELET_STATUS),
             Self::KubeletLog => ("journalctl -u {KUBELET} -n 2000", bundle::KUBELET_LOG),
-            Self::RuntimeCall => ("(timeout 5 crictl ps 2>&1; echo exit=$?)", bundle::CRI),
+            Self::RuntimeCall => ("(timeout 5 {CRICTL} ps 2>&1; echo exit=$?)", bundle::CRI),
             Self::Bytes => ("df -h", bundle::DF),
             Self::Inodes => ("df -i", bundle::DF_INODES),
             Self::Memory => ("free -m", bundle::FREE),
@@ -72,7 +72,7 @@ impl Plan<'_> {
                 "ps -eo pid,stat,wchan:30,comm | awk '$2 ~ /^D/'",
                 "uptime",
             ];
-            self.step(
+            self.read_logs(
                 "Read the logs from when it began, and look for stuck processes and high load.",
                 &commands,
             );

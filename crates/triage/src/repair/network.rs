@@ -1,5 +1,7 @@
 //! Repairs of the path to the API server, and of the pod network.
 
+use nodeloss_input::distribution::Distribution;
+
 use super::{Plan, Remedy};
 use crate::words::shell_word;
 
@@ -26,7 +28,12 @@ impl Plan<'_> {
             );
             let summary = "If all fail, look at the load balancer, and on a control-plane node \
                 at the server.";
-            self.step(summary, &["crictl ps -a --name 'kube-apiserver|etcd'"]);
+            let look = match self.evidence.distribution() {
+                // Its control plane runs in its own process.
+                Some(Distribution::K3s) => "systemctl status k3s",
+                _ => "{CRICTL} ps -a --name 'kube-apiserver|etcd'",
+            };
+            self.step(summary, &[look]);
             self.step(
                 "If the kubelet has not reconnected a minute after the path is open, restart it.",
                 &["systemctl restart {KUBELET}"],
@@ -36,13 +43,9 @@ impl Plan<'_> {
         let summary = "Find the network plugin's pod on this node, and read its log. If there \
             is none, install the plugin.";
         self.step(summary, &["kubectl get pods -A -o wide --field-selector spec.nodeName={NODE}"]);
-        let folder = match self.evidence.distribution() {
-            Some("k3s") => "/var/lib/rancher/k3s/agent/etc/cni/net.d",
-            _ => "/etc/cni/net.d",
-        };
         self.step(
             "That pod writes the configuration. Once it has, the runtime picks it up.",
-            &[&format!("ls -l {folder}")],
+            &["ls -l {CNI_ETC}"],
         );
         self.step(
             "If the file is there and nothing changes, restart the runtime.",

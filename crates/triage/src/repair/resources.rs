@@ -40,7 +40,7 @@ impl Plan<'_> {
                 );
                 self.destructive(
                     "Stop it. If it is a container, its controller may start it again.",
-                    &["crictl stats", "crictl stop CONTAINER"],
+                    &["{CRICTL} stats", "{CRICTL} stop CONTAINER"],
                 );
                 self.step(
                     "So that it does not recur, give that pod a memory limit, and set the \
@@ -88,6 +88,6 @@ impl Plan<'_> {
         );
         let summary = "Once the runtime answers, delete unused images. They must be pulled \
             again, so not on a node without a registry.";
-        self.destructive(summary, &["crictl rmi --prune"]);
+        self.destructive(summary, &["{CRICTL} rmi --prune"]);
     }
 }

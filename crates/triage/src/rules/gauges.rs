@@ -67,10 +67,7 @@ pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -
     let kubelet = facts.kubelet_folder.as_deref().unwrap_or(KUBELET_FOLDER);
     let runtime = facts.runtime_folder.clone().unwrap_or_else(|| match evidence.runtime_name() {
         name if name == evidence.unit_name() => {
-            format!(
-                "/var/lib/rancher/{}/agent/containerd",
-                evidence.distribution().unwrap_or("k3s")
-            )
+            format!("{}/agent/containerd", evidence.data_folder().unwrap_or_default())
         }
         "crio" => "/var/lib/containers/storage".to_owned(),
         "docker" | "cri-docker" => "/var/lib/docker".to_owned(),

@@ -120,6 +120,10 @@ fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
     } else if says(Sign::CgroupMismatch) {
         let summary = "The kubelet exits because its cgroup driver is not the runtime's.";
         sheet.fault(Rank::Decisive, Remedy::MatchCgroupDrivers, summary).sure_if(true)
+    } else if says(Sign::CgroupV1Refused) {
+        let summary =
+            "This host uses cgroup v1, which the kubelet refuses by default from Kubernetes 1.35.";
+        sheet.fault(Rank::Decisive, Remedy::UseCgroupV2, summary).sure_if(true)
     } else if says(Sign::KernelLimit) {
         let summary = "The kubelet exits at the kernel's limit on inotify watches or open files.";
         sheet.fault(Rank::Decisive, Remedy::RaiseLimits, summary)

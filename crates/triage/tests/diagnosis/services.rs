@@ -238,3 +238,67 @@ fn rke2_keeps_the_kubelets_log_apart() {
         .has("steps", "/etc/rancher/rke2/config.yaml");
     child(&[(7, flag), (8, "Started kubelet"), (8, "Successfully registered node")]).is("healthy");
 }
+
+#[test]
+fn a_kubelet_that_refuses_cgroup_v1() {
+    let refusal = fatal(
+        "failed to validate kubelet configuration, error: kubelet is configured to not run on a host using cgroup v1",
+    );
+    let found = node().loops(&[&refusal]).is("kubelet-config").has("summary", "cgroup v1");
+    found.has("steps", "failCgroupV1: false").has("steps", "systemd.unified_cgroup_hierarchy=1");
+    running("k3s", 2026)
+        .loops(&[&refusal])
+        .is("kubelet-config")
+        .has("steps", "fail-cgroupv1=false");
+}
+
+#[test]
+fn the_line_in_which_containerd_says_why_it_has_no_cri_is_quoted() {
+    let lacks = fatal("validate CRI v1 runtime API: code = Unimplemented desc = unknown service");
+    for line in [
+        r#"msg="failed to load plugin io.containerd.grpc.v1.cri" error="no zfs""#,
+        r#"msg="failed to load plugin" error="no zfs" id=io.containerd.grpc.v1.cri type=io.containerd.grpc.v1"#,
+        r#"msg="failed to load plugin" error="no zfs" id=io.containerd.cri.v1.images"#,
+    ] {
+        let other =
+            r#"msg="failed to load plugin" error="no btrfs" id=io.containerd.snapshotter.v1.btrfs"#;
+        let story = node().loops(&[&lacks]).runtime_says(300, line).runtime_says(299, other);
+        story.is("runtime-down").has("evidence", "no zfs");
+    }
+}
+
+#[test]
+fn every_command_is_one_that_k3s_and_rke2_have() {
+    let no_cri = fatal("validate CRI v1 runtime API: code = Unimplemented desc = unknown service");
+    for (unit, crictl) in
+        [("k3s-agent", "k3s crictl "), ("rke2-agent", "/var/lib/rancher/rke2/bin/crictl --config ")]
+    {
+        let node = || running(unit, 2026);
+        let stories = [
+            node().disk("/dev/sda1 100G 100G 0 100% /"),
+            node().memory("16Gi", "10Mi"),
+            node().keeps_saying(&lease("connection refused")),
+            node().keeps_saying(NO_CNI),
+            node().keeps_saying(PLEG).without(&["crictl-ps.txt"]),
+            node().loops(&[&no_cri]),
+            node().loops(&[&fatal("did not receive slice as parent")]),
+        ];
+        let steps = stories.into_iter().flat_map(|story| story.diagnosis().steps);
+        let commands: String =
+            steps.flat_map(|step| step.commands).map(|command| format!(" {command}\n")).collect();
+        assert!(commands.matches(crictl).count() >= 4, "{commands}");
+        let rest = commands.replace(crictl, "").replace("k3s ctr", "");
+        for absent in
+            [" crictl ", " ctr ", " /etc/containerd", " kubelet\n", " containerd\n", "kubeadm", "{"]
+        {
+            assert!(!rest.contains(absent), "{absent:?} in {commands}");
+        }
+    }
+    // From a log alone.
+    let failed = running("rke2-agent", 2026)
+        .without(&["kubelet.status"])
+        .says(9, &fatal("unknown flag: --old"));
+    failed.clone().is("kubelet-config").has("steps", "restart rke2-agent");
+    let named = failed.systemd(9, "rke2-server.service: Main process exited, code=exited");
+    named.is("kubelet-config").has("steps", "restart rke2-server");
+}

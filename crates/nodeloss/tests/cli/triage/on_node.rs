@@ -176,6 +176,10 @@ fn k3s_and_rke2_have_layouts_of_their_own() {
         host.triage("")
             .blames("certificate-expired")
             .has("steps", &format!("systemctl restart {unit}"));
+        host.write("/srv/data/agent/client-kubelet.crt", &issue(-1, 300).0);
+        host.write("/proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 500 kB\n");
+        let rke2 = "/srv/data/bin/crictl --config /srv/data/agent/etc/crictl.yaml stats";
+        host.triage("").has("steps", if name == "k3s" { "k3s crictl stats" } else { rke2 });
     }
 }
 

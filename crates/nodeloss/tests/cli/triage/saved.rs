@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -32,12 +33,20 @@ fn from(folder: &Path, arguments: &str) -> Ran {
 fn saved_evidence_gives_the_same_diagnosis_and_has_no_secrets() {
     let host = working();
     let key = host.client_certificate(-400, -3);
+    // Only the first is a sign of anything. No pattern could know the others for secrets.
     host.journal(
         "kubelet",
-        &["joined with --token s3cret-value", "Authorization: Bearer s3cret-value"],
+        &["PLEG is not healthy: --token s3cret-value", "I0101 the word is s3cret"],
     );
-    host.write("/etc/fstab", "//nas/a /mnt cifs password=s3cret-value 0 0\n");
+    host.write("/etc/fstab", "//nas/s3cret /mnt cifs ro 0 0\n");
+    host.tool("dmesg", "echo '[1.0] Command line: s3cret'");
+    let status = fs::read_to_string(host.root().join("units/kubelet.service")).unwrap();
+    let processes = " Process: 7 ExecStartPre=/bin/login s3cret (code=exited, status=0/SUCCESS)\n \
+        CGroup: /system.slice/kubelet.service\n   `-700 /usr/bin/kubelet s3cret\n";
+    host.write("/units/kubelet.service", &(status + processes));
     let folder = host.beside("evidence");
+    fs::create_dir(&folder).unwrap();
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
     let save = format!("--save {}", folder.display());
     let there = host.triage(&save).blames("certificate-expired");
     assert_eq!(Report::of(from(&folder, "-o json")).0, there.0);
@@ -45,7 +54,10 @@ fn saved_evidence_gives_the_same_diagnosis_and_has_no_secrets() {
         .unwrap()
         .map(|own| fs::read_to_string(own.unwrap().path()).unwrap())
         .collect();
-    assert_eq!(all.matches("[redacted]").count(), 3);
+    assert!(all.contains("PLEG is not healthy: --token [redacted]"), "{all}");
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(&folder), 0o700);
+    assert!(fs::read_dir(&folder).unwrap().all(|file| mode(&file.unwrap().path()) == 0o600));
     assert!(!all.contains("s3cret") && !all.contains(key.lines().nth(1).unwrap()));
     ask(host.nodeloss("triage"), &format!("{PATIENT} {save}")).refuses("is not empty");
 }
