@@ -46,7 +46,7 @@ const SHAPES: [&str; 21] = [
     r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
     // By their issuers' prefixes: clouds, source hosts, registries, vaults, chat and networks.
     r"\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|AGE-SECRET-KEY-[A-Z0-9]+|SG\.[\w.-]{20,}|hv[sb]\.[\w-]{20,})",
-    r"\b(?:gh[opsru]_|github_pat_|gl(?:pat|rt|dt|ptt)-|dckr_pat_|npm_|pypi-Ag|hf_|[rs]k_(?:live|test)_|xox[a-z]-|xapp-|tskey-|sha256~)[\w-]{10,}",
+    r"\b(?:gh[opsru]_|github_pat_|gl(?:pat|rt|dt|ptt|cbt|ffct|soat|agent)-|pul-|PMAK-|xkeysib-|A3-|dp\.[a-z]{2}\.|dckr_pat_|npm_|pypi-Ag|hf_|[rs]k_(?:live|test)_|xox[a-z]-|xapp-|tskey-|sha256~)[\w-]{10,}",
     r"\b[a-z]{2,8}(?:_[a-z0-9]{1,8})?_[0-9a-f]{32,}\b|hooks\.slack\.com/[\w/]+",
 ];
 
@@ -79,13 +79,15 @@ fn mask(pattern: &Regex, text: &[u8], is_secret: fn(&[u8]) -> bool) -> Vec<u8> {
     let masked = |found: &Captures<'_>| {
         let whole = found.get_match();
         let secret = found.name("secret").unwrap_or(whole);
-        let new = if is_secret(secret.as_bytes()) { MASK } else { secret.as_bytes() };
+        let rest = secret.as_bytes().strip_prefix(MASK);
+        let is_masked = rest.is_some_and(|rest| rest.iter().all(u8::is_ascii_punctuation));
+        let new = if !is_masked && is_secret(secret.as_bytes()) { MASK } else { secret.as_bytes() };
         [&text[whole.start()..secret.start()], new, &text[secret.end()..whole.end()]].concat()
     };
     pattern.replace_all(text, masked).into_owned()
 }
 
-/// Kubernetes' names, IDs and digests have no capitals, and CamelCase has few for its length.
+/// Names are words, IDs and digests are hexadecimal, and CamelCase has few capitals for its length.
 fn looks_random(word: &[u8]) -> bool {
     let share = |is_kind: fn(&u8) -> bool| {
         100 * word.iter().filter(|byte| is_kind(byte)).count() / word.len()
@@ -95,9 +97,15 @@ fn looks_random(word: &[u8]) -> bool {
             && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
                 || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
     };
-    share(u8::is_ascii_uppercase) >= 15
-        && share(u8::is_ascii_lowercase) >= 15
-        && 4 * word.windows(2).filter(breaks_word).count() >= word.len()
+    let breaks = word.windows(2).filter(breaks_word).count();
+    match share(u8::is_ascii_uppercase).min(share(u8::is_ascii_lowercase)) {
+        15.. => 4 * breaks >= word.len(),
+        _ => {
+            share(u8::is_ascii_alphanumeric) == 100
+                && share(u8::is_ascii_hexdigit) < 100
+                && 5 * breaks >= word.len()
+        }
+    }
 }
 
 #[cfg(test)]
@@ -145,6 +153,7 @@ mod tests {
             "kubeadm join --certificate-key |0a1b2c|",
             "id |AKIAIOSFODNN7EXAMPLE| key |wJalrXUtnFEMI/K7MDENG/bPxRfiCY3z9XAMPLEk2Y|",
             "clone with |ghp_aaaaaaaaaaaaaaaaaaaa| failed",
+            "lin_api_|7wmy525kfs5c2s85u439v8vrui0gy75y| refused",
             "cloud said no to |dop_v1_0123456789abcdef0123456789abcdef|",
             "/var/lib/some/long/folder/of/plain/words/|q7Xk2LmP9vRt4ZbN8cWy3Hd6|/file",
             "a\n|-----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY-----|\nb",
@@ -165,6 +174,7 @@ mod tests {
             "https://registry.example:5000/app@sha256:0123456789abcdef0123456789abcdef",
             "/var/lib/kubelet/pods/0b1c2d3e-4f5a-6b7c-8d9e-0f1a2b3c4d5e/volumes/kubernetes.io~csi",
             "RotateKubeletServerCertificate *v1beta1.CertificateSigningRequest NodeHasNoDiskPressure",
+            "lookup 0A1B2C3D4E5F60718293A4B5C6D7E8F9.gr7.eu-west-1.eks.example for web-5d9c7b8f6-x7k2p",
             "unknown flag: --pod-infra-container-image, bypass=true",
             "open /var/lib/kubelet/pki/kubelet-client-current.pem: no such file or directory",
         ] {
