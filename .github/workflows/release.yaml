@@ -17,10 +17,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Ubuntu, since the program needs at least the C library that it was built with.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-2025]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
     runs-on: ${{ matrix.os }}
+    # The program needs at least the C library that it was built with. This image has Ubuntu 22.04's, glibc 2.35.
+    container: ${{ startsWith(matrix.os, 'ubuntu') && 'buildpack-deps:jammy' || '' }}
     steps:
+    - if: runner.os == 'Linux'
+      run: |
+        apt-get update -qq && apt-get install -y -qq jq
+        curl --proto =https --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+        echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
     - run: git config --global core.autocrlf false
     - uses: actions/checkout@v4
       with:
