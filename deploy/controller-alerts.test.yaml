@@ -30,3 +30,16 @@ tests:
       exp_annotations:
         summary: The built-in node controllers are running too, and nodeloss stands aside.
   - {eval_time: 2m, alertname: NodelossYielded}
+
+- name: built-in controllers alert once they have outlasted a switch-over
+  interval: 1m
+  input_series:
+  - {series: 'nodeloss_built_in_controllers{pod="one"}', values: 0 1x9}
+  alert_rule_test:
+  - {eval_time: 5m, alertname: NodelossBuiltInControllers}
+  - eval_time: 7m
+    alertname: NodelossBuiltInControllers
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log says what shows it.

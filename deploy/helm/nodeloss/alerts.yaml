@@ -13,3 +13,9 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The built-in node controllers are running too, and nodeloss stands aside.
+  - alert: NodelossBuiltInControllers
+    expr: max(nodeloss_built_in_controllers) == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log says what shows it.

@@ -4,6 +4,14 @@ image:
   # Defaults to the chart's appVersion.
   tag: ""
 
+# As in a pod's spec, for every part. The same keys under controller, exporter or webhook take their place there.
+imagePullSecrets: []
+# In replace mode the controller runs only on control-plane hosts, so they must match it.
+nodeSelector: {}
+tolerations: []
+# In replace mode the controller defaults to system-node-critical.
+priorityClassName: ""
+
 controller:
   enabled: true
   # shadow: one pod that can only read. replace: one on every control-plane host.
@@ -35,6 +43,10 @@ exporter:
 # A PodMonitor and alert rules. They need the Prometheus operator.
 monitoring:
   enabled: false
+  # Labels that your Prometheus selects them by. kube-prometheus-stack wants `release: ITS_RELEASE_NAME`.
+  labels: {}
+  # With a longer time between scrapes, NodelossLeaseStale may fire after the node's verdict, or not at all.
+  interval: 10s
 
 # Gives new pods their tolerations. It never covers the release's own namespace.
 webhook:

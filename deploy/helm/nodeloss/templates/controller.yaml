@@ -1,8 +1,5 @@
 {{- if .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
-{{- if not (has $controller.mode (list "shadow" "replace" "alongside")) }}
-{{- fail "controller.mode must be shadow, replace or alongside" }}
-{{- end }}
 {{- $fences := .Values.fencing.config }}
 {{- $isAlongside := eq $controller.mode "alongside" }}
 {{- if and $isAlongside (not $fences) }}
@@ -42,13 +39,17 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}
+      {{- $pod := dict "root" . "part" $controller }}
+      {{- if $replaces }}
+      {{- include "nodeloss.requireControlPlaneHost" . }}
+      {{- $_ := set $pod "priorityClassName" "system-node-critical" }}
+      {{- $_ := set $pod "tolerations" (list (dict "operator" "Exists")) }}
+      {{- end }}
+      {{- include "nodeloss.podSettings" $pod | nindent 6 }}
       {{- if $replaces }}
       # Nothing would rescue it from a dead node, and a node's network plugin may itself be waiting
       # for a taint to come off.
       hostNetwork: true
-      priorityClassName: system-node-critical
-      tolerations:
-      - operator: Exists
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -104,4 +105,7 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
           seccompProfile: {type: RuntimeDefault}
+---
+{{- /* Kubernetes cannot work out maxUnavailable for a DaemonSet. */}}
+{{ include "nodeloss.budget" (dict "root" . "component" "controller" "limit" (ternary "minAvailable: 1" "" $replaces)) }}
 {{- end }}

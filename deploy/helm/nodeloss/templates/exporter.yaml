@@ -45,6 +45,7 @@ spec:
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9714"}
     spec:
       serviceAccountName: {{ $name }}
+      {{- include "nodeloss.podSettings" (dict "root" . "part" .Values.exporter) | nindent 6 }}
       topologySpreadConstraints:
       - labelSelector: {matchLabels: *labels}
         maxSkew: 1
@@ -66,12 +67,6 @@ spec:
           runAsNonRoot: true
           runAsUser: 65532
           seccompProfile: {type: RuntimeDefault}
-{{- if .Values.monitoring.enabled }}
 ---
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }} }
-spec:
-  {{- .Files.Get "exporter-alerts.yaml" | nindent 2 }}
-{{- end }}
+{{ include "nodeloss.budget" (dict "root" . "component" "exporter") }}
 {{- end }}

@@ -37,13 +37,13 @@ rules:
 {{- if $writes }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-holds], verbs: [patch]}
 {{- if $replaces }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-controller], verbs: [get, patch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-controller], verbs: [get, patch, update]}
 {{- end }}
 # RBAC cannot limit a create by name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 {{- end }}
 {{- if $fences }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences], verbs: [get{{ if $writes }}, patch{{ end }}]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences], verbs: [get{{ if $writes }}, patch, update{{ end }}]}
 {{- if and $writes .Values.fencing.secrets }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson .Values.fencing.secrets }}, verbs: [get]}
 {{- end }}

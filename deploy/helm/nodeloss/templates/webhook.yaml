@@ -8,8 +8,7 @@
 {{- $host := printf "%s.%s.svc" $name $namespace }}
 {{- $metadata := dict "name" $name "namespace" $namespace | toJson }}
 {{- $labels := dict "app.kubernetes.io/name" "nodeloss" "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/component" "webhook" | toJson }}
-{{- /* Each way has a Secret of its own, so that a release can change from one to the other. */}}
-{{- $secret := printf "%s-%s" $name (ternary "issued" "tls" $webhook.certManager) }}
+{{- $secret := include "nodeloss.webhookSecret" . }}
 {{- $tls := dict }}
 {{- if $webhook.certManager }}
 # An authority of its own, so that the API server still trusts a pod that has yet to load a renewal.
@@ -77,10 +76,12 @@ spec:
       labels: {{ $labels }}
     spec:
       automountServiceAccountToken: false
-      # The policy does not cover these pods.
-      tolerations:
-      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
-      - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+      {{- /* The policy does not cover these pods. */}}
+      {{- $tolerations := list }}
+      {{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable" }}
+      {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 30) }}
+      {{- end }}
+      {{- include "nodeloss.podSettings" (dict "root" . "part" $webhook "tolerations" $tolerations) | nindent 6 }}
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
@@ -134,14 +135,7 @@ spec:
   selector: {{ $labels }}
   ports: [{name: https, port: 443, targetPort: https}]
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{ $metadata }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {{ $labels }}
+{{ include "nodeloss.budget" (dict "root" . "component" "webhook") }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

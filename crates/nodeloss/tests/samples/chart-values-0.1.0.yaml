@@ -1,0 +1,51 @@
+image:
+  # Build it from deploy/Dockerfile, and push it where your nodes can pull it.
+  repository: nodeloss
+  # Defaults to the chart's appVersion.
+  tag: ""
+
+controller:
+  enabled: true
+  # shadow: one pod that can only read. replace: one on every control-plane host.
+  # alongside: two pods that only fence.
+  mode: shadow
+  # Such as --readiness-brake or --node-monitor-grace-period=40s.
+  extraArgs: []
+  # For /healthz, /readyz and /metrics. In replace mode it is a port on the host.
+  port: 9713
+  # A label that the control-plane hosts have, with any value.
+  controlPlaneLabel: node-role.kubernetes.io/control-plane
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+fencing:
+  # The fence configuration, as in docs/reference/fencing.md. The image must have its agents.
+  config: {}
+  # The Secrets in kube-system that it names. The controller may read these, and no others.
+  secrets: []
+
+# Read-only metrics. Two replicas, on different nodes.
+exporter:
+  enabled: false
+  # Such as --node-monitor-grace-period=40s.
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
+# A PodMonitor and alert rules. They need the Prometheus operator.
+monitoring:
+  enabled: false
+
+# Gives new pods their tolerations. It never covers the release's own namespace.
+webhook:
+  enabled: false
+  # As in docs/reference/policy.md: here, or with --set-file webhook.policy=policy.yaml.
+  policy: null
+  # With cert-manager, it issues and renews the certificate. Without, Helm makes one for ten years.
+  certManager: false
+  replicas: 2
+  port: 9715
+  # The longest that a new pod waits for it.
+  timeoutSeconds: 2
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
