@@ -14,7 +14,6 @@ use crate::Error;
 /// Admission webhooks may take this long.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_RETRY_AFTER: i64 = 60;
 
 pub(crate) const NODES: &str = "/api/v1/nodes";
 pub(crate) const NODE_LEASES: &str =
@@ -38,6 +37,10 @@ impl Request {
 
     pub fn patch(path: String, body: Value) -> Self {
         Self { method: Method::PATCH, path, body }
+    }
+
+    pub fn put(path: String, body: Value) -> Self {
+        Self { method: Method::PUT, path, body }
     }
 
     pub fn post(path: String, body: Value) -> Self {
@@ -71,7 +74,7 @@ impl Api {
             header::USER_AGENT,
             header::HeaderValue::from_static(concat!("nodeloss/", env!("CARGO_PKG_VERSION"))),
         ));
-        Client::try_from(config).map(Self).map_err(|error| Error::Client(error.into()))
+        Ok(Self(nodeloss_live::watch::connect(config)?))
     }
 
     pub async fn fetch<T: Stored>(&self, request: Request) -> Result<T, Failure> {
@@ -111,17 +114,11 @@ impl Api {
             StatusCode::NOT_FOUND => Err(Failure::NotFound),
             StatusCode::CONFLICT => Err(Failure::Conflict),
             status => {
-                let seconds = head
-                    .headers
-                    .get(header::RETRY_AFTER)
-                    .and_then(|value| value.to_str().ok()?.parse::<i64>().ok());
+                let seconds = nodeloss_live::retry_after(&head.headers).as_secs();
                 let details: Value = serde_json::from_slice(&body).unwrap_or_default();
                 let cause =
                     format!("{status}: {}", details["message"].as_str().unwrap_or_default());
-                Err(Failure::Other {
-                    cause,
-                    retry_after: Span::secs(seconds.unwrap_or(0).clamp(0, LONGEST_RETRY_AFTER)),
-                })
+                Err(Failure::Other { cause, retry_after: Span::secs(seconds as i64) })
             }
         }
     }

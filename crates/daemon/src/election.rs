@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodeloss_input::stored::{Declaration, Identity, StoredLease};
+use nodeloss_input::stored::{Declaration, Identity, Stored, StoredLease};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -103,13 +103,17 @@ impl Election {
     ) -> Result<bool, Failure> {
         let now = format!("{:.6}", Timestamp::now());
         let seconds = self.lease_duration.as_secs_f64().ceil() as u64;
-        let mut body = json!({
-            "metadata": {"name": self.lease, "annotations": {Declaration::ANNOTATION: json!(declaration).to_string()}},
-            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now},
-        });
-        let lease = self.api.find::<StoredLease>(self.path()).await?;
+        let (lease, mut object) = match self.read().await? {
+            Some((lease, object)) => (Some(lease), object),
+            None => (None, json!({"metadata": {"name": self.lease}})),
+        };
+        object["metadata"]["annotations"][Declaration::ANNOTATION] =
+            json!(json!(declaration).to_string());
+        object["spec"]["holderIdentity"] = json!(self.identity);
+        object["spec"]["leaseDurationSeconds"] = json!(seconds);
+        object["spec"]["renewTime"] = json!(now);
         if lease.as_ref().is_none_or(|lease| !self.holds(lease)) {
-            body["spec"]["acquireTime"] = json!(now);
+            object["spec"]["acquireTime"] = json!(now);
         }
         let request = match lease {
             // Whoever held a Lease that was deleted under it may write until its deadline.
@@ -118,7 +122,7 @@ impl Election {
             {
                 return Ok(false);
             }
-            None => Request::post(OWN_LEASES.to_owned(), body),
+            None => Request::post(OWN_LEASES.to_owned(), object),
             Some(lease) => {
                 let duration = lease.seconds.map_or(self.lease_duration, |seconds| {
                     Duration::from_secs(seconds.unsigned_abs())
@@ -129,8 +133,7 @@ impl Election {
                 {
                     return Ok(false);
                 }
-                body["metadata"]["resourceVersion"] = json!(lease.identity.version);
-                Request::patch(self.path(), body)
+                Request::put(self.path(), object)
             }
         };
         match self.api.fetch::<Identity>(request).await {
@@ -140,12 +143,23 @@ impl Election {
     }
 
     async fn release(&self) -> Result<(), Failure> {
-        let Some(lease) = self.api.find(self.path()).await?.filter(|lease| self.holds(lease))
+        let Some((_, mut object)) = self.read().await?.filter(|(lease, _)| self.holds(lease))
         else {
             return Ok(());
         };
-        let body = json!({"metadata": {"resourceVersion": lease.identity.version}, "spec": {"holderIdentity": Value::Null}});
-        self.api.send(Request::patch(self.path(), body)).await.map(drop)
+        object["spec"]["holderIdentity"] = Value::Null;
+        self.api.send(Request::put(self.path(), object)).await.map(drop)
+    }
+
+    /// With the whole object, which has its resource version, to be put back. The API server gives
+    /// its `leader-election` priority to a PUT, and not to a PATCH.
+    async fn read(&self) -> Result<Option<(StoredLease, Value)>, Failure> {
+        let json = match self.api.send(Request::get(self.path())).await {
+            Err(Failure::NotFound) => return Ok(None),
+            answer => answer?,
+        };
+        let lease = StoredLease::parse(&json).map_err(Failure::other)?;
+        Ok(Some((lease, serde_json::from_slice(&json).map_err(Failure::other)?)))
     }
 
     fn holds(&self, lease: &StoredLease) -> bool {

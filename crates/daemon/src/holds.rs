@@ -24,17 +24,28 @@ pub(crate) fn acknowledgement<'a>(
     annotation: &str,
     identity_of: impl Fn(&str) -> Option<&'a Identity>,
 ) -> Option<Request> {
-    let before = lease.annotations.get(annotation);
-    let asked = lease.annotations.get(ASKED).filter(|asked| before != Some(asked))?;
-    let before = before.and_then(|json| Holds::parse(json).ok()).unwrap_or_default();
+    let asked = lease
+        .annotations
+        .get(ASKED)
+        .filter(|asked| lease.annotations.get(annotation) != Some(asked))?;
+    let before = [ACKNOWLEDGED, ACKNOWLEDGED_FOR_FENCING]
+        .map(|annotation| Holds::parse(lease.annotations.get(annotation)?).ok());
     // A new hold that is already over came from a clock that is behind.
     let is_kept = |(name, hold): (&String, &Hold)| {
         identity_of(name).is_none_or(|identity| *identity.uid != hold.uid)
             || hold.until(now).is_some()
-            || before.holds.get(name) == Some(hold)
+            || before.iter().flatten().any(|before| before.holds.get(name) == Some(hold))
     };
     let body = json!({"metadata": {"resourceVersion": lease.identity.version, "annotations": {annotation: asked}}});
     Holds::parse(asked).ok()?.holds.iter().all(is_kept).then(|| Request::patch(path(), body))
+}
+
+/// The request that takes back the promise that deletions are stopped, if there is one.
+pub(crate) fn withdrawal(lease: &StoredLease) -> Option<Request> {
+    let holds = lease.annotations.get(ACKNOWLEDGED)?;
+    let annotations = json!({ACKNOWLEDGED: null, ACKNOWLEDGED_FOR_FENCING: holds});
+    let metadata = json!({"resourceVersion": lease.identity.version, "annotations": annotations});
+    Some(Request::patch(path(), json!({"metadata": metadata})))
 }
 
 fn path() -> String {
@@ -45,8 +56,15 @@ fn refused(failure: Failure) -> Error {
     Error::Refused(format!("the API server: {failure}"))
 }
 
-/// Returns when the hold ends, and what it does not cover. If no leader acknowledges it, it is taken back.
-pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<String, Error> {
+/// A hold that a leader has acknowledged.
+pub struct Confirmed {
+    pub until: Timestamp,
+    /// Otherwise only fencing is sure to be stopped.
+    pub stops_deletions: bool,
+}
+
+/// If no leader acknowledges it, it is taken back.
+pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<Confirmed, Error> {
     crate::block_on(async {
         let api = Api::connect(target).await?;
         let is_name = node.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
@@ -68,9 +86,7 @@ pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<String, Error>
                 "{node} is NOT held: no controller acknowledged it; that takes --mode alongside, or replace with --rules nodeloss"
             )));
         };
-        let scope =
-            if annotation == ACKNOWLEDGED { "" } else { ", from fencing only: evictions go on" };
-        Ok(format!("{:.0}{scope}", hold.until))
+        Ok(Confirmed { until: hold.until, stops_deletions: annotation == ACKNOWLEDGED })
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod bucket;
+mod built_ins;
 mod clock;
 mod election;
 mod events;
@@ -21,16 +22,22 @@ mod store;
 pub mod webhook;
 
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use nodeloss_live::Target;
 use nodeloss_model::Settings;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
+pub use built_ins::runs_node_controllers;
 use fencing::{Fencing, automatic};
 pub use ledger::Summary;
 use signals::stop_signal;
+
+/// Whoever writes the log counts here, and each `/metrics` shows it.
+pub static DROPPED_LOG_LINES: LazyLock<Counter> = LazyLock::new(Counter::default);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -68,8 +75,6 @@ pub struct Options {
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] nodeloss_live::Error),
-    #[error("cannot set up a client from the kubeconfig")]
-    Client(#[source] Box<kube::Error>),
     #[error("cannot start")]
     Start(#[from] std::io::Error),
     #[error("cannot listen on {0}")]

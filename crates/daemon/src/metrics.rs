@@ -21,6 +21,7 @@ pub(crate) struct Metrics {
     pub deletion_delay: Histogram,
     pub leader: Gauge,
     pub yielded: Gauge,
+    pub built_ins_on: Gauge,
     pub pods_left_ready: Gauge,
     pub failed_requests: Counter,
     pub dropped_events: Counter,
@@ -102,6 +103,12 @@ impl Metrics {
                 registry,
                 "nodeloss_yielded",
                 "1 while it stands aside for the built-in controllers",
+                Gauge::default(),
+            ),
+            built_ins_on: add(
+                registry,
+                "nodeloss_built_in_controllers",
+                "1 while flags or writes show that a built-in node controller runs too",
                 Gauge::default(),
             ),
             pods_left_ready: add(

@@ -2,12 +2,13 @@
 
 mod errands;
 mod facts;
+mod holds;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nodeloss_engine::controller::Controller;
-use nodeloss_input::holds;
+use nodeloss_input::holds::LEASE as HOLDS_LEASE;
 use nodeloss_input::stored::{Declaration, Stored, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::{Change, Watch};
 use nodeloss_model::{CONTROLLER_LEASE, FLAGS, Settings, Span, Time};
@@ -17,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES};
 use crate::bucket::Bucket;
+use crate::built_ins::{self, BuiltIns};
 use crate::clock::{Clock, wall};
 use crate::election::{Election, FOR_EVER, RELEASE_TIMEOUT};
 use crate::events::Events;
@@ -66,6 +68,8 @@ struct Runner<'a> {
     declaration: watch::Sender<Option<Declaration>>,
     ready: watch::Sender<bool>,
     rivalry: Rivalry,
+    built_ins: BuiltIns,
+    reported_built_ins: Option<built_ins::Status>,
     bucket: Bucket,
     in_flight: usize,
     events: Events,
@@ -111,6 +115,8 @@ pub(crate) async fn run(
         declaration,
         ready,
         rivalry: Rivalry::default(),
+        built_ins: BuiltIns::default(),
+        reported_built_ins: None,
         bucket: Bucket::new(settings, clock.now()),
         in_flight: 0,
         metrics,
@@ -157,7 +163,7 @@ pub(crate) async fn run(
 /// It reads the holds, so that a stale watch cannot hide one. Even "not found" shows that the server
 /// reaches its store.
 async fn probe(api: Api, clock: Clock, inbox: mpsc::Sender<Message>) {
-    let (sent, holds) = (clock.now(), api.find(format!("{OWN_LEASES}/{}", holds::LEASE)));
+    let (sent, holds) = (clock.now(), api.find(format!("{OWN_LEASES}/{HOLDS_LEASE}")));
     let answer = timeout(PROBE_TIMEOUT, holds).await.ok().and_then(Result::ok);
     let _ = inbox.send(Message::Probed(answer.map(|holds| (sent, holds)))).await;
 }
@@ -175,7 +181,7 @@ impl Runner<'_> {
         self.watch(NODES, None, |change: Change<StoredNode>| Message::Node(change.map(Box::new)));
         self.watch("/api/v1/pods", Some("spec.nodeName!=".to_owned()), Message::Pod);
         self.watch(NODE_LEASES, None, Message::Lease);
-        self.watch(OWN_LEASES, Some(format!("metadata.name={}", holds::LEASE)), Message::Holds);
+        self.watch(OWN_LEASES, Some(format!("metadata.name={HOLDS_LEASE}")), Message::Holds);
         let (api, clock, inbox) = (self.api.clone(), self.clock, self.inbox.clone());
         tokio::spawn(async move {
             loop {
@@ -281,6 +287,7 @@ impl Runner<'_> {
             self.metrics.set_zone(zone, self.engine.zone_health(nodeloss_engine::ZoneKey(key)));
         }
         self.report_pods_left_ready();
+        self.report_built_ins();
         self.acknowledge_holds();
         if now < self.next_tidy || !self.engine.is_on_duty() && self.shadow.is_some() {
             return;

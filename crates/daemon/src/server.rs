@@ -1,5 +1,8 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+mod connections;
+mod limits;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -7,11 +10,19 @@ use axum::Router;
 use axum::routing::get;
 use http::{StatusCode, header};
 use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::Error;
+use crate::{DROPPED_LOG_LINES, Error};
+use limits::Limits;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) struct Server {
+    listener: TcpListener,
+    routes: Router,
+    limits: Limits,
+}
 
 /// It shares the controller's one thread, so an answer at all shows that the controller is not stuck.
 pub(crate) async fn start(
@@ -19,18 +30,6 @@ pub(crate) async fn start(
     registry: Registry,
     ready: watch::Receiver<bool>,
 ) -> Result<(), Error> {
-    let listener = tokio::net::TcpListener::bind(address)
-        .await
-        .map_err(|error| Error::Listen(address, error))?;
-    tracing::info!(address = %listener.local_addr()?, "listening");
-    let registry = Arc::new(registry);
-    let metrics = async move || {
-        let mut text = String::new();
-        let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
-        encoded
-            .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
-            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-    };
     let readiness = async move || {
         if *ready.borrow() {
             (StatusCode::OK, "ok")
@@ -38,10 +37,34 @@ pub(crate) async fn start(
             (StatusCode::SERVICE_UNAVAILABLE, "no current view of the cluster")
         }
     };
-    let routes = Router::new()
-        .route("/healthz", get("ok"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let server =
+        Server::bind(address, registry, Router::new().route("/readyz", get(readiness))).await?;
+    tokio::spawn(server.run(|stream, _| std::future::ready(Some(stream)), std::future::pending()));
     Ok(())
+}
+
+impl Server {
+    /// Adds `/healthz` and `/metrics` to the routes.
+    pub async fn bind(
+        address: SocketAddr,
+        mut registry: Registry,
+        routes: Router,
+    ) -> Result<Self, Error> {
+        let listener =
+            TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        tracing::info!(address = %listener.local_addr()?, "listening");
+        let limits = Limits::new(&mut registry);
+        let help = "Log lines that could not be written";
+        registry.register("nodeloss_dropped_log_lines", help, DROPPED_LOG_LINES.clone());
+        let registry = Arc::new(registry);
+        let metrics = async move || {
+            let mut text = String::new();
+            let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
+            encoded
+                .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+                .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+        };
+        let routes = routes.route("/healthz", get("ok")).route("/metrics", get(metrics));
+        Ok(Self { listener, routes, limits })
+    }
 }

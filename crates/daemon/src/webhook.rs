@@ -1,5 +1,6 @@
 //! The mutating admission webhook. It needs no access to the cluster, and refuses no pod.
 
+mod metrics;
 mod reload;
 mod review;
 mod tls;
@@ -7,26 +8,28 @@ mod tls;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::post;
 use http::{StatusCode, header};
 use nodeloss_input::policy::read_policy;
 use nodeloss_model::TolerationPolicy;
-use tokio::sync::{oneshot, watch};
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Error;
+use crate::server::Server;
 use crate::signals::stop_signal;
+use metrics::{Metrics, Outcome};
 
 /// The API server takes no object over 3 MiB.
 const LARGEST_REQUEST: usize = 4 << 20;
-/// For a handshake, a request's body, and the requests that are under way at a stop.
-const PATIENCE: Duration = Duration::from_secs(5);
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -48,47 +51,55 @@ pub fn run(options: Options) -> Result<(), Error> {
 async fn serve(
     Options { policy, namespace, listen, certificate, key }: Options,
 ) -> Result<(), Error> {
-    let policy = reload::follow("policy", vec![policy.clone()], move || {
-        read_policy(&policy).map(|own| own.sparing(&namespace)).map_err(|error| error.to_string())
+    let mut registry = Registry::default();
+    let metrics = Metrics::new(&mut registry);
+    let policy = reload::follow("policy", vec![policy.clone()], &metrics, move || {
+        read_policy(&policy).map(|read| read.sparing(&namespace)).map_err(|error| error.to_string())
     })?;
-    let identity =
-        reload::follow("certificate", vec![certificate.clone(), key.clone()], move || {
-            tls::identity(&certificate, &key)
-        })?;
+    let identity = reload::follow(
+        "certificate",
+        vec![certificate.clone(), key.clone()],
+        &metrics,
+        move || tls::identity(&certificate, &key),
+    )?;
     let stop = stop_signal()?;
-    let listener = tls::Listener::bind(listen, identity).await?;
     let routes = Router::new()
         .route("/mutate", post(mutate))
-        .route("/healthz", get("ok"))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
-        .with_state(policy);
-    let (stopping, stopped) = oneshot::channel();
-    let server = axum::serve(listener, routes).with_graceful_shutdown(async {
-        let _ = stopped.await;
-    });
-    let server = tokio::spawn(server.into_future());
-    stop.await;
-    let _ = stopping.send(());
-    let _ = timeout(PATIENCE, server).await;
+        .with_state((policy, metrics.clone()));
+    let handshake = |stream, peer| {
+        tls::handshake(identity.borrow().clone(), stream, peer, metrics.failed_handshakes.clone())
+    };
+    Server::bind(listen, registry, routes).await?.run(handshake, stop).await;
     Ok(())
 }
 
 /// Whatever it cannot answer, the API server admits as it is, under `failurePolicy: Ignore`.
-async fn mutate(State(policy): State<Current<TolerationPolicy>>, request: Request) -> Response {
+async fn mutate(
+    State((policy, metrics)): State<(Current<TolerationPolicy>, Metrics)>,
+    request: Request,
+) -> Response {
+    let began = Instant::now();
     let refuse = |status: StatusCode, cause: String| {
         tracing::warn!(cause, "cannot read a request");
-        (status, cause).into_response()
+        ((status, cause).into_response(), Outcome::Unreadable)
     };
-    let body = match timeout(PATIENCE, Bytes::from_request(request, &())).await {
-        Ok(Ok(body)) => body,
-        Ok(Err(rejection)) => return refuse(rejection.status(), rejection.body_text()),
-        Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, "its body is too slow".to_owned()),
-    };
+    let body = timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await;
     let policy = policy.borrow().clone();
-    match review::answer(&policy, &body) {
-        Ok(answer) => {
-            ([(header::CONTENT_TYPE, "application/json")], answer.to_string()).into_response()
-        }
-        Err(error) => refuse(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")),
-    }
+    let (response, outcome) = match body {
+        Ok(Ok(body)) => match review::answer(&policy, &body) {
+            Ok((answer, outcome)) => (
+                ([(header::CONTENT_TYPE, "application/json")], answer.to_string()).into_response(),
+                outcome,
+            ),
+            Err(error) => {
+                refuse(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}"))
+            }
+        },
+        Ok(Err(rejection)) => refuse(rejection.status(), rejection.body_text()),
+        Err(_) => refuse(StatusCode::REQUEST_TIMEOUT, "its body is too slow".to_owned()),
+    };
+    metrics.count(outcome);
+    metrics.duration.observe(began.elapsed().as_secs_f64());
+    response
 }

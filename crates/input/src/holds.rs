@@ -13,8 +13,9 @@ use crate::stored::{Identity, StoredLease};
 
 pub const LEASE: &str = "nodeloss-holds";
 pub const ASKED: &str = "nodeloss.io/holds";
+/// Deletions are stopped: the leader keeps these holds, and the built-in eviction is shown to be off.
 pub const ACKNOWLEDGED: &str = "nodeloss.io/holds-acknowledged";
-/// A controller in alongside mode keeps a hold from fencing, and cannot keep it from evictions.
+/// Fencing is stopped, and the built-in controllers may still delete the pods.
 pub const ACKNOWLEDGED_FOR_FENCING: &str = "nodeloss.io/holds-acknowledged-for-fencing";
 pub const LONGEST: Span = Span::secs(24 * 3600);
 

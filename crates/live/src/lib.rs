@@ -2,6 +2,7 @@
 //!
 //! It only lists, never lists Secrets, and shrinks each page as it arrives.
 
+mod client;
 pub mod watch;
 
 use std::cell::RefCell;
@@ -15,6 +16,9 @@ use kube::core::Request;
 use nodeloss_input::{Reader, Tap};
 use nodeloss_model::Cluster;
 
+pub use client::{connect, retry_after};
+
+const GONE: u16 = 410;
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -91,17 +95,29 @@ pub fn read_control_plane(target: &Target) -> Result<Cluster, Error> {
 pub fn read_only(
     target: &Target,
     resources: &[Resource<'_>],
-    tap: Option<Tap<'_>>,
+    mut tap: Option<Tap<'_>>,
 ) -> Result<Cluster, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut config = target.config().await?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let server = config.cluster_url.to_string();
-        let client = Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
-        Lister { client, server, reader: RefCell::new(Reader::tapped(tap)) }
-            .cluster(resources)
-            .await
+        let (client, mut unpaged) = (connect(config)?, Vec::new());
+        loop {
+            let reader =
+                RefCell::new(Reader::tapped(tap.as_mut().map(|tap| &mut **tap as Tap<'_>)));
+            let lister = Lister { client: &client, server: &server, unpaged: &unpaged, reader };
+            match lister.cluster(resources).await {
+                // A page token has expired. As client-go does, start again and ask for one page.
+                Err(Error::List { resource, source, .. })
+                    if matches!(&*source, kube::Error::Api(status) if status.code == GONE)
+                        && !unpaged.contains(&resource) =>
+                {
+                    unpaged.push(resource);
+                }
+                read => return read,
+            }
+        }
     })
 }
 
@@ -125,8 +141,10 @@ impl Target {
 }
 
 struct Lister<'t> {
-    client: Client,
-    server: String,
+    client: &'t Client,
+    server: &'t str,
+    /// Resources to list in one answer.
+    unpaged: &'t [&'static str],
     reader: RefCell<Reader<'t>>,
 }
 
@@ -147,10 +165,11 @@ impl Lister<'_> {
     async fn list(&self, api: &str, resource: &'static str) -> Result<Option<&'static str>, Error> {
         let failed = |source: kube::Error| Error::List {
             resource,
-            server: self.server.clone(),
+            server: self.server.to_owned(),
             source: source.into(),
         };
-        let mut params = ListParams::default().limit(PAGE_SIZE);
+        let limit = (!self.unpaged.contains(&resource)).then_some(PAGE_SIZE);
+        let mut params = ListParams { limit, ..ListParams::default() };
         loop {
             let request = Request::new(format!("{api}/{resource}")).list(&params);
             let request = request.map_err(|error| failed(kube::Error::BuildRequest(error)))?;
@@ -158,7 +177,7 @@ impl Lister<'_> {
             let is_first = params.continue_token.is_none();
             let page = match answer
                 .await
-                .map_err(|_| Error::Timeout { server: self.server.clone() })?
+                .map_err(|_| Error::Timeout { server: self.server.to_owned() })?
             {
                 Ok(page) => page,
                 Err(kube::Error::Api(status)) if is_first && status.code == 403 => {

@@ -4,26 +4,39 @@ mod feed;
 mod mirror;
 mod store;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures::{AsyncBufReadExt, StreamExt};
-use kube::Client;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
+use kube::client::Body;
 use kube::core::Request;
+use kube::{Client, Config};
 use nodeloss_input::stored::{Identity, Stored};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
-use crate::{PAGE_SIZE, REQUEST_TIMEOUT};
+use crate::{Error, PAGE_SIZE, REQUEST_TIMEOUT, retry_after};
 pub use mirror::{Mirror, View};
 
-/// The server sends a bookmark every minute, so a longer silence is a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(100);
+/// The server is asked to end each watch after this many seconds, so a sound connection is never
+/// silent for longer.
+const WATCH_SECONDS: u32 = 25;
+/// Any connection that is silent for this long is closed. Idle ones too, since they would have died
+/// with the watch's, and the next watch would wait on one of them.
+const LONGEST_SILENCE: Duration = Duration::from_secs(35);
 const RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RELIST_WAIT: Duration = Duration::from_secs(8);
-const GONE: u16 = 410;
+
+/// A client for watches, which notices a dead connection.
+pub fn connect(mut config: Config) -> Result<Client, Error> {
+    config.read_timeout = Some(LONGEST_SILENCE);
+    crate::connect(config)
+}
 
 #[derive(Debug)]
 pub enum Change<T> {
@@ -60,6 +73,8 @@ enum Interrupted {
     Answer(#[from] serde_json::Error),
     #[error("no answer")]
     Silence(#[from] tokio::time::error::Elapsed),
+    #[error("{status}: {message}")]
+    Refused { status: StatusCode, message: String, wait: Duration },
     #[error("the watch has expired")]
     Expired,
     #[error("nobody listens")]
@@ -115,8 +130,9 @@ impl<T: Stored, Message> Watch<T, Message> {
             };
             match &error {
                 Interrupted::Closed => return,
-                Interrupted::Expired => version = None,
-                Interrupted::Api(kube::Error::Api(status)) if status.code == GONE => version = None,
+                Interrupted::Expired | Interrupted::Refused { status: StatusCode::GONE, .. } => {
+                    version = None
+                }
                 _ => {}
             }
             let message = error.to_string();
@@ -125,12 +141,10 @@ impl<T: Stored, Message> Watch<T, Message> {
                 tracing::warn!(path = self.path, error = message, "watch interrupted");
             }
             let asked = match &error {
-                Interrupted::Api(kube::Error::Api(status)) => {
-                    Some(status.details.as_ref().map_or(0, |own| own.retry_after_seconds))
-                }
+                Interrupted::Refused { wait, .. } => Some(*wait),
                 _ => None,
             };
-            sleep(wait.max(Duration::from_secs(asked.unwrap_or(0).into()))).await;
+            sleep(wait.max(asked.unwrap_or_default())).await;
             // A watch that merely cannot connect costs the server nothing.
             wait = if version.is_none() || asked.is_some() {
                 (wait * 2).min(LONGEST_RELIST_WAIT)
@@ -148,8 +162,9 @@ impl<T: Stored, Message> Watch<T, Message> {
         self.send(Change::ListBegins).await?;
         loop {
             let request = Request::new(self.path).list(&params)?;
-            let text = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await??;
-            let page: Page<'_> = serde_json::from_str(&text)?;
+            let json =
+                timeout(REQUEST_TIMEOUT, self.open(request).await?.collect_bytes()).await??;
+            let page: Page<'_> = serde_json::from_slice(&json)?;
             for item in page.items.into_iter().flatten() {
                 self.forward(item, Change::Listed).await?;
             }
@@ -162,12 +177,17 @@ impl<T: Stored, Message> Watch<T, Message> {
     }
 
     async fn watch(&self, version: &mut String, opened: impl Fn()) -> Result<(), Interrupted> {
-        let params = WatchParams { field_selector: self.fields.clone(), ..WatchParams::default() };
-        let request = Request::new(self.path).watch(&params, version)?;
-        let stream = timeout(REQUEST_TIMEOUT, self.client.request_stream(request)).await??;
+        let params = WatchParams {
+            field_selector: self.fields.clone(),
+            ..WatchParams::default().timeout(WATCH_SECONDS)
+        };
+        let mut request = Request::new(self.path).watch(&params, version)?;
+        // From 1.37 each event is a gzip member of its own, and the client decodes only the first.
+        request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let stream = self.open(request).await?.into_data_stream().map_err(std::io::Error::other);
         opened();
-        let mut lines = std::pin::pin!(stream.lines());
-        while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
+        let (began, mut lines) = (Instant::now(), stream.into_async_read().lines());
+        while let Some(line) = lines.next().await {
             let line = line?;
             let Event { r#type, object } = serde_json::from_str(&line)?;
             let Ok(identity) = Identity::parse(object.get().as_bytes()) else {
@@ -182,8 +202,23 @@ impl<T: Stored, Message> Watch<T, Message> {
             *version = identity.version;
         }
         // A server that is shutting down ends each new watch at once.
-        sleep(RETRY / 5).await;
+        sleep((RETRY / 5).saturating_sub(began.elapsed())).await;
         Ok(())
+    }
+
+    /// `kube`'s own calls drop a refusal's headers, and with them `Retry-After`.
+    async fn open(&self, request: http::Request<Vec<u8>>) -> Result<Body, Interrupted> {
+        let answer = self.client.send(request.map(Body::from));
+        let (head, body) = timeout(REQUEST_TIMEOUT, answer).await??.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let json = timeout(REQUEST_TIMEOUT, body.collect_bytes()).await??;
+        let status: Value = serde_json::from_slice(&json).unwrap_or_default();
+        let message = status["message"].as_str().unwrap_or_default().to_owned();
+        let in_body = status["details"]["retryAfterSeconds"].as_u64().unwrap_or(0);
+        let wait = retry_after(&head.headers).max(Duration::from_secs(in_body));
+        Err(Interrupted::Refused { status: head.status, message, wait })
     }
 
     async fn forward(
@@ -199,7 +234,7 @@ impl<T: Stored, Message> Watch<T, Message> {
                 tracing::error!(
                     object = identity.name.to_string(),
                     error = error.to_string(),
-                    "cannot read it, and leaves it alone"
+                    "cannot parse object; ignoring it until it changes"
                 );
                 self.send(Change::Deleted(identity)).await
             }
@@ -281,5 +316,22 @@ mod tests {
             seen += &timeout(REQUEST_TIMEOUT, changes.recv()).await.unwrap().unwrap();
         }
         assert_eq!(seen, "[ab]-a[c]");
+    }
+
+    #[tokio::test]
+    async fn it_waits_as_long_as_a_refusals_header_asks() {
+        let (asked, mut times) = tokio::sync::mpsc::unbounded_channel();
+        let server = tower::service_fn(move |_| {
+            asked.send(Instant::now()).unwrap();
+            async {
+                http::Response::builder().status(429).header("Retry-After", "2").body(Body::empty())
+            }
+        });
+        let (client, (sender, _changes)) =
+            (Client::new(server, "default"), tokio::sync::mpsc::channel(16));
+        let wrap = |change: Change<Identity>| change;
+        tokio::spawn(Watch { client, path: "/api/v1/nodes", fields: None, sender, wrap }.run());
+        let (first, second) = (times.recv().await.unwrap(), times.recv().await.unwrap());
+        assert!(second - first >= Duration::from_secs(2));
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use nodeloss_analysis::{Overrides, configure, listed};
 use nodeloss_daemon::fencing::Fencing;
-use nodeloss_daemon::{Mode, Options, Summary};
+use nodeloss_daemon::{Mode, Options, Summary, runs_node_controllers};
 use nodeloss_engine::fencing::Policy;
 use nodeloss_fence::agent;
 use nodeloss_input::fence_config::FenceConfig;
-use nodeloss_model::{Cluster, Component, FLAGS, Settings, Source, Span, Version};
+use nodeloss_model::{Cluster, FLAGS, Settings, Span};
 use nodeloss_render::inert;
 
-use crate::output::{print, start_log};
+use crate::log;
+use crate::output::print;
 use crate::settings::SettingFlags;
 use crate::source::Connection;
 
@@ -85,6 +86,10 @@ fn hide_if_unused(argument: clap::Arg) -> clap::Arg {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    log::finish(control(arguments))
+}
+
+fn control(arguments: Arguments) -> anyhow::Result<()> {
     let mode = match (arguments.mode, arguments.dry_run) {
         (ModeName::Shadow, _) => Mode::Shadow,
         (ModeName::Replace, true) => Mode::DryRun,
@@ -104,6 +109,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     if mode == Mode::Replace {
         require_built_ins_off(&cluster)?;
+        // k3s shows its flags on its servers' Nodes.
+        let nodes = nodeloss_live::read_only(&target, &[("/api/v1", "nodes")], None);
+        require_built_ins_off(&nodes.context("cannot read the live cluster")?)?;
     }
     let settings = settings(&cluster, arguments.settings.0)?;
     let lease = settings.leader_lease;
@@ -114,7 +122,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
             "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must rise in that order"
         );
     }
-    start_log(arguments.log_json);
+    log::start(arguments.log_json);
     let [renew_deadline, retry_period] =
         [renew_deadline, retry_period].map(|span| Duration::from_secs_f64(span.as_secs_f64()));
     let options = Options {
@@ -172,20 +180,12 @@ fn settings(cluster: &Cluster, mut overrides: Overrides) -> anyhow::Result<Setti
 }
 
 fn require_built_ins_off(cluster: &Cluster) -> anyhow::Result<()> {
-    for (name, pod) in cluster
-        .control_plane
-        .iter()
-        .filter(|(_, pod)| pod.component == Component::ControllerManager)
+    if let Some((name, _)) =
+        cluster.control_plane.iter().find(|(_, pod)| runs_node_controllers(pod))
     {
-        let mut theirs = Settings::defaults(Version::NEWEST);
-        if let Some(list) = pod.flag("controllers") {
-            theirs.set("controllers", list, Source::Flag)?;
-        }
-        if theirs.controllers.node_lifecycle() || theirs.controllers.taint_eviction() {
-            bail!(
-                "{name} still runs the built-in controllers; add -node-lifecycle-controller,-taint-eviction-controller to its --controllers"
-            );
-        }
+        bail!(
+            "{name} still runs the built-in controllers; add -node-lifecycle-controller,-taint-eviction-controller to its --controllers"
+        );
     }
     Ok(())
 }

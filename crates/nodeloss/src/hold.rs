@@ -1,7 +1,7 @@
 //! `nodeloss hold` and `nodeloss release`.
 
 use anyhow::bail;
-use nodeloss_daemon::holds;
+use nodeloss_daemon::holds::{self, Confirmed};
 use nodeloss_input::holds::LONGEST;
 use nodeloss_model::Span;
 use nodeloss_render::inert;
@@ -36,8 +36,14 @@ pub fn hold(Hold { node, lasting, connection }: Hold) -> anyhow::Result<()> {
     if lasting < Span::secs(1) || lasting > LONGEST {
         bail!("a hold lasts from 1s to {}", LONGEST);
     }
-    let until = holds::hold(&connection.target(), &node, lasting)?;
-    print(&format!("{} is held until {until}.\n", inert(&node)))
+    let Confirmed { until, stops_deletions } = holds::hold(&connection.target(), &node, lasting)?;
+    let scope = if stops_deletions {
+        ""
+    } else {
+        ", from fencing only: evictions go on unless Kubernetes' built-in taint eviction is off, \
+         and it is not shown to be off"
+    };
+    print(&format!("{} is held until {until:.0}{scope}.\n", inert(&node)))
 }
 
 pub fn release(Release { node, connection }: Release) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ mod help;
 mod hold;
 mod incident;
 mod install;
+mod log;
 mod output;
 mod settings;
 mod source;

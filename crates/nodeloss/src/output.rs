@@ -91,12 +91,6 @@ pub fn progress(template: &str) -> ProgressBar {
     ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-/// For the commands that keep running.
-pub fn start_log(as_json: bool) {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
-    if as_json { log.json().flatten_event(true).init() } else { log.init() }
-}
-
 /// A rendered report that is not the result.
 pub fn print_aside(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());

@@ -8,7 +8,8 @@ use nodeloss_analysis::policy::admission_policy;
 use nodeloss_daemon::webhook::{self, Options};
 use nodeloss_input::policy::{namespace_name, read_policy};
 
-use crate::output::{print, start_log};
+use crate::log;
+use crate::output::print;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +42,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<String>,
 
-    /// Serve /mutate and /healthz here, over HTTPS
+    /// Serve /mutate, /healthz and /metrics here, over HTTPS
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
 
@@ -82,6 +83,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
              use --print-policy, which needs no server"
         );
     };
-    start_log(arguments.log_json);
-    Ok(webhook::run(Options { policy, namespace, listen, certificate, key })?)
+    log::start(arguments.log_json);
+    let served = webhook::run(Options { policy, namespace, listen, certificate, key });
+    log::finish(served.map_err(Into::into))
 }

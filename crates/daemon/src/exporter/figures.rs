@@ -10,6 +10,7 @@ use nodeloss_incident::explain::{
 };
 use nodeloss_incident::{History, Scene};
 use nodeloss_model::Time;
+use nodeloss_render::inert;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
@@ -34,7 +35,7 @@ struct Gauge {
 }
 
 fn label(name: &'static str, value: &str) -> Labels {
-    vec![(name, value.to_owned())]
+    vec![(name, inert(value))]
 }
 
 fn labels(first: (&'static str, &str), second: (&'static str, &str)) -> Labels {

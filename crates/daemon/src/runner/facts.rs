@@ -2,10 +2,9 @@
 
 use nodeloss_engine::controller::Controller;
 use nodeloss_engine::{NodeKey, PodKey, is_controllers_taint};
-use nodeloss_input::holds::{ACKNOWLEDGED, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::Change;
-use nodeloss_model::{Ready, Rules, Time};
+use nodeloss_model::{Ready, Time};
 
 use super::Runner;
 use crate::events::Reason;
@@ -16,7 +15,7 @@ use crate::{Mode, rehearsal};
 const NODES: usize = 0;
 const PODS: usize = 1;
 const LEASES: usize = 2;
-const HOLDS: usize = 3;
+pub(super) const HOLDS: usize = 3;
 
 impl<'a> Runner<'a> {
     /// The engine, and in shadow mode its twin that follows the real cluster.
@@ -55,6 +54,7 @@ impl<'a> Runner<'a> {
             Some(known) if known.uid != stored.identity.uid => self.node_gone(now, &known),
             _ => {}
         }
+        self.built_ins.see(&stored.identity, stored.manager.as_ref());
         let mut view = self.store.node_view(stored);
         let slot = self.store.node_mut(key);
         slot.conditions.clone_from(&stored.conditions);
@@ -67,7 +67,7 @@ impl<'a> Runner<'a> {
         }
         if self.options.mode != Mode::Replace {
             view = rehearsal::node(view, self.engine.node(key));
-        } else if let Some(before) = self.engine.node(key).filter(|_| self.has_mandate()) {
+        } else if let Some(before) = self.engine.node(key) {
             let theirs = |view: &nodeloss_engine::controller::NodeView| {
                 view.taints
                     .iter()
@@ -92,6 +92,10 @@ impl<'a> Runner<'a> {
     }
 
     fn note_rival(&mut self, now: Time, node: &Identity) {
+        self.built_ins.note_write(node);
+        if !self.has_mandate() {
+            return;
+        }
         let yielded = self.rivalry.yields(now);
         self.rivalry.note_write(now);
         tracing::warn!(
@@ -107,6 +111,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn node_gone(&mut self, now: Time, node: &Identity) {
+        self.built_ins.forget(node);
         let Some(key) = self.store.find_node(&node.name.name) else { return };
         if self.store.node_mut(key).identity.take_if(|known| known.uid == node.uid).is_some() {
             self.each_engine(|engine| engine.handle_node_deleted(now, key));
@@ -146,14 +151,19 @@ impl<'a> Runner<'a> {
 
     pub(super) fn see_pod(&mut self, now: Time, stored: StoredPod, witnessed: bool) {
         let mut view = self.store.pod_view(&stored);
-        let name = stored.identity.name.clone();
-        let Some(key) = self.store.keep_pod(stored.identity) else { return };
+        let Some(key) = self.store.keep_pod(stored.identity.clone()) else { return };
+        self.built_ins.see(&stored.identity, stored.manager.as_ref());
+        if stored.condemned_by_another
+            && self.engine.pod(key).is_some_and(|before| !before.condemned)
+        {
+            self.built_ins.note_write(&stored.identity);
+        }
         if let Some((real, ledger)) = &mut self.shadow {
             if view.terminating
                 && view.condemned
                 && real.pod(key).is_some_and(|before| !before.terminating)
             {
-                ledger.note(now, Side::Cluster, "pod-evicted", name.to_string());
+                ledger.note(now, Side::Cluster, "pod-evicted", stored.identity.name.to_string());
             }
             real.handle_pod(now, key, view.clone(), witnessed);
         }
@@ -164,6 +174,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn pod_gone(&mut self, key: PodKey) {
+        self.store.pod(key).into_iter().for_each(|pod| self.built_ins.forget(pod));
         self.store.forget_pod(key);
         self.each_engine(|engine| engine.handle_pod_gone(key));
     }
@@ -206,47 +217,6 @@ impl<'a> Runner<'a> {
         if slot.lease.as_ref().is_none_or(|known| !lease.identity.is_older_than(known)) {
             slot.lease = Some(lease.identity);
             self.engine.handle_lease(now, key, lease.renewed);
-        }
-    }
-
-    pub(super) fn holds_changed(&mut self, now: Time, change: Change<StoredLease>) {
-        match change {
-            // The engine keeps the holds that it has until the list is whole.
-            Change::ListBegins => return self.holds = None,
-            Change::Listed(lease) => return self.holds = Some(lease),
-            Change::ListEnds => self.listed[HOLDS] = true,
-            Change::Applied(lease) => self.holds = Some(lease),
-            Change::Deleted(_) => self.holds = None,
-        }
-        if let Some(Err(error)) = self.holds.as_ref().map(Holds::of) {
-            return tracing::error!(error, "keeping the holds as they were");
-        }
-        self.store.node_keys().into_iter().for_each(|key| self.apply_hold(now, key));
-        self.acknowledge_holds();
-    }
-
-    fn apply_hold(&mut self, now: Time, key: NodeKey) {
-        let (holds, node) =
-            (self.holds.as_ref().and_then(|lease| Holds::of(lease).ok()), self.store.node(key));
-        let until =
-            holds.zip(node.identity.as_ref()).and_then(|(holds, node)| holds.until(now, node));
-        self.engine.handle_hold(now, key, until);
-    }
-
-    /// Only for holds that this process will really keep.
-    pub(super) fn acknowledge_holds(&self) {
-        let now = self.clock.now();
-        let keeps =
-            self.options.mode == Mode::Replace && self.options.settings.rules == Rules::Nodeloss;
-        let identity_of =
-            |name: &str| self.store.node(self.store.find_node(name)?).identity.as_ref();
-        if let Some(request) = (self.holds.as_ref())
-            .and_then(|lease| crate::holds::acknowledgement(now, lease, ACKNOWLEDGED, identity_of))
-            .filter(|_| keeps && self.engine.is_on_duty() && self.has_mandate())
-        {
-            let api = self.api.clone();
-            // If it fails, it is sent again after the next probe.
-            tokio::spawn(async move { drop(api.send(request).await) });
         }
     }
 }

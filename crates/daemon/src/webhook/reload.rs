@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::Current;
+use super::{Current, Metrics};
 use crate::Error;
 
 const LOOK: Duration = Duration::from_secs(1);
@@ -16,10 +16,11 @@ const LOOK: Duration = Duration::from_secs(1);
 pub(super) fn follow<T: Send + Sync + 'static>(
     what: &'static str,
     files: Vec<PathBuf>,
+    metrics: &Metrics,
     load: impl Fn() -> Result<T, String> + Send + 'static,
 ) -> Result<Current<T>, Error> {
     let contents = move || files.iter().map(|file| std::fs::read(file).ok()).collect::<Vec<_>>();
-    let mut loaded = contents();
+    let (mut loaded, has_failed) = (contents(), metrics.reload_failed(what));
     let (sender, current) = watch::channel(Arc::new(load().map_err(Error::Refused)?));
     // On a thread of its own, so that a slow disk holds up no pod.
     std::thread::Builder::new().spawn(move || {
@@ -30,7 +31,9 @@ pub(super) fn follow<T: Send + Sync + 'static>(
                 continue;
             }
             loaded = now;
-            match load() {
+            let reloaded = load();
+            has_failed.set(reloaded.is_err().into());
+            match reloaded {
                 Ok(value) => {
                     sender.send_replace(Arc::new(value));
                     tracing::info!("reloaded the {what}");

@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::Outcome;
+
 #[derive(Deserialize)]
 struct Review<'a> {
     #[serde(borrow)]
@@ -40,16 +42,28 @@ struct Resource {
     resource: String,
 }
 
-pub(super) fn answer(policy: &TolerationPolicy, body: &[u8]) -> serde_json::Result<Value> {
+pub(super) fn answer(
+    policy: &TolerationPolicy,
+    body: &[u8],
+) -> serde_json::Result<(Value, Outcome)> {
     let Review { request } = serde_json::from_slice(body)?;
     let mut response = json!({"uid": request.uid, "allowed": true});
-    if let Some(patch) = patch(policy, &request) {
-        response["patchType"] = "JSONPatch".into();
-        response["patch"] = STANDARD.encode(patch.to_string()).into();
-    }
-    Ok(
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
-    )
+    let object = request.object.filter(|_| request.creates_pod());
+    let pod = object.map(|object| NewPod::parse(&request.namespace, object.get().as_bytes()));
+    let outcome = match pod.transpose().map(|pod| patch(policy, pod?, request.dry_run)) {
+        Ok(Some(patch)) => {
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = STANDARD.encode(patch.to_string()).into();
+            Outcome::Changed
+        }
+        Ok(None) => Outcome::Unchanged,
+        Err(error) => {
+            tracing::warn!(cause = error.to_string(), "left a pod as it was");
+            Outcome::Unreadable
+        }
+    };
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    Ok((review, outcome))
 }
 
 impl Request<'_> {
@@ -62,19 +76,15 @@ impl Request<'_> {
     }
 }
 
-fn patch(policy: &TolerationPolicy, request: &Request<'_>) -> Option<Value> {
-    let object = request.object.filter(|_| request.creates_pod())?;
-    let NewPod { pod, has_annotations } =
-        NewPod::parse(&request.namespace, object.get().as_bytes())
-            .inspect_err(|error| tracing::warn!(cause = error.to_string(), "left a pod as it was"))
-            .ok()?;
+fn patch(policy: &TolerationPolicy, new: NewPod, is_dry_run: bool) -> Option<Value> {
+    let NewPod { pod, has_annotations } = new;
     let decision = decide(policy, &Newcomer::of(&pod), &pod.spec.tolerations);
     let Decision::Matched(rule, changes) = &decision else { return None };
     if changes.is_empty() {
         return None;
     }
     let record = serde_json::to_string(&PolicyRecord::new(&rule.name, decision.given())).ok()?;
-    if !request.dry_run {
+    if !is_dry_run {
         tracing::info!(pod = pod.name.to_string(), rule = &*rule.name, "set tolerations");
     }
     let write = |&Change { key, seconds, replaces }: &Change| match replaces {

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_model::{Name, Node, Text, Time, Toleration};
+use nodeloss_model::{Component, ControlPlanePod, Name, Node, Text, Time, Toleration};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::fields::{Condition, List, Stamp, condition};
 use super::pod_spec::TolerationFields;
-use super::{LeaseSpec, Object, Or, Shared, node};
+use super::{LeaseSpec, Object, Or, Shared, control_plane, node, pod, pod_spec};
 use crate::{Error, Piece};
 
 /// The reason in a `DisruptionTarget` condition, for a pod that a taint evicts.
 pub const DELETION_BY_TAINT: &str = "DeletionByTaintManager";
+
+/// The names under which the built-in controllers write. A client is named after its program.
+const BUILT_IN_WRITERS: [&str; 2] = ["kube-controller-manager", "k3s"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Identity {
@@ -119,6 +122,8 @@ pub struct StoredNode {
     /// Whether the controller manager was the last to change its taints, and its Ready condition.
     pub manager_set_taints: bool,
     pub manager_set_ready: bool,
+    /// For a k3s server, the controller manager that it runs.
+    pub manager: Option<ControlPlanePod>,
 }
 
 #[derive(Deserialize)]
@@ -143,15 +148,32 @@ struct Manager<'a> {
     fields_v1: Option<&'a RawValue>,
 }
 
+/// The fields of an object that the chosen writers were the last to set.
+struct WrittenFields(Vec<serde_json::Value>);
+
+impl WrittenFields {
+    fn parse(kind: &str, json: &[u8], is_chosen: impl Fn(&str) -> bool) -> Result<Self, Error> {
+        let managers = parse::<Managed<'_>>(kind, json)?.metadata.managed_fields;
+        let chosen = managers.iter().filter(|entry| is_chosen(&entry.manager));
+        Ok(Self(
+            chosen.filter_map(|entry| serde_json::from_str(entry.fields_v1?.get()).ok()).collect(),
+        ))
+    }
+
+    fn has(&self, path: &str) -> bool {
+        self.0.iter().any(|fields| fields.pointer(path).is_some())
+    }
+}
+
 impl Stored for StoredNode {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let object: Object<node::Spec, node::Status> = parse("Node", json)?;
-        let managers = parse::<Managed<'_>>("Node", json)?.metadata.managed_fields;
-        let built_in = managers.iter().filter(|entry| entry.manager == "kube-controller-manager");
-        let fields: Vec<serde_json::Value> = built_in
-            .filter_map(|entry| serde_json::from_str(entry.fields_v1?.get()).ok())
-            .collect();
-        let owns = |path: &str| fields.iter().any(|fields| fields.pointer(path).is_some());
+        let built_in =
+            WrittenFields::parse("Node", json, |writer| BUILT_IN_WRITERS.contains(&writer))?;
+        let k3s = object.metadata.annotations.k3s_arguments.as_deref();
+        let manager = (k3s.into_iter().flat_map(control_plane::k3s_flags))
+            .find(|(component, _)| *component == Component::ControllerManager)
+            .map(|(component, flags)| ControlPlanePod { component, node: None, flags });
         Ok(Self {
             identity: Identity::parse(json)?,
             conditions: object
@@ -161,8 +183,10 @@ impl Stored for StoredNode {
                 .map(|own| (own.r#type.to_string(), own.status))
                 .collect(),
             node: object.into_model(&Shared::default()),
-            manager_set_taints: owns("/f:spec/f:taints"),
-            manager_set_ready: owns(r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#),
+            manager,
+            manager_set_taints: built_in.has("/f:spec/f:taints"),
+            manager_set_ready: built_in
+                .has(r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#),
         })
     }
 }
@@ -178,6 +202,10 @@ pub struct StoredPod {
     pub scheduled: Option<Time>,
     pub ready: bool,
     pub condemned: bool,
+    /// Something other than nodeloss is deleting it for a taint.
+    pub condemned_by_another: bool,
+    /// The controller manager that it runs.
+    pub manager: Option<ControlPlanePod>,
     pub terminating: bool,
     /// It has been force-deleted, so that only its finalizers keep it.
     pub forced: bool,
@@ -197,21 +225,36 @@ struct PodStatus {
     conditions: List<Condition>,
 }
 
+fn controller_manager(metadata: &Meta<Skipped>, json: &[u8]) -> Option<ControlPlanePod> {
+    // Most pods are elsewhere, and need not be read in full.
+    if !metadata.namespace.contains("kube-") {
+        return None;
+    }
+    let object: Object<pod_spec::Spec, pod::Status> = parse("Pod", json).ok()?;
+    let (_, program) = object.into_model(metadata.identity().name, None, &Shared::default());
+    program.filter(|program| program.component == Component::ControllerManager)
+}
+
 impl Stored for StoredPod {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let Lean::<PodSpec, PodStatus> { metadata, spec: Or(spec), status } = parse("Pod", json)?;
         let holds =
             |name| condition(&status.conditions, name).filter(|own| own.status == Some(true));
+        let condemned =
+            holds("DisruptionTarget").is_some_and(|target| *target.reason == DELETION_BY_TAINT);
+        let reason = r#"/f:status/f:conditions/k:{"type":"DisruptionTarget"}/f:reason"#;
         Ok(Self {
             identity: metadata.identity(),
+            condemned_by_another: condemned
+                && WrittenFields::parse("Pod", json, |writer| writer != "nodeloss")?.has(reason),
+            manager: controller_manager(&metadata, json),
             node: spec.node_name,
             workload: metadata.workload(),
             tolerations: spec.tolerations.iter().map(TolerationFields::to_model).collect(),
             created: metadata.creation_timestamp.0,
             scheduled: holds("PodScheduled").and_then(|own| own.last_transition_time.0),
             ready: holds("Ready").is_some(),
-            condemned: holds("DisruptionTarget")
-                .is_some_and(|own| *own.reason == DELETION_BY_TAINT),
+            condemned,
             terminating: metadata.deletion_timestamp.0.is_some(),
             forced: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers.0,

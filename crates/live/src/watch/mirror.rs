@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use kube::Client;
 use nodeloss_input::evidence::{self, Evidence};
 use nodeloss_model::{Cluster, Name, Span, Time};
 use tokio::runtime::Runtime;
@@ -57,7 +56,7 @@ impl Mirror {
             let mut config = target.config().await?;
             config.connect_timeout = Some(CONNECT_TIMEOUT);
             let server = config.cluster_url.to_string();
-            let client = Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
+            let client = super::connect(config)?;
             let usual = RESOURCES.map(|(api, resource, _)| (api, resource));
             for (api, resource) in usual.into_iter().chain(evidence::RESOURCES) {
                 let path = format!("{api}/{resource}");

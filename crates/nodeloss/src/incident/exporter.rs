@@ -6,7 +6,8 @@ use nodeloss_analysis::forecast::require_namespace;
 use nodeloss_daemon::exporter;
 
 use super::snapshot::{Snapshot, mirror};
-use crate::output::{print, start_log};
+use crate::log;
+use crate::output::print;
 use crate::settings::SettingFlags;
 use crate::source::Source;
 
@@ -30,9 +31,13 @@ pub struct Arguments {
     settings: SettingFlags,
 }
 
-pub fn run(Arguments { listen, source, settings }: Arguments) -> anyhow::Result<()> {
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    log::start(false);
+    log::finish(export(arguments))
+}
+
+fn export(Arguments { listen, source, settings }: Arguments) -> anyhow::Result<()> {
     let namespace = source.namespace.as_deref();
-    start_log(false);
     if let Some(address) = listen {
         return Ok(exporter::serve(mirror(&source)?, address, &settings.0, namespace)?);
     }

@@ -89,6 +89,22 @@ fn it_does_all_that_the_built_in_controllers_do() {
             .clone()
     };
     assert_eq!(rules(), "nodeloss");
+
+    // Only a PUT has the API server's priority for leader election. It keeps what others wrote.
+    let mut role = rig
+        .sandbox
+        .list("/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles")
+        .unwrap();
+    role.retain(|role| role["metadata"]["name"] == "nodeloss");
+    let rules_without_patch = role[0]["rules"].to_string().replace("\"patch\"", "\"get\"");
+    rig.kubectl(&format!(
+        "patch role -n kube-system nodeloss -p {{\"rules\":{rules_without_patch}}}"
+    ));
+    rig.kubectl("label lease -n kube-system nodeloss-controller team=platform");
+    let renewed =
+        || rig.kubectl("get lease -n kube-system -l team=platform -o jsonpath={..renewTime}");
+    let before = renewed();
+    eventually("a renewal", || ![before.as_str(), ""].contains(&&*renewed()));
     controller.stop();
     assert_eq!(
         rig.kubectl(
@@ -97,6 +113,8 @@ fn it_does_all_that_the_built_in_controllers_do() {
         ""
     );
     assert_eq!(rules(), "upstream");
+    crate::chart::keeps_its_priority_in_another_namespace(&rig.sandbox);
+    crate::chart::refuses_a_selector_that_no_control_plane_host_matches(&rig.sandbox, "a-5");
 }
 
 #[test]

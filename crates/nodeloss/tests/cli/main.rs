@@ -1,8 +1,10 @@
 //! Tests that run the real binary.
 
 mod build;
+mod built_ins;
 mod chart;
 mod check;
+mod client;
 mod controller;
 mod drain;
 mod drill;
@@ -26,6 +28,7 @@ mod run;
 mod sandbox;
 mod scheduler;
 mod schemas;
+mod serving;
 mod sweep;
 mod text;
 mod triage;

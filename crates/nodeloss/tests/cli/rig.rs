@@ -1,5 +1,6 @@
 //! The controller in a sandbox, with the rights that the Helm chart gives it.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -77,6 +78,10 @@ impl Rig {
     }
 
     pub fn controller(&self, arguments: &str) -> Running {
+        Running::start(&mut self.controller_command(arguments))
+    }
+
+    pub fn controller_command(&self, arguments: &str) -> Command {
         let mut controller = command();
         controller
             .env("KUBECONFIG", &self.kubeconfig)
@@ -84,7 +89,7 @@ impl Rig {
             .arg("controller")
             .args(SETTINGS)
             .args(arguments.split_whitespace());
-        Running::start(&mut controller)
+        controller
     }
 
     /// As the cluster's administrator.
@@ -159,6 +164,23 @@ impl Running {
         Self { child: child.unwrap(), log }
     }
 
+    /// Its [`Self::log`] stays empty.
+    pub fn logging_to(command: &mut Command, stderr: Stdio) -> Self {
+        let child = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        Self { child, log: NamedTempFile::new().unwrap() }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Waits for it to end by itself.
+    pub fn exit_code(mut self) -> Option<i32> {
+        let child = RefCell::new(&mut self.child);
+        eventually("its exit", || child.borrow_mut().try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
@@ -183,13 +205,20 @@ impl Running {
 
     /// From the loopback port that it logged.
     pub fn get(&self, path: &str) -> String {
+        self.wait_for_log("address=127.0.0.1:");
         let log = self.log();
         let port = log.split_once("address=127.0.0.1:").unwrap().1.lines().next().unwrap();
-        let mut stream =
-            std::net::TcpStream::connect(("127.0.0.1", port.parse().unwrap())).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        std::io::read_to_string(stream).unwrap()
+        get(port.parse().unwrap(), path)
     }
+}
+
+/// The whole answer, or nothing if the port is not open yet.
+pub fn get(port: u16, path: &str) -> String {
+    let Ok(mut stream) = std::net::TcpStream::connect(("127.0.0.1", port)) else {
+        return String::new();
+    };
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    std::io::read_to_string(stream).unwrap()
 }
 
 impl Drop for Running {

@@ -44,6 +44,19 @@ fn an_incident_shows_in_the_metrics() {
 }
 
 #[test]
+fn cluster_text_stays_text_in_labels() {
+    let name = "\u{1b}[2J\u{9b}\r\u{202e}";
+    let mut hostile = node("b-1");
+    hostile["metadata"]["labels"][ZONE] = json!(name);
+    let text =
+        metrics(&World::one_lost(100).and([hostile]).and(replicas(name, &["a-2"], json!({}))));
+    assert!(text.chars().all(|character| matches!(character, ' '..='~' | '\n')), "{text:?}");
+    for label in ["zone=\"", "workload=\"prod/"] {
+        assert!(text.contains(&format!(r"{label}\\u{{1b}}[2J")), "{label} in {text}");
+    }
+}
+
+#[test]
 fn series_are_bounded_and_trouble_is_kept() {
     let many = (0..1200).flat_map(|number| replicas(&format!("app-{number}"), &["a-2"], cpu("1m")));
     let text =
