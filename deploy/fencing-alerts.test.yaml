@@ -30,3 +30,19 @@ tests:
       exp_annotations:
         summary: A lost node is not being fenced, so its stateful pods stay down. Its NotFenced Event says why.
   - {eval_time: 8m, alertname: NodelossFenceBlocked}
+
+- name: a method that passes its next check is quiet, and one that keeps failing alerts across a change of leader
+  interval: 1m
+  input_series:
+  - {series: 'nodeloss_fence_check_failed{pod="one",node="a"}', values: 1x5 0x2 stale}
+  - {series: 'nodeloss_fence_check_failed{pod="one",node="b"}', values: 1x5 stale}
+  - {series: 'nodeloss_fence_check_failed{pod="two",node="b"}', values: _x7 1x6 0x5}
+  alert_rule_test:
+  - {eval_time: 9m, alertname: NodelossFenceMethodFailing}
+  - eval_time: 11m
+    alertname: NodelossFenceMethodFailing
+    exp_alerts:
+    - exp_labels: {severity: warning, node: b}
+      exp_annotations:
+        summary: A fence method of b fails its check, so the node may not be fenced when it is lost. The controller's log says why.
+  - {eval_time: 17m, alertname: NodelossFenceMethodFailing}

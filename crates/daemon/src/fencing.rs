@@ -1,21 +1,34 @@
 //! Carries out the steps of a fence, for an operator or for the controller.
 
+mod annotation;
 pub(crate) mod automatic;
 mod by_hand;
+mod checking;
+mod checks;
 pub(crate) mod metrics;
+mod power;
 mod records;
 mod site;
 mod steps;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
-use nodeloss_engine::fencing::{End, Means, Policy, PowerAction};
+use nodeloss_engine::fencing::{Answer, End, Means, MethodLimits, Policy, PowerAction};
 use nodeloss_input::fence_config::{FenceConfig, Method, SecretKey};
 
-pub use by_hand::ByHand;
+pub use by_hand::{ByHand, Checked, check};
+pub use checking::CheckedMethod;
 
-/// Runs a method, given the values of its Secrets in base64. An error is safe to show.
-pub type Switch = fn(&Method, PowerAction, &BTreeMap<SecretKey, String>) -> Result<(), String>;
+/// Runs a method, given the values of its Secrets in base64, until that instant or until that flag
+/// is set. An error is safe to show.
+pub type Switch = fn(
+    &Method,
+    PowerAction,
+    &BTreeMap<SecretKey, String>,
+    (Instant, &AtomicBool),
+) -> Result<Answer, String>;
 
 /// What a controller needs to fence by itself.
 #[derive(Debug, Clone)]
@@ -26,7 +39,9 @@ pub struct Fencing {
 }
 
 pub fn means(methods: &[Method]) -> Means {
-    Means::Methods(methods.iter().map(|method| method.attempts).collect())
+    let limits =
+        |method: &Method| MethodLimits { attempts: method.attempts, timeout: method.timeout };
+    Means::Methods(methods.iter().map(limits).collect())
 }
 
 /// A clause about the node, for logs, Events and errors.
@@ -39,6 +54,7 @@ pub fn describe(end: &End) -> String {
             "it was heard from after its power-off was confirmed, so the method may switch another machine"
         }
         End::PowerFailed => "no method confirmed the state of its power",
+        End::NeverOn => "its method says OFF, but is not known to have ever said ON for it",
         End::Expired => "too long has passed since it was said to be off",
         End::Overtaken => "someone else has begun to fence or unfence it",
         End::NotFenced => "nodeloss has not fenced it",

@@ -2,21 +2,25 @@
 //!
 //! [`Fence`] and [`Unfence`] each walk one node through their steps. Before every step the driver
 //! reads the node afresh, and gives that [`Sight`] to the machine. What outlives a process is the
-//! [`Progress`] in the cluster, which never includes a confirmation.
+//! [`Progress`] in the cluster, which never includes a confirmation, and each node's [`Check`].
 
+mod check;
 mod fence;
 mod guards;
 mod power;
 mod pulse;
+mod release;
 mod unfence;
 
-use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Span, Taint, Time, Toleration};
+use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Span, Taint, Text, Time, Toleration};
 
 use crate::{Stay, stay};
+pub use check::{Check, Finding};
 pub use fence::{Authority, Fence};
 pub use guards::{Objection, Policy, Survey};
-pub use power::{Means, PowerAction};
+pub use power::{Answer, Fingerprint, Means, MethodLimits, PendingOff, Power, PowerAction};
 pub use pulse::{Pulse, Pulses};
+pub use release::PodState;
 pub use unfence::Unfence;
 
 /// Tells the taint that nodeloss adds from anyone else's.
@@ -74,11 +78,15 @@ pub struct Progress {
     pub written: Time,
     /// The node's last Lease renewal when this was written.
     pub renewed: Option<Time>,
+    /// A power-off that was never confirmed may take effect for this long after this was stored.
+    pub off_within: Span,
+    /// The method that said ON during this fence, so that whoever takes it up can believe its OFF.
+    pub said_on: Option<Fingerprint>,
 }
 
 impl Progress {
     /// Whether a controller that is not at work on the node may forget this: the node has been heard
-    /// from since, and there is no taint to account for.
+    /// from since, and there is no taint to account for. It must also wait out a [`PendingOff`].
     pub fn is_spent(&self, now: Time, pulse: &Pulse, mark: Mark) -> bool {
         let is_in_hand = self.by_hand
             && !matches!(self.stage, Stage::Fenced | Stage::Returning)
@@ -100,10 +108,16 @@ pub struct Sight<'a> {
     pub name: &'a str,
     pub pulse: Pulse,
     pub mark: Mark,
+    /// Each with when it was added.
+    pub taints: &'a [(Taint, Option<Time>)],
     pub progress: Option<Progress>,
     pub is_held: bool,
     /// Only after [`Step::Survey`].
     pub survey: Option<&'a Survey>,
+    /// The methods that said ON in the node's stored [`Check`].
+    pub said_on: &'a [Fingerprint],
+    /// Only after [`Step::ListPods`]. They were read before the node was.
+    pub pods: Option<&'a [PodState]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -112,18 +126,22 @@ pub enum Step {
     Wait,
     /// Look again, at the rest of the cluster too.
     Survey,
+    /// From now on, look at the node's pods too.
+    ListPods,
     /// Store this, unless the stored progress of any node has changed since the sight.
     Store(Option<Progress>),
-    /// Run this method, by its position, and report the answer.
+    /// Run this method, by its position, and report the answer. It must have ended at `until`.
     Power {
         method: usize,
         action: PowerAction,
+        until: Time,
     },
     /// Add or remove [`taint`], unless the Node has changed since the sight.
     Taint,
     Untaint,
-    /// Force-delete the pods that the fence [`releases`], sending nothing after `until`.
+    /// Force-delete each of these pods unless it has changed, sending nothing after `until`.
     DeletePods {
+        uids: Vec<Text>,
         until: Time,
     },
     End(End),
@@ -141,6 +159,8 @@ pub enum End {
     Refused(Objection),
     /// No method gave a clear answer.
     PowerFailed,
+    /// A method said OFF that is not known to have ever said ON, and no other confirmed.
+    NeverOn,
     /// The operator's word that it is off has grown too old to act on.
     Expired,
     /// Someone else is fencing or unfencing it.

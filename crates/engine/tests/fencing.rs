@@ -1,5 +1,8 @@
 //! Fences in a simulated cluster that checks every step against the truth, under seeded faults.
 
+#[path = "fencing/release.rs"]
+mod release;
+
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
@@ -13,6 +16,35 @@ const MEMBERS: usize = 3;
 const SMALL_ZONE: usize = 4;
 const OWN_NODE: usize = 8;
 const AFTER: Span = Span::secs(6);
+/// Its methods say OFF whatever the truth, and switch nothing.
+const BLIND_NODE: usize = 7;
+const TIMEOUT: Span = Span::secs(4);
+
+fn methods(attempts: &[u32]) -> Means {
+    Means::Methods(
+        attempts.iter().map(|&attempts| MethodLimits { attempts, timeout: TIMEOUT }).collect(),
+    )
+}
+
+fn saying(power: Power) -> Option<Answer> {
+    Some(Answer { power, method: Fingerprint(1) })
+}
+
+fn sight(at: Time, name: &str, pulse: Pulse) -> Sight<'_> {
+    let (mark, progress, is_held, survey) = (Mark::None, None, false, None);
+    Sight {
+        at,
+        name,
+        pulse,
+        mark,
+        taints: &[],
+        progress,
+        is_held,
+        survey,
+        said_on: &[],
+        pods: None,
+    }
+}
 
 struct Machine {
     node: Node,
@@ -23,6 +55,10 @@ struct Machine {
     has_pods: bool,
     is_held: bool,
     progress: Option<Progress>,
+    /// When each power-off that got no answer takes effect.
+    late_offs: Vec<Time>,
+    /// As the leader sees it.
+    pending_off: PendingOff,
 }
 
 enum Work {
@@ -70,6 +106,8 @@ impl World {
                 has_pods: true,
                 is_held: false,
                 progress: None,
+                late_offs: Vec::new(),
+                pending_off: PendingOff::default(),
             }
         };
         let own_node = Some(format!("n{OWN_NODE}.example").into());
@@ -91,7 +129,7 @@ impl World {
     }
 
     fn start(&mut self, node: usize, authority: Option<Authority>) {
-        let (means, run) = (Means::Methods(vec![2, 1]), self.rng.u64(..));
+        let (means, run) = (methods(&[2, 1]), self.rng.u64(..));
         let work = match authority {
             Some(by) => Work::Fence(Fence::new(&self.settings, by.clone(), means, run).into(), by),
             None => Work::Unfence(Unfence::new(means, run)),
@@ -108,7 +146,12 @@ impl World {
             6 => machine.is_held = flip,
             7 if machine.mark == Mark::None && !machine.is_on => machine.mark = Mark::Foreign,
             // A new leader, and new commands.
-            8 => (self.workers, self.pulses) = Default::default(),
+            8 => {
+                (self.workers, self.pulses) = Default::default();
+                self.machines
+                    .iter_mut()
+                    .for_each(|machine| machine.pending_off = PendingOff::default());
+            }
             9..12 => self.workers.iter_mut().for_each(|own| own.busy_until = self.now + AFTER * 7),
             12..16 => self.start(node, None),
             16 => {
@@ -122,6 +165,9 @@ impl World {
     fn tick(&mut self) {
         self.now = self.now + Span::secs(1);
         for (number, machine) in self.machines.iter_mut().enumerate() {
+            if machine.late_offs.extract_if(.., |at| *at <= self.now).count() > 0 {
+                machine.is_on = false;
+            }
             if machine.is_on && machine.is_connected {
                 (machine.renewed, machine.node.ready) = (self.now, Some(Ready::True));
                 machine.has_pods |= machine.mark == Mark::None;
@@ -131,7 +177,10 @@ impl World {
             self.pulses.handle_node(self.now, &machine.node);
             self.pulses.handle_lease(self.now, &machine.node.name, Some(machine.renewed));
             let pulse = self.pulses.get(&machine.node.name).unwrap();
-            if self.workers.iter().all(|worker| worker.node != number) {
+            machine.pending_off.observe(self.now, machine.progress);
+            if self.workers.iter().all(|worker| worker.node != number)
+                && machine.pending_off.remaining(self.now) == Span::ZERO
+            {
                 machine.progress.take_if(|own| own.is_spent(self.now, &pulse, machine.mark));
             }
         }
@@ -170,7 +219,11 @@ impl World {
         let name: Text = machine.node.name.clone();
         let Machine { mark, progress, is_held, has_pods, .. } = *machine;
         let pulse = self.pulses.get(&name).unwrap();
-        let sight = Sight { at: now, name: &name, pulse, mark, progress, is_held, survey: None };
+        let terminating = mark != Mark::None;
+        let pod = PodState { terminating, condemned: terminating, ..PodState::default() };
+        let pods = Vec::from_iter(has_pods.then_some(pod));
+        let sight =
+            Sight { mark, progress, is_held, pods: Some(&pods), ..sight(now, &name, pulse) };
         let step = match &mut worker.work {
             Work::Fence(fence, _) => match fence.next(now, &sight) {
                 Step::Survey => fence.next(now, &Sight { survey: Some(&self.survey()), ..sight }),
@@ -189,31 +242,32 @@ impl World {
             Step::Store(progress) if lands => machine.progress = progress,
             Step::Taint if lands => machine.mark = Mark::Own,
             Step::Untaint if lands => machine.mark = Mark::None,
-            Step::DeletePods { .. } if lands => {
-                machine.has_pods = false;
-                if let (Work::Fence(fence, _), true) = (&mut worker.work, is_answered) {
-                    fence.handle_pods_deleted();
-                }
-            }
-            Step::Power { action, .. } => {
+            Step::DeletePods { .. } if lands => machine.has_pods = false,
+            Step::Power { action, until, .. } => {
+                let is_blind = worker.node == BLIND_NODE;
                 // An action may claim a success that it did not have. A status is true or unclear.
-                let is_as_wanted = is_answered
-                    && match action {
-                        PowerAction::Off | PowerAction::On => {
-                            machine.is_on =
-                                if lands { action == PowerAction::On } else { machine.is_on };
-                            true
+                let says_on = match action {
+                    PowerAction::Off if lands && !is_answered && !is_blind => {
+                        machine.late_offs.push(until);
+                        false
+                    }
+                    PowerAction::Off | PowerAction::On => {
+                        if lands && !is_blind {
+                            machine.is_on = action == PowerAction::On;
                         }
-                        PowerAction::ConfirmOff => !machine.is_on,
-                        PowerAction::ConfirmOn => machine.is_on,
-                    };
-                if is_as_wanted && action == PowerAction::ConfirmOff {
+                        action == PowerAction::On
+                    }
+                    PowerAction::Status | PowerAction::Confirm => machine.is_on && !is_blind,
+                };
+                if is_answered && !says_on && action == PowerAction::Confirm {
                     worker.told_off = Some(now);
                 }
+                let answer =
+                    saying(if says_on { Power::On } else { Power::Off }).filter(|_| is_answered);
                 match &mut worker.work {
-                    Work::Fence(fence, _) => fence.handle_answer(now, is_as_wanted),
-                    Work::Unfence(unfence) => unfence.handle_answer(now, is_as_wanted),
-                }
+                    Work::Fence(fence, _) => fence.handle_answer(now, answer),
+                    Work::Unfence(unfence) => unfence.handle_answer(now, answer),
+                };
             }
             _ => {}
         }
@@ -227,6 +281,11 @@ impl World {
         let is_automatic = matches!(by, Some(Authority::Controller(_)));
         let is_down = |own: &&Machine| own.node.ready == Some(Ready::Unknown);
         let down = |machines: &[Machine]| machines.iter().filter(is_down).count();
+        if by.is_none() && matches!(step, Step::Power { .. } | Step::Untaint | Step::End(End::Done))
+        {
+            assert!(machine.late_offs.is_empty(), "unfenced during a power-off");
+        }
+        assert!(machine.late_offs.is_empty() || machine.progress.is_some(), "forgot a power-off");
         match step {
             Step::Taint | Step::DeletePods { .. } => {
                 assert!(!machine.is_on, "released a running machine");
@@ -279,7 +338,7 @@ fn no_series_of_faults_breaks_an_invariant() {
         played.into_iter().for_each(|(kind, count)| *seen.entry(kind).or_default() += count);
     }
     let refusals = ["Held", "OwnNode", "ZoneHalted", "TooManyDown", "TooManyFenced", "Quorum"];
-    let ends = ["Done", "Alive", "PowerFailed", "Overtaken", "NotFenced"];
+    let ends = ["Done", "Alive", "PowerFailed", "NeverOn", "Overtaken", "NotFenced"];
     let kinds = (refusals.iter().map(|why| format!("End(Refused({why}")))
         .chain(ends.iter().map(|end| format!("End({end}")))
         .chain(["DeletePods", "Untaint"].map(str::to_owned));
@@ -296,7 +355,7 @@ fn a_new_leader_finishes_a_fence_from_any_step() {
     for killed_at in 0..25 {
         let mut world = World::new(killed_at);
         world.machines[5].is_connected = false;
-        for tick in 0..40 {
+        for tick in 0..45 {
             if tick == killed_at {
                 (world.workers, world.pulses) = Default::default();
             }
@@ -319,19 +378,19 @@ fn a_new_leader_finishes_a_fence_from_any_step() {
 #[test]
 fn a_renewal_disproves_a_confirmation_whatever_was_overridden() {
     let by = Authority::Operator { even_if_alive: true, even_without_quorum: true };
-    for (means, end) in [(Means::Methods(vec![1]), End::Disproved), (Means::Word, End::Alive)] {
+    for (means, end) in [(methods(&[1]), End::Disproved), (Means::Word, End::Alive)] {
         let mut world = World::new(0);
         let (mut fence, mut progress) = (Fence::new(&world.settings, by.clone(), means, 1), None);
         let ended = loop {
             world.tick();
             let (at, pulse) = (world.now, world.pulses.get("n5").unwrap());
-            let mark = Mark::None;
-            let sight =
-                Sight { at, name: "n5", pulse, mark, progress, is_held: false, survey: None };
-            match fence.next(at, &sight) {
+            match fence.next(at, &Sight { progress, ..sight(at, "n5", pulse) }) {
                 Step::Store(stored) => progress = stored,
                 // The agent is wired to another machine.
-                Step::Power { .. } => fence.handle_answer(at, true),
+                Step::Power { action, .. } => {
+                    let power = if action == PowerAction::Status { Power::On } else { Power::Off };
+                    assert!(fence.handle_answer(at, saying(power)));
+                }
                 Step::Wait => {}
                 other => break other,
             }
@@ -354,7 +413,9 @@ fn a_fence_that_was_undone_by_other_means_does_not_cost_a_member() {
     let mut world = World::new(0);
     world.tick();
     let (written, renewed) = (world.now, Some(world.now));
-    let stored = Progress { stage: Stage::Fenced, run: 1, by_hand: true, written, renewed };
+    let (stage, off_within) = (Stage::Fenced, Span::ZERO);
+    let stored =
+        Progress { stage, run: 1, by_hand: true, written, renewed, off_within, said_on: None };
     let mut objects = || {
         world.machines[1].progress = Some(stored);
         let objection = world.survey().quorum_objection("n0");

@@ -1,22 +1,28 @@
 //! The ClusterLabs fence agents' protocol: `key=value` lines in, an exit status and a line out.
 
+mod ipmi;
+mod options;
 mod process;
+mod redfish;
+mod supervisor;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
-use base64::Engine;
-use nodeloss_engine::fencing::PowerAction;
-use nodeloss_input::fence_config::{Method, SecretKey, Setting, is_one_line};
+use nodeloss_engine::fencing::{Answer, Power, PowerAction};
+use nodeloss_input::fence_config::agents::Family;
+use nodeloss_input::fence_config::{Method, SecretKey, Setting};
 use nodeloss_model::Span;
 
-use process::Finished;
 pub use process::end_all;
+use supervisor::{Deadline, Finished, Job, Outcome};
 
 /// Where packages put the agents, which is often not on a user's `PATH`.
 const AGENTS: &str = "/usr/sbin";
-const LONGEST_QUOTE: usize = 200;
+const LONGEST_QUOTE: usize = 400;
 /// An agent may quote or escape a credential, so a line is withheld for this much of one.
 const FRAGMENT: usize = 4;
 
@@ -35,6 +41,27 @@ pub enum Error {
     Timeout(Span),
     #[error("action={action} gave {status}{said}")]
     Unclear { action: &'static str, status: String, said: String },
+    #[error(
+        "hexadecimal_kg must be hexadecimal with no zero byte, or it cannot be kept out of the process list"
+    )]
+    KgKey,
+    #[error("there are {count} systems at its address, so it needs systems_uri: {uris}")]
+    SeveralSystems { count: usize, uris: String },
+    #[error("it has no systems_uri, and the systems at its address cannot be counted: {0}")]
+    Systems(String),
+}
+
+/// nodeloss starts its own program again to supervise an agent, and an agent starts it in place of
+/// `ipmitool`. `None` if this process is neither.
+pub fn run_as_helper() -> Option<ExitCode> {
+    let done = match std::env::var_os(ipmi::TOOL) {
+        Some(tool) => ipmi::run_tool(tool),
+        None if std::env::args_os().nth(1)? == supervisor::NAME => {
+            supervisor::serve().map(|()| ExitCode::SUCCESS)
+        }
+        None => return None,
+    };
+    Some(done.unwrap_or(ExitCode::FAILURE))
 }
 
 pub fn locate(program: &str) -> Result<PathBuf, Error> {
@@ -52,92 +79,96 @@ pub fn locate(program: &str) -> Result<PathBuf, Error> {
 pub fn check(method: &Method) -> Result<(), Error> {
     locate(&method.program)?;
     method.options.iter().try_for_each(|(key, setting)| match setting {
-        Setting::File(path) => read(key, path).map(drop),
+        Setting::File(path) => options::read(key, path).map(drop),
         _ => Ok(()),
     })
 }
 
-/// [`run`], as the daemon takes it.
+/// Succeeds only on a clear answer. `secrets` are in base64. The program and all that it starts
+/// are ended at `until`, or once `is_cancelled` is set. An error is safe to show.
 pub fn switch(
     method: &Method,
     action: PowerAction,
     secrets: &BTreeMap<SecretKey, String>,
-) -> Result<(), String> {
-    run(method, action, secrets).map_err(|error| error.to_string())
+    (until, is_cancelled): (Instant, &AtomicBool),
+) -> Result<Answer, String> {
+    let run = |job: Job| match process::run(job, Deadline::at(until), is_cancelled)? {
+        Outcome::Finished(finished) => Ok(finished),
+        Outcome::TimedOut => Err(Error::Timeout(method.timeout)),
+        Outcome::CannotRun(cause) => Err(std::io::Error::other(cause).into()),
+    };
+    ask(method, action, secrets, run).map_err(|error| error.to_string())
 }
 
-/// Succeeds only on the one answer that means success. `secrets` are in base64.
-pub fn run(
+fn ask(
     method: &Method,
     action: PowerAction,
     secrets: &BTreeMap<SecretKey, String>,
-) -> Result<(), Error> {
-    let (action, code, verdict) = match action {
-        PowerAction::Off => ("off", 0, None),
-        PowerAction::On => ("on", 0, None),
-        // Exit status 2 alone is also how many programs report a mistake in their arguments.
-        PowerAction::ConfirmOff => ("status", 2, Some("Status: OFF")),
-        PowerAction::ConfirmOn => ("status", 0, Some("Status: ON")),
+    run: impl Fn(Job) -> Result<Finished, Error>,
+) -> Result<Answer, Error> {
+    let mut options = options::resolve(method, secrets)?;
+    let fingerprint = options::fingerprint(method, &options);
+    let credentials: Vec<String> = (options.iter())
+        .filter(|(key, _)| !matches!(method.options[key], Setting::Plain(_)))
+        .map(|(_, value)| value.clone())
+        .collect();
+    let quote = |line: &str| quote(line, &credentials);
+    let family = method.agent().map(|agent| agent.family);
+    let environment = if family == Some(Family::Ipmi) {
+        ipmi::move_credentials(&mut options)?
+    } else {
+        Vec::new()
     };
     // The action is first, so that an agent that gets only part of this does not reboot.
-    let (mut input, mut credentials) = (format!("action={action}\n"), Vec::new());
-    for (key, setting) in &method.options {
-        let value = match setting {
-            Setting::Plain(text) => text.clone(),
-            Setting::File(path) => read(key, path)?,
-            Setting::Secret(name) => {
-                let decode = |own| base64::engine::general_purpose::STANDARD.decode(own).ok();
-                line(key, &secrets.get(name).and_then(decode).unwrap_or_default())?
-            }
-        };
-        input += &format!("{key}={value}\n");
-        credentials.extend((!matches!(setting, Setting::Plain(_))).then_some(value));
+    let lines = options.iter().map(|(key, value)| format!("{key}={value}\n"));
+    let job = Job {
+        program: locate(&method.program)?,
+        arguments: method.arguments.clone(),
+        environment,
+        input: format!("action={}\n{}", word(action), String::from_iter(lines)),
+    };
+    // Each attempt begins with one of these two.
+    let is_first = matches!(action, PowerAction::Status | PowerAction::On);
+    if is_first && family == Some(Family::Redfish) && method.option("systems_uri").is_none() {
+        let agent = locate(method.arguments.last().unwrap_or(&method.program))?;
+        redfish::require_one_system(&run(redfish::listing(&job, &agent)?)?, quote)?;
     }
-    let patience = Duration::from_secs_f64(method.timeout.as_secs_f64());
-    let Finished { status, stdout, stderr } =
-        process::run(&locate(&method.program)?, &method.arguments, input, patience)?
-            .ok_or(Error::Timeout(method.timeout))?;
+    Ok(Answer { power: interpret(action, &run(job)?, quote)?, method: fingerprint })
+}
+
+fn word(action: PowerAction) -> &'static str {
+    match action {
+        PowerAction::Off => "off",
+        PowerAction::On => "on",
+        PowerAction::Status | PowerAction::Confirm => "status",
+    }
+}
+
+fn interpret(
+    action: PowerAction,
+    Finished { code, stdout, stderr }: &Finished,
+    quote: impl Fn(&str) -> String,
+) -> Result<Power, Error> {
     let verdicts: Vec<&str> =
-        stdout.lines().map(str::trim).filter(|own| own.starts_with("Status:")).collect();
+        stdout.lines().map(str::trim).filter(|line| line.starts_with("Status:")).collect();
+    let power = match (word(action), code, &verdicts[..]) {
+        ("on", Some(0), _) | ("status", Some(0), ["Status: ON"]) => Some(Power::On),
+        // Exit status 2 alone is also how many programs report a mistake in their arguments.
+        ("off", Some(0), _) | ("status", Some(2), ["Status: OFF"]) => Some(Power::Off),
+        _ => None,
+    };
     // An agent skips an option that it does not know, which may be the one that names the machine.
-    let skipped = stderr.lines().find(|own| own.contains("Parse error"));
-    if status.code() == Some(code)
-        && verdict.is_none_or(|own| verdicts == [own])
-        && skipped.is_none()
-    {
-        return Ok(());
+    let skipped = stderr.lines().find(|line| line.contains("Parse error"));
+    if let (Some(power), None) = (power, skipped) {
+        return Ok(power);
     }
-    let is_telling = |own: &&str| !own.trim().is_empty() && !own.starts_with("Please use '-h'");
+    let is_telling = |line: &&str| !line.trim().is_empty() && !line.contains("Please use '-h'");
     let said = skipped.or(stderr.lines().rfind(is_telling)).or(stdout.lines().rfind(is_telling));
     Err(Error::Unclear {
-        action,
-        status: status.code().map_or(status.to_string(), |code| format!("exit status {code}")),
-        said: said.map(|own| format!(": {}", quote(own, &credentials))).unwrap_or_default(),
+        action: word(action),
+        status: code.map_or("no exit status".to_owned(), |code| format!("exit status {code}")),
+        said: said.map(|line| format!(": {}", quote(line))).unwrap_or_default(),
     })
-}
-
-fn read(key: &str, path: &Path) -> Result<String, Error> {
-    line(
-        key,
-        &std::fs::read(path)
-            .map_err(|error| Error::File(path.to_owned(), key.to_owned(), error))?,
-    )
-}
-
-/// Without what an editor or `echo` puts around it.
-fn line(key: &str, bytes: &[u8]) -> Result<String, Error> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text.unwrap_or_default();
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    is_one_line(text).then(|| text.to_owned()).ok_or_else(|| Error::Value(key.to_owned()))
 }
 
 fn quote(line: &str, credentials: &[String]) -> String {
@@ -162,6 +193,11 @@ fn quote(line: &str, credentials: &[String]) -> String {
 
 #[cfg(all(test, unix))]
 mod tests {
+    use std::io::{Seek, Write};
+    use std::process::Command;
+
+    use nodeloss_engine::fencing::Fingerprint;
+
     use super::*;
 
     fn script(text: &str) -> Method {
@@ -175,13 +211,27 @@ mod tests {
         }
     }
 
-    fn ask(method: &Method) -> Result<(), String> {
-        switch(method, PowerAction::ConfirmOff, &BTreeMap::new())
+    /// The test harness cannot be started again as a supervisor.
+    fn unsupervised(job: Job) -> Result<Finished, Error> {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(job.input.as_bytes()).and_then(|()| input.rewind())?;
+        let output = Command::new(job.program).args(job.arguments).stdin(input).output()?;
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ok(Finished { code: output.status.code(), stdout, stderr })
+    }
+
+    fn ask(method: &Method) -> Result<Power, String> {
+        let answer = super::ask(method, PowerAction::Status, &BTreeMap::new(), unsupervised);
+        answer.map(|answer| answer.power).map_err(|error| error.to_string())
     }
 
     #[test]
     fn only_exit_2_with_the_very_words_means_off() {
-        assert_eq!(ask(&script("grep -qx action=status && echo 'Status: OFF' && exit 2")), Ok(()));
+        assert_eq!(
+            ask(&script("grep -qx action=status && echo 'Status: OFF' && exit 2")),
+            Ok(Power::Off)
+        );
         for unclear in [
             "exit 2",
             "echo 'Status: OFF'",
@@ -199,15 +249,21 @@ mod tests {
     }
 
     #[test]
-    fn one_that_hangs_is_ended_with_its_children() {
+    fn a_fingerprint_follows_the_machine_and_not_the_password() {
         let folder = tempfile::tempdir().unwrap();
-        let late = folder.path().join("late");
-        let text =
-            format!("(sleep 3; touch {}) & echo 'Status: OFF'; wait; exit 2", late.display());
-        let answer = ask(&Method { timeout: Span(200), ..script(&text) });
-        assert_eq!(answer, Err("no answer within 0.2s".to_owned()));
-        std::thread::sleep(Duration::from_secs(4));
-        assert!(!late.exists());
+        let print = |values: [(&str, &str); 3]| {
+            let mut method = Method { arguments: Vec::new(), ..script("") };
+            for (key, value) in values {
+                std::fs::write(folder.path().join(key), value).unwrap();
+                method.options.insert(key.to_owned(), Setting::File(folder.path().join(key)));
+            }
+            options::fingerprint(&method, &options::resolve(&method, &BTreeMap::new()).unwrap())
+        };
+        let first = print([("plug", "7"), ("password", "a"), ("url", "https://u:a@pdu/")]);
+        assert_eq!(first, Fingerprint(0xa062_d064), "frozen, since checks are stored under it");
+        assert_eq!(first, print([("plug", "7"), ("password", "b"), ("url", "https://u:b@pdu/")]));
+        assert_ne!(first, print([("plug", "8"), ("password", "a"), ("url", "https://u:a@pdu/")]));
+        assert_ne!(first, print([("plug", "7"), ("password", "a"), ("url", "https://u:a@ups/")]));
     }
 
     #[test]
@@ -223,7 +279,7 @@ mod tests {
         for content in [&b"it's mine"[..], b"it's mine\n", b"\xef\xbb\xbfit's mine\r\n", &utf16] {
             assert_eq!(
                 with(content, r#"grep -qx "password=it's mine" && echo 'Status: OFF'; exit 2"#),
-                Ok(())
+                Ok(Power::Off)
             );
         }
         let echoed = with(b"it's mine", r#"tr "'" _ >&2; exit 1"#).unwrap_err();

@@ -3,9 +3,12 @@
 //! Only a node's name and its protected labels choose a program or its target, since a kubelet can
 //! write nearly all else on its Node.
 
+pub mod agents;
+pub mod credentials;
 mod method;
+mod target;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
@@ -45,6 +48,10 @@ pub struct FenceConfig {
     pub max_down_percent: Option<u32>,
     /// A controller starts no fence while so many nodes are yet to be unfenced. By default 1.
     pub max_fenced: Option<usize>,
+    /// How often a controller asks every node's method for its status. By default `15m`.
+    #[serde(default, deserialize_with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub check_every: Option<Span>,
     /// The first entry that selects a node applies.
     #[schemars(with = "Vec<RuleFields>")]
     nodes: Vec<Rule>,
@@ -106,8 +113,8 @@ impl TryFrom<RuleFields> for Rule {
         }
         let rule = Self { names, selector, methods };
         if rule.only_node().is_none() && !rule.methods.iter().all(Method::names_its_node) {
-            return Err("this entry is for several nodes, so each method needs {node} in it; \
-                        else all would switch the same machine"
+            return Err("this entry is for several nodes, so each method needs {node} in an option \
+                        by which its agent picks the machine; else all would switch the same machine"
                 .to_owned());
         }
         Ok(rule)
@@ -136,6 +143,9 @@ impl FenceConfig {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || {
             let config: Self = FORMAT.read(File::open(path)?)?;
+            if config.check_every == Some(Span::ZERO) {
+                return Err(Flaw::new("check-every must be above 0"));
+            }
             config.check_targets().map(|()| config)
         };
         read().map_err(|flaw: Flaw| flaw.in_file(&path.to_string_lossy()))
@@ -158,14 +168,21 @@ impl FenceConfig {
     /// An entry that was copied and not edited would confirm that another machine is off.
     fn check_targets(&self) -> Result<(), Flaw> {
         let mut targets = BTreeMap::new();
-        for (rule, node) in self.nodes.iter().filter_map(|rule| Some((rule, rule.only_node()?))) {
-            for Method { program, arguments, options, .. } in
-                rule.methods.iter().map(|method| method.for_node(node))
-            {
-                let other = *targets.entry((program, arguments, options)).or_insert(node);
+        let mut seen = BTreeSet::new();
+        let named =
+            self.nodes.iter().flat_map(|rule| rule.names.iter().map(move |name| (rule, name)));
+        for (rule, node) in named.filter(|(_, name)| !name.ends_with('*')) {
+            // An earlier entry without a selector always takes the node.
+            if seen.contains(node) {
+                continue;
+            }
+            seen.extend(rule.selector.0.is_empty().then_some(node));
+            for method in &rule.methods {
+                let other = *targets.entry(method.for_node(node).target()).or_insert(node);
                 if other != node {
                     return Err(Flaw::new(format!(
-                        "{other} and {node} have the very same method, which can switch only one of them"
+                        "{other} and {node} have the very same method, or one that picks the same \
+                         machine, which can be only one of them"
                     )));
                 }
             }

@@ -24,7 +24,7 @@ mod text;
 mod yaml;
 
 pub use error::Error;
-pub use objects::{NewPod, stored};
+pub use objects::{ETCD_NAMESPACES, NewPod, stored};
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::{ScenarioFile, read_scenario};
 pub use text::open;

@@ -29,6 +29,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use crate::Piece;
 use crate::error::{Flaw, TEMPLATE};
 use crate::limits::MOST_OBJECTS;
+pub use control_plane::ETCD_NAMESPACES;
 pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
 use lease::LeaseSpec;

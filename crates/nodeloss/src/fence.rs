@@ -1,5 +1,6 @@
 //! `nodeloss fence` and `nodeloss unfence`.
 
+mod check;
 mod follow;
 mod text;
 
@@ -17,26 +18,39 @@ use nodeloss_fence::plan::Plan;
 use nodeloss_input::fence_config::{FenceConfig, Method};
 use nodeloss_model::{Cluster, Node, Settings, Span, did_you_mean};
 
-use crate::output::{Advised, print, remark, status};
+use crate::output::{Advised, Format, print, remark, status};
 use crate::source::Connection;
 
 /// As a shell reports a Ctrl-C.
 const INTERRUPTED: i32 = 130;
 const EXAMPLES: &str = "\
 Examples:
+  nodeloss fence --check --fence-config fence.yaml              # try every method; switch nothing
   nodeloss fence worker-3 --fence-config fence.yaml --dry-run   # the plan, and no more
   nodeloss fence worker-3 --fence-config fence.yaml
   nodeloss fence worker-3 --confirmed-off                       # you have seen that it is off
 
 Exit status: 0 if it is fenced and its workloads are back, 1 if some are not back in time,
-2 if it is not fenced.";
+2 if it is not fenced. With --check: 0 if every method passes, 1 if one fails, 2 if it cannot check.";
 
 /// Power a lost node off, confirm that, and only then release its pods and volumes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct FenceArguments {
+    /// The node's name
+    #[arg(required_unless_present = "check")]
+    node: Option<String>,
+
     #[command(flatten)]
     common: Common,
+
+    /// Ask each node's methods for their status, switch nothing, and store which say ON
+    #[arg(long, requires = "fence_config", conflicts_with_all = ["confirmed_off", "even_if_alive", "even_without_quorum"])]
+    check: bool,
+
+    /// The form of the result of --check
+    #[arg(short, long, value_enum, value_name = "FORMAT")]
+    output: Option<Format>,
 
     /// You have made sure that the machine is off, so run no agent. If it is not, data may be corrupted
     #[arg(long, conflicts_with_all = ["fence_config", "even_if_alive", "even_without_quorum"])]
@@ -59,15 +73,15 @@ pub struct FenceArguments {
 #[derive(clap::Args)]
 #[command(after_help = "Without --fence-config it leaves the power to you.")]
 pub struct UnfenceArguments {
+    /// The node's name
+    node: String,
+
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(clap::Args)]
 struct Common {
-    /// The node's name
-    node: String,
-
     /// The file that says how to switch each node's power
     #[arg(long, value_name = "FILE")]
     fence_config: Option<PathBuf>,
@@ -95,20 +109,13 @@ struct Scene {
 }
 
 impl Common {
-    fn read(&self) -> anyhow::Result<Scene> {
+    fn read(&self, name: &str) -> anyhow::Result<Scene> {
         let config = self.fence_config.as_deref().map(FenceConfig::read).transpose()?;
-        let (target, name) = (self.connection.target(), &self.node);
+        let target = self.connection.target();
         let cluster =
             nodeloss_live::read(&target, &[], None).context("cannot read the live cluster")?;
-        if let Some(kind) =
-            ["nodes", "pods", "leases"].iter().find(|own| cluster.forbidden.contains(*own))
-        {
-            bail!("not allowed to list {kind} in the whole cluster, which fencing needs");
-        }
-        let Some(node) = cluster.node_index(name).map(|at| cluster.nodes[at].clone()) else {
-            let names = cluster.nodes.iter().map(|node| &*node.name);
-            bail!("there is no node {name:?}{}", did_you_mean(name, names));
-        };
+        require_lists(&cluster)?;
+        let node = find_node(&cluster, name)?.clone();
         let methods = match config.zip(self.fence_config.as_ref()) {
             Some((config, path)) => config
                 .methods_for(&node)
@@ -136,6 +143,20 @@ impl Common {
     }
 }
 
+fn require_lists(cluster: &Cluster) -> anyhow::Result<()> {
+    match ["nodes", "pods", "leases"].iter().find(|kind| cluster.forbidden.contains(*kind)) {
+        Some(kind) => bail!("not allowed to list {kind} in the whole cluster, which fencing needs"),
+        None => Ok(()),
+    }
+}
+
+fn find_node<'a>(cluster: &'a Cluster, name: &str) -> anyhow::Result<&'a Node> {
+    cluster.node_index(name).map(|at| &cluster.nodes[at]).with_context(|| {
+        let names = cluster.nodes.iter().map(|node| &*node.name);
+        format!("there is no node {name:?}{}", did_you_mean(name, names))
+    })
+}
+
 fn end_agents_at_a_signal() {
     std::thread::spawn(|| {
         if nodeloss_daemon::wait_for_stop().is_ok() {
@@ -153,15 +174,30 @@ impl Scene {
 }
 
 pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
-    let FenceArguments { common, confirmed_off, even_if_alive, even_without_quorum, yes } =
-        arguments;
+    let FenceArguments {
+        node,
+        common,
+        check,
+        output,
+        confirmed_off,
+        even_if_alive,
+        even_without_quorum,
+        yes,
+    } = arguments;
+    if let Some(path) = common.fence_config.as_deref().filter(|_| check) {
+        return check::run(&common, path, node.as_deref(), output.unwrap_or_default());
+    }
+    if output.is_some() {
+        bail!("--output is for --check");
+    }
     if common.fence_config.is_none() && !confirmed_off {
         bail!("give --fence-config FILE to power it off, or --confirmed-off if you have done that");
     }
     if !yes && !common.dry_run && !std::io::stdin().is_terminal() {
         bail!("there is no terminal to ask at; see the plan with --dry-run, then give --yes");
     }
-    let (scene, name) = (common.read()?, &common.node);
+    let name = &node.unwrap_or_default();
+    let scene = common.read(name)?;
     let plan = Plan::new(&scene.cluster, &scene.node);
     print(&text::fence_plan(&scene.node, &scene.methods, &plan))?;
     let by = Authority::Operator { even_if_alive, even_without_quorum };
@@ -226,6 +262,10 @@ fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
         End::PowerFailed => {
             "Nothing was released. Once you know it is off, use --confirmed-off; to give up, unfence."
         }
+        End::NeverOn => {
+            "Nothing was released. Once you know it is off, use --confirmed-off; to give up, unfence. \
+             Run fence --check while nodes are up, so that this does not recur."
+        }
         _ => "Look at the node, and run this again if it is still right.",
     };
     anyhow!(Advised {
@@ -234,8 +274,8 @@ fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
     })
 }
 
-pub fn unfence(UnfenceArguments { common }: UnfenceArguments) -> anyhow::Result<()> {
-    let (scene, name) = (common.read()?, &common.node);
+pub fn unfence(UnfenceArguments { node, common }: UnfenceArguments) -> anyhow::Result<()> {
+    let (scene, name) = (common.read(&node)?, &node);
     let (is_recorded, mark) = scene.hand.state()?;
     let foreign =
         "Its out-of-service taint is not known to be nodeloss's, and stays. To remove it:";

@@ -64,6 +64,9 @@ fn stay_small() {
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {
+    if let Some(status) = nodeloss_fence::agent::run_as_helper() {
+        return status;
+    }
     let done = match install::Alias::of_this_process() {
         Some(install::Alias::Completer) => {
             install::answer_kubectl(definition("nodeloss")).map(fine)

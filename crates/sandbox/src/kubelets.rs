@@ -164,6 +164,7 @@ impl Kubelets {
     async fn run_pods(self, mut pods: mpsc::UnboundedReceiver<(Value, bool)>) {
         let mut addresses = FIRST_POD_ADDRESS.to_bits()..;
         while let Some((pod, is_gone)) = pods.recv().await {
+            self.machines.lock().await.note(&pod);
             let node = text(&pod["spec"]["nodeName"]);
             let health = self.health.lock().await.get(node).copied();
             if health != Some(Health::Healthy) || self.machines.lock().await.is_off(node) {

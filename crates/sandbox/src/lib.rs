@@ -12,6 +12,7 @@ mod recorder;
 mod startups;
 mod volumes;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -200,6 +201,12 @@ impl Sandbox {
     /// node is only cut off, and its pods run on.
     pub fn overlaps(&self) -> Vec<String> {
         self.kubelets.machines.blocking_lock().overlaps.clone()
+    }
+
+    /// How many pods have had each `namespace/name`, whether or not they ever ran.
+    pub fn pods_made(&self) -> BTreeMap<String, usize> {
+        let machines = self.kubelets.machines.blocking_lock();
+        machines.made.iter().map(|(name, uids)| (name.clone(), uids.len())).collect()
     }
 
     /// The node's Lease renewals are dated this far from the truth.

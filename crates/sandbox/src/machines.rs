@@ -1,6 +1,6 @@
 //! What really runs where, whatever the API says: the witness against two copies of a pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -15,6 +15,8 @@ pub(crate) struct Machines {
     running: BTreeMap<String, Running>,
     /// Each time that a pod started while a pod of its name ran on another machine.
     pub overlaps: Vec<String>,
+    /// The UIDs that each pod name has had.
+    pub made: BTreeMap<String, BTreeSet<String>>,
 }
 
 struct Running {
@@ -23,7 +25,18 @@ struct Running {
     volumes: Vec<String>,
 }
 
+fn full_name(pod: &Value) -> String {
+    format!("{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]))
+}
+
 impl Machines {
+    pub fn note(&mut self, pod: &Value) {
+        self.made
+            .entry(full_name(pod))
+            .or_default()
+            .insert(text(&pod["metadata"]["uid"]).to_owned());
+    }
+
     /// A file that is being written is empty for a moment, and is not yet off.
     pub fn is_off(&self, node: &str) -> bool {
         let says_off = |path| std::fs::read_to_string(path).map_or(true, |own| own.trim() == "off");
@@ -32,7 +45,7 @@ impl Machines {
 
     pub fn start(&mut self, pod: &Value, volumes: Vec<String>) {
         let (meta, node) = (&pod["metadata"], text(&pod["spec"]["nodeName"]).to_owned());
-        let name = format!("{}/{}", text(&meta["namespace"]), text(&meta["name"]));
+        let name = full_name(pod);
         let twin = self
             .running
             .values()

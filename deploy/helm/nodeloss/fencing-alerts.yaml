@@ -14,3 +14,10 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: A lost node is not being fenced, so its stateful pods stay down. Its NotFenced Event says why.
+  - alert: NodelossFenceMethodFailing
+    # The window bridges a change of leader. The wait covers a second check, 5 minutes after the first.
+    expr: max by (node) (max_over_time(nodeloss_fence_check_failed[2m])) == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A fence method of {{ $labels.node }} fails its check, so the node may not be fenced when it is lost. The controller's log says why.

@@ -4,12 +4,13 @@
 //! replace mode from leading.
 
 mod duty;
+mod monitor;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{End, Pulses};
+use nodeloss_engine::fencing::{End, PendingOff, Pulses};
 use nodeloss_input::holds::Holds;
 use nodeloss_input::stored::{Declaration, Identity, StoredLease, StoredNode};
 use nodeloss_live::watch::{Change, Watch};
@@ -36,6 +37,7 @@ enum Message {
     Lease(Change<StoredLease>),
     Polled(Result<Box<Polled>, Failure>),
     Ended(Identity, Result<Option<End>, Failure>),
+    Monitor(monitor::Report),
 }
 
 struct Polled {
@@ -62,6 +64,9 @@ struct Fencer<'a> {
     resting: BTreeMap<Text, Time>,
     /// What was last said of a node that is due and not fenced.
     blocked: BTreeMap<Text, String>,
+    /// By UID, for each node that has progress stored.
+    pending_offs: BTreeMap<Text, PendingOff>,
+    monitor: monitor::Monitor,
     last_error: Option<String>,
 }
 
@@ -119,6 +124,8 @@ pub(crate) async fn run(
         at_work,
         resting,
         blocked,
+        pending_offs: BTreeMap::new(),
+        monitor: monitor::Monitor::default(),
         last_error: None,
     };
     let (mut stop, mut election) = (std::pin::pin!(stop_signal()?), None);
@@ -169,6 +176,7 @@ impl Fencer<'_> {
             Message::Lease(Change::ListBegins) => {}
             Message::Lease(Change::ListEnds) => self.listed[1] = true,
             Message::Ended(node, end) => self.ended(now, &node, end),
+            Message::Monitor(report) => self.take_report(now, report),
             Message::Polled(Ok(polled)) => {
                 self.last_error = None;
                 self.base.pulses().handle_contact(now, polled.sent);

@@ -1,6 +1,6 @@
-//! An operator's fence or unfence of one node.
+//! An operator's fence or unfence of one node, and check of many.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::time::sleep;
 
 use super::Switch;
+use super::checking::{CheckedMethod, ask_all, conclude};
 use super::site::{Base, Site};
 use crate::Error;
 use crate::api::{Api, Failure, NODES, Request};
@@ -20,6 +21,54 @@ use crate::clock::Clock;
 use crate::events::{self, Reason};
 
 const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+const CHECKS_AT_ONCE: usize = 8;
+
+pub struct Checked {
+    pub methods: Vec<CheckedMethod>,
+    /// Why the stored checks could not be read or written.
+    pub storage_error: Option<Error>,
+}
+
+/// Asks these methods, by their nodes' names, for their status.
+pub fn check(
+    target: &Target,
+    settings: &Settings,
+    (mut methods, switch): (BTreeMap<Text, Vec<Method>>, Switch),
+    stores: bool,
+) -> Result<Checked, Error> {
+    let (runtime, base) = connect(target, settings, switch, |_, _| {})?;
+    runtime.block_on(async {
+        let StoredList::<Identity>(nodes) =
+            base.api.fetch(Request::get(NODES.to_owned())).await.map_err(failed)?;
+        let existing = nodes.iter().map(|node| node.uid.clone()).collect();
+        let site = |node: Identity| {
+            Some(Site { base: base.clone(), methods: methods.remove(&node.name.name)?, node })
+        };
+        let asked = ask_all(nodes.into_iter().filter_map(site).collect(), CHECKS_AT_ONCE).await;
+        let (methods, stored) = conclude(&base, &asked, stores.then_some(&existing)).await;
+        Ok(Checked { methods, storage_error: stored.err().map(failed) })
+    })
+}
+
+fn connect(
+    target: &Target,
+    settings: &Settings,
+    switch: Switch,
+    tell: fn(&str, &str),
+) -> Result<(Runtime, Arc<Base>), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let base = Base {
+        target: target.clone(),
+        api: runtime.block_on(Api::connect(target))?,
+        clock: Clock::start(),
+        settings: settings.clone(),
+        switch,
+        pulses: Default::default(),
+        mandate: None,
+        tell,
+    };
+    Ok((runtime, Arc::new(base)))
+}
 
 pub struct ByHand {
     runtime: Runtime,
@@ -35,25 +84,11 @@ impl ByHand {
         (methods, switch): (Vec<Method>, Switch),
         tell: fn(&str, &str),
     ) -> Result<Self, Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let api = runtime.block_on(Api::connect(target))?;
-        let identity =
-            runtime.block_on(api.fetch::<Identity>(Request::get(format!("{NODES}/{}", node.name))));
-        let base = Base {
-            target: target.clone(),
-            api,
-            clock: Clock::start(),
-            settings: settings.clone(),
-            switch,
-            pulses: Default::default(),
-            mandate: None,
-            tell,
-        };
+        let (runtime, base) = connect(target, settings, switch, tell)?;
+        let identity = base.api.fetch::<Identity>(Request::get(format!("{NODES}/{}", node.name)));
+        let node = runtime.block_on(identity).map_err(failed)?;
         base.feel_pulses(cluster);
-        Ok(Self {
-            runtime,
-            site: Site { base: Arc::new(base), node: identity.map_err(failed)?, methods },
-        })
+        Ok(Self { runtime, site: Site { base, node, methods } })
     }
 
     /// A number that no other fence has.
@@ -80,7 +115,7 @@ impl ByHand {
     /// Whether nodeloss has progress stored for the node, and whose taint it has.
     pub fn state(&self) -> Result<(bool, Mark), Error> {
         let look = self.runtime.block_on(self.site.look()).map_err(failed)?;
-        let sight = look.sight(None);
+        let sight = look.sight();
         Ok((sight.progress.is_some(), sight.mark))
     }
 
@@ -98,19 +133,32 @@ impl ByHand {
             let old =
                 site.pods().await?.into_iter().filter(is_old).map(|pod| pod.identity.uid).collect();
             let (deadline, mut told, mut is_cleared) = (clock.now() + patience, None, false);
+            let mut has_told_of_off = false;
             loop {
-                let left = if is_cleared {
+                let left = if is_cleared || unfence.has_begun() {
                     Vec::new()
                 } else {
                     self.leftovers(&old, kept_volumes).await?
                 };
                 is_cleared = left.is_empty();
                 let look = site.look().await?;
-                match unfence.next(clock.now(), &look.sight(None), is_cleared) {
+                match unfence.next(clock.now(), &look.sight(), is_cleared) {
                     Step::End(end) => return Ok(end),
-                    Step::Power { method, action } => {
-                        let is_as_wanted = site.switch(method, action).await?;
-                        unfence.handle_answer(clock.now(), is_as_wanted);
+                    Step::Power { method, action, until } => {
+                        let counts = |answer| unfence.handle_answer(clock.now(), answer);
+                        site.switch(&look, (method, action, until), counts).await?;
+                    }
+                    Step::Wait
+                        if unfence.has_begun() && unfence.off_within(clock.now()) > Span::ZERO =>
+                    {
+                        if !std::mem::replace(&mut has_told_of_off, true) {
+                            let seconds = unfence.off_within(clock.now()).as_secs_f64().ceil();
+                            site.tell(&format!(
+                                "waiting {}, since a power-off may still be under way",
+                                Span::from_secs_f64(seconds)
+                            ));
+                        }
+                        sleep(Duration::from_secs(1)).await;
                     }
                     Step::Wait if !is_cleared && !unfence.has_begun() => {
                         let others = left.len() - 1;

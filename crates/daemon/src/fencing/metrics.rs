@@ -1,6 +1,7 @@
 //! The metrics of a controller that fences.
 
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
@@ -9,19 +10,30 @@ pub(crate) struct Metrics {
     pub leader: Gauge,
     pub fences: Counter,
     pub blocked: Gauge,
+    check_failed: Family<[(&'static str, String); 1], Gauge>,
 }
 
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let own = Self::default();
+        let metrics = Self::default();
         registry.register(
             "nodeloss_fence_leader",
             "1 while this process fences",
-            own.leader.clone(),
+            metrics.leader.clone(),
         );
-        registry.register("nodeloss_fences", "Nodes that it has fenced", own.fences.clone());
+        registry.register("nodeloss_fences", "Nodes that it has fenced", metrics.fences.clone());
         let help = "Nodes that are due, and that a limit or a failure keeps from being fenced";
-        registry.register("nodeloss_fences_blocked", help, own.blocked.clone());
-        own
+        registry.register("nodeloss_fences_blocked", help, metrics.blocked.clone());
+        let help = "1 if one of the node's fence methods failed its last check";
+        registry.register("nodeloss_fence_check_failed", help, metrics.check_failed.clone());
+        metrics
+    }
+
+    pub fn show_check(&self, node: &str, has_failed: bool) {
+        self.check_failed.get_or_create(&[("node", node.to_owned())]).set(has_failed.into());
+    }
+
+    pub fn forget_check(&self, node: &str) {
+        self.check_failed.remove(&[("node", node.to_owned())]);
     }
 }

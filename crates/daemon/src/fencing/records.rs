@@ -1,22 +1,25 @@
 //! The stored progress of every fence, by node UID.
 //!
-//! It is one annotation on one Lease in `kube-system`, where no kubelet can write. A write carries
-//! the version that was read, so two fences cannot both take the last place.
+//! It is one annotation. A write carries the version that was read, so two fences cannot both take
+//! the last place.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodeloss_engine::fencing::{Progress, Stage};
-use nodeloss_input::stored::{Identity, StoredLease};
-use nodeloss_model::{Text, Time};
+use nodeloss_engine::fencing::{Fingerprint, Progress, Stage};
+use nodeloss_input::stored::Identity;
+use nodeloss_model::{Span, Text, Time};
 use serde_json::{Map, Value, json};
 
-use crate::api::{Api, Failure, OWN_LEASES, Request};
+use super::annotation::Annotation;
+use crate::api::{Api, Failure, Request};
 use crate::clock::timestamp;
 
-const LEASE: &str = "nodeloss-fences";
-const ANNOTATION: &str = "nodeloss.io/fences";
+const ANNOTATION: Annotation =
+    Annotation { lease: "nodeloss-fences", key: "nodeloss.io/fences", format: FORMAT };
 const FORMAT: u64 = 1;
+/// For an entry without `offWithin`. The release that wrote it gave an agent this long by default.
+const UNRECORDED_OFF_WITHIN: Span = Span::secs(60);
 const STAGES: [(Stage, &str); 5] = [
     (Stage::PoweringOff, "powering-off"),
     (Stage::Releasing, "releasing"),
@@ -35,17 +38,8 @@ pub(super) struct Records {
 
 impl Records {
     pub async fn read(api: &Api) -> Result<Self, Failure> {
-        let Some(lease) = api.find::<StoredLease>(path()).await? else {
-            return Ok(Self::default());
-        };
-        let nodes =
-            lease.annotations.get(ANNOTATION).map_or(Some(BTreeMap::new()), |own| parse(own));
-        let nodes = nodes.ok_or_else(|| {
-            Failure::other(format!(
-                "{ANNOTATION} on the Lease kube-system/{LEASE} is not in format {FORMAT}"
-            ))
-        })?;
-        Ok(Self { version: Some(lease.identity.version), nodes })
+        let (version, nodes) = ANNOTATION.read(api, parse).await?;
+        Ok(Self { version, nodes })
     }
 
     pub fn of(&self, node: &Identity) -> Option<Progress> {
@@ -61,17 +55,16 @@ impl Records {
         let mut nodes = self.nodes.clone();
         nodes.remove(uid);
         nodes.extend(entry.map(|entry| (uid.clone(), entry)));
-        let annotations = json!({ANNOTATION: show(&nodes).to_string()});
-        let body = json!({"metadata": {"name": LEASE, "resourceVersion": self.version, "annotations": annotations}});
-        match self.version {
-            Some(_) => Request::patch(path(), body),
-            None => Request::post(OWN_LEASES.to_owned(), body),
-        }
+        ANNOTATION.write(self.version.as_deref(), &show(&nodes).to_string())
     }
 }
 
-fn path() -> String {
-    format!("{OWN_LEASES}/{LEASE}")
+pub(super) fn show_fingerprint(Fingerprint(number): Fingerprint) -> String {
+    format!("{number:08x}")
+}
+
+pub(super) fn parse_fingerprint(hex: &str) -> Option<Fingerprint> {
+    u32::from_str_radix(hex, 16).ok().map(Fingerprint)
 }
 
 fn show(nodes: &BTreeMap<Text, (Text, Progress)>) -> Value {
@@ -80,6 +73,7 @@ fn show(nodes: &BTreeMap<Text, (Text, Progress)>) -> Value {
         let entry = json!({
             "name": name, "stage": stage, "run": format!("{:016x}", own.run), "byHand": own.by_hand,
             "written": timestamp(own.written), "renewed": own.renewed.map(timestamp),
+            "offWithin": own.off_within.as_secs_f64(), "saidOn": own.said_on.map(show_fingerprint),
         });
         (uid.to_string(), entry)
     };
@@ -90,8 +84,18 @@ fn parse(json: &str) -> Option<BTreeMap<Text, (Text, Progress)>> {
     let all = serde_json::from_str::<Value>(json).ok().filter(|all| all["version"] == FORMAT)?;
     let time = |own: &Value| Some(Time(own.as_str()?.parse::<Timestamp>().ok()?.as_millisecond()));
     let entry = |(uid, own): (&String, &Value)| {
+        let stage = STAGES.iter().find(|(_, name)| own["stage"] == *name)?.0;
+        let off_within = match own.get("offWithin") {
+            Some(seconds) => Span::from_secs_f64(
+                seconds.as_f64().filter(|seconds| (0.0..1e6).contains(seconds))?,
+            ),
+            None if matches!(stage, Stage::PoweringOff | Stage::Releasing) => UNRECORDED_OFF_WITHIN,
+            None => Span::ZERO,
+        };
         let progress = Progress {
-            stage: STAGES.iter().find(|(_, name)| own["stage"] == *name)?.0,
+            stage,
+            off_within,
+            said_on: own["saidOn"].as_str().and_then(parse_fingerprint),
             run: u64::from_str_radix(own["run"].as_str()?, 16).ok()?,
             by_hand: own["byHand"].as_bool()?,
             written: time(&own["written"])?,
@@ -113,10 +117,24 @@ mod tests {
     fn format_1_opens_and_what_is_not_understood_is_never_taken_for_nothing() {
         let nodes = parse(FORMAT_1).unwrap();
         let (written, renewed) = (Time::secs(100), Some(Time(10_500)));
-        let progress =
-            Progress { stage: Stage::Releasing, run: 0xc0ffee, by_hand: false, written, renewed };
+        let (stage, off_within) = (Stage::Releasing, UNRECORDED_OFF_WITHIN);
+        let progress = Progress {
+            stage,
+            run: 0xc0ffee,
+            by_hand: false,
+            written,
+            renewed,
+            off_within,
+            said_on: None,
+        };
         assert_eq!(nodes["u"], ("a-1".into(), progress));
-        assert_eq!(show(&nodes), serde_json::from_str::<Value>(FORMAT_1).unwrap());
+
+        let whole = FORMAT_1.replace("}}}", r#","offWithin":70.25,"saidOn":"0000beef"}}}"#);
+        let nodes = parse(&whole).unwrap();
+        let (off_within, said_on) = (Span(70_250), Some(Fingerprint(0xbeef)));
+        assert_eq!(nodes["u"].1, Progress { off_within, said_on, ..progress });
+        assert_eq!(show(&nodes), serde_json::from_str::<Value>(&whole).unwrap());
+        assert_eq!(parse(&whole.replace("70.25", "null")), None);
         for (old, new) in [(":1,", ":2,"), ("releasing", "melting"), ("}}}", "")] {
             assert_eq!(parse(&FORMAT_1.replace(old, new)), None);
         }

@@ -1,9 +1,11 @@
 //! One node that is being fenced or unfenced, and how it is read. Nothing here uses a cache.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{Mark, Pulse, Pulses, Sight, Survey};
+use nodeloss_engine::fencing::{Mark, Pulse, Pulses, Sight};
+use nodeloss_input::ETCD_NAMESPACES;
 use nodeloss_input::fence_config::Method;
 use nodeloss_input::holds::{self, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredList, StoredNode, StoredPod};
@@ -59,6 +61,10 @@ impl Base {
         self.mandate.as_ref().is_none_or(lasts)
     }
 
+    pub fn require_mandate(&self) -> Result<(), Failure> {
+        self.may_act().then_some(()).ok_or_else(|| Failure::other("no longer the leader"))
+    }
+
     pub async fn holds(&self) -> Result<(Holds, Option<StoredLease>), Failure> {
         let lease = self.api.find(format!("{OWN_LEASES}/{}", holds::LEASE)).await?;
         let holds = lease.as_ref().map_or_else(|| Ok(Holds::default()), Holds::of);
@@ -76,31 +82,41 @@ impl Base {
             );
         }
     }
+}
 
-    /// Every node, and the control plane's pods.
+impl Site {
+    /// Every node, and the pods of each namespace that may have this node's fellow etcd members.
     pub async fn survey(&self) -> Result<Cluster, Failure> {
-        let mut kinds = vec![("/api/v1", "nodes"), ("/api/v1/namespaces/kube-system", "pods")];
+        // A kubelet names a static pod after its node.
+        let (pods, suffix) = (self.pods().await?, format!("-{}", self.name()));
+        let names = pods.iter().map(|pod| &pod.identity.name);
+        let namespaces = names.filter(|pod| pod.name.ends_with(&suffix)).map(|pod| &*pod.namespace);
+        let paths: BTreeSet<String> = namespaces
+            .chain(ETCD_NAMESPACES)
+            .map(|name| format!("/api/v1/namespaces/{name}"))
+            .collect();
         // A controller watches these.
-        let reads_leases = self.mandate.is_none();
-        kinds.extend(
-            reads_leases
-                .then_some(("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease", "leases")),
-        );
-        let target = self.target.clone();
+        let (reads_leases, target) = (self.base.mandate.is_none(), self.base.target.clone());
         let read =
-            tokio::task::spawn_blocking(move || nodeloss_live::read_only(&target, &kinds, None));
+            tokio::task::spawn_blocking(move || {
+                let mut kinds = vec![("/api/v1", "nodes")];
+                kinds.extend(paths.iter().map(|path| (path.as_str(), "pods")));
+                kinds.extend(reads_leases.then_some((
+                    "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease",
+                    "leases",
+                )));
+                nodeloss_live::read_only(&target, &kinds, None)
+            });
         let cluster = read.await.map_err(Failure::other)?.map_err(Failure::other)?;
         if let Some(kind) = cluster.forbidden.first() {
             return Err(Failure::other(format!("not allowed to list {kind}")));
         }
         if reads_leases {
-            self.feel_pulses(&cluster);
+            self.base.feel_pulses(&cluster);
         }
         Ok(cluster)
     }
-}
 
-impl Site {
     pub fn name(&self) -> &str {
         &self.node.name.name
     }
@@ -152,15 +168,18 @@ impl Site {
 }
 
 impl Look {
-    pub fn sight<'a>(&'a self, survey: Option<&'a Survey>) -> Sight<'a> {
+    pub fn sight(&self) -> Sight<'_> {
         Sight {
             at: self.at,
             name: &self.node.node.name,
             pulse: self.pulse,
             mark: Mark::of(&self.node.node),
+            taints: &self.node.node.taints,
             progress: self.records.of(&self.node.identity),
             is_held: self.is_held,
-            survey,
+            survey: None,
+            said_on: &[],
+            pods: None,
         }
     }
 }

@@ -1,19 +1,17 @@
 //! Takes the steps that the engine gives.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{self, End, Fence, PowerAction, Step, Survey};
-use nodeloss_input::fence_config::{Method, SecretKey};
-use nodeloss_input::stored::StoredPod;
+use nodeloss_engine::fencing::{self, End, Fence, Mark, PodState, Sight, Step, Survey};
+use nodeloss_input::stored::{Identity, StoredPod};
 use nodeloss_model::{Span, Time};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::checks::Checks;
 use super::site::{Look, Site};
-use crate::api::{Failure, NODES, Request};
+use crate::api::{Api, Failure, NODES, Request};
 use crate::clock::stamp;
 use crate::requests::{condemnation, pod_path, taint};
 
@@ -26,7 +24,12 @@ impl Site {
     /// A rehearsal stops short of the first change, with `None`.
     pub async fn fence(&self, fence: &mut Fence, rehearses: bool) -> Result<Option<End>, Failure> {
         let (base, mut surveyed) = (&self.base, None);
+        let (mut said_on, mut lists_pods) = (None, false);
         loop {
+            let began = Instant::now();
+            let pods = if lists_pods { Some(self.pods().await?) } else { None };
+            let states: Option<Vec<PodState>> =
+                pods.as_ref().map(|pods| pods.iter().map(state).collect());
             let look = self.look().await?;
             surveyed.take_if(|(at, _)| look.at - *at > SURVEY_LASTS);
             let survey = surveyed.as_ref().map(|(at, cluster)| {
@@ -34,26 +37,49 @@ impl Site {
                 let at = if base.mandate.is_some() { look.at } else { *at };
                 Survey::new(at, cluster, &base.settings, &base.pulses(), look.records.by_name())
             });
-            match fence.next(base.clock.now(), &look.sight(survey.as_ref())) {
+            let sight = Sight {
+                survey: survey.as_ref(),
+                said_on: said_on.as_deref().unwrap_or_default(),
+                pods: states.as_deref(),
+                ..look.sight()
+            };
+            let is_tainted = sight.mark != Mark::None;
+            match fence.next(base.clock.now(), &sight) {
                 Step::End(end) => return Ok(Some(end)),
                 Step::Survey => {
-                    let cluster = base.survey().await?;
+                    let cluster = self.survey().await?;
                     surveyed = Some((base.clock.now(), cluster));
                 }
-                Step::Wait => sleep(POLL).await,
+                Step::ListPods => lists_pods = true,
+                // The pods of a large cluster are asked for less often.
+                Step::Wait => sleep(POLL.max(began.elapsed())).await,
                 _ if rehearses => return Ok(None),
-                Step::Power { method, action } => {
-                    let is_as_wanted = self.switch(method, action).await?;
-                    fence.handle_answer(base.clock.now(), is_as_wanted);
+                Step::Power { .. } if said_on.is_none() => said_on = Some(self.said_on().await),
+                Step::Power { method, action, until } => {
+                    let counts = |answer| fence.handle_answer(base.clock.now(), answer);
+                    self.switch(&look, (method, action, until), counts).await?;
                 }
-                Step::DeletePods { until } => {
-                    if self.delete_pods(until).await? {
-                        fence.handle_pods_deleted();
+                Step::DeletePods { uids, until } => {
+                    let mut pods = pods.unwrap_or_default();
+                    pods.retain(|pod| uids.contains(&pod.identity.uid));
+                    match self.delete_pods(&pods, until).await {
+                        // A refusal must not hold up the taint. The pod is tried again after it.
+                        Err(failure) if is_tainted => return Err(failure),
+                        _ => sleep(POLL / 5).await,
                     }
                 }
                 step => self.write(&step, &look).await?,
             }
         }
+    }
+
+    /// The methods that said ON in the node's stored check. A machine that is still on needs none.
+    async fn said_on(&self) -> Vec<fencing::Fingerprint> {
+        let checks = Checks::read(&self.base.api).await.unwrap_or_else(|failure| {
+            self.tell(&format!("cannot read the stored checks: {failure}"));
+            Checks::default()
+        });
+        checks.of(&self.node).map(|check| check.said_on.clone()).unwrap_or_default()
     }
 
     /// A conflict is no failure: the next look shows what has changed.
@@ -81,7 +107,7 @@ impl Site {
                 return Ok(());
             }
         };
-        self.require_mandate()?;
+        self.base.require_mandate()?;
         match self.base.api.send(request).await {
             Ok(_) => done.into_iter().for_each(|text| self.tell(text)),
             Err(Failure::Conflict) => sleep(POLL / 5).await,
@@ -90,75 +116,26 @@ impl Site {
         Ok(())
     }
 
-    /// Returns whether the method gave the very answer that it should.
-    pub async fn switch(&self, method: usize, action: PowerAction) -> Result<bool, Failure> {
-        let method = self.methods[method].clone();
-        let (program, secrets) = (method.program.clone(), self.secrets(&method).await);
-        self.require_mandate()?;
-        let (doing, done) = match action {
-            PowerAction::Off => (Some("powering off"), None),
-            PowerAction::On => (Some("powering on"), None),
-            PowerAction::ConfirmOff => (None, Some("confirmed off")),
-            PowerAction::ConfirmOn => (None, Some("confirmed on")),
-        };
-        doing.into_iter().for_each(|text| self.tell(&format!("{text} with {program}")));
-        let (switch, (sender, answer)) = (self.base.switch, oneshot::channel());
-        // Not one of the runtime's threads, for which a process that is told to stop would wait.
-        std::thread::spawn(move || {
-            sender.send(secrets.and_then(|own| switch(&method, action, &own)))
-        });
-        let answer = answer.await.map_err(Failure::other)?;
-        match &answer {
-            Ok(()) => done.into_iter().for_each(|text| self.tell(text)),
-            Err(cause) => self.tell(&format!("{program} failed: {cause}")),
-        }
-        Ok(answer.is_ok())
-    }
-
-    async fn secrets(&self, method: &Method) -> Result<BTreeMap<SecretKey, String>, String> {
-        let mut values = BTreeMap::new();
-        for wanted @ SecretKey { namespace, name, key } in method.secrets() {
-            let request = Request::get(format!("/api/v1/namespaces/{namespace}/secrets/{name}"));
-            // The look that allowed this step must not grow old.
-            let sent = tokio::time::timeout(Duration::from_secs(2), self.base.api.send(request));
-            let body = (sent.await.map_err(Failure::other).flatten()).map_err(|failure| {
-                format!("cannot read the Secret {namespace}/{name}: {failure}")
-            })?;
-            let secret: Value = serde_json::from_slice(&body).unwrap_or_default();
-            let value = secret["data"][key].as_str();
-            let value =
-                value.ok_or_else(|| format!("the Secret {namespace}/{name} has no key {key}"))?;
-            values.insert(wanted.clone(), value.to_owned());
-        }
-        Ok(values)
-    }
-
-    /// Returns whether it got through them all in time. One that is refused holds up no other.
-    async fn delete_pods(&self, until: Time) -> Result<bool, Failure> {
-        let mut pods = self.pods().await?;
-        pods.retain(|pod| fencing::releases(&pod.tolerations) && !pod.forced);
+    /// One that is refused holds up no other.
+    async fn delete_pods(&self, pods: &[StoredPod], until: Time) -> Result<(), Failure> {
         let mut refusal = None;
         for batch in pods.chunks(DELETES_AT_ONCE) {
-            self.require_mandate()?;
+            self.base.require_mandate()?;
             let now = self.base.clock.now();
             if now > until {
-                return refusal.map_or(Ok(false), Err);
+                break;
             }
             let mut deletes = JoinSet::new();
-            for pod in batch {
-                let (api, name) = (self.base.api.clone(), pod.identity.name.clone());
-                let (condemn, delete) = force_deletion(pod, now);
+            for pod in batch.iter().cloned() {
+                let api = self.base.api.clone();
                 deletes.spawn(async move {
-                    if let Some(condemn) = condemn {
-                        drop(api.send(condemn).await);
-                    }
-                    (name, api.send(delete).await)
+                    (pod.identity.name.clone(), force_delete(&api, pod, now).await)
                 });
             }
             for (name, answer) in deletes.join_all().await {
                 match answer {
-                    Ok(_) => self.tell(&format!("force-deleted {name}")),
-                    // It is gone, and any pod of that name is another.
+                    Ok(()) => self.tell(&format!("force-deleted {name}")),
+                    // It is gone or has changed, and the next list shows which.
                     Err(Failure::NotFound | Failure::Conflict) => {}
                     Err(cause) => {
                         refusal = Some(Failure::other(format!("cannot delete {name}: {cause}")))
@@ -166,7 +143,7 @@ impl Site {
                 }
             }
         }
-        refusal.map_or(Ok(true), Err)
+        refusal.map_or(Ok(()), Err)
     }
 
     /// The pods that only their finalizers still keep, each as a line.
@@ -183,19 +160,28 @@ impl Site {
             })
             .collect())
     }
-
-    fn require_mandate(&self) -> Result<(), Failure> {
-        self.base.may_act().then_some(()).ok_or_else(|| Failure::other("no longer the leader"))
-    }
 }
 
-/// A Job's pod outlasts its deletion, and its failure policy may ask whether it was disrupted.
-fn force_deletion(pod: &StoredPod, now: Time) -> (Option<Request>, Request) {
-    let (path, uid) = (pod_path(&pod.identity), &pod.identity.uid);
-    let condemn = (!pod.finalizers.is_empty() && !pod.condemned).then(|| {
-        let body = json!({"metadata": {"uid": uid}, "status": {"conditions": [condemnation(&stamp(now))]}});
-        Request::patch(format!("{path}/status"), body)
-    });
-    let body = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-    (condemn, Request { method: http::Method::DELETE, path, body })
+fn state(pod: &StoredPod) -> PodState {
+    let StoredPod { condemned, terminating, finished, forced, .. } = *pod;
+    let (uid, tolerations) = (pod.identity.uid.clone(), pod.tolerations.clone());
+    PodState { uid, tolerations, condemned, terminating, finished, forced }
+}
+
+/// Only if the pod is as it was listed, since the garbage collector may have begun to delete it.
+async fn force_delete(api: &Api, pod: StoredPod, now: Time) -> Result<(), Failure> {
+    let (path, Identity { uid, mut version, .. }) = (pod_path(&pod.identity), pod.identity);
+    // A Job's pod outlasts its deletion, and its failure policy may ask whether it was disrupted.
+    if !pod.finalizers.is_empty() && !pod.condemned {
+        let status = json!({"conditions": [condemnation(&stamp(now))]});
+        let body = json!({"metadata": {"resourceVersion": version}, "status": status});
+        if let Ok(patched) =
+            api.fetch::<Identity>(Request::patch(format!("{path}/status"), body)).await
+        {
+            version = patched.version;
+        }
+    }
+    let body =
+        json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid, "resourceVersion": version}});
+    api.send(Request { method: http::Method::DELETE, path, body }).await.map(drop)
 }

@@ -3,13 +3,18 @@
 use nodeloss_model::{Settings, Span, Time};
 
 use super::power::Attempts;
+use super::release::Release;
 use super::{
-    End, FRESH_SIGHT, Mark, Means, Objection, Policy, PowerAction, Progress, Sight, Stage, Step,
+    Answer, End, FRESH_SIGHT, Fingerprint, Mark, Means, Objection, PendingOff, Policy, Power,
+    PowerAction, Progress, Sight, Stage, Step,
 };
 use crate::Lifecycle;
 
 /// A confirmation is good for this long, beyond the time that it takes to be sure of silence.
 const FRESH_CONFIRMATION: Span = Span::secs(30);
+/// For an agent that is past its timeout to be ended, and for a request that it sent to arrive.
+const TIME_TO_END: Span = Span::secs(5);
+const ATTEMPT: [PowerAction; 3] = [PowerAction::Status, PowerAction::Off, PowerAction::Confirm];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Authority {
@@ -28,9 +33,18 @@ pub struct Fence {
     /// The node's signs of life so far. One more ends the fence.
     beats: Option<u64>,
     attempts: Attempts,
+    /// The method that last said ON, to this run or to one that it took the fence up from.
+    said_on: Option<Fingerprint>,
+    /// Those that said ON in a check.
+    checked: Vec<Fingerprint>,
+    has_doubted_an_off: bool,
     has_switched: bool,
+    /// Other runs' power-offs, and this run's that failed.
+    pending_off: PendingOff,
+    /// When the power-off of the present attempt is over at the latest.
+    attempt_ends: Option<Time>,
     confirmed: Option<Time>,
-    has_released: bool,
+    release: Release,
     /// It only has its progress to put right before it ends so.
     ending: Option<End>,
 }
@@ -45,28 +59,47 @@ impl Fence {
             run,
             has_claimed: false,
             beats: None,
-            attempts: Attempts::default(),
+            attempts: Attempts::of(&ATTEMPT),
+            said_on: None,
+            checked: Vec::new(),
+            has_doubted_an_off: false,
             has_switched: false,
+            pending_off: PendingOff::default(),
+            attempt_ends: None,
             confirmed: None,
-            has_released: false,
+            release: Release::default(),
             ending: None,
         }
     }
 
-    /// Whether the last [`Step::Power`] gave the very answer that it should.
-    pub fn handle_answer(&mut self, now: Time, is_as_wanted: bool) {
-        self.has_switched = true;
-        if self.attempts.handle_answer(now, is_as_wanted) {
-            self.confirmed = Some(now);
+    /// What the last [`Step::Power`] gave, if that was clear. Returns whether it counts.
+    ///
+    /// A broken agent may say OFF whatever the truth, so OFF counts only from a method that has
+    /// also said ON.
+    pub fn handle_answer(&mut self, now: Time, answer: Option<Answer>) -> bool {
+        let action = self.attempts.action();
+        let counts = match (action, answer) {
+            (PowerAction::Status, Some(Answer { power: Power::On, method })) => {
+                self.said_on = Some(method);
+                true
+            }
+            (_, Some(Answer { power: Power::Off, method })) => {
+                let has_said_on = self.said_on == Some(method) || self.checked.contains(&method);
+                self.has_doubted_an_off |= !has_said_on;
+                has_said_on
+            }
+            _ => false,
+        };
+        self.has_switched |= action == PowerAction::Off;
+        if self.attempts.handle_answer(now, counts) {
+            (self.confirmed, self.attempt_ends) = (Some(now), None);
+        } else if let Some(end) = self.attempt_ends.take_if(|_| !counts) {
+            self.pending_off.extend(end);
         }
         if self.overrides_life() {
             self.beats = None;
         }
-    }
-
-    /// Every pod of the last [`Step::DeletePods`] is deleted.
-    pub fn handle_pods_deleted(&mut self) {
-        self.has_released = true;
+        counts
     }
 
     /// A step that failed, or was not taken, is simply asked for again.
@@ -74,17 +107,26 @@ impl Fence {
         if now - sight.at > FRESH_SIGHT {
             return Step::Wait;
         }
-        let own = sight.progress.filter(|progress| progress.run == self.run);
-        self.has_claimed |= own.is_some();
+        let claim = sight.progress.filter(|progress| progress.run == self.run);
+        self.has_claimed |= claim.is_some();
+        if !self.has_claimed {
+            self.pending_off.observe(now, sight.progress);
+            self.said_on = sight.progress.and_then(|progress| progress.said_on);
+        }
+        sight.said_on.clone_into(&mut self.checked);
         if self.ending.is_none() {
-            self.ending = self.reason_to_end(sight, own);
+            self.ending = self.reason_to_end(sight, claim);
         }
         if let Some(end) = &self.ending {
-            return self.wind_up(now, sight, own, end.clone());
+            return self.wind_up(now, sight, claim, end.clone());
         }
         let good_for = Lifecycle::settling_time(&self.settings) + FRESH_CONFIRMATION;
         match self.confirmed.map(|at| at + good_for) {
             Some(until) if now < until => self.release(now, sight, until),
+            // The word cannot be renewed, and with the taint Kubernetes releases the pods anyway.
+            Some(_) if self.means == Means::Word && sight.mark != Mark::None => {
+                self.release(now, sight, now + FRESH_SIGHT)
+            }
             Some(_) if self.means == Means::Word => Step::End(End::Expired),
             _ => {
                 self.confirmed = None;
@@ -93,9 +135,9 @@ impl Fence {
         }
     }
 
-    fn reason_to_end(&mut self, sight: &Sight<'_>, own: Option<Progress>) -> Option<End> {
+    fn reason_to_end(&mut self, sight: &Sight<'_>, claim: Option<Progress>) -> Option<End> {
         let is_others = sight.progress.is_some_and(|progress| !progress.is_resumable());
-        if own.is_none() && (self.has_claimed || is_others && self.policy().is_some()) {
+        if claim.is_none() && (self.has_claimed || is_others && self.policy().is_some()) {
             return Some(End::Overtaken);
         }
         let is_heard = *self.beats.get_or_insert(sight.pulse.beats) != sight.pulse.beats;
@@ -108,15 +150,18 @@ impl Fence {
             None if (is_heard || may_live) && !self.overrides_life() => {
                 Some(if self.has_switched { End::HeardLate } else { End::Alive })
             }
-            _ => self.has_released.then_some(End::Done),
+            _ => None,
         }
     }
 
-    /// A taint stays on the books until it is removed. Without one, a living node needs no entry.
-    fn wind_up(&self, now: Time, sight: &Sight<'_>, own: Option<Progress>, end: End) -> Step {
+    /// A taint stays on the books until it is removed. So does a power-off that may be under way.
+    /// Without either, a living node needs no entry.
+    fn wind_up(&self, now: Time, sight: &Sight<'_>, claim: Option<Progress>, end: End) -> Step {
         let stage = (end == End::Done || sight.mark == Mark::Own).then_some(Stage::Fenced);
-        match own {
-            Some(own) if Some(own.stage) != stage && end != End::Overtaken => {
+        let is_switching = self.off_within(now) > Span::ZERO;
+        match claim {
+            Some(_) if stage.is_none() && is_switching => Step::End(end),
+            Some(claim) if Some(claim.stage) != stage && end != End::Overtaken => {
                 Step::Store(stage.map(|stage| self.progress(now, sight, stage)))
             }
             _ => Step::End(end),
@@ -125,14 +170,16 @@ impl Fence {
 
     fn power_off(&mut self, now: Time, sight: &Sight<'_>) -> Step {
         let method = match &self.means {
-            Means::Methods(attempts) => match self.attempts.method(attempts) {
+            Means::Methods(methods) => match self.attempts.method(methods) {
+                None if self.has_doubted_an_off => return Step::End(End::NeverOn),
                 None => return Step::End(End::PowerFailed),
                 method => method,
             },
             Means::Word => None,
         };
-        if let Some(method) = method.filter(|_| self.attempts.is_asking) {
-            return Step::Power { method, action: PowerAction::ConfirmOff };
+        let action = self.attempts.action();
+        if let Some((method, timeout)) = method.filter(|_| action == PowerAction::Confirm) {
+            return Step::Power { method, action, until: now + timeout };
         }
         let is_due = match self.policy() {
             Some(policy) => {
@@ -160,37 +207,61 @@ impl Fence {
         if let Some(objection) = objection {
             return Step::End(End::Refused(objection));
         }
-        if !self.has_claimed {
-            let stage = match sight.progress.map(|progress| progress.stage) {
-                Some(Stage::Releasing | Stage::Fenced) => Stage::Releasing,
-                _ => Stage::PoweringOff,
-            };
-            return Step::Store(Some(self.progress(now, sight, stage)));
-        }
-        let Some(method) = method else {
+        let stage = match sight.progress.map(|progress| progress.stage) {
+            Some(Stage::Releasing | Stage::Fenced) => Stage::Releasing,
+            _ => Stage::PoweringOff,
+        };
+        let progress = self.progress(now, sight, stage);
+        let Some(stored) = sight.progress.filter(|_| self.has_claimed) else {
+            return Step::Store(Some(progress));
+        };
+        let Some((method, timeout)) = method else {
             self.confirmed = Some(now);
             return self.next(now, sight);
         };
-        Step::Power { method, action: PowerAction::Off }
+        if action == PowerAction::Off {
+            // Whoever reads the progress must learn of this power-off before it can begin.
+            let end = now + timeout + TIME_TO_END;
+            if stored.written + stored.off_within < end || stored.said_on != self.said_on {
+                let off_within = progress.off_within.max(end + FRESH_SIGHT - now);
+                return Step::Store(Some(Progress { off_within, ..progress }));
+            }
+            self.attempt_ends = Some(end);
+        }
+        Step::Power { method, action, until: now + timeout }
     }
 
-    fn release(&self, now: Time, sight: &Sight<'_>, until: Time) -> Step {
+    fn release(&mut self, now: Time, sight: &Sight<'_>, until: Time) -> Step {
         if !sight.pulse.is_silent(now, &self.settings) {
-            Step::Wait
+            return Step::Wait;
         } else if sight.is_held && self.policy().is_some() {
-            Step::End(End::Refused(Objection::Held))
-        } else if sight.progress.is_none_or(|own| own.stage != Stage::Releasing) {
-            Step::Store(Some(self.progress(now, sight, Stage::Releasing)))
-        } else if sight.mark == Mark::None {
-            Step::Taint
-        } else {
-            Step::DeletePods { until: until.min(sight.at + FRESH_SIGHT) }
+            return Step::End(End::Refused(Objection::Held));
+        } else if sight.progress.is_none_or(|stored| stored.stage != Stage::Releasing) {
+            return Step::Store(Some(self.progress(now, sight, Stage::Releasing)));
         }
+        let Some(pods) = sight.pods else { return Step::ListPods };
+        let until = until.min(sight.at + FRESH_SIGHT);
+        self.release.next(now, &self.settings, sight, pods, until).unwrap_or_else(|| {
+            self.ending = Some(End::Done);
+            self.next(now, sight)
+        })
+    }
+
+    fn off_within(&self, now: Time) -> Span {
+        let attempt = self.attempt_ends.map_or(Span::ZERO, |end| end - now);
+        self.pending_off.remaining(now).max(attempt)
     }
 
     fn progress(&self, now: Time, sight: &Sight<'_>, stage: Stage) -> Progress {
-        let (by_hand, renewed) = (self.policy().is_none(), sight.pulse.renewed());
-        Progress { stage, run: self.run, by_hand, written: now, renewed }
+        Progress {
+            stage,
+            run: self.run,
+            by_hand: self.policy().is_none(),
+            written: now,
+            renewed: sight.pulse.renewed(),
+            off_within: self.off_within(now),
+            said_on: self.said_on,
+        }
     }
 
     fn policy(&self) -> Option<&Policy> {

@@ -2,8 +2,9 @@
 //! compared with each other, so neither a wrong clock nor a forged time can hasten a fence.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use nodeloss_model::{Node, Ready, Settings, Text, Time};
+use nodeloss_model::{Effect, Node, Ready, Settings, Text, Time};
 
 use crate::Lifecycle;
 use crate::controller::OUTAGE;
@@ -19,6 +20,10 @@ pub struct Pulse {
     quiet_since: Time,
     /// Since then it has been both Unknown and silent.
     pub(super) lost_since: Option<Time>,
+    /// A digest of its NoExecute taints, but for a fence's.
+    taints: u64,
+    /// When those were last seen to change, or were first seen.
+    pub(super) taints_changed: Time,
 }
 
 impl Pulse {
@@ -77,6 +82,13 @@ impl Pulses {
         if std::mem::replace(&mut pulse.status, status) != status {
             pulse.beat(now);
         }
+        let (mut hasher, fence) = (DefaultHasher::new(), super::taint());
+        (node.taints.iter())
+            .filter(|(taint, _)| taint.effect == Effect::NoExecute && *taint != fence)
+            .for_each(|dated| dated.hash(&mut hasher));
+        if std::mem::replace(&mut pulse.taints, hasher.finish()) != hasher.finish() {
+            pulse.taints_changed = now;
+        }
         pulse.lost_since =
             (node.ready == Some(Ready::Unknown)).then(|| pulse.lost_since.unwrap_or(now));
     }
@@ -111,6 +123,8 @@ impl Pulses {
             watched_since: now,
             quiet_since: now,
             lost_since: None,
+            taints: 0,
+            taints_changed: now,
         };
         self.nodes.entry(node.clone()).or_insert(unheard)
     }

@@ -1,9 +1,12 @@
-//! Undoes a fence: waits for what the node held to go, powers it on, and removes the taint.
+//! Undoes a fence: waits for what the node held to go and for any power-off to end, powers it on, and removes the taint.
 
-use nodeloss_model::Time;
+use nodeloss_model::{Span, Time};
 
 use super::power::Attempts;
-use super::{End, FRESH_SIGHT, Mark, Means, PowerAction, Progress, Sight, Stage, Step};
+use super::{
+    Answer, End, FRESH_SIGHT, Mark, Means, PendingOff, Power, PowerAction, Progress, Sight, Stage,
+    Step,
+};
 
 #[derive(Debug)]
 pub struct Unfence {
@@ -11,18 +14,28 @@ pub struct Unfence {
     run: u64,
     has_claimed: bool,
     attempts: Attempts,
+    pending_off: PendingOff,
     is_on: bool,
 }
 
 impl Unfence {
     /// No two machines may have the same `run`.
     pub fn new(means: Means, run: u64) -> Self {
-        Self { means, run, has_claimed: false, attempts: Attempts::default(), is_on: false }
+        let attempts = Attempts::of(&[PowerAction::On, PowerAction::Confirm]);
+        let pending_off = PendingOff::default();
+        Self { means, run, has_claimed: false, attempts, pending_off, is_on: false }
     }
 
-    /// Whether the last [`Step::Power`] gave the very answer that it should.
-    pub fn handle_answer(&mut self, now: Time, is_as_wanted: bool) {
-        self.is_on |= self.attempts.handle_answer(now, is_as_wanted);
+    /// What the last [`Step::Power`] gave, if that was clear. Returns whether it counts.
+    pub fn handle_answer(&mut self, now: Time, answer: Option<Answer>) -> bool {
+        let counts = answer.is_some_and(|answer| answer.power == Power::On);
+        self.is_on |= self.attempts.handle_answer(now, counts);
+        counts
+    }
+
+    /// For how much longer a power-off may be under way.
+    pub fn off_within(&self, now: Time) -> Span {
+        self.pending_off.remaining(now)
     }
 
     pub fn has_begun(&self) -> bool {
@@ -34,18 +47,31 @@ impl Unfence {
         if now - sight.at > FRESH_SIGHT {
             return Step::Wait;
         }
-        let (run, renewed) = (self.run, sight.pulse.renewed());
+        let claim = sight.progress.filter(|progress| progress.run == self.run);
+        self.has_claimed |= claim.is_some();
+        if !self.has_claimed {
+            self.pending_off.observe(now, sight.progress);
+        }
+        let (run, renewed, off_within) = (self.run, sight.pulse.renewed(), self.off_within(now));
         let store = |stage| {
-            Step::Store(Some(Progress { stage, run, by_hand: true, written: now, renewed }))
+            let (by_hand, written, said_on) = (true, now, None);
+            Step::Store(Some(Progress {
+                stage,
+                run,
+                by_hand,
+                written,
+                renewed,
+                off_within,
+                said_on,
+            }))
         };
-        let own = sight.progress.filter(|progress| progress.run == run);
-        self.has_claimed |= own.is_some();
-        let Some(own) = own else {
+        let Some(claim) = claim else {
             let has_released = |stored: Progress| {
                 matches!(stored.stage, Stage::Releasing | Stage::Fenced) || sight.mark == Mark::Own
             };
             return match sight.progress {
                 // A controller forgets a node as soon as it is back.
+                None if self.has_claimed && off_within > Span::ZERO => Step::Wait,
                 None if self.has_claimed && sight.mark != Mark::Own => Step::End(End::Done),
                 _ if self.has_claimed => Step::End(End::Overtaken),
                 None => Step::End(End::NotFenced),
@@ -54,16 +80,17 @@ impl Unfence {
             };
         };
         match &self.means {
-            Means::Methods(attempts) if !self.is_on => match self.attempts.method(attempts) {
+            // The claim keeps any new power-off from beginning.
+            _ if off_within > Span::ZERO => Step::Wait,
+            Means::Methods(methods) if !self.is_on => match self.attempts.method(methods) {
                 None => Step::End(End::PowerFailed),
                 Some(_) if self.attempts.is_pausing(now) => Step::Wait,
-                Some(method) if self.attempts.is_asking => {
-                    Step::Power { method, action: PowerAction::ConfirmOn }
+                Some((method, timeout)) => {
+                    Step::Power { method, action: self.attempts.action(), until: now + timeout }
                 }
-                Some(method) => Step::Power { method, action: PowerAction::On },
             },
             _ if sight.mark == Mark::Own => Step::Untaint,
-            _ if own.stage != Stage::Returning => store(Stage::Returning),
+            _ if claim.stage != Stage::Returning => store(Stage::Returning),
             _ => Step::End(End::Done),
         }
     }

@@ -1,92 +1,81 @@
-//! Runs a program for a limited time, with no shell.
+//! Runs a job under a [supervisor](super::supervisor).
 
-use std::io::{self, Read, Write};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{RwLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const MOST_OUTPUT: u64 = 1 << 20;
-const POLL: Duration = Duration::from_millis(5);
+use super::supervisor::{self, Deadline, Job, Outcome, POLL};
+
+/// For a supervisor to end its agent. One that is stuck must not hold up the next method.
+const TIME_TO_END: Duration = Duration::from_secs(2);
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 /// Read for as long as a program runs.
 static RUNNING: RwLock<()> = RwLock::new(());
 
-/// For a process that is about to end. The programs have process groups of their own, which no
-/// signal to it reaches, and one that outlived it could switch its machine at any later time.
+/// Ends every agent, and waits for that. They would also end just after this process does.
 pub fn end_all() {
     IS_STOPPING.store(true, Ordering::SeqCst);
     drop(RUNNING.write());
 }
 
-pub(super) struct Finished {
-    pub status: ExitStatus,
-    pub stdout: String,
-    pub stderr: String,
+/// On Linux it still leads to this program after an upgrade has replaced the file.
+pub(super) fn this_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        return Ok(std::fs::canonicalize("/proc/self")?.join("exe"));
+    }
+    std::env::current_exe()
 }
 
-/// `None` if it took too long, or this process was paused for so long that the answer is stale.
-pub(super) fn run(
-    program: &Path,
-    arguments: &[String],
-    input: String,
-    patience: Duration,
-) -> io::Result<Option<Finished>> {
-    let (deadline, _running) = (Instant::now() + patience, RUNNING.read());
-    let has_time = || Instant::now() < deadline && !IS_STOPPING.load(Ordering::SeqCst);
-    if !has_time() {
-        return Ok(None);
+/// An answer that arrives after the deadline, as after a pause of this process, is too old to count.
+pub(super) fn run(job: Job, deadline: Deadline, is_cancelled: &AtomicBool) -> io::Result<Outcome> {
+    let (started, _running) = (Instant::now(), RUNNING.read());
+    let must_end = || {
+        deadline.has_passed(started)
+            || [&IS_STOPPING, is_cancelled].iter().any(|flag| flag.load(Ordering::SeqCst))
+    };
+    if must_end() {
+        return Ok(Outcome::TimedOut);
     }
-    let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let request = serde_json::to_string(&(job, deadline))?;
+    let mut command = Command::new(this_program()?);
+    command
+        .arg(supervisor::NAME)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    // In a group of its own, a signal from the terminal neither ends nor stops it.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     let mut child = command.spawn()?;
-    let (stdin, stdout, stderr) =
-        (child.stdin.take(), collect(child.stdout.take()), collect(child.stderr.take()));
-    // A program need not read its input.
-    thread::spawn(move || stdin.map(|mut pipe| pipe.write_all(input.as_bytes())));
-    // Its output comes first: until the child is reaped, its group's number cannot be another's.
-    let text = |output: mpsc::Receiver<String>| loop {
-        match output.recv_timeout(POLL) {
-            Err(mpsc::RecvTimeoutError::Timeout) if has_time() => {}
-            received => break received.ok(),
+    let (mut stdin, stdout) = (child.stdin.take(), child.stdout.take());
+    let (sender, printed) = mpsc::channel();
+    thread::spawn(move || sender.send(BufReader::new(stdout?).lines().next()?.ok()?).ok());
+    let sent = stdin.iter_mut().try_for_each(|pipe| writeln!(pipe, "{request}"));
+    let line = loop {
+        match printed.recv_timeout(POLL) {
+            _ if must_end() => break None,
+            Err(mpsc::RecvTimeoutError::Timeout) => {}
+            received => break Some(received),
         }
     };
-    if let Some((stdout, stderr)) = text(stdout).zip(text(stderr)) {
-        while has_time() {
-            match child.try_wait()? {
-                Some(status) => return Ok(Some(Finished { status, stdout, stderr })),
-                None => thread::sleep(POLL),
-            }
-        }
-    }
-    end(child);
-    Ok(None)
-}
-
-fn collect(pipe: Option<impl Read + Send + 'static>) -> mpsc::Receiver<String> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let (mut pipe, mut bytes) = (pipe?, Vec::new());
-        pipe.by_ref().take(MOST_OUTPUT).read_to_end(&mut bytes).ok()?;
-        io::copy(&mut pipe, &mut io::sink()).ok()?;
-        sender.send(String::from_utf8_lossy(&bytes).into_owned()).ok()
-    });
-    receiver
-}
-
-/// A tool that the agent started must not switch the machine later, unseen.
-fn end(mut child: Child) {
+    drop(stdin);
+    let _ = printed.recv_timeout(TIME_TO_END);
+    // In case the supervisor was killed. Until it is reaped, its group's number cannot be another's.
     #[cfg(unix)]
     {
         use rustix::process::{Pid, Signal, kill_process_group};
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     }
-    let _ = child.kill();
-    // One that is stuck in the kernel must not hold up the next method.
     thread::spawn(move || child.wait());
+    sent?;
+    match line {
+        None => Ok(Outcome::TimedOut),
+        Some(Ok(line)) => Ok(serde_json::from_str(&line)?),
+        Some(Err(_)) => Err(io::Error::other("its supervisor was killed")),
+    }
 }

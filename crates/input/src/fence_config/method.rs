@@ -5,24 +5,32 @@ use std::path::PathBuf;
 
 use nodeloss_model::Span;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::agents::{self, Agent, Family, canonical};
+use super::credentials::{is_credential, is_written_in};
+
 const NODE: &str = "{node}";
-const TIMEOUT: Span = Span::secs(60);
+const SHORTEST_DEFAULT_TIMEOUT: Span = Span::secs(60);
+/// An agent sleeps for one second between two questions, and each question takes time too.
+const TIME_PER_POLL: Span = Span::secs(3);
+/// These run the agent that is their last argument.
+const LAUNCHERS: [&str; 3] = ["sudo", "doas", "env"];
+const WHERE_CREDENTIALS_GO: &str = "{file: PATH} or {secret: NAMESPACE/NAME, key: KEY}";
 const ATTEMPTS: u32 = 2;
 const MOST_ATTEMPTS: u32 = 10;
 
 const REFUSED: [(&[&str], &str); 3] = [
     (&["action", "option"], "nodeloss chooses the action"),
     (&["missing_as_off"], "a machine that cannot be found may still be running"),
-    (&["verbose", "verbose_level", "debug", "debug_file"], "it makes agents write credentials out"),
+    (
+        &["verbose", "verbose_level", "debug", "debug_file", "boto3_debug"],
+        "it makes agents write credentials out",
+    ),
 ];
-/// Parts of the names that fence agents give to credentials.
-const CREDENTIALS: [&str; 7] =
-    ["passw", "secret", "token", "apikey", "api_key", "community", "hexadecimal_kg"];
 /// The options with which fence agents choose a machine.
-const TARGETS: [&str; 6] = ["plug", "port", "uuid", "target", "ip", "ipaddr"];
+const TARGETS: [&str; 4] = ["plug", "uuid", "target", "ip"];
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Fields")]
@@ -57,13 +65,13 @@ pub(super) struct Fields {
     /// A ClusterLabs fence agent, such as `fence_ipmilan`.
     agent: Option<String>,
     /// A program that speaks the agents' protocol, and its arguments.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unquoted")]
     command: Vec<String>,
     /// Each is written to its standard input as `key=value`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unquoted")]
     #[schemars(with = "BTreeMap<String, Written>")]
     options: BTreeMap<String, Value>,
-    /// For each run of the program. By default `60s`.
+    /// For each run of the program. By default `60s`, or longer for an agent that waits longer.
     #[serde(default, deserialize_with = "super::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Span>,
@@ -90,6 +98,15 @@ enum Written {
     },
 }
 
+/// serde's own error would quote the value, which may hold a credential.
+fn unquoted<'de, D: Deserializer<'de>, T: Deserialize<'de>>(given: D) -> Result<T, D::Error> {
+    T::deserialize(Value::deserialize(given)?).map_err(|_| {
+        serde::de::Error::custom(
+            "`command` is a list of strings, with numbers in quotes, and `options` is a mapping",
+        )
+    })
+}
+
 /// A second line would be a second option, such as `action=reboot`.
 pub fn is_one_line(value: &str) -> bool {
     !value.is_empty()
@@ -107,6 +124,12 @@ impl TryFrom<Fields> for Method {
             (None, Some((program, arguments))) => (program.clone(), arguments.to_vec()),
             _ => return Err("a method has either `agent` or `command`".to_owned()),
         };
+        if is_written_in([&program].into_iter().chain(&arguments).map(String::as_str)) {
+            return Err(format!(
+                "the command has a credential in it, which the process list would show; \
+                 give it under `options`, as {WHERE_CREDENTIALS_GO}"
+            ));
+        }
         if program.contains(NODE) || !is_one_line(&program) {
             return Err(format!("{program:?} is not the name or path of one program"));
         }
@@ -117,13 +140,15 @@ impl TryFrom<Fields> for Method {
             pair[0].rsplit('/').next().is_some_and(|name| name.starts_with("fence_"))
                 && pair[1].starts_with('-')
         };
-        if command.windows(2).any(is_agent_with_flag) {
-            return Err("a fence agent that is given flags ignores its standard input, and \
+        if command.windows(2).any(is_agent_with_flag)
+            || Agent::named(&program).is_some() && !arguments.is_empty()
+        {
+            return Err("a fence agent that is given arguments ignores its standard input, and \
                         reboots the machine; use `agent` and `options`"
                 .to_owned());
         }
-        let (timeout, attempts) = (timeout.unwrap_or(TIMEOUT), attempts.unwrap_or(ATTEMPTS));
-        if !(1..=MOST_ATTEMPTS).contains(&attempts) || timeout == Span::ZERO {
+        let attempts = attempts.unwrap_or(ATTEMPTS);
+        if !(1..=MOST_ATTEMPTS).contains(&attempts) || timeout == Some(Span::ZERO) {
             return Err(format!(
                 "a method has 1 to {MOST_ATTEMPTS} attempts, and a timeout above 0"
             ));
@@ -133,7 +158,11 @@ impl TryFrom<Fields> for Method {
             Err(cause) => Err(format!("the option {key:?} {cause}")),
         };
         let options = options.into_iter().map(option).collect::<Result<_, _>>()?;
-        Ok(Self { program, arguments, options, timeout, attempts })
+        let method = Self { program, arguments, options, timeout: Span::ZERO, attempts };
+        method.check_spellings()?;
+        method.check_target()?;
+        method.check_ipmi_password()?;
+        Ok(Self { timeout: timeout.unwrap_or_else(|| method.default_timeout()), ..method })
     }
 }
 
@@ -142,8 +171,7 @@ fn setting(key: &str, value: &Value) -> Result<Setting, String> {
     if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
         return Err("may have only letters, digits, _ and - in its name".to_owned());
     }
-    // Agents take either spelling.
-    let key = key.to_ascii_lowercase().replace('-', "_");
+    let (takes_credential, key) = (is_credential(key), canonical(key));
     if let Some((_, why)) = REFUSED.iter().find(|(keys, _)| keys.contains(&&*key)) {
         return Err(format!("is refused: {why}"));
     }
@@ -164,11 +192,16 @@ fn setting(key: &str, value: &Value) -> Result<Setting, String> {
                 .to_owned());
         }
     };
-    let names_a_file = ["_script", "_file", "_path"].iter().any(|end| key.ends_with(end));
-    if CREDENTIALS.iter().any(|part| key.contains(part)) && !names_a_file {
-        return Err(
-            "is a credential; give {file: PATH} or {secret: NAMESPACE/NAME, key: KEY}".to_owned()
-        );
+    let prints_itself = key.ends_with("_script")
+        && ["echo ", "printf "]
+            .iter()
+            .any(|program| plain.trim_start_matches("/bin/").starts_with(program))
+        && !plain.contains('$');
+    if takes_credential {
+        return Err(format!("is a credential; give {WHERE_CREDENTIALS_GO}"));
+    }
+    if prints_itself || is_written_in([&*plain]) {
+        return Err(format!("has a credential in it; give it as {WHERE_CREDENTIALS_GO}"));
     }
     is_one_line(&plain)
         .then_some(Setting::Plain(plain))
@@ -194,15 +227,58 @@ impl Method {
         })
     }
 
-    /// A password of its own does not tell one machine from another.
-    pub(super) fn names_its_node(&self) -> bool {
-        let (one, other) = (self.for_node("a"), self.for_node("b"));
-        let differs = |key: &String| {
-            let name = key.to_ascii_lowercase();
-            one.options[key] != other.options[key]
-                && !CREDENTIALS.iter().any(|part| name.contains(part))
-        };
-        one.arguments != other.arguments || self.options.keys().any(differs)
+    /// The program and its arguments.
+    pub fn command(&self) -> impl Iterator<Item = &str> {
+        [&self.program].into_iter().chain(&self.arguments).map(String::as_str)
+    }
+
+    /// The known agent that it runs, directly or through a launcher such as `sudo`.
+    pub fn agent(&self) -> Option<Agent<'_>> {
+        let is_launcher =
+            self.program.rsplit('/').next().is_some_and(|name| LAUNCHERS.contains(&name));
+        Agent::named(self.arguments.last().filter(|_| is_launcher).unwrap_or(&self.program))
+    }
+
+    /// By its [`canonical`] name.
+    pub fn option(&self, name: &str) -> Option<&Setting> {
+        self.options.iter().find(|(key, _)| canonical(key) == name).map(|(_, setting)| setting)
+    }
+
+    pub(super) fn plain(&self, name: &str) -> Option<&str> {
+        match self.option(name)? {
+            Setting::Plain(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Long enough for the agent to give up by itself, and say why.
+    fn default_timeout(&self) -> Span {
+        let number = |name| self.plain(name)?.parse::<u16>().ok().map(i64::from);
+        let polls = number("power_timeout").unwrap_or_else(|| agents::polls(self.agent()));
+        let pauses = ["delay", "power_wait"].into_iter().filter_map(number).sum();
+        SHORTEST_DEFAULT_TIMEOUT.max(TIME_PER_POLL * polls) + Span::secs(pauses)
+    }
+
+    /// An agent takes the last of two spellings, which need not be the one that was checked.
+    fn check_spellings(&self) -> Result<(), String> {
+        let mut spellings = BTreeMap::new();
+        for key in self.options.keys().filter(|_| self.agent().is_some()) {
+            if let Some(other) = spellings.insert(canonical(key), key) {
+                return Err(format!("{other:?} and {key:?} are the same option; keep one"));
+            }
+        }
+        Ok(())
+    }
+
+    /// nodeloss gives `ipmitool` its password in the environment, which `sudo` does not pass on.
+    fn check_ipmi_password(&self) -> Result<(), String> {
+        let is_ipmi = self.agent().is_some_and(|agent| agent.family == Family::Ipmi);
+        if is_ipmi && (self.is_on("use_sudo") || !self.arguments.is_empty()) {
+            return Err("through sudo or another launcher, the IPMI password would show in the \
+                        process list; use `agent` without `use_sudo`, since IPMI over LAN needs no root"
+                .to_owned());
+        }
+        Ok(())
     }
 
     pub(super) fn for_node(&self, node: &str) -> Self {

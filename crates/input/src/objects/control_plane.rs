@@ -5,16 +5,22 @@ use serde_json::Value;
 
 use super::pod_spec::Spec;
 
+/// Where distributions put etcd's pods. A static pod counts in any namespace.
+pub const ETCD_NAMESPACES: [&str; 2] = ["kube-system", "openshift-etcd"];
 const PROGRAMS: [(&str, Component); 3] = [
     ("etcd", Component::Etcd),
     ("kube-apiserver", Component::ApiServer),
     ("kube-controller-manager", Component::ControllerManager),
 ];
 
-pub(super) fn flags(namespace: &str, spec: &Spec) -> Option<(Component, Vec<(String, String)>)> {
-    // Elsewhere these programs run other clusters, as hosted control planes do.
-    if namespace != "kube-system"
-        && namespace != "openshift-etcd"
+pub(super) fn flags(
+    namespace: &str,
+    is_static: bool,
+    spec: &Spec,
+) -> Option<(Component, Vec<(String, String)>)> {
+    // In other pods these programs run other clusters, as hosted control planes do.
+    if !is_static
+        && !ETCD_NAMESPACES.contains(&namespace)
         && !namespace.starts_with("openshift-kube-")
     {
         return None;

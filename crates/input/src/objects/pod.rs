@@ -106,7 +106,10 @@ impl Object<Spec, Status> {
         let scheduled = condition(&status.conditions, "PodScheduled");
         let bound_at = scheduled.and_then(|c| c.last_transition_time.0).or(status.start_time.0);
         let finished = ["Succeeded", "Failed"].contains(&status.phase.as_str());
-        let control_plane = control_plane::flags(&name.namespace, &spec).filter(|_| !finished);
+        let mirror = metadata.annotations.mirror.is_some()
+            || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node");
+        let control_plane =
+            control_plane::flags(&name.namespace, mirror, &spec).filter(|_| !finished);
         let control_plane = control_plane.map(|(component, flags)| ControlPlanePod {
             component,
             node: node.clone(),
@@ -123,8 +126,7 @@ impl Object<Spec, Status> {
             admitted: metadata.was_stored(),
             keeps_requests: metadata.annotations.vpa_updates.is_some()
                 || status.rules_out_resize(metadata.generation.as_u64()),
-            mirror: metadata.annotations.mirror.is_some()
-                || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node"),
+            mirror,
             finished,
             starting: node.is_some() && *status.phase == "Pending",
             // A trimmed or hand-written pod has no conditions to go by.

@@ -207,6 +207,8 @@ pub struct StoredPod {
     /// The controller manager that it runs.
     pub manager: Option<ControlPlanePod>,
     pub terminating: bool,
+    /// Its phase is Succeeded or Failed.
+    pub finished: bool,
     /// It has been force-deleted, so that only its finalizers keep it.
     pub forced: bool,
     pub finalizers: Vec<String>,
@@ -222,6 +224,7 @@ struct PodSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodStatus {
+    phase: Or<Text>,
     conditions: List<Condition>,
 }
 
@@ -256,6 +259,7 @@ impl Stored for StoredPod {
             ready: holds("Ready").is_some(),
             condemned,
             terminating: metadata.deletion_timestamp.0.is_some(),
+            finished: ["Succeeded", "Failed"].contains(&&**status.phase),
             forced: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers.0,
         })

@@ -56,7 +56,8 @@ pub fn fence_plan(node: &Node, methods: &[Method], plan: &Plan<'_>) -> String {
 pub fn unfence_plan(node: &str, methods: &[Method], mark: Mark) -> String {
     let mut lines = vec![
         format!("To unfence {node}:"),
-        "  1. Wait until the pods and volumes that were released have left it.".to_owned(),
+        "  1. Wait until the released pods and volumes have left it, and any power-off is over."
+            .to_owned(),
         match methods {
             [] => "  2. Leave the power to you, as there is no --fence-config.",
             _ => "  2. Power it on, with:",

@@ -43,7 +43,7 @@ rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 {{- end }}
 {{- if $fences }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences], verbs: [get{{ if $writes }}, patch, update{{ end }}]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences, nodeloss-fence-checks], verbs: [get{{ if $writes }}, patch, update{{ end }}]}
 {{- if and $writes .Values.fencing.secrets }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson .Values.fencing.secrets }}, verbs: [get]}
 {{- end }}

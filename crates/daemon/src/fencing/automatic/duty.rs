@@ -32,6 +32,11 @@ impl Fencer<'_> {
         self.resting.retain(|_, until| now < *until);
         self.start_one(now, &due, polled);
         self.metrics.blocked.set(self.blocked.len() as i64);
+        self.check_methods(now, &polled.records);
+        self.pending_offs.retain(|uid, _| polled.records.nodes.contains_key(uid));
+        for (uid, (_, progress)) in &polled.records.nodes {
+            self.pending_offs.entry(uid.clone()).or_default().observe(now, Some(*progress));
+        }
         if is_on_duty && self.options.mode.writes() {
             self.forget_one(now, &polled.records);
             self.acknowledge_holds(now, polled);
@@ -93,7 +98,7 @@ impl Fencer<'_> {
     }
 
     pub(super) fn ended(&mut self, now: Time, node: &Identity, end: Result<Option<End>, Failure>) {
-        let is_long = matches!(end, Ok(None | Some(End::PowerFailed)));
+        let is_long = matches!(end, Ok(None | Some(End::PowerFailed | End::NeverOn)));
         self.at_work.remove(&node.uid);
         self.resting.insert(node.uid.clone(), now + if is_long { LONG_REST } else { SHORT_REST });
         match end {
@@ -129,9 +134,11 @@ impl Fencer<'_> {
 
     /// A write that fails is made again in a second, if it is still right.
     fn forget_one(&self, now: Time, records: &Records) {
-        for (uid, (name, progress)) in
-            records.nodes.iter().filter(|(uid, _)| !self.at_work.contains(*uid))
-        {
+        // An unfence learns from the stored progress that a power-off may be under way.
+        let is_idle = |uid: &Text| {
+            !self.at_work.contains(uid) && self.pending_offs[uid].remaining(now) == Span::ZERO
+        };
+        for (uid, (name, progress)) in records.nodes.iter().filter(|(uid, _)| is_idle(uid)) {
             let cached = self.nodes.get(name).filter(|own| own.identity.uid == *uid);
             let pulse = self.base.pulses().get(name);
             if cached
@@ -152,7 +159,7 @@ impl Fencer<'_> {
                     Some(node) => {
                         let site = Site { base: base.clone(), node, methods: Vec::new() };
                         site.look().await.is_ok_and(|look| {
-                            let sight = look.sight(None);
+                            let sight = look.sight();
                             progress.is_spent(now, &sight.pulse, sight.mark)
                         })
                     }

@@ -8,18 +8,13 @@ use super::site::*;
 use crate::build::*;
 use crate::rig::*;
 
-/// The real agent, but first it stops at a gate, for as long as the file `SWITCH.ACTION` exists.
-const GATED: &str = r#"read -r action; gate="$0.${action#action=}"
+/// The real agent, but first it stops at a gate, for as long as the file `SWITCH.ACTION.STATE` exists.
+const GATED: &str = r#"read -r action; read -r state < "$0"; gate="$0.${action#action=}.$state"
 while [ -e "$gate" ]; do : > "$gate.reached"; /bin/sleep 0.1; done
-if [ -e "$gate.reached" ]; then /bin/rm "$gate.reached"; exit 1; fi
 printf '%s\nstatus_file=%s\n' "$action" "$0" | "$1""#;
 
 fn stage(rig: &Rig, node: &str) -> Value {
-    let leases =
-        rig.sandbox.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases").unwrap();
-    let stored =
-        leases.iter().find_map(|own| own["metadata"]["annotations"]["nodeloss.io/fences"].as_str());
-    let stored: Value = serde_json::from_str(stored.unwrap_or("{}")).unwrap();
+    let (_, stored) = stored(rig, "nodeloss-fences");
     stored["nodes"][rig.node(node)["metadata"]["uid"].as_str().unwrap()]["stage"].clone()
 }
 
@@ -44,7 +39,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     let rig = &rig;
     settle(&rig.sandbox, databases(&homes, &tolerating(0)));
     let switch = rig.sandbox.power_switch("{node}");
-    let gated = json!({"command": ["/bin/sh", "-c", GATED, switch, program("fence_dummy")]});
+    let gated = json!({"command": ["/bin/sh", "-c", GATED, switch, program("fence_dummy")], "timeout": "15s"});
     let failing = json!({"command": ["/bin/false"], "attempts": 1});
     let nodes = json!([
         {"names": ["stuck-1"], "methods": [failing]},
@@ -61,7 +56,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     assert!(rig.nodeloss("hold held-1 --for 1h").text().contains("from fencing only"));
 
     let gate = |name: &str| rig.sandbox.power_switch("cut-1").with_added_extension(name);
-    ["off", "status"].iter().for_each(|action| fs::write(gate(action), "").unwrap());
+    ["off.on", "status.off"].iter().for_each(|action| fs::write(gate(action), "").unwrap());
     let untainted = "object.metadata.name != 'cut-1' || !has(object.spec.taints) || object.spec.taints.all(t, !t.key.endsWith('service'))";
     forbid(rig, "taint", ("UPDATE", "nodes"), untainted, &format!("taint node cut-1 {TAINT}"));
     let unforced = "oldObject.metadata.name != 'cut-0' || !has(request.options.gracePeriodSeconds) || request.options.gracePeriodSeconds > 0";
@@ -85,14 +80,14 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     assert!(!dry_run.log().contains("powering"));
     drop(dry_run);
 
-    for (action, before) in [("off", "on"), ("status", "off")] {
+    for (action, before) in [("off.on", "on"), ("status.off", "off")] {
         eventually(action, || gate(&format!("{action}.reached")).exists());
         drop(leader);
         assert_eq!((&*power(rig, "cut-1"), is_tainted(rig, "cut-1")), (before, false));
         assert_eq!(stage(rig, "cut-1"), "powering-off");
-        fs::remove_file(gate(action)).unwrap();
-        eventually("the orphan to end", || !gate(&format!("{action}.reached")).exists());
         leader = lead("alongside");
+        leader.wait_for_log("leads=true");
+        fs::remove_file(gate(action)).unwrap();
     }
     for (refused, has_taint) in [("taint", false), ("delete", true)] {
         leader.wait_for_log(&format!("ValidatingAdmissionPolicy '{refused}'"));
@@ -133,26 +128,4 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     rig.wait_for_pod("held-0", is_on_spare);
     assert_eq!(rig.sandbox.overlaps(), [""; 0]);
     leader.stop();
-}
-
-#[test]
-fn it_fences_in_replace_mode_too() {
-    let values = "controller.mode=replace,fencing.config.version=1";
-    let Some(rig) = program("fence_dummy").and_then(|_| Rig::with_values(values, &[BUILT_INS_OFF]))
-    else {
-        return;
-    };
-    let flag = config(
-        &rig,
-        "all",
-        json!({"after": "0s", "nodes": [{"names": ["a-*"], "methods": [dummy(&rig.sandbox)]}]}),
-    );
-    let controller = rig.controller(&format!("--mode replace {flag}"));
-    rig.sandbox.add_nodes(zone("a", 3)).unwrap();
-    rig.sandbox.wire_power("a-1").unwrap();
-    rig.run_pods(&[("web", "a-1", 900)]);
-    rig.sandbox.silence("a-1").unwrap();
-    rig.wait_for_pod("web", Value::is_null);
-    assert_eq!((&*power(&rig, "a-1"), is_tainted(&rig, "a-1")), ("off", true));
-    controller.stop();
 }

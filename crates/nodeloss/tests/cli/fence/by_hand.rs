@@ -15,22 +15,28 @@ const HOMES: [&str; 5] = ["cut-1", "stuck-1", "dead-1", "member-1", "twice-1"];
 
 #[test]
 fn only_a_confirmed_power_off_releases_anything() {
-    let nodes = [&HOMES[..], &["alive-1", "peer-1", "bmc-1", "held-1", "gone-1"]].concat();
+    let nodes =
+        [&HOMES[..], &["alive-1", "peer-1", "bmc-1", "held-1", "gone-1", "etcd-1", "ailing-1"]]
+            .concat();
     let Some(rig) = start(&nodes, 1) else { return };
     let rig = &rig;
     let (evicted, staying) =
         (databases(&HOMES, &tolerating(0)), databases(&["alive-1"], &json!({})));
     settle(&rig.sandbox, [evicted, staying, volumes::workloads()].concat());
-    // So that a fence watches for 4 s, and a loaded machine does not make a node look silent.
-    let longer = json!({"spec": {"leaseDurationSeconds": 8}});
-    rig.kubectl(&format!("patch lease -n kube-node-lease {} -p {longer}", nodes.join(" ")));
+    slow_the_watch(rig, &nodes);
     let working = config(
         rig,
         "working",
         json!({"nodes": [{"names": ["*"], "methods": [dummy(&rig.sandbox)]}]}),
     );
-    let cases: [fn(&Rig, &str); 5] =
-        [a_partition, failing_agents, a_living_node, an_operators_word, the_quorum];
+    let cases: [fn(&Rig, &str); 6] = [
+        a_partition,
+        failing_agents,
+        a_living_node,
+        an_operators_word,
+        the_quorum,
+        etcd_in_other_namespaces,
+    ];
     let sandbox = &rig.sandbox;
     std::thread::scope(|scope| {
         for case in cases {
@@ -67,7 +73,7 @@ pub fn lose(rig: &Rig, node: &str) {
 }
 
 #[track_caller]
-fn is_refused(ran: Ran, because: &str) {
+pub fn is_refused(ran: Ran, because: &str) {
     assert!(ran.code == Some(2) && ran.stderr.contains(because), "{}{}", ran.stdout, ran.stderr);
 }
 
@@ -130,6 +136,7 @@ fn failing_agents(rig: &Rig, _: &str) {
         script("echo 'the BMC is unplugged' >&2; exit 1").with(json!({"attempts": 2})),
         script("exec /bin/sleep 600").with(json!({"timeout": "1s"})),
         script("echo 'Status: OFF'"),
+        script("echo 'Status: ON'"),
     ];
     let fence = |methods: &[_]| {
         let flag =
@@ -140,8 +147,9 @@ fn failing_agents(rig: &Rig, _: &str) {
     let ran = fence(&methods);
     let count = |text| ran.stderr.matches(text).count();
     let counts =
-        ["unplugged", "no answer within 1s", "action=status gave exit status 0"].map(count);
-    assert_eq!(counts, [2, 1, 1], "{}", ran.stderr);
+        ["unplugged", "no answer within 1s", "action=status gave exit status 0", "still says ON"]
+            .map(count);
+    assert_eq!(counts, [2, 1, 1, 1], "{}", ran.stderr);
     is_refused(ran, "NOT fenced: no method confirmed");
     assert_untouched(rig, "stuck-1");
 
@@ -181,9 +189,9 @@ fn a_living_node(rig: &Rig, working: &str) {
         "cannot be used with",
     );
 
-    // A missing status file reads as off, as another machine's BMC would.
-    let wrong = dummy(&rig.sandbox)
-        .with(json!({"options": {"status_file": rig.sandbox.power_switch("nobody")}}));
+    let other = rig.sandbox.power_switch("another-machine");
+    fs::write(&other, "on").unwrap();
+    let wrong = dummy(&rig.sandbox).with(json!({"options": {"status_file": other}}));
     let wrong =
         config(rig, "wrong", json!({"nodes": [{"names": ["alive-1"], "methods": [wrong]}]}));
     is_refused(
@@ -217,4 +225,29 @@ fn the_quorum(rig: &Rig, working: &str) {
     assert_untouched(rig, "member-1");
     rig.nodeloss(&format!("fence member-1 {working} --yes --even-without-quorum")).text();
     assert_eq!(power(rig, "member-1"), "off");
+}
+
+/// Another of the three members is not Ready, on a node that is.
+fn etcd_in_other_namespaces(rig: &Rig, working: &str) {
+    lose(rig, "etcd-1");
+    for (namespace, annotations) in
+        [("openshift-etcd", json!({})), ("storage", json!({"kubernetes.io/config.mirror": "1"}))]
+    {
+        let member = |node: &str| {
+            let containers = json!([{"name": "etcd", "image": "etcd"}]);
+            let spec = json!({"nodeName": node, "containers": containers, "tolerations": [{"operator": "Exists"}]});
+            // It never starts, since its claim is missing.
+            let spec = if node == "ailing-1" { spec.with(claiming("missing")) } else { spec };
+            object("v1", "Pod", &format!("etcd-{node}"), spec)
+                .with(json!({"metadata": {"namespace": namespace, "annotations": annotations}}))
+        };
+        rig.kubectl(&format!("create namespace {namespace}"));
+        rig.sandbox.apply(["etcd-1", "ailing-1", SPARE].map(member)).unwrap();
+        rig.kubectl(&format!(
+            "wait -n {namespace} pod/etcd-{SPARE} --for=condition=Ready --timeout=60s"
+        ));
+        is_refused(rig.nodeloss(&format!("fence etcd-1 {working} --yes")), "(1 of 3 members");
+        rig.kubectl(&format!("delete pods -n {namespace} --all --force --grace-period=0"));
+    }
+    assert_eq!(power(rig, "etcd-1"), "on");
 }

@@ -45,6 +45,23 @@ fn format_1_opens_however_it_was_saved() {
 }
 
 #[test]
+fn the_default_timeout_outlasts_what_the_agent_waits() {
+    let timeout = |agent: &str, options: &str| {
+        let method = format!("{{agent: fence_{agent}, options: {{plug: vm, {options}}}}}");
+        let config = read(
+            format!("{{version: 1, nodes: [{{names: [a], methods: [{method}]}}]}}").as_bytes(),
+        );
+        config.methods_for(&Node { name: "a".into(), ..Node::default() }).unwrap()[0].timeout
+    };
+    let found =
+        [("virsh", ""), ("aws", ""), ("azure_arm", ""), ("virsh", "power_timeout: 100, delay: 5")];
+    assert_eq!(
+        found.map(|(agent, options)| timeout(agent, options)),
+        [60, 180, 450, 305].map(Span::secs)
+    );
+}
+
+#[test]
 fn the_schema_takes_the_frozen_sample_and_no_misspelling() {
     let schema = schemars::schema_for!(FenceConfig).to_value();
     let is_valid =
@@ -55,6 +72,8 @@ fn the_schema_takes_the_frozen_sample_and_no_misspelling() {
 #[test]
 fn what_could_fence_wrongly_is_refused_with_its_place() {
     let twins = "version: 1\nnodes:\n- {names: [a], methods: [{agent: x}]}\n- {names: [b], methods: [{agent: x}]}";
+    let one_address = "version: 1\nnodes:\n- {names: [a], methods: [{agent: fence_ilo4, options: {ip: bmc, login: a}}]}\n\
+                       - {names: [b], methods: [{agent: fence_redfish, options: {ipaddr: bmc}}]}";
     let changed = |old: &str, new: &str| FORMAT_1.replace(old, new);
     for (text, because) in [
         (
@@ -70,6 +89,21 @@ fn what_could_fence_wrongly_is_refused_with_its_place() {
         (changed("fencer", "\"x\\naction=reboot\""), "must be one line"),
         (changed("lanplus: 1", "\"a=b\": 1"), "only letters"),
         (changed("lanplus: 1", "passwd: hunter2"), "is a credential"),
+        (changed("lanplus: 1", "pass: hunter2"), "is a credential"),
+        (changed("lanplus: 1", "url: 'https://u:hunter2@pdu.example'"), "has a credential in it"),
+        (changed("lanplus: 1", "password_script: echo hunter2"), "has a credential in it"),
+        (changed("--outlet", "--password, hunter2, --outlet"), "has a credential in it"),
+        (changed("[/usr/local/bin/pdu, --outlet, \"7\"]", "pdu --password hunter2"), "is a list"),
+        (changed("lanplus: 1", "use_sudo: 1"), "would show in the process list"),
+        (changed("lanplus: 1", "plug: \"2\""), "fence_ipmilan ignores the option \"plug\""),
+        (changed("ssl_secure: true", "nodename: \"{node}\""), "fence_redfish ignores the option"),
+        (changed("lanplus: 1", "ipaddr: 192.0.2.12"), "are the same option"),
+        (changed("fence_ipmilan", "fence_virsh"), "has no machine to switch; give it `plug`"),
+        (
+            changed("\"{node}.bmc.example\"", "192.0.2.12\n      username: \"{node}\""),
+            "all would switch the same machine",
+        ),
+        (one_address.to_owned(), "picks the same machine"),
         (changed("kube-system/bmc", "kube-system/../bmc"), "NAMESPACE/NAME"),
         (changed("node-restriction.kubernetes.io/", "example.com/"), "a kubelet may set the label"),
         (changed("\"{node}.bmc.example\"", "192.0.2.12"), "all would switch the same machine"),

@@ -9,26 +9,35 @@ const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
 /// The node with room for every replacement. Each other takes only its own pods.
 pub const SPARE: &str = "spare-1";
 pub const BUILT_INS: [&str; 3] =
-    ["--node-monitor-grace-period=6s", "--node-monitor-period=1s", "--node-eviction-rate=5"];
+    ["--node-monitor-grace-period=10s", "--node-monitor-period=1s", "--node-eviction-rate=5"];
 
 /// These, and the spare node.
 pub fn add_machines(sandbox: &Sandbox, names: &[&str]) {
     let machine = |name: &&str| {
         sandbox.wire_power(name).unwrap();
-        node(name).with(json!({"metadata": {"annotations": {MANAGED_ATTACHMENTS: "true"}}}))
+        let metadata = json!({"annotations": {MANAGED_ATTACHMENTS: "true"}});
+        node(name).with(json!({"metadata": metadata, "status": {"allocatable": {"pods": "250"}}}))
     };
     sandbox.add_nodes(names.iter().chain(&[SPARE]).map(machine)).unwrap();
 }
 
-/// An owner of one pod with a ReadWriteOnce volume, all named `app`. It may run on `home`, or on
-/// the spare node.
-pub fn with_volume(kind: &str, app: &str, home: &str, spec: Value) -> Vec<Value> {
+fn at_home_or_on_spare(home: &str) -> Value {
     let hosts = json!([{"key": HOST, "operator": "In", "values": [home, SPARE]}]);
     let required = json!({"nodeSelectorTerms": [{"matchExpressions": hosts}]});
-    let affinity =
-        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}});
-    let spec = claiming(app).with(json!({"affinity": affinity})).with(spec);
+    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}})
+}
+
+/// An owner of one pod with a ReadWriteOnce volume, all named `app`.
+pub fn with_volume(kind: &str, app: &str, home: &str, spec: Value) -> Vec<Value> {
+    let spec = claiming(app).with(at_home_or_on_spare(home)).with(spec);
     [volume(app, "ReadWriteOnce", json!({})), vec![owner(kind, app, 1, spec)]].concat()
+}
+
+/// A StatefulSet of small pods without volumes, which it replaces all at once.
+pub fn parallel_set(app: &str, replicas: usize, home: &str, toleration: i64) -> Value {
+    let spec = at_home_or_on_spare(home).with(cpu("1m")).with(tolerating(toleration));
+    owner("StatefulSet", app, replicas, spec)
+        .with(json!({"spec": {"podManagementPolicy": "Parallel"}}))
 }
 
 /// For each node `NAME-1`, a StatefulSet whose pod is `NAME-0`.
@@ -43,13 +52,13 @@ pub fn app_of(home: &str) -> &str {
 
 /// Keeps them off the spare node until all are running.
 pub fn settle(sandbox: &Sandbox, objects: Vec<Value>) {
-    let owners = objects.iter().filter(|own| own["spec"]["replicas"] == 1).count();
+    let wanted: u64 = objects.iter().filter_map(|object| object["spec"]["replicas"].as_u64()).sum();
     sandbox.kubectl(["cordon", SPARE]).unwrap();
     sandbox.apply(objects).unwrap();
     let is_up = |pod: &&Value| {
         has_condition(pod, "Ready", "True") && pod["metadata"]["labels"]["app"].is_string()
     };
-    let all_up = |pods: &[Value]| pods.iter().filter(is_up).count() == owners;
+    let all_up = |pods: &[Value]| pods.iter().filter(is_up).count() as u64 == wanted;
     sandbox.wait_until("the pods to run", "/api/v1/pods", all_up).unwrap();
     sandbox.kubectl(["uncordon", SPARE]).unwrap();
 }

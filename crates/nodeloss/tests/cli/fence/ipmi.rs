@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::UdpSocket;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
@@ -12,6 +13,7 @@ use crate::build::*;
 use crate::rig::*;
 
 const PASSWORD: &str = "Zq7xKv9w";
+const KG_KEY: &str = "a1b2c3d4e5f60718293a4b5c6d7e8f90";
 const CONTROLLER: &str =
     "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 1 1 0 0x9f 1 1\nmc_enable 0x20\n";
 /// The simulator's chassis: it takes the switch's file, then `get power` or `set power 0`.
@@ -42,7 +44,7 @@ pub fn a_simulated_bmc_is_switched_with_a_secrets_password(rig: &Rig) {
     let lan = [
         "name \"bmc\"\nset_working_mc 0x20\nstartlan 1".to_owned(),
         format!("addr 127.0.0.1 {port}\npriv_limit admin\nallowed_auths_admin md5"),
-        format!("guid {}\nendlan", "1".repeat(32)),
+        format!("bmc_key {KG_KEY}\nguid {}\nendlan", "1".repeat(32)),
         format!("chassis_control \"/bin/sh {here}/chassis {}\"", switch.display()),
         format!("user 2 true \"fencer\" \"{PASSWORD}\" admin 10 md5\n"),
     ];
@@ -56,10 +58,18 @@ pub fn a_simulated_bmc_is_switched_with_a_secrets_password(rig: &Rig) {
     let _bmc = Bmc(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
 
     rig.kubectl(&format!(
-        "create secret generic bmc -n kube-system --from-literal=bmc-1={PASSWORD}"
+        "create secret generic bmc -n kube-system --from-literal=bmc-1={PASSWORD} --from-literal=kg={KG_KEY}"
     ));
+    // It notes what the process list would show.
+    let noting = folder.path().join("ipmitool");
+    fs::write(
+        &noting,
+        format!("#!/bin/sh\necho \"$*\" >> {here}/arguments\nexec {} \"$@\"\n", tool.display()),
+    )
+    .unwrap();
+    fs::set_permissions(&noting, fs::Permissions::from_mode(0o755)).unwrap();
     let secret = json!({"secret": "kube-system/bmc", "key": "{node}"});
-    let options = json!({"ip": "127.0.0.1", "ipport": port, "lanplus": 1, "cipher": 3, "username": "fencer", "ipmitool_path": tool, "power_wait": 0});
+    let options = json!({"ip": "127.0.0.1", "ipport": port, "lanplus": 1, "cipher": 3, "username": "fencer", "ipmitool_path": noting, "hexadecimal_kg": {"secret": "kube-system/bmc", "key": "kg"}, "power_wait": 0});
     let method = |key: &str| json!({"agent": "fence_ipmilan", "options": options.clone().with(json!({key: secret})), "attempts": 1});
     // The agent quotes the whole line of an option that it does not know.
     let methods = [method("passwort"), method("password").with(json!({"attempts": 3}))];
@@ -72,4 +82,7 @@ pub fn a_simulated_bmc_is_switched_with_a_secrets_password(rig: &Rig) {
     assert_eq!((&*power(rig, "bmc-1"), is_tainted(rig, "bmc-1")), ("off", true));
     rig.nodeloss(&format!("unfence bmc-1 {flag}")).text();
     assert_eq!((&*power(rig, "bmc-1"), is_tainted(rig, "bmc-1")), ("on", false));
+    let arguments = fs::read_to_string(folder.path().join("arguments")).unwrap();
+    assert!(arguments.contains("chassis power off"), "{arguments}");
+    assert!(!arguments.contains(PASSWORD) && !arguments.contains(KG_KEY), "{arguments}");
 }

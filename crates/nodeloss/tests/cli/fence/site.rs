@@ -30,6 +30,21 @@ pub fn config(rig: &Rig, name: &str, config: Value) -> String {
     format!("--fence-config {}", path.display())
 }
 
+/// So that a fence watches for 4 s, and a loaded machine does not make a node look silent.
+pub fn slow_the_watch(rig: &Rig, nodes: &[&str]) {
+    let longer = json!({"spec": {"leaseDurationSeconds": 8}});
+    rig.kubectl(&format!("patch lease -n kube-node-lease {} -p {longer}", nodes.join(" ")));
+}
+
+/// The resource version of the Lease `nodeloss-NAME`, and its annotation `nodeloss.io/NAME`.
+pub fn stored(rig: &Rig, lease: &str) -> (Value, Value) {
+    let leases = rig.sandbox.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases");
+    let found = leases.unwrap().into_iter().find(|found| found["metadata"]["name"] == lease);
+    let metadata = &found.unwrap_or_default()["metadata"];
+    let json = metadata["annotations"][lease.replacen('-', ".io/", 1)].as_str();
+    (metadata["resourceVersion"].clone(), serde_json::from_str(json.unwrap_or("{}")).unwrap())
+}
+
 pub fn power(rig: &Rig, node: &str) -> String {
     fs::read_to_string(rig.sandbox.power_switch(node)).unwrap()
 }
