@@ -22,7 +22,7 @@ fn serve(rig: &Rig, nodes: &[&str]) -> Option<(Child, String)> {
     mock.args(nodes.iter().map(|node| rig.sandbox.power_switch(node)));
     let mut mock =
         mock.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let port = BufReader::new(mock.stdout.take()?).lines().next()?.unwrap();
+    let port = BufReader::new(mock.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     Some((mock, port))
 }
 
