@@ -55,17 +55,8 @@ impl<'a> Plain<'a> {
     }
 
     pub fn into_text(self) -> io::Result<Source<'a>> {
-        let (start, bytes) = peek(self.bytes, 4)?;
-        // Some programs write UTF-16 with no byte-order mark.
-        let mark: &[u8] = match start[..] {
-            [1..=127, 0, 1..=127, 0] => &[0xff, 0xfe],
-            [0, 1..=127, 0, 1..=127] => &[0xfe, 0xff],
-            _ => &[],
-        };
-        let utf8 = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(mark.chain(bytes));
+        let utf8 =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.bytes);
         let (head, text) = peek(utf8, HEAD_BYTES)?;
         let capacity = if (head.len() as u64) < HEAD_BYTES { head.len() + 1 } else { 1 << 18 };
         let text = Box::new(BufReader::with_capacity(capacity, text));
@@ -87,7 +78,8 @@ impl<'a> Source<'a> {
     pub fn feed(mut self, sink: &mut impl Sink, aliases: &mut AliasBudget) -> Result<(), Flaw> {
         if self.head.contains('\0') {
             return Err(Flaw::new(
-                "this is not JSON or YAML text; unpack it first if it is an archive other than tar",
+                "it has NUL bytes; if it is UTF-16 with no byte-order mark, save it as UTF-8; \
+                 if it is an archive other than tar, unpack it",
             ));
         }
         let (above, said) = chatter::preamble(&self.head)?;

@@ -48,12 +48,8 @@ impl Form {
             Some((Encoding::Utf16 { big_endian }, String::from_utf16(&units).ok()?))
         };
         let (encoding, mut text) = match (bytes, str::from_utf8(bytes)) {
-            ([0xff, 0xfe, ..] | [1..=127, 0, 1..=127, 0, ..], _) => {
-                utf16(false, u16::from_le_bytes)?
-            }
-            ([0xfe, 0xff, ..] | [0, 1..=127, 0, 1..=127, ..], _) => {
-                utf16(true, u16::from_be_bytes)?
-            }
+            ([0xff, 0xfe, ..], _) => utf16(false, u16::from_le_bytes)?,
+            ([0xfe, 0xff, ..], _) => utf16(true, u16::from_be_bytes)?,
             (_, Ok(text)) => (Encoding::Utf8, text.to_owned()),
             _ => {
                 let lift = |byte: &u8| u32::from(*byte) + PRIVATE_USE * u32::from(!byte.is_ascii());
@@ -100,8 +96,7 @@ mod tests {
     fn each_form_is_saved_as_it_was() {
         let marked = "\u{feff}a: é\r\n";
         let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
-        let files: [Vec<u8>; 6] = [
-            b"a\0:\0 \x001\0\n\0".to_vec(),
+        let files: [Vec<u8>; 5] = [
             marked.into(),
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),

@@ -120,9 +120,8 @@ fn hand_written_yaml_reads_as_kubectl_reads_it() {
 fn every_encoding_and_spelling_reads_alike() {
     let expected = answer(&objects(), "--node a-1");
     let from_powershell = format!("\u{feff}{}", json_text().replace('\n', "\r\n"));
-    let forms: [Vec<u8>; 5] = [
+    let forms: [Vec<u8>; 4] = [
         from_powershell.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        json_text().encode_utf16().flat_map(u16::to_le_bytes).collect(),
         from_powershell.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         from_powershell.repeat(2).into(),
         json_text()
@@ -132,6 +131,8 @@ fn every_encoding_and_spelling_reads_alike() {
             .into(),
     ];
     forms.iter().for_each(|bytes| assert_eq!(forecast(LOSS, bytes).json(), expected));
+    let unmarked: Vec<u8> = json_text().encode_utf16().flat_map(u16::to_le_bytes).collect();
+    forecast(LOSS, &unmarked).refuses("if it is UTF-16 with no byte-order mark, save it as UTF-8");
 }
 
 #[test]
