@@ -69,7 +69,8 @@ impl Sheet {
         for (number, root) in documents.iter().enumerate() {
             find_objects(root, number, Field::default(), &mut objects);
         }
-        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes());
+        let line_ends = memchr::memchr2_iter(b'\r', b'\n', text.as_bytes());
+        let line_ends = line_ends.filter(|at| !text[*at..].starts_with("\r\n"));
         let line_starts = [0].into_iter().chain(line_ends.map(|at| at + 1)).collect();
         let continuation_bytes = (0..text.len()).filter(|at| !text.is_char_boundary(*at)).collect();
         Ok(Self { form, text, documents, line_starts, continuation_bytes, objects })
@@ -82,6 +83,11 @@ impl Sheet {
     /// In the form in which it was saved.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.form.encode(&self.text)
+    }
+
+    /// Why it cannot be edited, if its text would not be saved as it was read.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        self.form.obstacle
     }
 
     /// The JSON of each document that is not empty.

@@ -99,17 +99,15 @@ fn edit(input: &Input, Checked { report, objects, .. }: &Checked) -> Vec<Edited>
             (&objects[*source], repairs.iter().flat_map(|repair| repair.edits.clone()).collect())
         });
         let edits: Vec<_> = edits.collect();
-        let edited = file.bytes().and_then(|saved| {
-            let old = Sheet::new(&saved).ok()?;
-            Some((old.edited(&edits).ok()?, old, saved))
-        });
-        let Some(((new, results), old, saved)) = edited else {
-            remark(&format!(
-                "Cannot fix {}: it is over 32 MiB, or is not one YAML or JSON text.",
-                file.name
-            ));
-            return None;
+        let edited = || -> Result<_, &str> {
+            let not_text = "it is over 32 MiB, or is not one YAML or JSON text";
+            let saved = file.bytes().ok_or(not_text)?;
+            let old = Sheet::new(&saved).map_err(|_| not_text)?;
+            old.obstacle().map_or(Ok(()), Err)?;
+            Ok((old.edited(&edits).map_err(|_| not_text)?, old, saved))
         };
+        let refuse = |why| remark(&format!("Cannot fix {}: {why}.", file.name));
+        let ((new, results), old, saved) = edited().map_err(refuse).ok()?;
         let mut repairs = Vec::new();
         for (of_object, result) in by_object.into_values().zip(results) {
             match result {

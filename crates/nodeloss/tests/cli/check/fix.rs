@@ -149,11 +149,20 @@ fn a_file_keeps_the_form_in_which_it_was_saved() {
                 .flat_map(u16::to_le_bytes)
                 .collect()
         },
-        |text| [b"# caf\xe9\n", text.as_bytes()].concat(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         |text| text.trim_end().into(),
     ];
     for (number, form) in forms.into_iter().enumerate() {
         assert!(fixed(&form(FAULTY), "") == form(&plain), "form {number}");
+    }
+    let legacy = [b"# caf\xe9\n", FAULTY.as_bytes()].concat();
+    for (saved, cause) in
+        [(legacy, "not valid UTF-8"), (FAULTY.replace('\n', "\r").into(), "CR alone")]
+    {
+        let folder = folder(&[("app.yaml", &saved)]);
+        let ran = check_in(folder.path(), "-f app.yaml --fix", b"");
+        assert!(ran.code == Some(1) && ran.stderr.contains(cause), "{}", ran.stderr);
+        assert_eq!(fs::read(folder.path().join("app.yaml")).unwrap(), saved);
     }
 }
 
