@@ -11,7 +11,7 @@ pub(crate) mod tables;
 pub(crate) mod unit;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use nodeloss_input::distribution::Distribution;
@@ -65,12 +65,12 @@ impl Files<'_> {
     fn read<T: Default>(
         &mut self,
         name: &str,
-        read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+        read: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
     ) -> Result<T, Error> {
         let failed = |source| Error::Read { path: self.folder.join(name), source };
-        let Some(mut file) = (self.open)(name).map_err(failed)? else { return Ok(T::default()) };
+        let Some(file) = (self.open)(name).map_err(failed)? else { return Ok(T::default()) };
         self.found_any = true;
-        read(&mut file).map_err(failed)
+        nodeloss_input::open(file).and_then(|mut text| read(&mut text)).map_err(failed)
     }
 
     fn rows(&mut self, name: &'static str) -> Result<Vec<Row>, Error> {
@@ -105,7 +105,7 @@ impl Files<'_> {
     fn facts(&mut self) -> Result<Facts, Error> {
         let text = self.read(bundle::FACTS, |file| {
             let mut text = String::new();
-            lines::utf8(file.take(LARGEST_FACTS)).read_to_string(&mut text)?;
+            file.take(LARGEST_FACTS).read_to_string(&mut text)?;
             Ok(Some(text))
         })?;
         let Some(text) = text else { return Ok(Facts::default()) };

@@ -1,6 +1,6 @@
 //! Probes a node through the user's own `ssh`: one connection, one shell, and nothing installed.
 
-use std::io::Write;
+use std::io::{BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -42,7 +42,7 @@ impl Ssh {
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or_else(failed)?;
         let (sender, lines) = mpsc::sync_channel(1024);
         std::thread::spawn(move || {
-            each_line(output, |_, line| {
+            each_line(BufReader::new(output), |_, line| {
                 if let Some(line) = line.strip_prefix("nodeloss:") {
                     // Nobody listens once the collection is over.
                     let _ = sender.send(line.to_owned());

@@ -1,9 +1,7 @@
 //! Cuts any bytes into clean lines, in bounded memory.
 
 use std::borrow::Cow;
-use std::io::{self, BufRead, BufReader, Read};
-
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use std::io::{self, BufRead, Read};
 
 use crate::Quote;
 
@@ -26,14 +24,11 @@ impl Row {
     }
 }
 
-/// From UTF-16, if a byte order mark says so, and without that mark.
-pub(crate) fn utf8(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
 /// Calls `visit` with each line that is not blank, and its number.
-pub(crate) fn each_line(bytes: impl Read, mut visit: impl FnMut(usize, &str)) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 16, utf8(bytes));
+pub(crate) fn each_line(
+    mut reader: impl BufRead,
+    mut visit: impl FnMut(usize, &str),
+) -> io::Result<()> {
     let mut line = Vec::new();
     for number in 1.. {
         line.clear();
@@ -52,7 +47,7 @@ pub(crate) fn each_line(bytes: impl Read, mut visit: impl FnMut(usize, &str)) ->
     Ok(())
 }
 
-pub(crate) fn rows(file: &'static str, bytes: impl Read) -> io::Result<Vec<Row>> {
+pub(crate) fn rows(file: &'static str, bytes: impl BufRead) -> io::Result<Vec<Row>> {
     let mut rows = Vec::new();
     each_line(bytes, |number, text| {
         if rows.len() < MOST_ROWS {
