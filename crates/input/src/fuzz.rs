@@ -2,7 +2,7 @@
 
 use nodeloss_model::{Quantity, Selector, Span};
 
-use crate::{Reader, yaml};
+use crate::Reader;
 
 /// The reader gives a cluster or an error, and never panics.
 pub fn read(bytes: &[u8]) {
@@ -11,17 +11,6 @@ pub fn read(bytes: &[u8]) {
         assert!(error.to_string().starts_with("input"));
     }
     assert!(reader.finish().pods.is_sorted_by(|a, b| a.name < b.name));
-}
-
-/// Where the shortcut for block style gives an answer, the full parser gives the same.
-pub fn yaml_shortcut(bytes: &[u8]) {
-    let text = format!("- {}\n", String::from_utf8_lossy(bytes).replace('\n', "\n  "));
-    let Some(quick) = yaml::block::item(&text) else { return };
-    let value = |json: &[u8]| {
-        serde_json::from_slice::<serde_json::Value>(json).map_err(|error| error.to_string())
-    };
-    let full = yaml::item_in_full(&text, 1).map_err(|flaw| flaw.in_file("item").to_string());
-    assert_eq!(value(&quick), full.and_then(|item| value(&item.text)), "{text:?}");
 }
 
 /// A duration reads back as it prints. Quantities and selectors never panic.
@@ -82,15 +71,6 @@ spec:
             }
             bytes
         })
-    }
-
-    #[test]
-    fn the_yaml_shortcut_agrees_with_the_full_parser() {
-        assert!(
-            crate::yaml::block::item(&format!("- {}\n", OBJECT.trim_end().replace('\n', "\n  ")))
-                .is_some()
-        );
-        mutants(4000, OBJECT.trim_end()).for_each(|bytes| super::yaml_shortcut(&bytes));
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! Cuts a YAML stream into list items, and gives each as the JSON that kubectl would make of it.
 
 mod aliases;
-pub(crate) mod block;
 mod lines;
 pub(crate) mod scalar;
 mod tree;
@@ -42,11 +41,7 @@ pub(crate) fn split(
 
 /// `text` is a sequence of one item, which was set aside from that line on.
 pub(crate) fn item_as_json(text: Vec<u8>, line: usize) -> Result<Item, Flaw> {
-    let text = lossy(text);
-    block::item(&text).map_or_else(|| item_in_full(&text, line), |json| Ok(Item::json(json, line)))
-}
-
-pub(crate) fn item_in_full(text: &str, line: usize) -> Result<Item, Flaw> {
+    let text = &lossy(text);
     let load = || {
         let mut loader = Loader::new(Parser::new_from_str(text), line);
         while !matches!(loader.next()?.0, Event::SequenceStart { .. }) {}
@@ -56,15 +51,6 @@ pub(crate) fn item_in_full(text: &str, line: usize) -> Result<Item, Flaw> {
     };
     let template = || text.find("{{").map(|at| line + count_lines(&text.as_bytes()[..at]));
     load().map_err(|flaw: Flaw| flaw.or_template(template()))
-}
-
-/// `text` is one mapping or sequence, which stands that deep in its object.
-fn collection_as_json(text: &str, depth: usize) -> Result<Vec<u8>, Flaw> {
-    let mut loader = Loader::new(Parser::new_from_str(text), 1);
-    while !matches!(loader.next()?.0, Event::DocumentStart { .. }) {}
-    let collection = loader.child(depth)?.ok_or_else(|| Flaw::new("expected a YAML value"))?;
-    while !matches!(loader.next()?.0, Event::StreamEnd { .. }) {}
-    collection.to_json()
 }
 
 /// An editor's legacy encoding in a comment or an annotation changes no answer.

@@ -46,7 +46,7 @@ enum List {
 }
 
 /// `None` for a blank line or a comment.
-pub(super) fn indentation(line: &[u8]) -> Option<usize> {
+fn indentation(line: &[u8]) -> Option<usize> {
     let spaces = line.iter().position(|byte| *byte != b' ')?;
     (!matches!(line[spaces], b'#' | b'\n' | b'\r' | b'\t')).then_some(spaces)
 }
