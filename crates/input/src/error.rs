@@ -65,6 +65,20 @@ impl Flaw {
     }
 }
 
+/// Why a text is not YAML or JSON.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{line}: {cause}")]
+pub struct Unreadable {
+    pub(crate) line: usize,
+    cause: String,
+}
+
+impl From<Flaw> for Unreadable {
+    fn from(Flaw { line, cause, .. }: Flaw) -> Self {
+        Self { line: line.unwrap_or(1), cause }
+    }
+}
+
 pub(crate) const TRUNCATED: &str = "the file is cut short; make the dump again";
 pub(crate) const TEMPLATE: &str =
     "this is an unrendered template; give the output of `helm template`";

@@ -1,7 +1,7 @@
 //! Manifests with the place of each value in their source, and edits that keep the rest of it.
 //!
 //! `files` streams any input through the ordinary reader, and `gather` keeps the objects that a
-//! check looks into. A file is parsed with its spans, by `tree`, only to show or to edit it.
+//! check looks into. A file is parsed with its spans only to show or to edit it.
 
 mod edit;
 mod emit;
@@ -11,11 +11,12 @@ mod form;
 mod gather;
 mod kustomize;
 mod mask;
+mod position;
 mod rewrite;
 mod sheet;
 mod splice;
-mod tree;
 
+pub use crate::error::Unreadable;
 pub use edit::Edit;
 pub use field::Field;
 pub use files::{File, FileId, read};
@@ -23,4 +24,3 @@ pub use gather::{Gatherer, Manifests, Object};
 pub use kustomize::{Kustomizations, KustomizeRole, PatchedField};
 pub use rewrite::Unedited;
 pub use sheet::{Excerpt, Place, Sheet};
-pub use tree::Unreadable;

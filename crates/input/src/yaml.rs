@@ -1,24 +1,24 @@
-//! Cuts a YAML stream into list items, and gives each as the JSON that kubectl would make of it.
+//! Reads YAML as kubectl does: a stream, cut into list items and given as JSON, or a whole text.
 
 mod aliases;
 mod lines;
+mod loader;
 pub(crate) mod scalar;
 mod tree;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::io::BufRead;
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
+use granit_parser::{Event, Parser, ScanError, Span};
 
 use crate::error::Flaw;
-use crate::limits::{DEEPEST, LARGEST_OBJECT, MOST_ANCHORED};
 use crate::text::{Syntax, count_lines};
 use crate::{Item, Piece, Sink};
-pub(crate) use aliases::{AliasBudget, VALUE_BYTES};
+pub(crate) use aliases::AliasBudget;
 use lines::{Aside, Characters, PLACEHOLDER};
-use tree::{Mapping, Tree, Value};
+use loader::{Loader, Token};
+pub(crate) use tree::{Entry, Node, Shape};
 
 pub(crate) fn split(
     text: impl BufRead,
@@ -29,7 +29,7 @@ pub(crate) fn split(
     let aside = RefCell::<Aside>::default();
     let events = Parser::new_from_iter(Characters::new(text, line, &aside));
     let events = events.inspect(|_| aside.borrow_mut().unparsed = 0);
-    let mut loader = Loader { aliases: *aliases, ..Loader::new(events, 1) };
+    let mut loader = Loader::new(events, 1, *aliases);
     let loaded = loader.stream(sink, &aside);
     *aliases = loader.aliases;
     drop(loader);
@@ -41,16 +41,27 @@ pub(crate) fn split(
 
 /// `text` is a sequence of one item, which was set aside from that line on.
 pub(crate) fn item_as_json(text: Vec<u8>, line: usize) -> Result<Item, Flaw> {
-    let text = &lossy(text);
+    let text = lossy(text);
     let load = || {
-        let mut loader = Loader::new(Parser::new_from_str(text), line);
-        while !matches!(loader.next()?.0, Event::SequenceStart { .. }) {}
+        let mut loader = Loader::new(Parser::new_from_str(&text), line, AliasBudget::EMPTY);
+        loader.next_document()?;
         let item = loader.child(1)?.ok_or_else(|| Flaw::at(line, "expected a YAML value"))?;
-        while !matches!(loader.next()?.0, Event::StreamEnd { .. }) {}
-        Ok(Item::json(item.to_json()?, item.line))
+        while loader.next_document()?.is_some() {}
+        Ok(Item::json(item.to_json_text()?, item.line))
     };
     let template = || text.find("{{").map(|at| line + count_lines(&text.as_bytes()[..at]));
     load().map_err(|flaw: Flaw| flaw.or_template(template()))
+}
+
+/// Each document of a text, with the span of every value.
+pub(crate) fn documents(text: &str) -> Result<Vec<Rc<Node>>, Flaw> {
+    let mut loader = Loader::new(Parser::new_from_str(text), 1, AliasBudget::default());
+    loader.text = Some(text);
+    let mut documents = Vec::new();
+    while let Some(first) = loader.next_document()? {
+        documents.push(loader.node(first, 0)?);
+    }
+    Ok(documents)
 }
 
 /// An editor's legacy encoding in a comment or an annotation changes no answer.
@@ -59,156 +70,48 @@ fn lossy(bytes: Vec<u8>) -> String {
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
-struct Loader<I> {
-    events: I,
-    lines_above: usize,
-    /// Each with the bytes that it expands to.
-    anchors: HashMap<usize, (Rc<Tree>, usize)>,
-    anchored: usize,
-    aliases: AliasBudget,
-    /// Bytes in the current object, with aliases expanded.
-    size: usize,
-}
-
-impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<I> {
-    fn new(events: I, first_line: usize) -> Self {
-        Self {
-            events,
-            lines_above: first_line - 1,
-            anchors: HashMap::new(),
-            anchored: 0,
-            aliases: AliasBudget::EMPTY,
-            size: 0,
-        }
-    }
-
+impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<'a, I> {
     fn stream(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
-        loop {
-            let (event, line) = self.next()?;
-            self.size = 0;
-            let document = match event {
-                Event::StreamEnd { .. } => return Ok(()),
-                Event::MappingStart { .. } => self.root_mapping(line, sink, aside)?,
+        while let Some(Token { event, line, .. }) = self.next_document()? {
+            let json =
+                |entries| Node::new(Shape::Mapping(entries), line, 0..0, false).to_json_text();
+            let mut entries = Vec::new();
+            match event {
+                Event::MappingStart { .. } => {
+                    while let Some(key) = self.child(1)? {
+                        let value = self.next()?;
+                        if key.text() == Some("items")
+                            && matches!(value.event, Event::SequenceStart { .. })
+                        {
+                            sink.list_begins(Piece { json: &json(entries.clone())?, line })?;
+                            self.items(sink, aside)?;
+                        } else {
+                            entries.push(self.entry(&key, value, 1)?);
+                        }
+                    }
+                }
                 Event::SequenceStart { .. } => {
                     sink.list_begins(Piece { json: b"{}", line })?;
                     self.items(sink, aside)?;
-                    Mapping::default()
                 }
                 _ => continue,
-            };
-            sink.document(Piece { json: &document.to_json(line)?, line }, Syntax::Yaml)?;
-            (self.anchors, self.anchored) = Default::default();
-        }
-    }
-
-    fn root_mapping(
-        &mut self,
-        line: usize,
-        sink: &mut impl Sink,
-        aside: &RefCell<Aside>,
-    ) -> Result<Mapping, Flaw> {
-        let mut mapping = Mapping::default();
-        while let Some(key) = self.child(1)? {
-            match self.next()? {
-                (Event::SequenceStart { .. }, _) if key.is_string("items") => {
-                    sink.list_begins(Piece { json: &mapping.to_json(line)?, line })?;
-                    self.items(sink, aside)?;
-                }
-                (event, line) => mapping.insert(&key, self.tree(event, line, 1)?)?,
             }
+            sink.document(Piece { json: &json(entries)?, line }, Syntax::Yaml)?;
         }
-        Ok(mapping)
+        Ok(())
     }
 
     fn items(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         while let Some(item) = self.child(1)? {
-            let set_aside = aside.borrow_mut().items.pop_front_if(|_| item.is_string(PLACEHOLDER));
+            let set_aside =
+                aside.borrow_mut().items.pop_front_if(|_| item.text() == Some(PLACEHOLDER));
             sink.item(match set_aside {
                 Some((line, text)) => Item { text, line, syntax: Syntax::Yaml },
-                None => Item::json(item.to_json()?, item.line),
+                None => Item::json(item.to_json_text()?, item.line),
             })?;
             self.size = 0;
         }
         Ok(())
-    }
-
-    /// The next value in a collection, or `None` at its end.
-    fn child(&mut self, depth: usize) -> Result<Option<Rc<Tree>>, Flaw> {
-        match self.next()? {
-            (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => Ok(None),
-            (event, line) => self.tree(event, line, depth).map(Some),
-        }
-    }
-
-    fn tree(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Rc<Tree>, Flaw> {
-        if depth > DEEPEST {
-            return Err(Flaw::too_deep(line));
-        }
-        let (anchor, size_before) = (event.anchor_id(), self.size);
-        let value = match event {
-            Event::Alias { anchor_id, .. } => {
-                let (tree, size) = self.anchors.get(&anchor_id).cloned().ok_or_else(|| {
-                    Flaw::at(line, "this alias refers to itself, or to another document")
-                })?;
-                self.aliases.count_alias(size).map_err(|cause| Flaw::at(line, cause))?;
-                self.grow(size, line)?;
-                return Ok(tree);
-            }
-            Event::Scalar { value, style, tag, .. } => {
-                self.aliases.count_written(value.len());
-                self.grow(value.len(), line)?;
-                let is_string = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
-                    !["int", "float", "bool", "null"].iter().any(|t| tag.is_yaml_core_schema_tag(t))
-                });
-                let literal = if is_string { None } else { scalar::json_literal(&value) };
-                literal.map_or_else(|| Value::String(value.into_owned()), Value::Literal)
-            }
-            Event::SequenceStart { .. } => {
-                let children = std::iter::from_fn(|| self.child(depth + 1).transpose());
-                Value::Sequence(children.collect::<Result<_, _>>()?)
-            }
-            Event::MappingStart { .. } => {
-                let mut mapping = Mapping::default();
-                while let Some(key) = self.child(depth + 1)? {
-                    let (event, line) = self.next()?;
-                    mapping.insert(&key, self.tree(event, line, depth + 1)?)?;
-                }
-                Value::Mapping(mapping)
-            }
-            _ => return Err(Flaw::at(line, "expected a YAML value")),
-        };
-        self.aliases.count_written(VALUE_BYTES);
-        self.grow(VALUE_BYTES, line)?;
-        let tree = Rc::new(Tree::new(value, line));
-        if tree.height > DEEPEST {
-            return Err(Flaw::too_deep(line));
-        }
-        if let Some(anchor) = anchor {
-            self.anchored += self.size - size_before;
-            if self.anchored > MOST_ANCHORED {
-                return Err(Flaw::at(line, "this document's anchors hold over 128 MiB"));
-            }
-            self.anchors.insert(anchor, (tree.clone(), self.size - size_before));
-        }
-        Ok(tree)
-    }
-
-    fn grow(&mut self, bytes: usize, line: usize) -> Result<(), Flaw> {
-        self.size += bytes;
-        if self.size > LARGEST_OBJECT {
-            return Err(Flaw::at(line, "this object is over 64 MiB with its aliases expanded"));
-        }
-        Ok(())
-    }
-
-    fn next(&mut self) -> Result<(Event<'a>, usize), Flaw> {
-        match self.events.next() {
-            Some(Ok((event, span))) => Ok((event, self.lines_above + span.start.line())),
-            Some(Err(error)) => {
-                Err(Flaw::at(self.lines_above + error.marker().line(), error.info()))
-            }
-            None => Err(Flaw::new(crate::error::TRUNCATED)),
-        }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::tree::{Node, Shape, column, line_start};
+use super::position::{column, line_start};
 use crate::yaml::scalar::json_literal;
+use crate::yaml::{Entry, Node, Shape};
 
 /// These lead a mapping, as people write them. The rest go by the alphabet.
 const FIRST_KEYS: [&str; 5] = ["weight", "key", "operator", "value", "effect"];
@@ -42,7 +43,7 @@ impl Manner {
                 }
             }
         }
-        let quotes_keys = |key: &&super::tree::Entry| text[key.key_span.start..].starts_with('"');
+        let quotes_keys = |key: &&Entry| text[key.key_span.start..].starts_with('"');
         let json = object.flow && object.entries().iter().all(quotes_keys);
         Self { json, step: step.filter(|step| *step > 0).unwrap_or(2), dash: dash.unwrap_or(0) }
     }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::yaml::Node;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Field(pub(super) Vec<Step>);
 
@@ -55,6 +57,19 @@ impl Field {
 
     fn with(&self, step: Step) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
+    }
+}
+
+impl Node {
+    pub(super) fn child(&self, step: &Step) -> Option<&Self> {
+        match step {
+            Step::Key(key) => self.get(key),
+            Step::Item(position) => self.items().get(*position).map(|item| &**item),
+        }
+    }
+
+    pub(super) fn descend(&self, way: &Field) -> Option<&Self> {
+        way.0.iter().try_fold(self, |node, step| node.child(step))
     }
 }
 

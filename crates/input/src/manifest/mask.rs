@@ -6,8 +6,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::tree::{Node, Shape};
 use crate::Reader;
+use crate::yaml::{Node, Shape};
 
 const KEY: &str = "tolerations";
 const MASK: &str = "tol3rations";

@@ -9,8 +9,8 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::splice::splice;
-use super::tree::{self, Node, Shape};
-use super::{Edit, Field};
+use super::{Edit, Field, Unreadable};
+use crate::yaml::{self, Node, Shape};
 
 /// Each failed attempt leaves out the objects that it finds at fault, and most find them all.
 const MOST_ATTEMPTS: usize = 16;
@@ -114,7 +114,11 @@ fn attempt(document: &str, ending: &str, changes: &[Change<'_>]) -> Result<Strin
 /// Fails with the end of the line that is wrong.
 fn parse(text: &str) -> Result<Rc<Node>, usize> {
     let end_of = |line| text.split_inclusive('\n').take(line).map(str::len).sum::<usize>();
-    tree::parse(text).map_err(|flaw| end_of(flaw.line))?.into_iter().next().ok_or(0)
+    yaml::documents(text)
+        .map_err(|flaw| end_of(Unreadable::from(flaw).line))?
+        .into_iter()
+        .next()
+        .ok_or(0)
 }
 
 /// The id of the last change that starts by this offset, or else of the first.

@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::field::Step;
 use super::form::Form;
+use super::position::line_end;
 use super::rewrite::{Change, Unedited, rewrite};
-use super::tree::{self, Node, Unreadable, line_end};
 use super::{Edit, Field, Object, mask};
+use crate::error::{Flaw, Unreadable};
+use crate::yaml::{self, Node};
 
 /// A longer value is shown by its first line.
 const MOST_LINES_SHOWN: usize = 8;
@@ -56,14 +58,13 @@ pub struct Excerpt {
 
 impl Sheet {
     pub fn new(saved: &[u8]) -> Result<Self, Unreadable> {
-        let undecoded =
-            || Unreadable { line: 1, cause: "this is not text, or is over 32 MiB".into() };
+        let undecoded = || Flaw::new("this is not text, or is over 32 MiB");
         let (form, text) = Form::decode(saved).ok_or_else(undecoded)?;
         Self::parse(form, text)
     }
 
     fn parse(form: Form, text: String) -> Result<Self, Unreadable> {
-        let mut documents = tree::parse(&text)?;
+        let mut documents = yaml::documents(&text)?;
         documents.retain(|root| !root.span.is_empty());
         let mut objects = HashMap::new();
         for (number, root) in documents.iter().enumerate() {

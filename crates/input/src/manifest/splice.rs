@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::emit::{Manner, dash_of, is_tall};
 use super::field::Step;
-use super::tree::{Entry, Node, Shape, column, line_end, line_start};
+use super::position::{column, line_end, line_start};
 use super::{Edit, Field};
+use crate::yaml::{Entry, Node, Shape};
 
 /// The bytes to replace, and with what. New lines end in `\n`.
 pub(super) type Splice = (Range<usize>, String);

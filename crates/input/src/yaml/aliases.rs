@@ -2,9 +2,6 @@
 
 use crate::limits::{FREELY_ALIASED, MOST_ALIASING};
 
-/// Counted for each value, beside its text.
-pub(crate) const VALUE_BYTES: usize = 8;
-
 /// The bytes that further aliases may stand for. One serves all documents and files of an input.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct AliasBudget(usize);

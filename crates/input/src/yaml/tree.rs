@@ -1,84 +1,126 @@
-//! One YAML value, written out as JSON with each part on its source line, for error messages.
+//! One YAML value as it is written, and the JSON that kubectl would make of it.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
-use crate::error::{Flaw, TEMPLATE};
+use foldhash::HashMap;
+use serde_json::Value;
 
-pub(super) struct Tree {
-    value: Value,
+use crate::error::Flaw;
+
+/// The key that merges other mappings into its own.
+pub(super) const MERGE: &str = "<<";
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub shape: Shape,
     pub line: usize,
-    pub height: usize,
+    /// Its bytes. It means something only in a tree from [`super::documents`].
+    pub span: Range<usize>,
+    /// It is written in brackets or braces.
+    pub flow: bool,
+    /// With aliases expanded.
+    pub(super) height: usize,
 }
 
-pub(super) enum Value {
-    String(String),
-    /// A null, a boolean or a number, as JSON.
-    Literal(String),
-    Sequence(Vec<Rc<Tree>>),
-    Mapping(Mapping),
+#[derive(Debug)]
+pub(crate) enum Shape {
+    Scalar(Value),
+    List(Vec<Rc<Node>>),
+    /// As written: with repeated keys and merges.
+    Mapping(Vec<Entry>),
+    Alias(Rc<Node>),
 }
 
-/// In source order, with repeats: the last entry for a key wins.
-#[derive(Default)]
-pub(super) struct Mapping(Vec<Entry>);
-
-#[derive(Clone)]
-struct Entry {
-    key: String,
-    line: usize,
-    value: Rc<Tree>,
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    pub key: String,
+    pub key_line: usize,
+    pub key_span: Range<usize>,
+    pub value: Rc<Node>,
 }
 
-impl Tree {
-    pub fn new(value: Value, line: usize) -> Self {
-        let tallest = match &value {
-            Value::Sequence(items) => items.iter().map(|item| item.height).max(),
-            Value::Mapping(mapping) => mapping.0.iter().map(|entry| entry.value.height).max(),
-            Value::String(_) | Value::Literal(_) => None,
+impl Entry {
+    pub fn span(&self) -> Range<usize> {
+        self.key_span.start..self.value.span.end
+    }
+}
+
+impl Node {
+    pub(super) fn new(shape: Shape, line: usize, span: Range<usize>, flow: bool) -> Self {
+        let below = match &shape {
+            Shape::Scalar(_) => None,
+            Shape::List(items) => items.iter().map(|item| item.height).max(),
+            Shape::Mapping(entries) => entries.iter().map(|entry| entry.value.height).max(),
+            Shape::Alias(target) => Some(target.height - 1),
         };
-        Self { value, line, height: tallest.unwrap_or(0) + 1 }
+        Self { shape, line, span, flow, height: below.unwrap_or(0) + 1 }
     }
 
-    pub fn is_string(&self, text: &str) -> bool {
-        matches!(&self.value, Value::String(own) if own == text)
+    pub fn resolved(&self) -> &Self {
+        if let Shape::Alias(target) = &self.shape { target } else { self }
     }
 
-    pub fn to_json(&self) -> Result<Vec<u8>, Flaw> {
+    pub fn items(&self) -> &[Rc<Node>] {
+        if let Shape::List(items) = &self.resolved().shape { items } else { &[] }
+    }
+
+    /// With merges expanded. The last entry for a key wins, so a merge overrides the keys above it.
+    pub fn entries(&self) -> Vec<&Entry> {
+        let Shape::Mapping(written) = &self.resolved().shape else { return Vec::new() };
+        let mut entries = Vec::with_capacity(written.len());
+        for entry in written {
+            if entry.key == MERGE {
+                entries.extend(entry.value.merged())
+            } else {
+                entries.push(entry)
+            }
+        }
+        entries
+    }
+
+    /// In a list of merges, the first wins.
+    fn merged(&self) -> Vec<&Entry> {
+        self.items().iter().rev().flat_map(|item| item.merged()).chain(self.entries()).collect()
+    }
+
+    pub(super) fn can_be_merged(&self) -> bool {
+        match &self.resolved().shape {
+            Shape::List(items) => items.iter().all(|item| item.can_be_merged()),
+            shape => matches!(shape, Shape::Mapping(_)),
+        }
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().into_iter().rfind(|entry| entry.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entry(key).map(|entry| &*entry.value)
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Shape::Scalar(value) = &self.resolved().shape { value.as_str() } else { None }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match &self.shape {
+            Shape::Scalar(value) => value.clone(),
+            Shape::Alias(target) => target.to_json(),
+            Shape::List(items) => items.iter().map(|item| item.to_json()).collect(),
+            Shape::Mapping(_) => self
+                .entries()
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.value.to_json()))
+                .collect(),
+        }
+    }
+
+    /// With each part on its source line, for error messages.
+    pub(super) fn to_json_text(&self) -> Result<Vec<u8>, Flaw> {
         let mut writer = Writer { json: Vec::new(), line: self.line };
-        writer.tree(self).map(|()| writer.json)
-    }
-}
-
-impl Mapping {
-    pub fn insert(&mut self, key: &Tree, value: Rc<Tree>) -> Result<(), Flaw> {
-        match &key.value {
-            Value::String(text) if text == "<<" => self.merge(&value),
-            Value::String(text) | Value::Literal(text) => {
-                self.0.push(Entry { key: text.clone(), line: key.line, value });
-                Ok(())
-            }
-            // `{{ name }}` is a mapping whose key is a mapping.
-            Value::Mapping(_) => Err(Flaw::at(key.line, TEMPLATE)),
-            Value::Sequence(_) => Err(Flaw::at(key.line, "a key must be text")),
-        }
-    }
-
-    /// A merge overrides the keys above it. In a list of merges, the first wins.
-    fn merge(&mut self, from: &Tree) -> Result<(), Flaw> {
-        match &from.value {
-            Value::Mapping(other) => {
-                self.0.extend(other.0.iter().cloned());
-                Ok(())
-            }
-            Value::Sequence(others) => others.iter().rev().try_for_each(|other| self.merge(other)),
-            _ => Err(Flaw::at(from.line, "`<<` merges mappings only")),
-        }
-    }
-
-    pub fn to_json(&self, line: usize) -> Result<Vec<u8>, Flaw> {
-        let mut writer = Writer { json: Vec::new(), line };
-        writer.mapping(self).map(|()| writer.json)
+        writer.node(self).map_err(Flaw::new)?;
+        Ok(writer.json)
     }
 }
 
@@ -93,16 +135,16 @@ impl Writer {
         self.line = self.line.max(line);
     }
 
-    fn tree(&mut self, tree: &Tree) -> Result<(), Flaw> {
-        self.go_to(tree.line);
-        match &tree.value {
-            Value::String(text) => self.string(text)?,
-            Value::Literal(json) => self.json.extend(json.as_bytes()),
-            Value::Mapping(mapping) => self.mapping(mapping)?,
-            Value::Sequence(items) => {
+    fn node(&mut self, node: &Node) -> serde_json::Result<()> {
+        self.go_to(node.line);
+        match &node.shape {
+            Shape::Scalar(value) => serde_json::to_writer(&mut self.json, value)?,
+            Shape::Alias(target) => self.node(target)?,
+            Shape::Mapping(_) => self.mapping(&node.entries())?,
+            Shape::List(items) => {
                 self.json.push(b'[');
                 for item in items {
-                    self.tree(item)?;
+                    self.node(item)?;
                     self.json.push(b',');
                 }
                 self.close(b']');
@@ -111,18 +153,17 @@ impl Writer {
         Ok(())
     }
 
-    fn mapping(&mut self, mapping: &Mapping) -> Result<(), Flaw> {
-        let entries = || mapping.0.iter().enumerate();
+    fn mapping(&mut self, entries: &[&Entry]) -> serde_json::Result<()> {
+        let numbered = || entries.iter().enumerate();
         let last: HashMap<_, _> =
-            entries().map(|(position, entry)| (&entry.key, position)).collect();
+            numbered().map(|(position, entry)| (&entry.key, position)).collect();
+        let has_repeats = last.len() < entries.len();
         self.json.push(b'{');
-        for (_, Entry { key, line, value }) in
-            entries().filter(|(position, entry)| last[&entry.key] == *position)
-        {
-            self.go_to(*line);
-            self.string(key)?;
+        for (_, entry) in numbered().filter(|(at, entry)| !has_repeats || last[&entry.key] == *at) {
+            self.go_to(entry.key_line);
+            serde_json::to_writer(&mut self.json, &entry.key)?;
             self.json.push(b':');
-            self.tree(value)?;
+            self.node(&entry.value)?;
             self.json.push(b',');
         }
         self.close(b'}');
@@ -132,9 +173,5 @@ impl Writer {
     fn close(&mut self, bracket: u8) {
         self.json.pop_if(|byte| *byte == b',');
         self.json.push(bracket);
-    }
-
-    fn string(&mut self, text: &str) -> Result<(), Flaw> {
-        serde_json::to_writer(&mut self.json, text).map_err(Flaw::new)
     }
 }

@@ -1,6 +1,7 @@
 //! Finds out what kind of node this is, and how its kubelet is set up.
 
 use nodeloss_input::distribution::Distribution;
+use nodeloss_input::manifest::Sheet;
 use serde_json::{Map, Value};
 
 use super::host::{Failure, Probe, Session};
@@ -186,17 +187,13 @@ impl Layout {
             return broken("the file does not exist");
         }
         let text = session.if_present(path, Probe::read(path))?;
-        // The kubelet only warns of a key that is repeated.
-        let options = serde_saphyr::options! {
-            duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-            with_snippet: false,
-        };
-        match serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
+        let first = |file: Sheet| file.documents().into_iter().next().unwrap_or_default();
+        match Sheet::new(text.as_bytes()).map(first) {
             Ok(Value::Object(config)) => Some(config),
             Ok(Value::Null) if !is_required => None,
             Ok(Value::Null) => broken("the file is empty"),
             Ok(_) => broken("the file is not a mapping"),
-            Err(error) => broken(error.to_string().lines().next().unwrap_or_default()),
+            Err(error) => broken(&format!("line {error}")),
         }
     }
 
