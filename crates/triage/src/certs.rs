@@ -3,6 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -95,10 +97,8 @@ impl Certificate {
 
     /// Each certificate in PEM text, in order. Keys are passed over.
     pub(crate) fn from_pem(path: &str, role: Role, text: &str) -> Vec<Self> {
-        let blocks =
-            pattern!(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END").captures_iter(text);
-        let parse = |block: regex::Captures<'_>| Self::from_der(path, role, &decode(&block[1])?);
-        blocks.filter_map(parse).collect()
+        let blocks = CertificateDer::pem_slice_iter(text.as_bytes()).map_while(Result::ok);
+        blocks.filter_map(|der| Self::from_der(path, role, &der)).collect()
     }
 
     pub(crate) fn is_vital(&self) -> bool {
