@@ -62,8 +62,7 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) {
         return text.into();
     }
-    let escapes = pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)");
-    let plain = escapes.replace_all(text, "");
+    let plain = anstream::adapter::strip_str(text).to_string();
     let spaced = plain.chars().map(|c| if c.is_whitespace() && c != '\n' { ' ' } else { c });
     spaced.filter(|c| *c == '\n' || !(c.is_control() || *c == '\u{feff}')).collect()
 }
