@@ -10,6 +10,7 @@ use crate::subject::Subject;
 
 /// Rule ids with commas between them, or `all`.
 pub(crate) const ANNOTATION: &str = "nodeloss.io/ignore";
+const ALL: &str = "all";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ignore {
@@ -29,7 +30,7 @@ pub(crate) fn silences(scene: &Scene<'_>, hit: &Hit) -> bool {
     let own = hit.target.source.map(|source| listed(&scene.objects[source].json));
     let annotated = own.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
     scene.options.ignore.iter().any(applies)
-        || annotated.into_iter().any(|id| id == hit.rule || is_all(id))
+        || annotated.into_iter().any(|id| id == hit.rule || id == ALL)
 }
 
 /// The ids in the annotation of an object or a template.
@@ -40,13 +41,9 @@ pub(crate) fn listed(holder: &Value) -> impl Iterator<Item = &str> {
 
 /// A misspelt id silences nothing, which its writer should hear of.
 pub(crate) fn misspelt(subject: &Subject<'_>) -> Vec<String> {
-    let ids = subject.target().ignores.into_iter().filter(|id| !is_all(id));
+    let ids = subject.target().ignores.into_iter().filter(|id| id != ALL);
     let errors = ids.filter_map(|id| Rule::named(&id).err());
     errors.map(|error| format!("{ANNOTATION} on {}: {error}", subject.site.title)).collect()
-}
-
-fn is_all(id: &str) -> bool {
-    id == "all" || id == "*"
 }
 
 fn fits(pattern: &str, name: &str) -> bool {
