@@ -12,6 +12,9 @@ use crate::subject::Subject;
 pub(crate) const ANNOTATION: &str = "nodeloss.io/ignore";
 const ALL: &str = "all";
 
+/// Only `*` is special.
+type Glob = wildmatch::WildMatchPattern<'*', '\0'>;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ignore {
     pub rule: &'static str,
@@ -25,7 +28,10 @@ pub(crate) fn silences(scene: &Scene<'_>, hit: &Hit) -> bool {
     let applies = |ignore: &Ignore| {
         ignore.rule == hit.rule
             && (ignore.objects.is_empty()
-                || ignore.objects.iter().any(|own| fits(own, title) || fits(own, plain)))
+                || ignore.objects.iter().any(|pattern| {
+                    let pattern = Glob::new(pattern);
+                    pattern.matches(title) || pattern.matches(plain)
+                }))
     };
     let own = hit.target.source.map(|source| listed(&scene.objects[source].json));
     let annotated = own.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
@@ -44,27 +50,4 @@ pub(crate) fn misspelt(subject: &Subject<'_>) -> Vec<String> {
     let ids = subject.target().ignores.into_iter().filter(|id| id != ALL);
     let errors = ids.filter_map(|id| Rule::named(&id).err());
     errors.map(|error| format!("{ANNOTATION} on {}: {error}", subject.site.title)).collect()
-}
-
-fn fits(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    let rest = parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::fits;
-
-    #[test]
-    fn a_star_stands_for_any_text() {
-        for pattern in ["prod/web", "prod/*", "*/web", "*", "p*/*eb", "prod/web*"] {
-            assert!(fits(pattern, "prod/web"), "{pattern}");
-        }
-        for pattern in ["prod", "web", "dev/*", "prod/we", "prod/web*b", "*/*/*", ""] {
-            assert!(!fits(pattern, "prod/web"), "{pattern}");
-        }
-    }
 }
