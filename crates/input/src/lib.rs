@@ -20,6 +20,7 @@ mod objects;
 pub mod policy;
 mod reader;
 mod scenario;
+mod shell;
 mod text;
 mod yaml;
 
@@ -27,6 +28,7 @@ pub use error::Error;
 pub use objects::{ETCD_NAMESPACES, NewPod, stored};
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::{ScenarioFile, read_scenario};
+pub use shell::shell_word;
 pub use text::open;
 
 /// One value as JSON. Its lines match the source's, starting at `line`.

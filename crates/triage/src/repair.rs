@@ -6,7 +6,8 @@ mod network;
 mod resources;
 mod tools;
 
-use crate::words::shell_word;
+use nodeloss_input::shell_word;
+
 use crate::{Cause, Evidence, Step, Suspect};
 pub(crate) use further::Part;
 pub(crate) use resources::keep_swap_off;

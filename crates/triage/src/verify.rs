@@ -2,12 +2,13 @@
 
 mod node;
 
+use nodeloss_input::shell_word;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Evidence;
 use crate::view::{Heartbeat, View};
-use crate::words::{roughly, shell_word, some_of};
+use crate::words::{roughly, some_of};
 
 /// Taints that Kubernetes adds to a node in trouble, and removes by itself.
 const OWN_PREFIX: &str = "node.kubernetes.io/";

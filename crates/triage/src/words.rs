@@ -32,8 +32,3 @@ pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
         more => format!("{shown} and {more} more"),
     }
 }
-
-/// One word for a shell, whatever it holds.
-pub(crate) fn shell_word(text: &str) -> String {
-    shlex::try_quote(&text.replace('\0', "")).map(String::from).unwrap_or_default()
-}

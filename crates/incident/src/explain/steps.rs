@@ -3,10 +3,9 @@
 //! Whatever removes a pod without its kubelet's word is made by [`Kubectl::once_off`], and so cannot
 //! come without its warning.
 
-use std::borrow::Cow;
-
 use nodeloss_engine::fencing::Mark;
 use nodeloss_input::distribution::{Distribution, kubelet_unit};
+use nodeloss_input::shell_word;
 use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
 
 use super::{Stage, Step};
@@ -30,31 +29,27 @@ pub struct Kubectl {
     flags: String,
 }
 
-/// One word to a POSIX shell, whatever it holds.
-fn word(text: &str) -> Cow<'_, str> {
-    shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default()
-}
-
 /// With its kind in front, a name cannot pass for a flag.
 fn node(node: &Node) -> String {
-    word(&format!("node/{}", node.name)).into_owned()
+    shell_word(&format!("node/{}", node.name))
 }
 
 /// For the commands that do not take `node/NAME`. No flag may follow it.
 fn bare_name(node: &Node) -> String {
     let end_of_flags = if node.name.starts_with('-') { "-- " } else { "" };
-    format!("{end_of_flags}{}", word(&node.name))
+    format!("{end_of_flags}{}", shell_word(&node.name))
 }
 
 fn object(kind: &str, Name { namespace, name }: &Name) -> String {
-    format!("{} -n {}", word(&format!("{kind}/{name}")), word(namespace))
+    format!("{} -n {}", shell_word(&format!("{kind}/{name}")), shell_word(namespace))
 }
 
 impl Kubectl {
     pub fn new(kubeconfig: Option<&str>, context: Option<&str>) -> Self {
         let flags = [("--kubeconfig", kubeconfig), ("--context", context)];
-        let given =
-            flags.into_iter().filter_map(|(flag, own)| Some(format!(" {flag} {}", word(own?))));
+        let given = flags
+            .into_iter()
+            .filter_map(|(flag, own)| Some(format!(" {flag} {}", shell_word(own?))));
         Self { flags: given.collect() }
     }
 

@@ -5,11 +5,12 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use nodeloss_input::shell_word;
+
 use super::host::{Answer, Failure, GRACE, Host, LARGEST_ANSWER, Outcome, Probe, TOOL_FOLDERS};
 use crate::Error;
 use crate::certs::decode;
 use crate::evidence::lines::each_line;
-use crate::words::shell_word;
 
 const PROBES: &str = include_str!("probes.sh");
 /// It must mean the same to any login shell. sudo is used only if it asks for no password.
@@ -23,7 +24,7 @@ const TRANSFER: Duration = Duration::from_secs(3);
 pub(super) struct Ssh {
     child: Child,
     input: ChildStdin,
-    /// What the probes print, without the `nodeloss:` that tells it from a login's chatter.
+    /// What the probes print, without the `nodeloss:` that tells it from what a login prints.
     lines: Receiver<String>,
     limit: Duration,
     sent: usize,

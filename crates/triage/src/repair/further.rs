@@ -1,8 +1,9 @@
 //! What to collect next, when the evidence supports no cause.
 
+use nodeloss_input::shell_word;
+
 use super::Plan;
 use crate::bundle;
-use crate::words::shell_word;
 
 /// A part of the evidence that a rule missed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! Repairs of the path to the API server, and of the pod network.
 
 use nodeloss_input::distribution::Distribution;
+use nodeloss_input::shell_word;
 
 use super::{Plan, Remedy};
-use crate::words::shell_word;
 
 impl Plan<'_> {
     pub(super) fn network(&mut self, remedy: &Remedy) {

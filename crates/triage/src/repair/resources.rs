@@ -1,8 +1,9 @@
 //! Repairs of swap, disks and memory.
 
+use nodeloss_input::shell_word;
+
 use super::{Plan, Remedy};
 use crate::Evidence;
-use crate::words::shell_word;
 
 /// The commands that keep swap from coming back at boot.
 pub(crate) fn keep_swap_off(evidence: &Evidence) -> Vec<String> {

@@ -1,9 +1,9 @@
 //! How each tool is called, and where each file is, on this kind of node.
 
 use nodeloss_input::distribution::Distribution;
+use nodeloss_input::shell_word;
 
 use super::Plan;
-use crate::words::shell_word;
 
 /// The one that `crictl` tries first.
 const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";

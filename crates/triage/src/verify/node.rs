@@ -1,8 +1,10 @@
 //! The checks that need the node itself: is the fault gone, and will it stay gone after a reboot?
 
+use nodeloss_input::shell_word;
+
 use super::{Check, Outcome, check};
 use crate::evidence::service::Service;
-use crate::words::{shell_word, some_of};
+use crate::words::some_of;
 use crate::{Cause, Evidence, diagnose};
 
 pub(super) fn checks(evidence: &Evidence) -> [Check; 3] {
