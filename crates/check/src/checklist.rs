@@ -12,9 +12,9 @@ use nodeloss_model::{Text, did_you_mean};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::rules::{no_budget, no_readiness_probe};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 use crate::{Finding, Severity, words};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -62,27 +62,27 @@ pub enum ChoiceError {
 
 /// By `name`, `namespace/name` or `namespace/name#Kind`. With no name there must be only one.
 pub(crate) fn choose<'s, 'a>(
-    subjects: &[&'s Subject<'a>],
+    workloads: &[&'s CheckedWorkload<'a>],
     name: &str,
-) -> Result<&'s Subject<'a>, ChoiceError> {
-    let is_named = |own: &&&Subject<'_>| {
+) -> Result<&'s CheckedWorkload<'a>, ChoiceError> {
+    let is_named = |own: &&&CheckedWorkload<'_>| {
         ["", &own.site.title, &own.site.name.name, &own.site.name.to_string()].contains(&name)
     };
-    let named: Vec<_> = subjects.iter().filter(is_named).collect();
+    let named: Vec<_> = workloads.iter().filter(is_named).collect();
     let titles: BTreeSet<&str> = named.iter().map(|own| &*own.site.title).collect();
     match named.first() {
-        _ if subjects.is_empty() => Err(ChoiceError::Empty),
+        _ if workloads.is_empty() => Err(ChoiceError::Empty),
         None => {
             let hint = did_you_mean(
                 name,
-                subjects.iter().map(|own| {
+                workloads.iter().map(|own| {
                     if name.contains('/') { &*own.site.title } else { &own.site.name.name }
                 }),
             );
             Err(ChoiceError::NotFound { name: name.to_owned(), hint })
         }
         Some(_) if titles.len() > 1 => Err(ChoiceError::Several(listed(titles, 8))),
-        Some(subject) => Ok(subject),
+        Some(workload) => Ok(workload),
     }
 }
 
@@ -90,8 +90,8 @@ type Answer = (Status, String);
 
 /// `findings` are those on the workload and its budgets.
 pub(crate) fn checklist(
-    scene: &Scene<'_>,
-    subject: &Subject<'_>,
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
     findings: &[Finding],
 ) -> Checklist {
     let line = |item, rules: &[&str], (status, answer): Answer| {
@@ -122,7 +122,7 @@ pub(crate) fn checklist(
         line(
             words::taint(fault),
             &rules.into_iter().filter(is_about).collect::<Vec<_>>(),
-            toleration(subject, fault),
+            toleration(workload, fault),
         )
     };
     let placement = [
@@ -142,28 +142,28 @@ pub(crate) fn checklist(
     let lines = vec![
         for_taint(Fault::Unreachable),
         for_taint(Fault::NotReady),
-        line("spread", &placement, spread(scene, subject)),
-        line("spare-room", &[], room::spare_room(scene, subject)),
-        line("budget", &["no-budget", "budget-blocks-drain"], budget(scene, subject)),
-        line("readiness", &["no-readiness-probe"], readiness(scene, subject)),
-        line("stateful-safety", &["needs-fencing", "split-brain-risk"], state(subject)),
-        line("timeline", &delays, timeline(scene, subject)),
+        line("spread", &placement, spread(context, workload)),
+        line("spare-room", &[], room::spare_room(context, workload)),
+        line("budget", &["no-budget", "budget-blocks-drain"], budget(context, workload)),
+        line("readiness", &["no-readiness-probe"], readiness(context, workload)),
+        line("stateful-safety", &["needs-fencing", "split-brain-risk"], state(workload)),
+        line("timeline", &delays, timeline(context, workload)),
     ];
     Checklist {
-        object: subject.site.title.clone(),
-        kind: subject.site.kind.to_string(),
+        object: workload.site.title.clone(),
+        kind: workload.site.kind.to_string(),
         lines,
-        commands: commands::commands(scene, subject),
+        commands: commands::commands(context, workload),
     }
 }
 
-fn toleration(subject: &Subject<'_>, fault: Fault) -> Answer {
-    let is_written = subject.tolerations.author(fault).is_some();
-    match subject.tolerations.stay(fault) {
-        _ if !subject.rejections.is_empty() => {
+fn toleration(workload: &CheckedWorkload<'_>, fault: Fault) -> Answer {
+    let is_written = workload.tolerations.author(fault).is_some();
+    match workload.tolerations.stay(fault) {
+        _ if !workload.rejections.is_empty() => {
             (Status::Unknown, "the tolerations are not valid".into())
         }
-        Stay::For { span, .. } if subject.tolerations.is_by_policy(fault) => {
+        Stay::For { span, .. } if workload.tolerations.is_by_policy(fault) => {
             (Status::Pass, format!("tolerated for {}s, by policy", span.0 / 1000))
         }
         Stay::For { span, .. } if is_written => {
@@ -177,9 +177,9 @@ fn toleration(subject: &Subject<'_>, fault: Fault) -> Answer {
     }
 }
 
-fn spread(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
-    let Some(replicas) = subject.replicas() else {
-        return match subject.policy() {
+fn spread(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
+    let Some(replicas) = workload.replicas() else {
+        return match workload.policy() {
             Policy::Unknown(kind) => {
                 (Status::Unknown, format!("how a {kind} places its pods is not known"))
             }
@@ -187,18 +187,18 @@ fn spread(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
         };
     };
     let keys = |spec| -> BTreeSet<&Text> {
-        let repulsions = subject.repulsions(spec).into_iter().map(|(_, term)| &term.topology_key);
+        let repulsions = workload.repulsions(spec).into_iter().map(|(_, term)| &term.topology_key);
         repulsions
-            .chain(subject.spreads(spec).into_iter().map(|(_, rule)| &rule.topology_key))
+            .chain(workload.spreads(spec).into_iter().map(|(_, rule)| &rule.topology_key))
             .collect()
     };
-    let hard = keys(&subject.spec);
+    let hard = keys(&workload.spec);
     let rule = |key: &Text| {
         let firmness = if hard.contains(key) { "required" } else { "preferred" };
         format!("{firmness} over {}", key.rsplit('/').next().unwrap_or(key))
     };
-    let rules = listed(keys(&subject.wishes).into_iter().map(rule), 4);
-    let hosts = subject.hosts(scene).collect::<BTreeSet<_>>().len();
+    let rules = listed(keys(&workload.wishes).into_iter().map(rule), 4);
+    let hosts = workload.hosts(context).collect::<BTreeSet<_>>().len();
     let placed = if hosts > 0 { format!(" on {}", count(hosts, "node")) } else { String::new() };
     let rules = if rules.is_empty() {
         "no rule spreads them".to_owned()
@@ -209,27 +209,28 @@ fn spread(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
     (Status::Pass, format!("{}{placed}{rules}", count(replicas, "replica")))
 }
 
-fn budget(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
+fn budget(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     let describe = |name: &nodeloss_model::Name| {
-        let budget = &scene.cluster.budgets[name];
+        let budget = &context.cluster.budgets[name];
         let needs =
-            subject.replicas().and_then(|replicas| Some((budget.required(replicas)?, replicas)));
+            workload.replicas().and_then(|replicas| Some((budget.required(replicas)?, replicas)));
         let needs =
             needs.map_or("covers it".to_owned(), |(needs, of)| format!("requires {needs} of {of}"));
         format!("{} {needs}", name.name)
     };
-    match no_budget::budgets(scene, subject) {
+    match no_budget::budgets(context, workload) {
         names if !names.is_empty() => (Status::Pass, listed(names.into_iter().map(describe), 4)),
-        _ if subject.replicas().is_none_or(|replicas| replicas < 2) => {
+        _ if workload.replicas().is_none_or(|replicas| replicas < 2) => {
             (Status::Pass, "none, and without several replicas none is needed".into())
         }
-        _ if no_budget::shows_budgets(scene, subject) => (Status::Note, "none".into()),
+        _ if no_budget::shows_budgets(context, workload) => (Status::Note, "none".into()),
         _ => (Status::Unknown, "the input shows no budgets".into()),
     }
 }
 
-fn readiness(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
-    match (no_readiness_probe::is_probed(subject), no_readiness_probe::service(scene, subject)) {
+fn readiness(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
+    match (no_readiness_probe::is_probed(workload), no_readiness_probe::service(context, workload))
+    {
         (true, Some(service)) => {
             (Status::Pass, format!("probed before Service {} sends traffic", service.name))
         }
@@ -237,7 +238,7 @@ fn readiness(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
         (false, Some(service)) => {
             (Status::Note, format!("no probe, and Service {} selects it", service.name))
         }
-        (false, None) if scene.options.is_live => {
+        (false, None) if context.options.is_live => {
             (Status::Pass, "no probe, and no Service needs one".into())
         }
         (false, None) => {
@@ -246,14 +247,14 @@ fn readiness(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
     }
 }
 
-fn state(subject: &Subject<'_>) -> Answer {
-    let storage = &subject.storage;
-    match (subject.policy(), &storage.exclusive, &storage.shared, &storage.unknown) {
+fn state(workload: &CheckedWorkload<'_>) -> Answer {
+    let storage = &workload.storage;
+    match (workload.policy(), &storage.exclusive, &storage.shared, &storage.unknown) {
         (Policy::Stateful { .. }, ..) => (
             Status::Pass,
             format!(
                 "a StatefulSet with a termination grace of {}s",
-                subject.spec.termination_grace.0 / 1000
+                workload.spec.termination_grace.0 / 1000
             ),
         ),
         (_, Some((claim, _)), ..) => {
@@ -268,16 +269,16 @@ fn state(subject: &Subject<'_>) -> Answer {
     }
 }
 
-fn timeline(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
-    if !subject.rejections.is_empty() {
+fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
+    if !workload.rejections.is_empty() {
         return (Status::Unknown, "it depends on the tolerations".into());
     }
-    let (silent, sick) = (scene.silence(subject), scene.timeline(subject, Fault::NotReady));
+    let (silent, sick) = (context.silence(workload), context.timeline(workload, Fault::NotReady));
     let at = |what: &str, when: Option<_>| {
         when.map(|when| format!("{what} after {}, ", words::window(when)))
     };
     let early = [at("out of its Services", silent.unready), at("node tainted", silent.tainted)];
-    let back = |own: &crate::trial::Timeline| match subject.policy().is_per_node() {
+    let back = |own: &crate::trial::Timeline| match workload.policy().is_per_node() {
         true => "back with its node".to_owned(),
         false => words::back(own.back),
     };
@@ -293,8 +294,8 @@ fn timeline(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
         sick.deletion(),
         back(&sick),
     );
-    let status = match scene.slowest(subject).1.back {
-        None if !subject.policy().is_per_node() => Status::Unknown,
+    let status = match context.slowest(workload).1.back {
+        None if !workload.policy().is_per_node() => Status::Unknown,
         Some(back) if back.1.is_none() => Status::Note,
         _ => Status::Pass,
     };

@@ -1,23 +1,23 @@
 //! Finds node-loss faults in manifests, dumps and clusters, and fixes them. Internal to nodeloss.
 //!
-//! `sites` finds each pod template, and `subject` reads it as admission would leave it. The `rules`
+//! `sites` finds each pod template, and `workload` reads it as admission would leave it. The `rules`
 //! are pure functions of that, and get every time from a `trial`: a forecast on a small cluster.
 //! `repair` keeps a fix only if checking again bears it out.
 
 mod checklist;
 mod command;
 mod config;
+mod context;
 mod diff;
 mod repair;
 mod report;
 mod rules;
-mod scene;
 mod selectors;
 mod silence;
 mod sites;
-mod subject;
 mod trial;
 pub mod words;
+mod workload;
 
 use nodeloss_analysis::policy::preview;
 use nodeloss_analysis::{Configuration, listed};
@@ -26,14 +26,14 @@ use nodeloss_model::{Name, Span, TolerationPolicy};
 
 pub use checklist::{Checklist, ChoiceError, Status};
 pub use config::{Config, ConfigError, FailOn, objective};
+use context::Context;
 pub use diff::diff;
 pub use report::*;
 use rules::Hit;
 pub use rules::{RULES, Rule, UnknownRule};
-use scene::Scene;
 pub use silence::Ignore;
 use silence::silences;
-use subject::Subject;
+use workload::CheckedWorkload;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -66,44 +66,44 @@ pub fn check(
     let under_policy = (options.policy.as_ref())
         .map(|policy| preview(&manifests.cluster, policy, configuration, None).0);
     let cluster = under_policy.as_ref().unwrap_or(&manifests.cluster);
-    let scene = Scene::new(manifests, cluster, configuration, options);
+    let context = Context::new(manifests, cluster, configuration, options);
     let mut report = Report::default();
-    let subjects = Subject::all(&scene, &mut report.notes);
-    let covered: Vec<_> = subjects.iter().filter(|own| scene.covers(&own.target())).collect();
+    let workloads = CheckedWorkload::all(&context, &mut report.notes);
+    let covered: Vec<_> = workloads.iter().filter(|own| context.covers(&own.target())).collect();
     let chosen =
         options.checklist.as_ref().map(|name| checklist::choose(&covered, name)).transpose()?;
-    report.notes.extend(subject::policy_notes(&scene, &covered));
+    report.notes.extend(workload::policy_notes(&context, &covered));
     let mut repairer = repair::Repairer::default();
-    for subject in chosen.map_or(covered, |chosen| vec![chosen]) {
+    for workload in chosen.map_or(covered, |chosen| vec![chosen]) {
         let (silenced, hits): (Vec<_>, Vec<_>) =
-            rules::on_workload(&scene, subject).partition(|hit| silences(&scene, hit));
+            rules::on_workload(&context, workload).partition(|hit| silences(&context, hit));
         report.workloads += 1;
         report.silenced += silenced.len();
-        report.notes.extend(silence::misspelt(subject));
-        let (findings, repair) = repairer.repair(&scene, subject, hits);
+        report.notes.extend(silence::misspelt(workload));
+        let (findings, repair) = repairer.repair(&context, workload, hits);
         report.findings.extend(findings);
         report.fixes.extend(repair);
     }
     let is_wanted = |hit: &Hit| match chosen {
-        Some(subject) => {
+        Some(workload) => {
             let is_it = |name: &&Name| name.to_string() == hit.target.title;
-            rules::no_budget::budgets(&scene, subject).iter().any(is_it)
+            rules::no_budget::budgets(&context, workload).iter().any(is_it)
         }
-        None => scene.covers(&hit.target),
+        None => context.covers(&hit.target),
     };
-    for hit in rules::on_cluster(&scene, &subjects).filter(is_wanted) {
-        match silences(&scene, &hit) {
+    for hit in rules::on_cluster(&context, &workloads).filter(is_wanted) {
+        match silences(&context, &hit) {
             true => report.silenced += 1,
             false => report.findings.push(hit.finding()),
         }
     }
-    report.notes.extend(scene.exposure_note());
+    report.notes.extend(context.exposure_note());
     if !manifests.cluster.forbidden.is_empty() {
         let resources = listed(&manifests.cluster.forbidden, usize::MAX);
         report.notes.push(format!("Not allowed to list {resources}, so those were not checked."));
     }
     report.basis = words::basis(configuration, manifests.cluster.nodes.len());
     report.put_in_order();
-    report.checklist = chosen.map(|own| checklist::checklist(&scene, own, &report.findings));
+    report.checklist = chosen.map(|own| checklist::checklist(&context, own, &report.findings));
     Ok(report)
 }

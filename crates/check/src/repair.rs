@@ -10,11 +10,11 @@ use nodeloss_engine::Fault;
 use nodeloss_input::manifest::Edit;
 use serde_json::Value;
 
+use crate::context::Context;
 use crate::rules::{self, Fix, Hit};
-use crate::scene::Scene;
 use crate::silence::silences;
 use crate::sites::Nature;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 use crate::{Finding, Repair, Severity, command};
 
 /// One fix may bring out a further fault, as a key spelt right shows that it has no partner.
@@ -33,7 +33,7 @@ pub(crate) struct Repairer {
 
 #[derive(Clone)]
 struct Draft<'a> {
-    subject: Subject<'a>,
+    workload: CheckedWorkload<'a>,
     hits: Vec<Hit>,
     fixes: Vec<Fix>,
 }
@@ -48,7 +48,7 @@ impl Goal<'_> {
     fn is_missed(&self, draft: &Draft<'_>, rule: &str) -> bool {
         let (before, now) = (self.start.count(rule), draft.count(rule));
         // What a refused toleration hid is no new fault.
-        let was_hidden = draft.subject.rejections.len() < self.start.subject.rejections.len();
+        let was_hidden = draft.workload.rejections.len() < self.start.workload.rejections.len();
         !was_hidden && if rule == self.rule { now >= before } else { now > before }
     }
 }
@@ -56,16 +56,16 @@ impl Goal<'_> {
 impl Repairer {
     pub fn repair<'a>(
         &mut self,
-        scene: &Scene<'a>,
-        subject: &Subject<'a>,
+        context: &Context<'a>,
+        workload: &CheckedWorkload<'a>,
         hits: Vec<Hit>,
     ) -> (Vec<Finding>, Option<Repair>) {
-        if !is_editable(subject) || hits.iter().all(|hit| hit.fixes.is_empty()) {
+        if !is_editable(workload) || hits.iter().all(|hit| hit.fixes.is_empty()) {
             return (hits.iter().map(Hit::finding).collect(), None);
         }
-        let first = Draft { subject: subject.clone(), hits, fixes: Vec::new() };
+        let first = Draft { workload: workload.clone(), hits, fixes: Vec::new() };
         let (mut last, mut withheld) = (first.clone(), Vec::new());
-        while let Some(next) = last.improved(scene, &mut withheld) {
+        while let Some(next) = last.improved(context, &mut withheld) {
             last = next;
         }
         let is_mended = |hit: &Hit| {
@@ -75,10 +75,10 @@ impl Repairer {
         let finding = |hit: &Hit| {
             let mut finding = Finding { fixable: is_mended(hit), ..hit.finding() };
             let obstacle =
-                || hit.fixes.iter().find_map(|fix| patches::obstacle(scene, subject, fix));
+                || hit.fixes.iter().find_map(|fix| patches::obstacle(context, workload, fix));
             let reason = match withheld.contains(&hit.rule) {
                 _ if finding.fixable => None,
-                true if subject.is_stateful() => Some(STATEFUL.to_owned()),
+                true if workload.is_stateful() => Some(STATEFUL.to_owned()),
                 true => Some(PATCHED_VOLUMES.to_owned()),
                 false => obstacle().filter(|_| hit.severity > Severity::Note),
             };
@@ -89,7 +89,7 @@ impl Repairer {
         if last.fixes.is_empty() {
             return (findings, None);
         }
-        let (site, mut rules) = (&subject.site, Vec::new());
+        let (site, mut rules) = (&workload.site, Vec::new());
         rules.extend(findings.iter().filter(|own| own.fixable).map(|own| own.rule));
         rules.dedup();
         let edits: Vec<Edit> = last.fixes.iter().flat_map(|fix| fix.edits.clone()).collect();
@@ -101,11 +101,11 @@ impl Repairer {
             kind: site.kind.to_string(),
             rules,
             changes: last.fixes.iter().map(|fix| fix.summary.clone()).collect(),
-            before: first.recovery(scene),
-            after: last.recovery(scene),
-            patch: scene
+            before: first.recovery(context),
+            after: last.recovery(context),
+            patch: context
                 .takes_patches(site.object)
-                .then(|| command::patch(scene.options, site.object, edited)),
+                .then(|| command::patch(context.options, site.object, edited)),
             applied: false,
             source: site.source,
             edits,
@@ -115,8 +115,8 @@ impl Repairer {
 }
 
 /// A controller would undo the edit, and the API server refuses it on a stored pod or Job.
-fn is_editable(subject: &Subject<'_>) -> bool {
-    let site = &subject.site;
+fn is_editable(workload: &CheckedWorkload<'_>) -> bool {
+    let site = &workload.site;
     !site.is_owned
         && site.nature != Nature::Running
         && !(site.object.is("Job") && site.object.is_stored())
@@ -124,14 +124,14 @@ fn is_editable(subject: &Subject<'_>) -> bool {
 
 impl<'a> Draft<'a> {
     /// With one more fault mended. Each step leaves fewer, so this ends.
-    fn improved(&self, scene: &Scene<'a>, withheld: &mut Vec<&'static str>) -> Option<Self> {
+    fn improved(&self, context: &Context<'a>, withheld: &mut Vec<&'static str>) -> Option<Self> {
         self.hits.iter().filter(|hit| hit.severity > Severity::Note).find_map(|hit| {
             let next =
-                self.mended(scene, hit, &Goal { start: self, rule: hit.rule }, LONGEST_CHAIN)?;
+                self.mended(context, hit, &Goal { start: self, rule: hit.rule }, LONGEST_CHAIN)?;
             let may_keep_data =
-                self.subject.is_stateful() || patches::may_gain_volumes(&self.subject);
+                self.workload.is_stateful() || patches::may_gain_volumes(&self.workload);
             let is_hasty = may_keep_data && next.evicts_sooner_than(self);
-            if is_hasty && !scene.options.fix_stateful {
+            if is_hasty && !context.options.fix_stateful {
                 withheld.push(hit.rule);
                 return None;
             }
@@ -140,26 +140,33 @@ impl<'a> Draft<'a> {
     }
 
     /// By the first of the hit's fixes that, with any that it calls for, ends in an improvement.
-    fn mended(&self, scene: &Scene<'a>, hit: &Hit, goal: &Goal<'_>, depth: usize) -> Option<Self> {
+    fn mended(
+        &self,
+        context: &Context<'a>,
+        hit: &Hit,
+        goal: &Goal<'_>,
+        depth: usize,
+    ) -> Option<Self> {
         hit.fixes.iter().find_map(|fix| {
-            let next = self.with(scene, fix)?;
+            let next = self.with(context, fix)?;
             match next.hits.iter().find(|own| goal.is_missed(&next, own.rule)) {
-                Some(further) => next.mended(scene, further, goal, depth.checked_sub(1)?),
+                Some(further) => next.mended(context, further, goal, depth.checked_sub(1)?),
                 None => Some(next),
             }
         })
     }
 
-    fn with(&self, scene: &Scene<'a>, fix: &Fix) -> Option<Self> {
-        if patches::obstacle(scene, &self.subject, fix).is_some() {
+    fn with(&self, context: &Context<'a>, fix: &Fix) -> Option<Self> {
+        if patches::obstacle(context, &self.workload, fix).is_some() {
             return None;
         }
-        let mut json = self.subject.json.clone().into_owned();
+        let mut json = self.workload.json.clone().into_owned();
         fix.edits.iter().try_for_each(|edit| edit.apply(&mut json))?;
-        let subject = Subject::new(scene, self.subject.site.clone(), Cow::Owned(json)).ok()?;
+        let workload =
+            CheckedWorkload::new(context, self.workload.site.clone(), Cow::Owned(json)).ok()?;
         let hits =
-            rules::on_workload(scene, &subject).filter(|hit| !silences(scene, hit)).collect();
-        Some(Self { subject, hits, fixes: [&self.fixes[..], std::slice::from_ref(fix)].concat() })
+            rules::on_workload(context, &workload).filter(|hit| !silences(context, hit)).collect();
+        Some(Self { workload, hits, fixes: [&self.fixes[..], std::slice::from_ref(fix)].concat() })
     }
 
     /// Without notes, which no fix is made for.
@@ -169,15 +176,15 @@ impl<'a> Draft<'a> {
 
     fn evicts_sooner_than(&self, before: &Self) -> bool {
         let time = |draft: &Self, fault| {
-            draft.subject.tolerations.time(fault).map_or(i64::MAX, |span| span.0)
+            draft.workload.tolerations.time(fault).map_or(i64::MAX, |span| span.0)
         };
         Fault::ALL.into_iter().any(|fault| time(self, fault) < time(before, fault))
     }
 
-    fn recovery(&self, scene: &Scene<'_>) -> Option<Lasting> {
+    fn recovery(&self, context: &Context<'_>) -> Option<Lasting> {
         match self.count(rules::SPREAD_BLOCKS) {
-            _ if !self.subject.rejections.is_empty() => None,
-            0 => scene.slowest(&self.subject).1.back,
+            _ if !self.workload.rejections.is_empty() => None,
+            0 => context.slowest(&self.workload).1.back,
             _ => Some(Lasting(None, None)),
         }
     }

@@ -27,9 +27,9 @@ mod zone_labels;
 use nodeloss_model::did_you_mean;
 
 use crate::Severity;
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::Nature;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 pub(crate) use hit::{Fix, Hit, Target};
 
 pub(crate) const SPREAD_BLOCKS: &str = spread_blocks_replacement::RULE.id;
@@ -75,7 +75,7 @@ pub struct Rule {
     checks: &'static [Check],
 }
 
-type OnWorkload = fn(&Scene<'_>, &Subject<'_>) -> Vec<Hit>;
+type OnWorkload = fn(&Context<'_>, &CheckedWorkload<'_>) -> Vec<Hit>;
 
 enum Check {
     /// On any list of tolerations, even in a patch.
@@ -85,7 +85,7 @@ enum Check {
     /// On a whole workload.
     Workload(OnWorkload),
     /// Once, with every workload.
-    Cluster(fn(&Scene<'_>, &[Subject<'_>]) -> Vec<Hit>),
+    Cluster(fn(&Context<'_>, &[CheckedWorkload<'_>]) -> Vec<Hit>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -106,21 +106,30 @@ fn checks() -> impl Iterator<Item = (&'static Rule, &'static Check)> {
     RULES.iter().flat_map(|rule| rule.checks.iter().map(move |check| (rule, check)))
 }
 
-pub(crate) fn on_workload(scene: &Scene<'_>, subject: &Subject<'_>) -> impl Iterator<Item = Hit> {
+pub(crate) fn on_workload(
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
+) -> impl Iterator<Item = Hit> {
     checks().flat_map(move |(rule, check)| {
         let hits = match check {
-            Check::Tolerations(run) => run(scene, subject),
-            Check::Timing(run) if subject.rejections.is_empty() => run(scene, subject),
-            Check::Workload(run) if subject.site.nature != Nature::Fragment => run(scene, subject),
+            Check::Tolerations(run) => run(context, workload),
+            Check::Timing(run) if workload.rejections.is_empty() => run(context, workload),
+            Check::Workload(run) if workload.site.nature != Nature::Fragment => {
+                run(context, workload)
+            }
             _ => Vec::new(),
         };
         hits.into_iter().map(|hit| rule.claim(hit))
     })
 }
 
-pub(crate) fn on_cluster(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> impl Iterator<Item = Hit> {
+pub(crate) fn on_cluster(
+    context: &Context<'_>,
+    workloads: &[CheckedWorkload<'_>],
+) -> impl Iterator<Item = Hit> {
     checks().flat_map(move |(rule, check)| {
-        let hits = if let Check::Cluster(run) = check { run(scene, subjects) } else { Vec::new() };
+        let hits =
+            if let Check::Cluster(run) = check { run(context, workloads) } else { Vec::new() };
         hits.into_iter().map(|hit| rule.claim(hit))
     })
 }

@@ -4,9 +4,9 @@ use nodeloss_input::manifest::Field;
 use serde_json::Value;
 
 use crate::Rule;
+use crate::context::Context;
 use crate::rules::Hit;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 
 /// Rule ids with commas between them, or `all`.
 pub(crate) const ANNOTATION: &str = "nodeloss.io/ignore";
@@ -22,7 +22,7 @@ pub struct Ignore {
     pub objects: Vec<String>,
 }
 
-pub(crate) fn silences(scene: &Scene<'_>, hit: &Hit) -> bool {
+pub(crate) fn silences(context: &Context<'_>, hit: &Hit) -> bool {
     let title = &hit.target.title;
     let plain = title.split_once('#').map_or(&**title, |(name, _)| name);
     let applies = |ignore: &Ignore| {
@@ -33,9 +33,9 @@ pub(crate) fn silences(scene: &Scene<'_>, hit: &Hit) -> bool {
                     pattern.matches(title) || pattern.matches(plain)
                 }))
     };
-    let own = hit.target.source.map(|source| listed(&scene.objects[source].json));
+    let own = hit.target.source.map(|source| listed(&context.objects[source].json));
     let annotated = own.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
-    scene.options.ignore.iter().any(applies)
+    context.options.ignore.iter().any(applies)
         || annotated.into_iter().any(|id| id == hit.rule || id == ALL)
 }
 
@@ -46,8 +46,8 @@ pub(crate) fn listed(holder: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// A misspelt id silences nothing, which its writer should hear of.
-pub(crate) fn misspelt(subject: &Subject<'_>) -> Vec<String> {
-    let ids = subject.target().ignores.into_iter().filter(|id| id != ALL);
+pub(crate) fn misspelt(workload: &CheckedWorkload<'_>) -> Vec<String> {
+    let ids = workload.target().ignores.into_iter().filter(|id| id != ALL);
     let errors = ids.filter_map(|id| Rule::named(&id).err());
-    errors.map(|error| format!("{ANNOTATION} on {}: {error}", subject.site.title)).collect()
+    errors.map(|error| format!("{ANNOTATION} on {}: {error}", workload.site.title)).collect()
 }

@@ -8,7 +8,7 @@ use nodeloss_input::manifest::{Field, KustomizeRole, Object};
 use nodeloss_model::{Job, Name, Text};
 use serde_json::Value;
 
-use crate::scene::Scene;
+use crate::context::Context;
 
 mod templates;
 
@@ -48,10 +48,10 @@ pub(crate) enum Nature {
 
 type Key = (Text, Name);
 
-pub(crate) fn sites<'a>(scene: &Scene<'a>) -> Vec<Site<'a>> {
-    let finder = Finder::new(scene);
+pub(crate) fn sites<'a>(context: &Context<'a>) -> Vec<Site<'a>> {
+    let finder = Finder::new(context);
     let mut sites: Vec<Site<'a>> =
-        (0..scene.objects.len()).flat_map(|source| finder.sites_in(source)).collect();
+        (0..context.objects.len()).flat_map(|source| finder.sites_in(source)).collect();
     let mut kinds: BTreeMap<Name, BTreeSet<Text>> = BTreeMap::new();
     for site in &sites {
         kinds.entry(site.name.clone()).or_default().insert(site.kind.clone());
@@ -63,7 +63,7 @@ pub(crate) fn sites<'a>(scene: &Scene<'a>) -> Vec<Site<'a>> {
 }
 
 struct Finder<'a, 's> {
-    scene: &'s Scene<'a>,
+    context: &'s Context<'a>,
     /// Under each of their owners, and under their own name.
     pods: HashMap<Key, Vec<PodId>>,
     autoscalers: HashMap<Key, (usize, usize)>,
@@ -72,20 +72,20 @@ struct Finder<'a, 's> {
 }
 
 impl<'a, 's> Finder<'a, 's> {
-    fn new(scene: &'s Scene<'a>) -> Self {
+    fn new(context: &'s Context<'a>) -> Self {
         let has_selector = |object: &&Object| {
             !object.json["spec"]["selector"].is_null()
                 && !matches!(object.kustomize, KustomizeRole::Patch(_))
         };
         let mut finder = Self {
-            scene,
+            context,
             pods: HashMap::new(),
-            autoscalers: scene.objects.iter().filter_map(autoscaler).collect(),
-            whole: scene.objects.iter().filter(has_selector).map(key_of).collect(),
+            autoscalers: context.objects.iter().filter_map(autoscaler).collect(),
+            whole: context.objects.iter().filter(has_selector).map(key_of).collect(),
         };
-        let pods = scene.cluster.pods.iter().enumerate();
+        let pods = context.cluster.pods.iter().enumerate();
         for (id, pod) in pods.filter(|(_, pod)| !pod.finished && !pod.terminating) {
-            let top = scene.index.workload(id);
+            let top = context.index.workload(id);
             let direct =
                 pod.owner.as_ref().map(|own| (own.kind.clone(), pod.name.sibling(&own.name)));
             let mut keys = direct.map(|direct| finder.chain(direct)).unwrap_or_default();
@@ -99,14 +99,14 @@ impl<'a, 's> Finder<'a, 's> {
 
     /// An object and its owners, as far as the input shows them.
     fn chain(&self, first: Key) -> Vec<Key> {
-        let above = |(kind, name): &Key| owner_of(self.scene.object(kind, name)?);
+        let above = |(kind, name): &Key| owner_of(self.context.object(kind, name)?);
         std::iter::successors(Some(first), above).take(LONGEST_CHAIN).collect()
     }
 
     fn sites_in(&self, source: usize) -> Vec<Site<'a>> {
-        let (scene, object) = (self.scene, &self.scene.objects[source]);
+        let (context, object) = (self.context, &self.context.objects[source]);
         let is_superseded =
-            object.is_stored() && scene.find(&object.kind, &object.name) != Some(source);
+            object.is_stored() && context.find(&object.kind, &object.name) != Some(source);
         if is_superseded || has_ended(object) {
             return Vec::new();
         }
@@ -115,14 +115,14 @@ impl<'a, 's> Finder<'a, 's> {
         chain.extend(owner_of(object).map(|owner| self.chain(owner)).unwrap_or_default());
         let mut nature = Nature::Written;
         if object.is("Pod") {
-            let Ok(id) = scene.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name))
+            let Ok(id) = context.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name))
             else {
                 return Vec::new();
             };
-            let top = scene.index.workload(id);
-            let is_static = scene.cluster.control_plane.contains_key(&object.name)
-                && scene.cluster.pods[id].owner.is_none();
-            let policy = if is_static { Policy::Static } else { scene.index.policy(id).clone() };
+            let top = context.index.workload(id);
+            let is_static = context.cluster.control_plane.contains_key(&object.name)
+                && context.cluster.pods[id].owner.is_none();
+            let policy = if is_static { Policy::Static } else { context.index.policy(id).clone() };
             // Only the names show which Deployment a pod is from, if its ReplicaSet is missing.
             let top = (top.kind.clone(), top.name.clone());
             chain.truncate(if policy == Policy::Static { 1 } else { LONGEST_CHAIN });
@@ -164,7 +164,8 @@ impl<'a, 's> Finder<'a, 's> {
     }
 
     fn speaks_for_its_pods(&self, (kind, name): &Key) -> bool {
-        let templates = self.scene.object(kind, name).map(templates::in_object).unwrap_or_default();
+        let templates =
+            self.context.object(kind, name).map(templates::in_object).unwrap_or_default();
         templates.iter().any(|(_, policy)| !matches!(policy, Policy::Unknown(_)))
     }
 }

@@ -17,9 +17,9 @@ use nodeloss_model::{
     PodSpec, Ready, RepairSetting, Requirement, Scenario, Selector, Span, Step, Text, Time, Volume,
 };
 
-use crate::scene::Scene;
-use crate::subject::{HOSTNAME, PinnedBy, Subject};
+use crate::context::Context;
 use crate::words;
+use crate::workload::{CheckedWorkload, HOSTNAME, PinnedBy};
 pub(crate) use crowding::{Crowding, DomainQuery, Domains, Hold};
 use exposure::Exposures;
 
@@ -92,10 +92,10 @@ impl Trials {
     }
 }
 
-impl Scene<'_> {
+impl Context<'_> {
     /// With room to spare on other nodes.
-    pub fn timeline(&self, subject: &Subject<'_>, fault: Fault) -> Rc<Timeline> {
-        let shape = Shape::of(self, subject, fault);
+    pub fn timeline(&self, workload: &CheckedWorkload<'_>, fault: Fault) -> Rc<Timeline> {
+        let shape = Shape::of(self, workload, fault);
         let mut known = self.trials.timelines.borrow_mut();
         known
             .entry(format!("{shape:?}"))
@@ -103,13 +103,13 @@ impl Scene<'_> {
             .clone()
     }
 
-    pub fn silence(&self, subject: &Subject<'_>) -> Rc<Timeline> {
-        self.timeline(subject, Fault::Unreachable)
+    pub fn silence(&self, workload: &CheckedWorkload<'_>) -> Rc<Timeline> {
+        self.timeline(workload, Fault::Unreachable)
     }
 
     /// Of the two ways for a node to fail, the one that it takes longer to recover from.
-    pub fn slowest(&self, subject: &Subject<'_>) -> (Fault, Rc<Timeline>) {
-        let [sick, silent] = Fault::ALL.map(|fault| (fault, self.timeline(subject, fault)));
+    pub fn slowest(&self, workload: &CheckedWorkload<'_>) -> (Fault, Rc<Timeline>) {
+        let [sick, silent] = Fault::ALL.map(|fault| (fault, self.timeline(workload, fault)));
         let length = |own: &Timeline| {
             own.back.map(|Lasting(least, most)| (most.unwrap_or(i64::MAX), least.is_none()))
         };
@@ -118,23 +118,23 @@ impl Scene<'_> {
 }
 
 impl Shape {
-    fn of(scene: &Scene<'_>, subject: &Subject<'_>, fault: Fault) -> Self {
-        let pin = subject.pin.as_ref();
-        let keeps_apart = subject.repulsions(&subject.spec).first().map(|_| repulsion());
+    fn of(context: &Context<'_>, workload: &CheckedWorkload<'_>, fault: Fault) -> Self {
+        let pin = workload.pin.as_ref();
+        let keeps_apart = workload.repulsions(&workload.spec).first().map(|_| repulsion());
         let spec = PodSpec {
-            tolerations: subject.tolerations.all.clone(),
-            termination_grace: subject.spec.termination_grace,
+            tolerations: workload.tolerations.all.clone(),
+            termination_grace: workload.spec.termination_grace,
             node_selector: Selector(pin.map(|_| on(LOST)).into_iter().collect()),
             anti_affinity: keeps_apart.into_iter().collect(),
-            host_ports: subject.spec.host_ports.clone(),
-            claims: subject.storage.exclusive.iter().map(|_| "data".into()).collect(),
+            host_ports: workload.spec.host_ports.clone(),
+            claims: workload.storage.exclusive.iter().map(|_| "data".into()).collect(),
             ..PodSpec::default()
         };
-        let took = subject.site.pods.iter().filter_map(|pod| scene.index.pod(*pod).startup);
+        let took = workload.site.pods.iter().filter_map(|pod| context.index.pod(*pod).startup);
         Self {
             fault,
             spec,
-            policy: subject.policy().clone(),
+            policy: workload.policy().clone(),
             bound: pin.is_some_and(|pin| pin.by == PinnedBy::NodeName),
             startup: took.max(),
         }

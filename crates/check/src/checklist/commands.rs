@@ -2,9 +2,9 @@
 
 use super::Command;
 use crate::command::{kubectl, nodeloss, reference};
+use crate::context::Context;
 use crate::rules::{no_budget, no_readiness_probe};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 
 /// Labels that differ between the pods of one workload.
 const OWN_TO_A_POD: [&str; 4] = [
@@ -14,12 +14,12 @@ const OWN_TO_A_POD: [&str; 4] = [
     "apps.kubernetes.io/pod-index",
 ];
 
-pub(super) fn commands(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Command> {
+pub(super) fn commands(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Command> {
     let run =
-        |words: &[&str]| kubectl(scene.options, &[words, &["-n", subject.namespace()]].concat());
-    let (selector, itself) = (selector(subject), reference(subject.site.object));
+        |words: &[&str]| kubectl(context.options, &[words, &["-n", workload.namespace()]].concat());
+    let (selector, itself) = (selector(workload), reference(workload.site.object));
     let pods: &[&str] = match &*selector {
-        _ if subject.site.object.is("Pod") && !subject.site.is_owned => &[&itself],
+        _ if workload.site.object.is("Pod") && !workload.site.is_owned => &[&itself],
         "" => &["pods"],
         selector => &["pods", "-l", selector],
     };
@@ -31,28 +31,28 @@ pub(super) fn commands(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Command>
         ),
         ("their nodes, and whether they are Ready", on_pods("get", &["-o", "wide"])),
     ];
-    for budget in no_budget::budgets(scene, subject) {
+    for budget in no_budget::budgets(context, workload) {
         commands.push((
             "the disruptions that are allowed",
             run(&["get", &format!("pdb/{}", budget.name)]),
         ));
     }
-    if let Some(service) = no_readiness_probe::service(scene, subject) {
+    if let Some(service) = no_readiness_probe::service(context, workload) {
         let label = format!("kubernetes.io/service-name={}", service.name);
         commands.push(("the pods that get traffic", run(&["get", "endpointslices", "-l", &label])));
     }
-    if subject.storage.has_any {
+    if workload.storage.has_any {
         commands.push(("the claims' access modes", run(&["get", "pvc"])));
     }
-    let again = nodeloss(scene.options, &["check", "--checklist", &subject.site.title]);
+    let again = nodeloss(context.options, &["check", "--checklist", &workload.site.title]);
     commands.push(("this sheet, from the running cluster", again));
     commands.into_iter().map(|(shows, command)| Command { shows, command }).collect()
 }
 
-fn selector(subject: &Subject<'_>) -> String {
-    let chosen = subject.json["spec"]["selector"]["matchLabels"].as_object();
+fn selector(workload: &CheckedWorkload<'_>) -> String {
+    let chosen = workload.json["spec"]["selector"]["matchLabels"].as_object();
     let is_wanted =
         |key: &str| !OWN_TO_A_POD.contains(&key) && chosen.is_none_or(|own| own.contains_key(key));
-    let labels = subject.labels.iter().filter(|(key, _)| is_wanted(key));
+    let labels = workload.labels.iter().filter(|(key, _)| is_wanted(key));
     labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }

@@ -10,21 +10,21 @@ use nodeloss_analysis::{count, overlay, why_pending};
 use nodeloss_model::{Action, Cluster, Name, Owner, Scenario, Step, Text, Time};
 
 use super::{Answer, Status};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 /// Each costs a forecast of the whole cluster.
 const MOST_NODES: usize = 30;
 
-pub(super) fn spare_room(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
-    match subject.policy() {
+pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
+    match workload.policy() {
         Policy::Daemon | Policy::Static | Policy::Bare => {
             return (Status::Pass, "its pods are not replaced elsewhere".into());
         }
         Policy::Unknown(kind) => {
             return (Status::Unknown, format!("what a {kind} replaces is not known"));
         }
-        _ if scene.cluster.nodes.is_empty() => {
+        _ if context.cluster.nodes.is_empty() => {
             return (
                 Status::Unknown,
                 "the input has no nodes; give this manifest with --with to try it on a cluster"
@@ -33,18 +33,18 @@ pub(super) fn spare_room(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
         }
         _ => {}
     }
-    let (cluster, kind, name) = launched(scene, subject);
-    let index = Index::new(&cluster, scene.configuration);
-    let Some(workload) = index.workloads().iter().find(|own| own.kind == kind && own.name == name)
+    let (cluster, kind, name) = launched(context, workload);
+    let index = Index::new(&cluster, context.configuration);
+    let Some(running) = index.workloads().iter().find(|own| own.kind == kind && own.name == name)
     else {
         return (Status::Unknown, "it has no pods".into());
     };
-    let pods = workload.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
+    let pods = running.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
     let (placed, pending): (Vec<_>, Vec<_>) = pods.partition(|pod| index.node_of(*pod).is_some());
     let unbound: Vec<_> =
         pending.into_iter().filter(|pod| index.pod(*pod).node.is_none()).collect();
     if let Some(why) = why_pending(&index, &unbound).into_iter().flatten().next() {
-        let status = if scene.has_autoscaler { Status::Unknown } else { Status::Fail };
+        let status = if context.has_autoscaler { Status::Unknown } else { Status::Fail };
         return (
             status,
             format!("no node takes {} even before a loss: {why}", count(unbound.len(), "pod")),
@@ -52,11 +52,11 @@ pub(super) fn spare_room(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
     }
     let hosts: BTreeSet<&Text> =
         placed.iter().filter_map(|pod| index.pod(*pod).node.as_ref()).collect();
-    let must_fence = scene.silence(subject).back.is_some_and(|back| back.0.is_none());
+    let must_fence = context.silence(workload).back.is_some_and(|back| back.0.is_none());
     let answers = hosts
         .iter()
         .take(MOST_NODES)
-        .map(|host| lose(scene, &cluster, &workload.title, host, must_fence));
+        .map(|host| lose(context, &cluster, &running.title, host, must_fence));
     let tried = match hosts.len() {
         0 => return (Status::Unknown, "none of its pods is on a node of the input".into()),
 
@@ -79,12 +79,15 @@ pub(super) fn spare_room(scene: &Scene<'_>, subject: &Subject<'_>) -> Answer {
 }
 
 /// The cluster with the workload running, and the kind and name that it has there.
-fn launched<'a>(scene: &Scene<'a>, subject: &Subject<'_>) -> (Cow<'a, Cluster>, Text, Name) {
-    let site = &subject.site;
+fn launched<'a>(
+    context: &Context<'a>,
+    workload: &CheckedWorkload<'_>,
+) -> (Cow<'a, Cluster>, Text, Name) {
+    let site = &workload.site;
     // Changes that were laid over the cluster have not replaced a custom resource's pods.
-    let is_stale = site.object.is_custom && scene.options.first_objects.is_some();
+    let is_stale = site.object.is_custom && context.options.first_objects.is_some();
     if !site.pods.is_empty() && !is_stale {
-        return (Cow::Borrowed(scene.cluster), site.kind.clone(), site.name.clone());
+        return (Cow::Borrowed(context.cluster), site.kind.clone(), site.name.clone());
     }
     let kind: Text = match site.policy {
         Policy::Stateful { .. } => "StatefulSet",
@@ -93,46 +96,46 @@ fn launched<'a>(scene: &Scene<'a>, subject: &Subject<'_>) -> (Cow<'a, Cluster>, 
     }
     .into();
     let owner = Owner {
-        replicas: subject.replicas(),
-        labels: subject.labels.clone(),
-        template: subject.spec.clone(),
+        replicas: workload.replicas(),
+        labels: workload.labels.clone(),
+        template: workload.spec.clone(),
         job: site.job(),
         ..Owner::default()
     };
-    let known = scene
+    let known = context
         .cluster
         .owners
         .get(&(kind.clone(), site.name.clone()))
         .filter(|own| own.template == owner.template);
     let owner = known.map_or(owner, |known| Owner {
         owner: None,
-        replicas: subject.replicas(),
+        replicas: workload.replicas(),
         ..known.clone()
     });
     let changes = Cluster {
         owners: [((kind.clone(), site.name.clone()), owner)].into(),
         ..Cluster::default()
     };
-    let mut before = scene.cluster.clone();
+    let mut before = context.cluster.clone();
     let mut ids = 0..;
     before.pods.retain(|_| ids.next().is_some_and(|id| !site.pods.contains(&id)));
-    (Cow::Owned(overlay(&before, &changes, scene.configuration).0), kind, site.name.clone())
+    (Cow::Owned(overlay(&before, &changes, context.configuration).0), kind, site.name.clone())
 }
 
 /// `None` if its replacements find a place.
 fn lose(
-    scene: &Scene<'_>,
+    context: &Context<'_>,
     cluster: &Cluster,
     title: &str,
     host: &Text,
     must_fence: bool,
 ) -> Option<Answer> {
     let step = |at, action| Step { at: Time::secs(at), action, nodes: vec![host.clone()] };
-    let fence = must_fence.then(|| step(scene.settings.grace.0 / 1000 * 2, Action::OutOfService));
+    let fence = must_fence.then(|| step(context.settings.grace.0 / 1000 * 2, Action::OutOfService));
     let steps = [step(0, Action::Silence)].into_iter().chain(fence).collect();
     let forecast = match forecast(
         cluster,
-        &scene.trials.unaided,
+        &context.trials.unaided,
         &Scenario { steps, ..Scenario::default() },
     ) {
         Ok(forecast) => forecast,

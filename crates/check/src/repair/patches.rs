@@ -5,16 +5,20 @@
 
 use nodeloss_input::manifest::KustomizeRole;
 
+use crate::context::Context;
 use crate::rules::Fix;
-use crate::scene::Scene;
 use crate::sites::Nature;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 
 /// Why `--fix` must not make this fix, as a sentence.
-pub(super) fn obstacle(scene: &Scene<'_>, subject: &Subject<'_>, fix: &Fix) -> Option<String> {
-    let object = subject.site.object;
+pub(super) fn obstacle(
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
+    fix: &Fix,
+) -> Option<String> {
+    let object = workload.site.object;
     let reason = match &object.kustomize {
-        _ if scene.takes_patches(object) => return None,
+        _ if context.takes_patches(object) => return None,
         KustomizeRole::Patch(kustomization) => {
             format!("{kustomization} applies this file as a patch")
         }
@@ -30,7 +34,7 @@ pub(super) fn obstacle(scene: &Scene<'_>, subject: &Subject<'_>, fix: &Fix) -> O
         KustomizeRole::Unused => {
             let lacks_selector =
                 object.group == "apps" && object.json["spec"]["selector"].is_null();
-            let is_patch = lacks_selector || subject.site.nature == Nature::Fragment;
+            let is_patch = lacks_selector || workload.site.nature == Nature::Fragment;
             is_patch.then(|| "it has no selector, so it may be a patch".to_owned())?
         }
     };
@@ -38,8 +42,8 @@ pub(super) fn obstacle(scene: &Scene<'_>, subject: &Subject<'_>, fix: &Fix) -> O
 }
 
 /// Whether an overlay may give it storage that its own manifest does not show.
-pub(super) fn may_gain_volumes(subject: &Subject<'_>) -> bool {
-    let KustomizeRole::Resource(patched) = &subject.site.object.kustomize else { return false };
-    let volumes = subject.field("volumes");
+pub(super) fn may_gain_volumes(workload: &CheckedWorkload<'_>) -> bool {
+    let KustomizeRole::Resource(patched) = &workload.site.object.kustomize else { return false };
+    let volumes = workload.field("volumes");
     patched.iter().any(|patched| patched.overlaps(&volumes))
 }

@@ -3,8 +3,8 @@ use nodeloss_input::manifest::Field;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "bare-pod",
@@ -16,17 +16,17 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let annotations = &subject.json["metadata"]["annotations"];
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let annotations = &workload.json["metadata"]["annotations"];
     let is_hook =
         ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| annotations[key].is_string());
-    let is_leaving = subject.json["metadata"]["deletionTimestamp"].is_string();
-    if *subject.policy() != Policy::Bare || is_hook || is_leaving {
+    let is_leaving = workload.json["metadata"]["deletionTimestamp"].is_string();
+    if *workload.policy() != Policy::Bare || is_hook || is_leaving {
         return Vec::new();
     }
-    let hit = subject.hit(Field::of("kind"), "is a pod without an owner").so(format!(
+    let hit = workload.hit(Field::of("kind"), "is a pod without an owner").so(format!(
         "If its node goes silent, it is {}, and nothing replaces it.",
-        scene.silence(subject).deletion()
+        context.silence(workload).deletion()
     ));
     vec![hit.help("Run it from a Deployment, or from a Job if it is meant to end.")]
 }

@@ -8,9 +8,9 @@ use super::Target;
 use super::no_budget::budgets;
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::{Nature, replicas};
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "budget-blocks-drain",
@@ -30,45 +30,45 @@ pub(super) const RULE: Rule = Rule {
 /// By kind and name, the most replicas that any manifest asks for.
 type WrittenReplicas<'a> = HashMap<(&'a str, &'a Name), Option<usize>>;
 
-fn exhausted(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Vec<Hit> {
-    let mut covered: HashMap<&Name, Vec<&Subject<'_>>> = HashMap::new();
+fn exhausted(context: &Context<'_>, workloads: &[CheckedWorkload<'_>]) -> Vec<Hit> {
+    let mut covered: HashMap<&Name, Vec<&CheckedWorkload<'_>>> = HashMap::new();
     // Two files may each have a manifest of one workload, which still runs once.
-    let is_chosen = |own: &&Subject<'_>| {
-        scene.find(&own.site.object.kind, &own.site.object.name) == Some(own.site.source)
+    let is_chosen = |own: &&CheckedWorkload<'_>| {
+        context.find(&own.site.object.kind, &own.site.object.name) == Some(own.site.source)
     };
-    for subject in
-        subjects.iter().filter(is_chosen).filter(|own| own.site.nature != Nature::Fragment)
+    for workload in
+        workloads.iter().filter(is_chosen).filter(|own| own.site.nature != Nature::Fragment)
     {
-        for budget in budgets(scene, subject) {
-            covered.entry(budget).or_default().push(subject);
+        for budget in budgets(context, workload) {
+            covered.entry(budget).or_default().push(workload);
         }
     }
     let mut written = WrittenReplicas::new();
-    for object in scene.objects.iter().filter(|object| !object.is_stored()) {
+    for object in context.objects.iter().filter(|object| !object.is_stored()) {
         let most = written.entry((&*object.kind, &object.name)).or_default();
         *most = object.json["spec"]["replicas"].as_u64().and_then(replicas).max(*most);
     }
     let hit = |(name, budget): (&Name, &Budget)| {
         let covered = covered.get(name).map_or(&[][..], Vec::as_slice);
-        judge(scene, name, budget, budget.selector.as_ref()?, covered, &written)
+        judge(context, name, budget, budget.selector.as_ref()?, covered, &written)
     };
-    scene.cluster.budgets.iter().filter_map(hit).collect()
+    context.cluster.budgets.iter().filter_map(hit).collect()
 }
 
 fn judge(
-    scene: &Scene<'_>,
+    context: &Context<'_>,
     name: &Name,
     budget: &Budget,
     selector: &Selector,
-    covered: &[&Subject<'_>],
+    covered: &[&CheckedWorkload<'_>],
     written: &WrittenReplicas<'_>,
 ) -> Option<Hit> {
-    let object = scene.object("PodDisruptionBudget", name);
+    let object = context.object("PodDisruptionBudget", name);
     let is_stored = object.is_some_and(|object| object.is_stored());
     // An owner's ReplicaSets, and a dump's pods of them, all stand for the same pods.
     let mut units: Vec<_> = covered.to_vec();
     units.dedup_by(|a, b| !a.site.pods.is_empty() && a.site.pods == b.site.pods);
-    let counted = units.iter().map(|own| counted(scene, own, selector));
+    let counted = units.iter().map(|own| counted(context, own, selector));
     let scale = counted.sum::<Option<usize>>().filter(|_| !units.is_empty());
     let blocks = |scale: usize| budget.required(scale).is_some_and(|required| required >= scale);
     let allows_none = matches!(budget.max_unavailable, Some(Amount::Pods(0) | Amount::Percent(0)))
@@ -93,7 +93,7 @@ fn judge(
     let ignores = covered.iter().flat_map(|own| own.target().ignores).collect();
     let key =
         if budget.max_unavailable.is_some() { "spec.maxUnavailable" } else { "spec.minAvailable" };
-    let hit = Target { ignores, ..scene.target("PodDisruptionBudget", name) }
+    let hit = Target { ignores, ..context.target("PodDisruptionBudget", name) }
         .hit(Field::of(key), message)
         .so("A drain retries every 5s and never ends. Eviction from a lost node ignores the \
              budget.")
@@ -102,38 +102,42 @@ fn judge(
 }
 
 /// Its replicas, unless the selector takes only some of its pods.
-fn counted(scene: &Scene<'_>, subject: &Subject<'_>, selector: &Selector) -> Option<usize> {
+fn counted(
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
+    selector: &Selector,
+) -> Option<usize> {
     let takes_template =
-        subject.site.nature == Nature::Written && selector.matches(&subject.labels);
-    let takes = |pod: &usize| selector.matches(&scene.index.pod(*pod).labels);
-    subject.replicas().filter(|_| takes_template || subject.site.pods.iter().all(takes))
+        workload.site.nature == Nature::Written && selector.matches(&workload.labels);
+    let takes = |pod: &usize| selector.matches(&context.index.pod(*pod).labels);
+    workload.replicas().filter(|_| takes_template || workload.site.pods.iter().all(takes))
 }
 
 /// The replicas that an autoscaler, or another file's manifest of it, may give it.
-fn most(written: &WrittenReplicas<'_>, subject: &Subject<'_>) -> Option<usize> {
-    let object = subject.site.object;
+fn most(written: &WrittenReplicas<'_>, workload: &CheckedWorkload<'_>) -> Option<usize> {
+    let object = workload.site.object;
     let written = written.get(&(&*object.kind, &object.name)).copied().flatten();
     written
         .into_iter()
-        .chain(subject.site.autoscaled.map(|(_, most)| most))
-        .chain([subject.replicas()?])
+        .chain(workload.site.autoscaled.map(|(_, most)| most))
+        .chain([workload.replicas()?])
         .max()
 }
 
-fn overlapping(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let selector = |name: &&Name| scene.cluster.budgets[*name].selector.as_ref();
-    let names = budgets(scene, subject);
+fn overlapping(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let selector = |name: &&Name| context.cluster.budgets[*name].selector.as_ref();
+    let names = budgets(context, workload);
     // Budgets that each take some of its pods, such as by their role, do not overlap.
-    let shared = subject.label_sets(scene).find_map(|labels| {
+    let shared = workload.label_sets(context).find_map(|labels| {
         let covering =
             names.iter().filter(|name| selector(name).is_some_and(|own| own.matches(labels)));
         Some(covering.map(|name| &name.name).collect::<Vec<_>>()).filter(|all| all.len() > 1)
     });
-    let is_evicted = !subject.policy().is_per_node() && subject.replicas() != Some(0);
+    let is_evicted = !workload.policy().is_per_node() && workload.replicas() != Some(0);
     let hit = |names| {
-        subject
+        workload
             .hit(
-                subject.site.template.then("metadata.labels"),
+                workload.site.template.then("metadata.labels"),
                 format!("is covered by the budgets {}", listed(names, 4)),
             )
             .so("The API server refuses to evict a pod that has more than one budget, so every \

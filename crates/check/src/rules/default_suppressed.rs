@@ -3,8 +3,8 @@ use nodeloss_input::manifest::Edit;
 use nodeloss_model::Toleration;
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -21,18 +21,18 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Timing(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let hit = |fault: Fault| {
         let Stay::Untolerated(_) = tolerations.stay(fault) else { return None };
         let suppresses = |own: &Toleration| {
             let mut admitted = vec![own.clone()];
-            add_default_tolerations(&mut admitted, scene.settings);
+            add_default_tolerations(&mut admitted, context.settings);
             admitted[1..].iter().all(|added| &*added.key != fault.key())
         };
         let (position, own) = tolerations.written().find(|(_, own)| suppresses(own))?;
         let (field, taint) = (tolerations.field(position), words::taint(fault));
-        let seconds = own.seconds.unwrap_or(scene.settings.default_toleration(fault.key()));
+        let seconds = own.seconds.unwrap_or(context.settings.default_toleration(fault.key()));
         let mut edits = vec![
             Edit::Set(field.key("operator"), "Exists".into()),
             Edit::Remove(field.key("value")),
@@ -40,13 +40,13 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
         if own.seconds.is_none() {
             edits.extend(tolerations.limit(position, seconds));
         }
-        let hit = subject
+        let hit = workload
             .hit(field, format!("does not tolerate {taint} at all"))
             .so(format!(
                 "The taint has no value, so this does not match it, yet admission adds no \
                  default. If its node {}, the pod is {}, as soon as the taint lands.",
                 words::failure(fault),
-                scene.timeline(subject, fault).deletion(),
+                context.timeline(workload, fault).deletion(),
             ))
             .help("Use operator: Exists, and no value.");
         Some(hit.fix(format!("match {taint} with Exists, for {seconds}s"), edits))

@@ -2,8 +2,8 @@ use nodeloss_engine::{Fault, Stay};
 use nodeloss_model::Span;
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -22,8 +22,8 @@ pub(super) const RULE: Rule = Rule {
 pub(super) const SHORTEST: Span = Span::secs(10);
 const ADVISED: Span = Span::secs(30);
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let brief = |fault: Fault| match tolerations.stay(fault) {
         Stay::For { span, .. } if span < SHORTEST && !tolerations.is_by_policy(fault) => {
             Some((fault, span, tolerations.author(fault)?))
@@ -37,12 +37,12 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     let faults: Vec<Fault> = all.iter().map(|(fault, ..)| *fault).collect();
     let (taints, is_even) = (words::taints(&faults), all.iter().all(|own| own.1 == span));
     let length = if is_even { format!("only {span}") } else { format!("under {SHORTEST}") };
-    let mut hit = subject
+    let mut hit = workload
         .hit(
             tolerations.field(position).key("tolerationSeconds"),
             format!("tolerates {taints} for {length}"),
         )
-        .so(harm(scene, subject, fault))
+        .so(harm(context, workload, fault))
         .help(format!("Allow at least {SHORTEST}."));
     for span in [ADVISED, SHORTEST] {
         hit = hit.fix(
@@ -53,23 +53,24 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     vec![hit]
 }
 
-fn by_policy(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn by_policy(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let hit = |fault: Fault| {
         let span = tolerations.time(fault).filter(|span| *span < SHORTEST)?;
         let message = format!("gets only {span} for {} from the policy", words::taint(fault));
-        let hit = subject.hit(tolerations.list.clone(), message).so(harm(scene, subject, fault));
+        let hit =
+            workload.hit(tolerations.list.clone(), message).so(harm(context, workload, fault));
         Some(hit.help(format!("Allow at least {SHORTEST} in the policy.")))
     };
     let faults = Fault::ALL.into_iter().rev();
     faults.filter(|fault| tolerations.is_by_policy(*fault)).filter_map(hit).take(1).collect()
 }
 
-fn harm(scene: &Scene<'_>, subject: &Subject<'_>, fault: Fault) -> String {
+fn harm(context: &Context<'_>, workload: &CheckedWorkload<'_>, fault: Fault) -> String {
     format!(
         "If its node {}, the pod is {}, too soon after the taint for a node that recovers to save \
          it.",
         words::failure(fault),
-        scene.timeline(subject, fault).deletion(),
+        context.timeline(workload, fault).deletion(),
     )
 }

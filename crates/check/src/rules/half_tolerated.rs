@@ -2,8 +2,8 @@ use nodeloss_engine::Fault;
 
 use super::ineffective_toleration::meant;
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -19,8 +19,8 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Timing(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let hit = |(given, left): (Fault, Fault)| {
         let (position, span) = (tolerations.author(given)?, tolerations.time(given)?);
         tolerations.all[position].seconds?;
@@ -28,11 +28,11 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             .time(left)
             .filter(|default| tolerations.is_default(left) && *default != span)?;
         // Then the fault is the spelling, which has its own finding.
-        if tolerations.written().any(|(_, own)| meant(scene, own) == Some(left)) {
+        if tolerations.written().any(|(_, own)| meant(context, own) == Some(left)) {
             return None;
         }
         let (seconds, other) = (span.0 / 1000, words::taint(left));
-        let hit = subject
+        let hit = workload
             .hit(
                 tolerations.field(position),
                 format!(
@@ -44,9 +44,9 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             .so(format!(
                 "If its node {}, the pod is {}. If it {}, the pod is {}.",
                 words::failure(given),
-                scene.timeline(subject, given).deletion(),
+                context.timeline(workload, given).deletion(),
                 words::failure(left),
-                scene.timeline(subject, left).deletion(),
+                context.timeline(workload, left).deletion(),
             ))
             .help(format!("Add a toleration for {}.", left.key()));
         Some(hit.fix(

@@ -2,7 +2,7 @@
 
 use nodeloss_input::manifest::{Edit, Field};
 
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 use crate::{Finding, Severity};
 
 /// The object that a finding is about.
@@ -52,7 +52,7 @@ impl Target {
     }
 }
 
-impl Subject<'_> {
+impl CheckedWorkload<'_> {
     pub fn hit(&self, field: Field, message: impl Into<String>) -> Hit {
         self.target().hit(field, message)
     }

@@ -3,8 +3,8 @@ use nodeloss_input::manifest::Edit;
 use nodeloss_model::{Effect, Toleration};
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::{Subject, validity::Rejection};
+use crate::context::Context;
+use crate::workload::{CheckedWorkload, validity::Rejection};
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -41,9 +41,9 @@ const PREFIXES: [&str; 7] = [
 ];
 const MOST_SLIPS: usize = 2;
 
-fn rejected(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+fn rejected(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = |Rejection { field, cause, mend }: &Rejection| {
-        let hit = subject
+        let hit = workload
             .hit(field.clone(), format!("has a toleration that the API server rejects: {cause}"))
             .so("No pod is created from this template.");
         match mend {
@@ -53,19 +53,19 @@ fn rejected(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             None => hit.help("Correct the toleration, or take it out."),
         }
     };
-    subject.rejections.iter().map(hit).collect()
+    workload.rejections.iter().map(hit).collect()
 }
 
-fn misspelt(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn misspelt(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let hit = |(position, own): (usize, &Toleration)| {
-        let fault = meant(scene, own)?;
+        let fault = meant(context, own)?;
         let (field, taint) = (tolerations.field(position).key("key"), words::taint(fault));
-        let is_covered = tolerations.author(fault).is_some() || subject.policy().is_per_node();
+        let is_covered = tolerations.author(fault).is_some() || workload.policy().is_per_node();
         let flaw = if own.key.contains(".alpha.") { "is obsolete" } else { "no node ever gets" };
         let edits = vec![Edit::Set(field.clone(), fault.key().into())];
         let hit =
-            subject.hit(field, format!("tolerates {}, which {flaw}", own.key)).note_if(is_covered);
+            workload.hit(field, format!("tolerates {}, which {flaw}", own.key)).note_if(is_covered);
         Some(match is_covered {
             true => hit
                 .so(format!("It does nothing, and another toleration covers {taint}."))
@@ -74,7 +74,7 @@ fn misspelt(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
                 .so(format!(
                     "It matches nothing. If its node {}, the pod is {}.",
                     words::failure(fault),
-                    scene.timeline(subject, fault).deletion()
+                    context.timeline(workload, fault).deletion()
                 ))
                 .help(format!("The key is {}.", fault.key()))
                 .fix(format!("spell the key as {}", fault.key()), edits),
@@ -84,7 +84,7 @@ fn misspelt(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
 }
 
 /// The taint that its key misses.
-pub(super) fn meant(scene: &Scene<'_>, toleration: &Toleration) -> Option<Fault> {
+pub(super) fn meant(context: &Context<'_>, toleration: &Toleration) -> Option<Fault> {
     let (prefix, name) = toleration.key.rsplit_once('/').unwrap_or(("", &toleration.key));
     let name: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
     // A bare word may be anybody's own taint, so it has to be exact, and to be about eviction.
@@ -99,5 +99,5 @@ pub(super) fn meant(scene: &Scene<'_>, toleration: &Toleration) -> Option<Fault>
             Fault::ALL.into_iter().find(|own| slips(&toleration.key, own.key()) <= MOST_SLIPS)
         })
         .filter(|fault| fault.key() != &*toleration.key)?;
-    (!scene.taint_keys.contains(&*toleration.key)).then_some(fault)
+    (!context.taint_keys.contains(&*toleration.key)).then_some(fault)
 }

@@ -1,8 +1,8 @@
 use nodeloss_model::FailureAction;
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -19,8 +19,8 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let Some(job) = subject.site.job() else { return Vec::new() };
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let Some(job) = workload.site.job() else { return Vec::new() };
     let (key, message) = match job.on_disruption {
         FailureAction::FailJob | FailureAction::FailIndex => {
             ("podFailurePolicy", "is set to fail if a pod is disrupted")
@@ -33,13 +33,13 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
         }
         FailureAction::Count | FailureAction::Ignore => return Vec::new(),
     };
-    let (fault, timeline) = scene.slowest(subject);
+    let (fault, timeline) = context.slowest(workload);
     if timeline.deleted.is_none() {
         return Vec::new();
     }
     let when = if job.waits_for_failed { "once the node is fenced that" } else { "that" };
-    let hit = subject
-        .hit(subject.site.template.parent().key(key), message)
+    let hit = workload
+        .hit(workload.site.template.parent().key(key), message)
         .so(format!(
             "If its node {}, the pod is {}, and {when} fails the Job.",
             words::failure(fault),

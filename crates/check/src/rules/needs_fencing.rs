@@ -4,8 +4,8 @@ use nodeloss_model::Span;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "needs-fencing",
@@ -22,31 +22,31 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     // With no grace the object goes at once, and a volume is detached by force in the end.
-    let lingers = subject.spec.termination_grace > Span::ZERO;
-    let (field, message) = match (subject.policy(), &subject.storage.exclusive) {
-        _ if !lingers || subject.replicas() == Some(0) => return Vec::new(),
+    let lingers = workload.spec.termination_grace > Span::ZERO;
+    let (field, message) = match (workload.policy(), &workload.storage.exclusive) {
+        _ if !lingers || workload.replicas() == Some(0) => return Vec::new(),
         (Policy::Stateful { .. }, _) => {
             (Field::of("kind"), "is a StatefulSet, which waits for the lost kubelet".to_owned())
         }
         (Policy::Job(job), _) if job.waits_for_failed => {
-            let spec = subject.site.template.parent();
-            let has_policy = spec.key("podFailurePolicy").get(&subject.json).is_object();
+            let spec = workload.site.template.parent();
+            let has_policy = spec.key("podFailurePolicy").get(&workload.json).is_object();
             let field =
                 spec.key(if has_policy { "podFailurePolicy" } else { "podReplacementPolicy" });
             (field, "replaces a pod only once its kubelet reports it Failed".to_owned())
         }
-        (Policy::Replicas | Policy::Job(_), Some((claim, field))) if subject.pin.is_none() => (
+        (Policy::Replicas | Policy::Job(_), Some((claim, field))) if workload.pin.is_none() => (
             field.clone(),
             format!("has the ReadWriteOnce claim {claim}, which stays with the lost node"),
         ),
         _ => return Vec::new(),
     };
-    let hit = subject.hit(field, message).so(format!(
+    let hit = workload.hit(field, message).so(format!(
         "If its node goes silent, the pod is {}, and no new one runs until the node is fenced or \
          deleted.",
-        scene.silence(subject).deletion(),
+        context.silence(workload).deletion(),
     ));
     vec![hit.help(
         "Have a way to confirm that the machine is off, and then to taint it out-of-service.",

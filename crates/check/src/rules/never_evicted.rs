@@ -3,8 +3,8 @@ use nodeloss_engine::{Fault, Stay, stay};
 use nodeloss_model::{Effect, OUT_OF_SERVICE, Taint};
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -23,21 +23,21 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Timing(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let is_endless = |fault: &Fault| tolerations.stay(*fault) == Stay::Forever;
     let endless: Vec<Fault> = Fault::ALL.into_iter().filter(is_endless).collect();
-    let is_replaceable = !subject.policy().is_per_node() && *subject.policy() != Policy::Bare;
+    let is_replaceable = !workload.policy().is_per_node() && *workload.policy() != Policy::Bare;
     let Some((fault, position)) =
         endless.last().and_then(|own| Some((*own, tolerations.author(*own)?)))
     else {
         return Vec::new();
     };
-    if !is_replaceable || subject.is_operators_pod() || subject.pin.is_some() {
+    if !is_replaceable || workload.is_operators_pod() || workload.pin.is_some() {
         return Vec::new();
     }
     let is_catch_all = tolerations.all[position].key.is_empty();
-    let is_set = matches!(subject.policy(), Policy::Stateful { .. });
+    let is_set = matches!(workload.policy(), Policy::Stateful { .. });
     let outlasts_fence =
         stay(&tolerations.all, [&Taint::new(OUT_OF_SERVICE, Effect::NoExecute)]) == Stay::Forever;
     let fence = if is_set && outlasts_fence {
@@ -45,15 +45,15 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     } else {
         ""
     };
-    let unready = scene
-        .timeline(subject, fault)
+    let unready = context
+        .timeline(workload, fault)
         .unready
         .map_or(String::new(), |at| format!(" is marked unready after {}, but", words::window(at)));
     let own_time = Fault::ALL.into_iter().find_map(|other| tolerations.time(other));
     let seconds =
-        own_time.map_or(scene.settings.default_toleration(fault.key()), |span| span.0 / 1000);
+        own_time.map_or(context.settings.default_toleration(fault.key()), |span| span.0 / 1000);
     let taints = words::taints(&endless);
-    let hit = subject
+    let hit = workload
         .hit(tolerations.field(position), format!("tolerates {taints} for ever"))
         .so(format!(
             "If its node {}, the pod{unready} is never deleted or replaced.{fence}",

@@ -3,8 +3,8 @@ use nodeloss_model::Name;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "no-budget",
@@ -18,26 +18,29 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let Some(replicas) = subject.replicas().filter(|replicas| *replicas > 1) else {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let Some(replicas) = workload.replicas().filter(|replicas| *replicas > 1) else {
         return Vec::new();
     };
-    if !shows_budgets(scene, subject) || !budgets(scene, subject).is_empty() {
+    if !shows_budgets(context, workload) || !budgets(context, workload).is_empty() {
         return Vec::new();
     }
-    let hit = subject.hit(Field::of("spec.replicas"), "has no PodDisruptionBudget").so(format!(
+    let hit = workload.hit(Field::of("spec.replicas"), "has no PodDisruptionBudget").so(format!(
         "Drains may evict its {replicas} replicas together, even while one is on a lost node."
     ));
     vec![hit.help("Add one with maxUnavailable: 1 and unhealthyPodEvictionPolicy: AlwaysAllow.")]
 }
 
 /// Whether a budget for it would be in the input, if there were one.
-pub(crate) fn shows_budgets(scene: &Scene<'_>, subject: &Subject<'_>) -> bool {
-    let is_dumped = subject.site.object.is_stored() || subject.site.object.is("Pod");
-    !scene.cluster.forbidden.contains("poddisruptionbudgets")
-        && (scene.options.is_live || !is_dumped || !scene.cluster.budgets.is_empty())
+pub(crate) fn shows_budgets(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> bool {
+    let is_dumped = workload.site.object.is_stored() || workload.site.object.is("Pod");
+    !context.cluster.forbidden.contains("poddisruptionbudgets")
+        && (context.options.is_live || !is_dumped || !context.cluster.budgets.is_empty())
 }
 
-pub(crate) fn budgets<'a>(scene: &'a Scene<'_>, subject: &'a Subject<'_>) -> Vec<&'a Name> {
-    scene.budgets.selecting(subject.namespace(), subject.label_sets(scene))
+pub(crate) fn budgets<'a>(
+    context: &'a Context<'_>,
+    workload: &'a CheckedWorkload<'_>,
+) -> Vec<&'a Name> {
+    context.budgets.selecting(workload.namespace(), workload.label_sets(context))
 }

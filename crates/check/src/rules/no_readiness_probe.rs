@@ -3,8 +3,8 @@ use serde_json::Value;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "no-readiness-probe",
@@ -18,29 +18,32 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    if subject.replicas().is_none_or(|replicas| replicas == 0) || is_probed(subject) {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    if workload.replicas().is_none_or(|replicas| replicas == 0) || is_probed(workload) {
         return Vec::new();
     }
     let hit = |service: &Name| {
-        subject
+        workload
             .hit(
-                subject.field("containers").item(0),
+                workload.field("containers").item(0),
                 format!("is behind Service {} without a readiness probe", service.name),
             )
             .so("A replacement gets traffic 0s after its containers start, ready or not.")
             .help("Add a readinessProbe.")
     };
-    service(scene, subject).map(hit).into_iter().collect()
+    service(context, workload).map(hit).into_iter().collect()
 }
 
-pub(crate) fn is_probed(subject: &Subject<'_>) -> bool {
+pub(crate) fn is_probed(workload: &CheckedWorkload<'_>) -> bool {
     let has_probe =
         |own: &Value| own["readinessProbe"].is_object() || own["startupProbe"].is_object();
-    subject.containers().any(has_probe) || subject.get("readinessGates")[0].is_object()
+    workload.containers().any(has_probe) || workload.get("readinessGates")[0].is_object()
 }
 
 /// One that sends it traffic only while it is Ready.
-pub(crate) fn service<'a>(scene: &'a Scene<'_>, subject: &'a Subject<'_>) -> Option<&'a Name> {
-    scene.services.selecting(subject.namespace(), subject.label_sets(scene)).first().copied()
+pub(crate) fn service<'a>(
+    context: &'a Context<'_>,
+    workload: &'a CheckedWorkload<'_>,
+) -> Option<&'a Name> {
+    context.services.selecting(workload.namespace(), workload.label_sets(context)).first().copied()
 }

@@ -2,8 +2,8 @@ use nodeloss_analysis::workloads::Policy;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::{PinnedBy, Subject};
+use crate::context::Context;
+use crate::workload::{CheckedWorkload, PinnedBy};
 
 pub(super) const RULE: Rule = Rule {
     id: "pinned-to-node",
@@ -19,11 +19,11 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let is_exempt = subject.policy().is_per_node()
-        || subject.is_operators_pod()
-        || subject.replicas() == Some(0);
-    let Some(pin) = subject.pin.as_ref().filter(|_| !is_exempt) else { return Vec::new() };
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let is_exempt = workload.policy().is_per_node()
+        || workload.is_operators_pod()
+        || workload.replicas() == Some(0);
+    let Some(pin) = workload.pin.as_ref().filter(|_| !is_exempt) else { return Vec::new() };
     let (by, help) = match &pin.by {
         PinnedBy::NodeName => ("nodeName".to_owned(), "Use a selector that several nodes match."),
         PinnedBy::Selector => {
@@ -34,16 +34,16 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             "Use storage that several nodes reach, or keep copies of the data elsewhere.",
         ),
     };
-    let timeline = scene.silence(subject);
+    let timeline = context.silence(workload);
     let piles_up = pin.by == PinnedBy::NodeName
-        && *subject.policy() == Policy::Replicas
+        && *workload.policy() == Policy::Replicas
         && timeline.deleted.is_some();
     let after = if piles_up {
         "each replacement is bound there too and piles up Terminating"
     } else {
         "it cannot run until the node returns"
     };
-    let hit = subject
+    let hit = workload
         .hit(pin.field.clone(), format!("is tied to node {} by {by}", pin.node))
         .so(format!("If that node goes silent, the pod is {}, and {after}.", timeline.deletion()));
     vec![hit.help(help)]

@@ -4,8 +4,8 @@ use nodeloss_input::manifest::{Edit, Field};
 use serde_json::{Value, json};
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::{HOSTNAME, PinnedBy, Subject};
+use crate::context::Context;
+use crate::workload::{CheckedWorkload, HOSTNAME, PinnedBy};
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -25,29 +25,29 @@ pub(super) const RULE: Rule = Rule {
 
 const PREFERRED: &str = "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution";
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let is_pinned = subject.pin.as_ref().is_some_and(|pin| !matches!(pin.by, PinnedBy::Volume(_)));
-    let Some(replicas) = subject.replicas().filter(|replicas| *replicas > 1 && !is_pinned) else {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let is_pinned = workload.pin.as_ref().is_some_and(|pin| !matches!(pin.by, PinnedBy::Volume(_)));
+    let Some(replicas) = workload.replicas().filter(|replicas| *replicas > 1 && !is_pinned) else {
         return Vec::new();
     };
     let (placed, hosts) =
-        (subject.hosts(scene).count(), subject.hosts(scene).collect::<BTreeSet<_>>());
-    let is_spread = !subject.repulsions(&subject.wishes).is_empty()
-        || !subject.spreads(&subject.wishes).is_empty()
-        || !subject.spec.host_ports.is_empty();
+        (workload.hosts(context).count(), workload.hosts(context).collect::<BTreeSet<_>>());
+    let is_spread = !workload.repulsions(&workload.wishes).is_empty()
+        || !workload.spreads(&workload.wishes).is_empty()
+        || !workload.spec.host_ports.is_empty();
     let has_choice =
-        scene.selected(&subject.spec.node_selector, &subject.spec.node_affinity).len() > 1;
-    let will_part = subject.is_patched(scene) && is_spread && has_choice;
+        context.selected(&workload.spec.node_selector, &workload.spec.node_affinity).len() > 1;
+    let will_part = workload.is_patched(context) && is_spread && has_choice;
     let only_host = hosts.first().filter(|_| hosts.len() == 1 && placed > 1 && !will_part);
     let all = if placed == 2 { "both".to_owned() } else { format!("all {placed}") };
-    let has_dead_rule = !subject.wishes.spread.is_empty();
+    let has_dead_rule = !workload.wishes.spread.is_empty();
     let (field, message) = match only_host {
         Some(host) => {
             (Field::of("spec.replicas"), format!("runs {all} of its pods on node {host}"))
         }
         None if is_spread => return Vec::new(),
         None if has_dead_rule => (
-            subject.field("topologySpreadConstraints"),
+            workload.field("topologySpreadConstraints"),
             "has a spread whose labelSelector does not select its own pods".to_owned(),
         ),
         None => (
@@ -55,8 +55,8 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             format!("has nothing to keep its {replicas} replicas on different nodes"),
         ),
     };
-    let back = words::back(scene.silence(subject).back);
-    let hit = subject.hit(field, message).note_if(hosts.len() > 1).so(match hosts.len() {
+    let back = words::back(context.silence(workload).back);
+    let hit = workload.hit(field, message).note_if(hosts.len() > 1).so(match hosts.len() {
         _ if only_host.is_some() => {
             format!("If that node goes silent, nothing serves, and it is {back}.")
         }
@@ -68,8 +68,11 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
              silent, it is {back}."
         ),
     });
-    let claim =
-        subject.storage.exclusive.as_ref().filter(|(claim, _)| subject.spec.claims.contains(claim));
+    let claim = workload
+        .storage
+        .exclusive
+        .as_ref()
+        .filter(|(claim, _)| workload.spec.claims.contains(claim));
     let hit = match claim {
         Some((claim, _)) => hit.help(format!(
             "They share the ReadWriteOnce claim {claim}, so they cannot be apart. Give each its \
@@ -79,33 +82,33 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             .help("Restart the rollout once there is room elsewhere: nothing moves running pods."),
         None if has_dead_rule => hit.help("Make the labelSelector match the template's labels."),
         None => with_fix(
-            subject,
+            workload,
             hit.help(format!("Add a topology spread or an anti-affinity over {HOSTNAME}.")),
         ),
     };
     vec![hit]
 }
 
-fn with_fix(subject: &Subject<'_>, hit: Hit) -> Hit {
-    let selector = &subject.json["spec"]["selector"];
+fn with_fix(workload: &CheckedWorkload<'_>, hit: Hit) -> Hit {
+    let selector = &workload.json["spec"]["selector"];
     let selector = match selector.get("matchLabels").or(selector.get("matchExpressions")) {
         Some(_) => selector.clone(),
         None if selector.is_object() => json!({"matchLabels": selector}),
         None => {
-            json!({"matchLabels": subject.site.template.then("metadata.labels").get(&subject.json)})
+            json!({"matchLabels": workload.site.template.then("metadata.labels").get(&workload.json)})
         }
     };
-    if subject.labels.iter().next().is_none()
-        || subject.spec.affinity.iter().any(|term| subject.is_own(&term.selector))
+    if workload.labels.iter().next().is_none()
+        || workload.spec.affinity.iter().any(|term| workload.is_own(&term.selector))
     {
         return hit;
     }
     // A spread constraint would also switch off the scheduler's default spread over zones.
     let term = json!({"labelSelector": selector, "topologyKey": HOSTNAME});
     let value = json!({"weight": 100, "podAffinityTerm": term});
-    let at = Value::as_array(subject.get(PREFERRED)).map_or(0, Vec::len);
+    let at = Value::as_array(workload.get(PREFERRED)).map_or(0, Vec::len);
     hit.fix(
         "prefer a node without another replica",
-        vec![Edit::Insert { list: subject.field(PREFERRED), at, value }],
+        vec![Edit::Insert { list: workload.field(PREFERRED), at, value }],
     )
 }

@@ -3,8 +3,8 @@ use nodeloss_engine::{Fault, first_match};
 use nodeloss_model::{Effect, Taint};
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -19,15 +19,15 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Timing(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = |fault: Fault| {
         let position =
-            first_match(&subject.tolerations.all, &Taint::new(fault.key(), Effect::NoSchedule))?;
-        let timeline = scene.timeline(subject, fault);
+            first_match(&workload.tolerations.all, &Taint::new(fault.key(), Effect::NoSchedule))?;
+        let timeline = context.timeline(workload, fault);
         let Lasting(Some(_), None) = timeline.back? else { return None };
-        let hit = subject
+        let hit = workload
             .hit(
-                subject.tolerations.field(position),
+                workload.tolerations.field(position),
                 format!(
                     "tolerates {} as NoSchedule, so a replacement may land on the lost node",
                     words::taint(fault)
@@ -35,7 +35,7 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             )
             .so(format!(
                 "Each time that it does, it waits {}s more. It is {}.",
-                subject.tolerations.time(fault)?.0 / 1000,
+                workload.tolerations.time(fault)?.0 / 1000,
                 words::back(timeline.back)
             ));
         Some(hit.help("Name the NoSchedule taints that you meant."))

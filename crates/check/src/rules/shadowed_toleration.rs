@@ -4,8 +4,8 @@ use nodeloss_model::{Effect, Taint, Toleration, TolerationOperator};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "shadowed-toleration",
@@ -24,8 +24,8 @@ pub(super) const RULE: Rule = Rule {
 /// Stands for a key or a value that no toleration names.
 const ANY: &str = "*";
 
-fn check(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let tolerations = &subject.tolerations;
+fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let tolerations = &workload.tolerations;
     let hit = |(position, own): (usize, &Toleration)| {
         let taint = aim(own)?;
         let first = first_match(&tolerations.all, &taint).filter(|first| *first < position)?;
@@ -35,7 +35,7 @@ fn check(_: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
         }
         let what = if own.key.is_empty() { "every taint" } else { Taint::short_key(&own.key) };
         let raise = Edit::Raise { list: tolerations.list.clone(), from: position, to: first };
-        let mut hit = subject
+        let mut hit = workload
             .hit(
                 tolerations.field(position),
                 format!("has a toleration of {what} that never counts"),

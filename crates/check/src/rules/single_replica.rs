@@ -1,8 +1,8 @@
 use nodeloss_input::manifest::Field;
 
 use super::{Check, Hit, Rule};
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -15,13 +15,13 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    if subject.replicas() != Some(1) {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    if workload.replicas() != Some(1) {
         return Vec::new();
     }
-    let hit = subject.hit(Field::of("spec.replicas"), "has one replica").so(format!(
+    let hit = workload.hit(Field::of("spec.replicas"), "has one replica").so(format!(
         "If its node goes silent, nothing serves, and it is {}.",
-        words::back(scene.silence(subject).back)
+        words::back(context.silence(workload).back)
     ));
     vec![hit.help("Run two or more if it can.")]
 }

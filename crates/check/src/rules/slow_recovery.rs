@@ -8,9 +8,9 @@ use super::hair_trigger::SHORTEST;
 use super::spread_blocks_replacement;
 use super::{Check, Hit, Rule};
 use crate::command::nodeloss;
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::Nature;
-use crate::subject::Subject;
+use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
 pub(super) const RULE: Rule = Rule {
@@ -31,32 +31,32 @@ pub(super) const RULE: Rule = Rule {
 /// A fix picks a round number of seconds.
 const STEP: i64 = 5;
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let (objective, field) = match objective(scene, subject) {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let (objective, field) = match objective(context, workload) {
         None => return Vec::new(),
         Some((Ok(objective), field)) => (objective, field),
         Some((Err(error), field)) => {
-            let hit = subject.hit(field, format!("has an objective that cannot be read: {error}"));
+            let hit = workload.hit(field, format!("has an objective that cannot be read: {error}"));
             return vec![
                 hit.so("Its recovery is not checked.").help("Give a number and a unit, in quotes."),
             ];
         }
     };
-    if subject.policy().is_per_node()
-        || subject.replicas() == Some(0)
-        || !subject.rejections.is_empty()
+    if workload.policy().is_per_node()
+        || workload.replicas() == Some(0)
+        || !workload.rejections.is_empty()
     {
         return Vec::new();
     }
     let limit = objective.0 / 1000;
     let late = |back: Lasting| {
         let message = format!("is {}, and its objective is {limit}s", words::back(Some(back)));
-        subject.hit(field.clone(), message)
+        workload.hit(field.clone(), message)
     };
-    let (fault, timeline) = scene.slowest(subject);
+    let (fault, timeline) = context.slowest(workload);
     let cause = format!("If its node {}: {}.", words::failure(fault), timeline.why);
     let in_doubt =
-        || subject.hit(field.clone(), format!("may miss its objective of {limit}s")).note_if(true);
+        || workload.hit(field.clone(), format!("may miss its objective of {limit}s")).note_if(true);
     let Some(back) = timeline.back else {
         let cause = format!(
             "If its node goes silent, the pod is {}, and {}.",
@@ -70,7 +70,7 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             late(back).so(cause).help("No shorter toleration helps: see its other findings."),
         ];
     };
-    if spread_blocks_replacement::strands_after_one_node(scene, subject) {
+    if spread_blocks_replacement::strands_after_one_node(context, workload) {
         let cause = "Its own spread or anti-affinity leaves the replacement Pending.";
         return vec![late(Lasting(None, None)).so(cause).help("See spread-blocks-replacement.")];
     }
@@ -81,13 +81,13 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
     };
     let is_late = most > limit;
     // The pods that run say nothing of how long a manifest's new tolerations will take.
-    let is_as_it_runs = !subject.is_patched(scene)
-        && (subject.site.nature == Nature::Running || scene.takes_patches(subject.site.object));
+    let is_as_it_runs = !workload.is_patched(context)
+        && (workload.site.nature == Nature::Running || context.takes_patches(workload.site.object));
     let is_worse = |worst: &&Worst| match worst.outcome.back_after.1 {
         None => !is_late || worst.outcome.verdict != Verdict::Unknown,
         Some(real) => is_as_it_runs && real > limit && !is_late,
     };
-    match scene.exposure(subject).filter(is_worse) {
+    match context.exposure(workload).filter(is_worse) {
         Some(Worst { loss, outcome }) => {
             let hit = match outcome.verdict {
                 Verdict::Unknown => in_doubt(),
@@ -95,12 +95,12 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
                     .note_if(outcome.back_after.1.is_some_and(|real| real - guess <= limit)),
             };
             let hit = hit.so(format!("If {loss} goes silent: {}.", outcome.why));
-            let forecast = nodeloss(scene.options, &["forecast", "--node", loss]);
+            let forecast = nodeloss(context.options, &["forecast", "--node", loss]);
             vec![hit.help(format!("For each step, run: {forecast}"))]
         }
         None if is_late => {
             let hit = late(back).so(cause + &assumption).note_if(most - guess <= limit);
-            vec![shortened(scene, subject, limit, hit)]
+            vec![shortened(context, workload, limit, hit)]
         }
         None => Vec::new(),
     }
@@ -108,22 +108,23 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
 
 /// With where to point: at its annotation, or else at what decides the time.
 fn objective(
-    scene: &Scene<'_>,
-    subject: &Subject<'_>,
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
 ) -> Option<(Result<Span, ParseError>, Field)> {
     let annotated =
-        [Field::default(), subject.site.template.clone()].into_iter().find_map(|holder| {
+        [Field::default(), workload.site.template.clone()].into_iter().find_map(|holder| {
             let field = holder.then("metadata.annotations").key(MAX_RECOVERY);
-            Some((crate::objective(field.get(&subject.json).as_str()?), field))
+            Some((crate::objective(field.get(&workload.json).as_str()?), field))
         });
-    annotated.or_else(|| Some((Ok(scene.options.max_recovery?), subject.tolerations.list.clone())))
+    annotated
+        .or_else(|| Some((Ok(context.options.max_recovery?), workload.tolerations.list.clone())))
 }
 
-fn shortened(scene: &Scene<'_>, subject: &Subject<'_>, limit: i64, hit: Hit) -> Hit {
+fn shortened(context: &Context<'_>, workload: &CheckedWorkload<'_>, limit: i64, hit: Hit) -> Hit {
     // For each taint that makes it late: what is left for the toleration, after all else.
     let allowance = |fault: Fault| {
-        let most = scene.timeline(subject, fault).back?.1.filter(|most| *most > limit)?;
-        Some(subject.tolerations.time(fault)?.0 / 1000 - (most - limit))
+        let most = context.timeline(workload, fault).back?.1.filter(|most| *most > limit)?;
+        Some(workload.tolerations.time(fault)?.0 / 1000 - (most - limit))
     };
     let longest = Fault::ALL.into_iter().filter_map(allowance).min().unwrap_or(0);
     let seconds = longest / STEP * STEP;
@@ -134,11 +135,11 @@ fn shortened(scene: &Scene<'_>, subject: &Subject<'_>, limit: i64, hit: Hit) -> 
              elsewhere."
         ));
     }
-    let is_longer = |fault: &Fault| subject.tolerations.time(*fault) > Some(Span::secs(seconds));
+    let is_longer = |fault: &Fault| workload.tolerations.time(*fault) > Some(Span::secs(seconds));
     let faults: Vec<Fault> = Fault::ALL.into_iter().filter(is_longer).collect();
     let taints = words::taints(&faults);
     hit.help(format!("Tolerate {taints} for {seconds}s or less.")).fix(
         format!("tolerate {taints} for {seconds}s"),
-        subject.tolerations.set_time(&faults, seconds),
+        workload.tolerations.set_time(&faults, seconds),
     )
 }

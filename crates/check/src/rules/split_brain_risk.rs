@@ -4,8 +4,8 @@ use nodeloss_model::Span;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "split-brain-risk",
@@ -20,23 +20,23 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Workload(check)],
 };
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let overlap = || {
-        let deletion = scene.silence(subject).deletion();
+        let deletion = context.silence(workload).deletion();
         format!(
             "If its node is only cut off, the pod is {deletion}, and a new one starts while the \
              old one still runs."
         )
     };
-    match (subject.policy(), &subject.storage.shared) {
-        (Policy::Stateful { .. }, _) if subject.spec.termination_grace == Span::ZERO => {
-            let field = subject.field("terminationGracePeriodSeconds");
-            let hit = subject
+    match (workload.policy(), &workload.storage.shared) {
+        (Policy::Stateful { .. }, _) if workload.spec.termination_grace == Span::ZERO => {
+            let field = workload.field("terminationGracePeriodSeconds");
+            let hit = workload
                 .hit(
                     field.clone(),
                     "is a StatefulSet whose pods are deleted without waiting for their kubelet",
                 )
-                .so(match scene.silence(subject).deleted {
+                .so(match context.silence(workload).deleted {
                     Some(_) => overlap(),
                     None => "If its pod is deleted while the node is only cut off, a new one \
                              starts while the old one still runs."
@@ -49,11 +49,11 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             )]
         }
         (Policy::Replicas, Some((volume, field)))
-            if subject.replicas() == Some(1)
-                && subject.pin.is_none()
-                && scene.silence(subject).deleted.is_some() =>
+            if workload.replicas() == Some(1)
+                && workload.pin.is_none()
+                && context.silence(workload).deleted.is_some() =>
         {
-            let hit = subject
+            let hit = workload
                 .hit(
                     field.clone(),
                     format!("has one replica, which writes to the shared volume {volume}"),

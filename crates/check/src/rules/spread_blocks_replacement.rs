@@ -7,9 +7,9 @@ use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::{HOSTNAME, Subject};
+use crate::context::Context;
 use crate::trial::{Crowding, DomainQuery, Domains, Hold};
+use crate::workload::{CheckedWorkload, HOSTNAME};
 
 pub(super) const RULE: Rule = Rule {
     id: "spread-blocks-replacement",
@@ -38,7 +38,7 @@ struct Blockage {
     stranded: usize,
 }
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = |Blockage { field, key, crowding, stranded }| {
         let Crowding { hold, replicas, domains } = crowding;
         let unit = match &*key {
@@ -47,10 +47,10 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             key => format!("{key} domain"),
         };
         let rule = if hold == Hold::AntiAffinity { "an anti-affinity" } else { "a spread" };
-        let assumed = if scene.cluster.nodes.is_empty() { " (assumed)" } else { "" };
-        let may_grow = &*key == HOSTNAME && scene.has_autoscaler;
+        let assumed = if context.cluster.nodes.is_empty() { " (assumed)" } else { "" };
+        let may_grow = &*key == HOSTNAME && context.has_autoscaler;
         let until = if may_grow { "the autoscaler adds a node" } else { "it returns" };
-        let hit = subject
+        let hit = workload
             .hit(
                 field.clone(),
                 format!("has {rule} that blocks its replacement when a {unit} is lost"),
@@ -60,7 +60,7 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
                  until {until}. The old pod is {}.",
                 count(domains.open, &unit),
                 count(stranded, "replacement"),
-                scene.silence(subject).deletion(),
+                context.silence(workload).deletion(),
             ))
             .note_if(may_grow);
         match hold {
@@ -77,47 +77,55 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
             }
         }
     };
-    blockages(scene, subject).into_iter().map(hit).collect()
+    blockages(context, workload).into_iter().map(hit).collect()
 }
 
-pub(super) fn strands_after_one_node(scene: &Scene<'_>, subject: &Subject<'_>) -> bool {
-    !scene.has_autoscaler && blockages(scene, subject).iter().any(|own| &*own.key == HOSTNAME)
+pub(super) fn strands_after_one_node(
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
+) -> bool {
+    !context.has_autoscaler && blockages(context, workload).iter().any(|own| &*own.key == HOSTNAME)
 }
 
-fn blockages(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Blockage> {
+fn blockages(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Blockage> {
     // Then the replacement is not Pending, but goes to the lost node.
     let ignores_loss = first_match(
-        &subject.tolerations.all,
+        &workload.tolerations.all,
         &Taint::new(Fault::Unreachable.key(), Effect::NoSchedule),
     );
-    let replicas = subject.replicas().filter(|_| ignores_loss.is_none() && subject.pin.is_none());
+    let replicas = workload.replicas().filter(|_| ignores_loss.is_none() && workload.pin.is_none());
     let Some(replicas) = replicas.filter(|replicas| *replicas > 0) else { return Vec::new() };
     // The model keeps only the hard constraints, so their places are found again.
-    let constraints = subject.get("topologySpreadConstraints").as_array().into_iter().flatten();
+    let constraints = workload.get("topologySpreadConstraints").as_array().into_iter().flatten();
     let hard: Vec<usize> =
         (constraints.enumerate().filter(|(_, own)| own["whenUnsatisfiable"] != "ScheduleAnyway"))
             .map(|(at, _)| at)
             .collect();
-    let spreads = subject.spreads(&subject.spec).into_iter().map(|(position, rule)| {
-        let field = subject.field("topologySpreadConstraints").item(hard[position]);
+    let spreads = workload.spreads(&workload.spec).into_iter().map(|(position, rule)| {
+        let field = workload.field("topologySpreadConstraints").item(hard[position]);
         (field, &rule.topology_key, Hold::Spread(rule.clone()))
     });
-    let repulsions = subject.repulsions(&subject.spec).into_iter().map(|(position, term)| {
-        (subject.field(REQUIRED).item(position), &term.topology_key, Hold::AntiAffinity)
+    let repulsions = workload.repulsions(&workload.spec).into_iter().map(|(position, term)| {
+        (workload.field(REQUIRED).item(position), &term.topology_key, Hold::AntiAffinity)
     });
     let blockage = |(field, key, hold): (Field, &Text, Hold)| {
-        let domains = domains(scene, subject, key, &hold).filter(|domains| domains.open > 1)?;
+        let domains = domains(context, workload, key, &hold).filter(|domains| domains.open > 1)?;
         let crowding = Crowding { hold, replicas, domains };
-        let stranded = scene.trials.stranded(crowding.clone());
+        let stranded = context.trials.stranded(crowding.clone());
         (stranded > 0).then(|| Blockage { field, key: key.clone(), crowding, stranded })
     };
     spreads.chain(repulsions).filter_map(blockage).collect()
 }
 
 /// As they are with every node healthy. `None` if that is not known.
-fn domains(scene: &Scene<'_>, subject: &Subject<'_>, key: &str, hold: &Hold) -> Option<Domains> {
-    let spec = &subject.spec;
-    if scene.cluster.nodes.is_empty() {
+fn domains(
+    context: &Context<'_>,
+    workload: &CheckedWorkload<'_>,
+    key: &str,
+    hold: &Hold,
+) -> Option<Domains> {
+    let spec = &workload.spec;
+    if context.cluster.nodes.is_empty() {
         let terms = spec.node_affinity.iter().flat_map(|affinity| &affinity.0);
         let mut asked = terms.flat_map(|term| &term.labels.0).chain(&spec.node_selector.0);
         let picks_zones = asked.any(|requirement| ZONE_LABELS.contains(&&*requirement.key));
@@ -128,22 +136,22 @@ fn domains(scene: &Scene<'_>, subject: &Subject<'_>, key: &str, hold: &Hold) -> 
         topology_key: key.into(),
         node_selector: spec.node_selector.clone(),
         node_affinity: spec.node_affinity.clone(),
-        tolerations: subject.tolerations.all.clone(),
+        tolerations: workload.tolerations.all.clone(),
     };
-    let mut known = scene.trials.domains.borrow_mut();
-    Some(*known.entry(query).or_insert_with_key(|query| count_domains(scene, query)))
+    let mut known = context.trials.domains.borrow_mut();
+    Some(*known.entry(query).or_insert_with_key(|query| count_domains(context, query)))
 }
 
-fn count_domains(scene: &Scene<'_>, query: &DomainQuery) -> Domains {
+fn count_domains(context: &Context<'_>, query: &DomainQuery) -> Domains {
     let repels = |taint: &Taint| {
         taint.effect != Effect::PreferNoSchedule
             && !is_controllers_taint(taint)
             && first_match(&query.tolerations, taint).is_none()
     };
-    let selected = scene.selected(&query.node_selector, &query.node_affinity);
+    let selected = context.selected(&query.node_selector, &query.node_affinity);
     // For each domain, whether it has a node that is selected, and one that is open too.
     let mut best: BTreeMap<&Text, (bool, bool)> = BTreeMap::new();
-    for (id, node) in scene.cluster.nodes.iter().enumerate() {
+    for (id, node) in context.cluster.nodes.iter().enumerate() {
         let Some(domain) = node.labels.get(&query.topology_key) else { continue };
         let is_selected = selected.binary_search(&id).is_ok();
         let offer =

@@ -3,8 +3,8 @@ use nodeloss_model::Webhook;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "webhook-deadlock",
@@ -23,14 +23,14 @@ pub(super) const RULE: Rule = Rule {
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
-    let (cluster, namespace) = (scene.cluster, subject.namespace());
+fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
+    let (cluster, namespace) = (context.cluster, workload.namespace());
     let is_own = |webhook: &Webhook| {
         let service = cluster
             .services
             .get(&webhook.service)
             .filter(|_| webhook.service.namespace == *namespace);
-        service.is_some_and(|service| subject.is_own(&service.selector))
+        service.is_some_and(|service| workload.is_own(&service.selector))
     };
     let covers = |webhook: &Webhook| {
         let is_known = cluster.namespaces.contains_key(namespace)
@@ -42,30 +42,30 @@ fn check(scene: &Scene<'_>, subject: &Subject<'_>) -> Vec<Hit> {
         is_known
             && !webhook.is_conditional
             && webhook.namespace_selector.matches(&cluster.namespace_labels(namespace))
-            && webhook.object_selector.matches(&subject.labels)
+            && webhook.object_selector.matches(&workload.labels)
     };
     let mut webhooks =
         cluster.webhooks.iter().flat_map(|(owner, all)| all.iter().map(move |own| (owner, own)));
     let found = webhooks.find(|(_, webhook)| is_own(webhook) && covers(webhook));
     let Some(((kind, configuration), webhook)) =
-        found.filter(|_| *subject.policy() != Policy::Static)
+        found.filter(|_| *workload.policy() != Policy::Static)
     else {
         return Vec::new();
     };
-    let lost = if subject.replicas() == Some(1) {
+    let lost = if workload.replicas() == Some(1) {
         "its node goes"
     } else {
         "the nodes of all its pods go"
     };
-    let hit = subject
+    let hit = workload
         .hit(
-            subject.site.template.then("metadata.labels"),
+            workload.site.template.then("metadata.labels"),
             format!("serves the fail-closed webhook {}, which covers its own pods", webhook.name),
         )
         .so(format!(
             "If {lost} silent, the pod is {}, and its replacement is refused for ever, like every \
              other new pod that the webhook covers.",
-            scene.silence(subject).deletion(),
+            context.silence(workload).deletion(),
         ))
         .help(format!(
             "In {kind} {configuration}, add a namespaceSelector with {NAME_LABEL} NotIn \

@@ -5,8 +5,8 @@ use nodeloss_model::{Node, REGION_LABELS, Text, ZONE_LABELS};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
     id: "zone-labels",
@@ -26,20 +26,21 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Cluster(check)],
 };
 
-fn check(scene: &Scene<'_>, _: &[Subject<'_>]) -> Vec<Hit> {
-    let nodes = &scene.cluster.nodes;
+fn check(context: &Context<'_>, _: &[CheckedWorkload<'_>]) -> Vec<Hit> {
+    let nodes = &context.cluster.nodes;
     let mut regions: BTreeMap<Text, BTreeSet<Text>> = BTreeMap::new();
     for zone in nodes.iter().map(Node::zone).filter(|zone| !zone.name.is_empty()) {
         regions.entry(zone.name).or_default().insert(zone.region);
     }
     let has_workers = nodes.iter().any(|node| !node.is_control_plane());
-    let hits =
-        |node| [mislabelled(scene, node, &regions), counted(scene, node).filter(|_| has_workers)];
+    let hits = |node| {
+        [mislabelled(context, node, &regions), counted(context, node).filter(|_| has_workers)]
+    };
     nodes.iter().flat_map(hits).flatten().collect()
 }
 
 fn mislabelled(
-    scene: &Scene<'_>,
+    context: &Context<'_>,
     node: &Node,
     regions: &BTreeMap<Text, BTreeSet<Text>>,
 ) -> Option<Hit> {
@@ -48,7 +49,7 @@ fn mislabelled(
         let (old, new) = (node.labels.get(legacy)?, node.labels.get(current)?);
         (old != new).then_some((legacy, old, new))
     });
-    let target = scene.node_target(&node.name);
+    let target = context.node_target(&node.name);
     if let Some((legacy, old, new)) = conflict {
         let hit = target
             .hit(labels.key(legacy), format!("is in {new:?}, but its legacy label says {old:?}"));
@@ -70,9 +71,9 @@ fn mislabelled(
     Some(hit.help(format!("Label it with {key}.")))
 }
 
-fn counted(scene: &Scene<'_>, node: &Node) -> Option<Hit> {
+fn counted(context: &Context<'_>, node: &Node) -> Option<Hit> {
     (node.is_control_plane() && !node.excluded_from_zone_health()).then(|| {
-        (scene.node_target(&node.name))
+        (context.node_target(&node.name))
             .hit(
                 Field::of("metadata.labels"),
                 "is a control-plane node that defeats the all-down safeguard",

@@ -10,7 +10,7 @@ use nodeloss_model::{
 };
 
 use super::{LOST, Trials, node, own_pods, pod, repulsion};
-use crate::subject::HOSTNAME;
+use crate::workload::HOSTNAME;
 
 /// Pods on the lost domain cost time, and once they are past the rule's skew more show nothing new.
 const FEW_PODS: usize = 48;

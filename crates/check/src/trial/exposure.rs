@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use nodeloss_analysis::sweep::{Domain, Options, Worst, sweep};
 use nodeloss_model::Text;
 
-use crate::scene::Scene;
-use crate::subject::Subject;
+use crate::context::Context;
+use crate::workload::CheckedWorkload;
 
 /// By workload, or why the sweep could not be made.
 pub(super) type Exposures = Result<HashMap<Text, Worst>, String>;
 
-impl Scene<'_> {
+impl Context<'_> {
     /// Its worst loss of one node. The first call sweeps the whole cluster.
-    pub fn exposure(&self, subject: &Subject<'_>) -> Option<&Worst> {
-        let pod = subject.site.pods.first().filter(|_| self.cluster.nodes.len() > 1)?;
+    pub fn exposure(&self, workload: &CheckedWorkload<'_>) -> Option<&Worst> {
+        let pod = workload.site.pods.first().filter(|_| self.cluster.nodes.len() > 1)?;
         let exposures = self.trials.exposures.get_or_init(|| {
             let namespace = self.options.namespace.clone();
             let options = Options { only: Some(Domain::Node), namespace, ..Options::default() };

@@ -16,7 +16,7 @@ use crate::trial::Trials;
 
 type Selection = (Selector, Option<NodeSelector>);
 
-pub(crate) struct Scene<'a> {
+pub(crate) struct Context<'a> {
     pub cluster: &'a Cluster,
     pub objects: &'a [Object],
     pub configuration: &'a Configuration,
@@ -35,7 +35,7 @@ pub(crate) struct Scene<'a> {
     selected: RefCell<HashMap<Selection, Rc<[NodeId]>>>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Context<'a> {
     pub fn new(
         manifests: &'a Manifests,
         cluster: &'a Cluster,

@@ -6,8 +6,8 @@ use nodeloss_input::policy::marks;
 use nodeloss_model::{BARE, ByTaint, KEEP_TOLERATIONS, Owner, POLICY_RECORD, direct_owner};
 use serde_json::Value;
 
-use super::{Subject, Tolerations};
-use crate::scene::Scene;
+use super::{CheckedWorkload, Tolerations};
+use crate::context::Context;
 use crate::sites::{Nature, Site, owner_of};
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub(super) enum Ruling<'a> {
 }
 
 pub(super) fn apply<'a>(
-    scene: &Scene<'a>,
+    context: &Context<'a>,
     site: &Site<'_>,
     json: &Value,
     template: &Owner,
@@ -31,7 +31,7 @@ pub(super) fn apply<'a>(
     let given = if site.nature == Nature::Running { marks.given } else { ByTaint::default() };
     tolerations.disown(given);
     tolerations.credit_policy(given);
-    let Some(policy) = &scene.options.policy else { return Ruling::NoPolicy };
+    let Some(policy) = &context.options.policy else { return Ruling::NoPolicy };
     let pods_owner = owner_of(site.object).map(|(kind, _)| kind);
     let owner = match site.policy {
         _ if site.object.is("Pod") => pods_owner.as_deref().unwrap_or(BARE),
@@ -48,17 +48,20 @@ pub(super) fn apply<'a>(
         opts_out: marks.opts_out,
         spec: &template.template,
     };
-    let decision = readmit(policy, &pod, &mut tolerations.all, given, scene.configuration);
+    let decision = readmit(policy, &pod, &mut tolerations.all, given, context.configuration);
     tolerations.credit_policy(decision.written());
     Ruling::Made(decision)
 }
 
-pub(crate) fn policy_notes<'a>(scene: &Scene<'a>, subjects: &[&Subject<'a>]) -> Vec<String> {
-    let Some(policy) = &scene.options.policy else {
-        return missing_policy(scene.cluster).into_iter().collect();
+pub(crate) fn policy_notes<'a>(
+    context: &Context<'a>,
+    workloads: &[&CheckedWorkload<'a>],
+) -> Vec<String> {
+    let Some(policy) = &context.options.policy else {
+        return missing_policy(context.cluster).into_iter().collect();
     };
-    let mut tally = Tally::new(policy, scene.configuration);
-    for Subject { site, ruling, .. } in subjects {
+    let mut tally = Tally::new(policy, context.configuration);
+    for CheckedWorkload { site, ruling, .. } in workloads {
         match ruling {
             Ruling::Made(decision) => tally.add(&site.title, decision),
             Ruling::Unknown => {

@@ -4,7 +4,7 @@ use nodeloss_input::manifest::{Edit, Field};
 use nodeloss_model::{Version, nearest};
 use serde_json::Value;
 
-use crate::scene::Scene;
+use crate::context::Context;
 
 const KEYS: [&str; 5] = ["key", "operator", "value", "effect", "tolerationSeconds"];
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -23,9 +23,9 @@ pub(crate) struct Rejection {
 }
 
 /// The first fault of each toleration.
-pub(super) fn rejections(scene: &Scene<'_>, list: &Field, json: &Value) -> Vec<Rejection> {
-    let may_compare = scene.settings.version >= COMPARISONS
-        || scene.configuration.version_source == nodeloss_analysis::VersionSource::Assumed;
+pub(super) fn rejections(context: &Context<'_>, list: &Field, json: &Value) -> Vec<Rejection> {
+    let may_compare = context.settings.version >= COMPARISONS
+        || context.configuration.version_source == nodeloss_analysis::VersionSource::Assumed;
     match list.get(json) {
         Value::Null => Vec::new(),
         Value::Array(items) => (items.iter().enumerate())

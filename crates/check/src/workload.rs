@@ -16,8 +16,8 @@ use nodeloss_input::manifest::Field;
 use nodeloss_model::{AffinityTerm, Labels, PodSpec, Selector, Spread, Text};
 use serde_json::Value;
 
+use crate::context::Context;
 use crate::rules::Target;
-use crate::scene::Scene;
 use crate::silence;
 use crate::sites::{Nature, Site, sites};
 pub(crate) use admitted::Tolerations;
@@ -27,7 +27,7 @@ pub(crate) use policy::policy_notes;
 pub(crate) use storage::Storage;
 
 #[derive(Clone)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct CheckedWorkload<'a> {
     pub site: Site<'a>,
     /// The whole object, with any edits so far.
     pub json: Cow<'a, Value>,
@@ -43,35 +43,35 @@ pub(crate) struct Subject<'a> {
     pub pin: Option<Pin>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn all(scene: &Scene<'a>, notes: &mut Vec<String>) -> Vec<Self> {
+impl<'a> CheckedWorkload<'a> {
+    pub fn all(context: &Context<'a>, notes: &mut Vec<String>) -> Vec<Self> {
         let read = |site: Site<'a>| {
             let (name, template) = (format!("{} {}", site.kind, site.title), site.template.clone());
             let json = Cow::Borrowed(&site.object.json);
             let unread =
                 |cause| notes.push(format!("Did not check {template} of {name}: {cause}."));
-            Self::new(scene, site, json).map_err(unread).ok()
+            Self::new(context, site, json).map_err(unread).ok()
         };
-        sites(scene).into_iter().filter_map(read).collect()
+        sites(context).into_iter().filter_map(read).collect()
     }
 
     pub fn new(
-        scene: &Scene<'a>,
+        context: &Context<'a>,
         mut site: Site<'a>,
         json: Cow<'a, Value>,
     ) -> Result<Self, String> {
         let list = site.template.then("spec.tolerations");
-        let rejections = validity::rejections(scene, &list, &json);
+        let rejections = validity::rejections(context, &list, &json);
         let (owner, wishes) = reading::read(&site, &json, rejections.is_empty())?;
         if let Some(job) = owner.job.filter(|_| site.nature != Nature::Running) {
             site.policy = Policy::Job(job);
         }
-        let storage = Storage::of(scene, &site, &json, &owner.template);
-        let mut tolerations = Tolerations::new(scene, &site, list, &owner.template);
+        let storage = Storage::of(context, &site, &json, &owner.template);
+        let mut tolerations = Tolerations::new(context, &site, list, &owner.template);
         Ok(Self {
-            ruling: policy::apply(scene, &site, &json, &owner, &mut tolerations),
+            ruling: policy::apply(context, &site, &json, &owner, &mut tolerations),
             tolerations,
-            pin: Pin::of(scene, &site, &owner, &storage),
+            pin: Pin::of(context, &site, &owner, &storage),
             labels: owner.labels,
             spec: owner.template,
             wishes,
@@ -103,8 +103,8 @@ impl<'a> Subject<'a> {
     }
 
     /// Whether this is how it will be once a patch has replaced its running pods.
-    pub fn is_patched(&self, scene: &Scene<'_>) -> bool {
-        matches!(self.json, Cow::Owned(_)) && scene.takes_patches(self.site.object)
+    pub fn is_patched(&self, context: &Context<'_>) -> bool {
+        matches!(self.json, Cow::Owned(_)) && context.takes_patches(self.site.object)
     }
 
     /// A field of the pods' spec.
@@ -151,13 +151,13 @@ impl<'a> Subject<'a> {
     }
 
     /// Its template's labels, and those of each running pod, which may have been given more.
-    pub fn label_sets<'s>(&'s self, scene: &'s Scene<'_>) -> impl Iterator<Item = &'s Labels> {
-        self.site.pods.iter().map(|pod| &scene.index.pod(*pod).labels).chain([&self.labels])
+    pub fn label_sets<'s>(&'s self, context: &'s Context<'_>) -> impl Iterator<Item = &'s Labels> {
+        self.site.pods.iter().map(|pod| &context.index.pod(*pod).labels).chain([&self.labels])
     }
 
     /// The nodes that its pods are on, with a repeat for each further pod.
-    pub fn hosts<'s>(&'s self, scene: &'s Scene<'_>) -> impl Iterator<Item = &'s Text> {
-        self.site.pods.iter().filter_map(|pod| scene.index.pod(*pod).node.as_ref())
+    pub fn hosts<'s>(&'s self, context: &'s Context<'_>) -> impl Iterator<Item = &'s Text> {
+        self.site.pods.iter().filter_map(|pod| context.index.pod(*pod).node.as_ref())
     }
 
     /// The anti-affinity terms of `spec` that keep its own pods apart, with their positions.

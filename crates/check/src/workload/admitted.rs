@@ -9,7 +9,7 @@ use nodeloss_input::manifest::{Edit, Field};
 use nodeloss_model::{ByTaint, Effect, PodSpec, Settings, Span, Toleration};
 use serde_json::json;
 
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::{Nature, Site};
 
 #[derive(Debug, Clone)]
@@ -24,19 +24,19 @@ pub(crate) struct Tolerations {
 }
 
 impl Tolerations {
-    pub fn new(scene: &Scene<'_>, site: &Site<'_>, list: Field, spec: &PodSpec) -> Self {
+    pub fn new(context: &Context<'_>, site: &Site<'_>, list: Field, spec: &PodSpec) -> Self {
         let (mut all, mut added) = (spec.tolerations.clone(), Vec::new());
         if site.policy == Policy::Daemon {
             add_daemon_tolerations(&mut all, spec.host_network);
             add_daemon_tolerations(&mut added, spec.host_network);
         }
         let was_admitted = site.object.is("Pod") && site.object.is_stored();
-        if scene.configuration.admits_defaults && !was_admitted {
-            add_default_tolerations(&mut all, scene.settings);
+        if context.configuration.admits_defaults && !was_admitted {
+            add_default_tolerations(&mut all, context.settings);
         }
         // On a running pod only their values tell admission's from its writer's.
-        add_default_tolerations(&mut added, scene.settings);
-        added.extend(Self::upstream_defaults(scene));
+        add_default_tolerations(&mut added, context.settings);
+        added.extend(Self::upstream_defaults(context));
         let is_written = |own| site.nature != Nature::Running || !added.contains(own);
         let written = spec.tolerations.iter().map(is_written).collect();
         Self { written, all, list, by_policy: ByTaint::default() }
@@ -59,9 +59,9 @@ impl Tolerations {
         self.by_policy.of(fault.key())
     }
 
-    pub fn upstream_defaults(scene: &Scene<'_>) -> Vec<Toleration> {
+    pub fn upstream_defaults(context: &Context<'_>) -> Vec<Toleration> {
         let mut defaults = Vec::new();
-        add_default_tolerations(&mut defaults, &Settings::defaults(scene.settings.version));
+        add_default_tolerations(&mut defaults, &Settings::defaults(context.settings.version));
         defaults
     }
 

@@ -4,7 +4,7 @@ use nodeloss_input::manifest::Field;
 use nodeloss_model::{NodeSelector, NodeTerm, Operator, Owner, Requirement, Selector, Text};
 
 use super::Storage;
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::{Nature, Site};
 
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -26,7 +26,7 @@ pub(crate) enum PinnedBy {
 
 impl Pin {
     pub fn of(
-        scene: &Scene<'_>,
+        context: &Context<'_>,
         site: &Site<'_>,
         owner: &Owner,
         storage: &Storage,
@@ -36,15 +36,15 @@ impl Pin {
         if let Some(node) = owner.pinned_to.clone().filter(|_| site.nature != Nature::Running) {
             return Some(Self { node, by: PinnedBy::NodeName, field: field("nodeName") });
         }
-        if let Some(node) = only_node(scene, &spec.node_selector, &spec.node_affinity) {
-            let by_selector = only_node(scene, &spec.node_selector, &None).is_some();
+        if let Some(node) = only_node(context, &spec.node_selector, &spec.node_affinity) {
+            let by_selector = only_node(context, &spec.node_selector, &None).is_some();
             let field = field(if by_selector { "nodeSelector" } else { "affinity.nodeAffinity" });
             return Some(Self { node, by: PinnedBy::Selector, field });
         }
         storage.claims.iter().find_map(|(claim, field)| {
             let volume =
-                scene.cluster.volumes.get(scene.cluster.claims.get(claim)?.volume.as_ref()?)?;
-            let node = only_node(scene, &Selector::default(), &volume.node_affinity)?;
+                context.cluster.volumes.get(context.cluster.claims.get(claim)?.volume.as_ref()?)?;
+            let node = only_node(context, &Selector::default(), &volume.node_affinity)?;
             Some(Self { node, by: PinnedBy::Volume(claim.name.clone()), field: field.clone() })
         })
     }
@@ -52,7 +52,7 @@ impl Pin {
 
 /// By its name, or because no other node of the cluster has the labels.
 fn only_node(
-    scene: &Scene<'_>,
+    context: &Context<'_>,
     selector: &Selector,
     affinity: &Option<NodeSelector>,
 ) -> Option<Text> {
@@ -61,8 +61,8 @@ fn only_node(
         let first = names.next()??;
         names.all(|name| name == Some(first)).then_some(first)
     };
-    let by_count = || match *scene.selected(selector, affinity) {
-        [node] if scene.cluster.nodes.len() > 1 => Some(&scene.cluster.nodes[node].name),
+    let by_count = || match *context.selected(selector, affinity) {
+        [node] if context.cluster.nodes.len() > 1 => Some(&context.cluster.nodes[node].name),
         _ => None,
     };
     named_by(selector).or_else(by_affinity).or_else(by_count).cloned()

@@ -7,7 +7,7 @@ use nodeloss_input::manifest::Field;
 use nodeloss_model::{Name, PodSpec, Text};
 use serde_json::Value;
 
-use crate::scene::Scene;
+use crate::context::Context;
 use crate::sites::Site;
 
 /// Sources in a pod's spec that many nodes can write to at once.
@@ -28,13 +28,13 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub fn of(scene: &Scene<'_>, site: &Site<'_>, json: &Value, spec: &PodSpec) -> Self {
+    pub fn of(context: &Context<'_>, site: &Site<'_>, json: &Value, spec: &PodSpec) -> Self {
         let (list, written) =
             (site.template.then("spec.volumes"), site.template.key("spec").get(json));
         let volumes = || list.get(json).as_array().into_iter().flatten().enumerate();
         let claim_of =
             |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Text::from);
-        let running = site.pods.iter().flat_map(|pod| &scene.index.pod(*pod).spec.claims);
+        let running = site.pods.iter().flat_map(|pod| &context.index.pod(*pod).spec.claims);
         let place = |claim: &Text| {
             let own = volumes().find(|(_, volume)| claim_of(volume).as_ref() == Some(claim));
             let field = own.map_or(Field::of("spec.volumeClaimTemplates"), |(at, _)| list.item(at));
@@ -46,7 +46,7 @@ impl Storage {
         let is_shared_source =
             |volume: &Value| SHARED_SOURCES.iter().any(|key| volume[key].is_object());
         let is_shared = |volume: &Value| match claim_of(volume) {
-            Some(claim) => modes(scene, &site.name.sibling(&claim)).contains(&"ReadWriteMany"),
+            Some(claim) => modes(context, &site.name.sibling(&claim)).contains(&"ReadWriteMany"),
             None => is_shared_source(volume),
         };
         let shared =
@@ -55,27 +55,27 @@ impl Storage {
             has_any: spec.keeps_data()
                 || !claims.is_empty()
                 || json["spec"]["volumeClaimTemplates"].is_array(),
-            exclusive: (claims.iter().find(|(claim, _)| is_exclusive(scene, claim)))
+            exclusive: (claims.iter().find(|(claim, _)| is_exclusive(context, claim)))
                 .map(|(claim, field)| (claim.name.clone(), field.clone())),
             shared: shared
                 .map(|(at, own)| (own["name"].as_str().unwrap_or_default().into(), list.item(at))),
-            unknown: (claims.iter().find(|(claim, _)| !scene.cluster.claims.contains_key(claim)))
+            unknown: (claims.iter().find(|(claim, _)| !context.cluster.claims.contains_key(claim)))
                 .map(|(claim, _)| claim.name.clone()),
             claims,
         }
     }
 }
 
-fn modes<'a>(scene: &Scene<'a>, claim: &Name) -> Vec<&'a str> {
+fn modes<'a>(context: &Context<'a>, claim: &Name) -> Vec<&'a str> {
     let modes =
-        scene.object("PersistentVolumeClaim", claim).map(|own| &own.json["spec"]["accessModes"]);
+        context.object("PersistentVolumeClaim", claim).map(|own| &own.json["spec"]["accessModes"]);
     modes.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
-fn is_exclusive(scene: &Scene<'_>, claim: &Name) -> bool {
-    let modes = modes(scene, claim);
+fn is_exclusive(context: &Context<'_>, claim: &Name) -> bool {
+    let modes = modes(context, claim);
     modes.contains(&"ReadWriteOncePod")
-        || match attachment(scene.cluster, claim) {
+        || match attachment(context.cluster, claim) {
             Attachment::Exclusive => true,
             Attachment::Free => false,
             // Until it is bound, what it asks for is all there is to go by.
