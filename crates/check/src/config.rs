@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use nodeloss_input::manifest::{Field, Sheet};
+use nodeloss_input::manifest::{Field, SourceFile};
 use nodeloss_model::{ParseError, Span, did_you_mean};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
@@ -96,10 +96,10 @@ pub fn objective(text: &str) -> Result<Span, ParseError> {
 }
 
 impl Config {
-    pub fn read(sheet: &Sheet) -> Result<Self, ConfigError> {
+    pub fn read(source_file: &SourceFile) -> Result<Self, ConfigError> {
         let documents: Vec<Value> =
-            sheet.documents().into_iter().filter(|own| !own.is_null()).collect();
-        let reader = Reader { sheet, root: documents.first().unwrap_or(&Value::Null) };
+            source_file.documents().into_iter().filter(|own| !own.is_null()).collect();
+        let reader = Reader { source_file, root: documents.first().unwrap_or(&Value::Null) };
         if documents.len() > 1 {
             return Err(reader.error(&Field::default(), "expected one YAML document"));
         }
@@ -121,7 +121,7 @@ impl Config {
 }
 
 struct Reader<'a> {
-    sheet: &'a Sheet,
+    source_file: &'a SourceFile,
     root: &'a Value,
 }
 
@@ -182,6 +182,6 @@ impl Reader<'_> {
     }
 
     fn error(&self, field: &Field, cause: impl ToString) -> ConfigError {
-        ConfigError { line: self.sheet.line_of(field).unwrap_or(1), cause: cause.to_string() }
+        ConfigError { line: self.source_file.line_of(field).unwrap_or(1), cause: cause.to_string() }
     }
 }

@@ -1,12 +1,12 @@
 //! What a fix does to a file, as `patch -p1` and `git apply` take it.
 
-use nodeloss_input::manifest::Sheet;
+use nodeloss_input::manifest::SourceFile;
 use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, DiffOp, capture_diff, group_diff_ops};
 
 const CONTEXT_LINES: usize = 3;
 
-pub fn diff(name: &str, old: &Sheet, new: &Sheet) -> String {
+pub fn diff(name: &str, old: &SourceFile, new: &SourceFile) -> String {
     let [before, after] =
         [old, new].map(|file| file.text().split_inclusive('\n').collect::<Vec<_>>());
     // The search for a shortest diff is quadratic in the changes, so it is made object by object.

@@ -52,7 +52,7 @@ pub(crate) fn holds_objects(path: &Path, head: &str) -> bool {
                 || head.lines().all(is_comment)
         }
         "" | "txt" | "out" | "dump" if name != "logs.txt" => {
-            head.lines().filter(|line| crate::chatter::chatter(line).is_none()).take(3).any(
+            head.lines().filter(|line| crate::terminal_noise::noise_in(line).is_none()).take(3).any(
                 |line| line.trim_start_matches(['{', '"', ' ', '\t']).starts_with("apiVersion"),
             )
         }

@@ -7,9 +7,9 @@ use std::io::BufRead;
 
 use serde::Deserialize;
 
-use crate::chatter::chatter;
 use crate::error::{Flaw, TRUNCATED};
 use crate::limits::{DEEPEST, LARGEST_OBJECT};
+use crate::terminal_noise::noise_in;
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, Syntax, count_lines, read_line, skip_log};
 use crate::{Item, Piece, Sink};
 use extent::Extent;
@@ -21,7 +21,7 @@ pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Re
         let line = scanner.line;
         match byte {
             b'{' => scanner.document(sink)?,
-            b'[' if !scanner.is_at_chatter()? => {
+            b'[' if !scanner.is_at_terminal_noise()? => {
                 sink.list_begins(Piece { json: b"{}", line })?;
                 scanner.items(sink)?;
                 sink.document(Piece { json: b"{}", line }, Syntax::Json)?;
@@ -82,9 +82,9 @@ impl<R: BufRead> Scanner<R> {
         Ok(())
     }
 
-    fn is_at_chatter(&mut self) -> Result<bool, Flaw> {
+    fn is_at_terminal_noise(&mut self) -> Result<bool, Flaw> {
         let line = self.text.fill_buf()?.split(|byte| *byte == b'\n').next().unwrap_or_default();
-        Ok(line.len() < 512 && chatter(&String::from_utf8_lossy(line)).is_some())
+        Ok(line.len() < 512 && noise_in(&String::from_utf8_lossy(line)).is_some())
     }
 
     fn between_documents(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
@@ -98,8 +98,8 @@ impl<R: BufRead> Scanner<R> {
         let text = String::from_utf8_lossy(&line);
         if line.starts_with(LOG_BEGINS) {
             self.line += skip_log(&mut self.text)?;
-        } else if chatter(&text).is_some() {
-            sink.chatter(self.line, &text);
+        } else if noise_in(&text).is_some() {
+            sink.terminal_noise(self.line, &text);
         } else if line.trim_ascii() != b"---" {
             return Err(Flaw::at(
                 self.line,

@@ -3,7 +3,6 @@
 //! `text` undoes gzip and encodings, `json` and `yaml` cut a stream into single objects, and
 //! `objects` keeps the few fields that matter. Only a few list items are in memory at a time.
 
-mod chatter;
 pub mod distribution;
 mod document;
 mod error;
@@ -21,6 +20,7 @@ pub mod policy;
 mod reader;
 mod scenario;
 mod shell;
+mod terminal_noise;
 mod text;
 mod yaml;
 
@@ -59,5 +59,5 @@ trait Sink {
     /// A whole document, less any items.
     fn document(&mut self, document: Piece<'_>, syntax: text::Syntax) -> Result<(), error::Flaw>;
     /// A terminal's line among the data.
-    fn chatter(&mut self, _line: usize, _text: &str) {}
+    fn terminal_noise(&mut self, _line: usize, _text: &str) {}
 }

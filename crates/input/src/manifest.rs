@@ -5,15 +5,15 @@
 
 mod edit;
 mod emit;
+mod encoding;
 mod field;
 mod files;
-mod form;
 mod gather;
 mod kustomize;
 mod mask;
 mod position;
 mod rewrite;
-mod sheet;
+mod source_file;
 mod splice;
 
 pub use crate::error::Unreadable;
@@ -23,4 +23,4 @@ pub use files::{File, FileId, read};
 pub use gather::{Gatherer, Manifests, Object};
 pub use kustomize::{Kustomizations, KustomizeRole, PatchedField};
 pub use rewrite::Unedited;
-pub use sheet::{Excerpt, Place, Sheet};
+pub use source_file::{Excerpt, Place, SourceFile};

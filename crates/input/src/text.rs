@@ -8,7 +8,7 @@ use crate::error::Flaw;
 use crate::gzip::{self, GzipBudget};
 use crate::limits::LARGEST_OBJECT;
 use crate::yaml::AliasBudget;
-use crate::{Sink, chatter, json, yaml};
+use crate::{Sink, json, terminal_noise, yaml};
 
 const HEAD_BYTES: u64 = 16 << 10;
 /// A tar file's first header has this at this offset.
@@ -82,8 +82,8 @@ impl<'a> Source<'a> {
                  if it is an archive other than tar, unpack it",
             ));
         }
-        let (above, said) = chatter::preamble(&self.head)?;
-        said.into_iter().for_each(|(line, text)| sink.chatter(line, text));
+        let (above, said) = terminal_noise::preamble(&self.head)?;
+        said.into_iter().for_each(|(line, text)| sink.terminal_noise(line, text));
         for _ in 0..above {
             self.text.skip_until(b'\n')?;
         }

@@ -33,8 +33,8 @@ pub(crate) fn split(
     let loaded = loader.stream(sink, &aside);
     *aliases = loader.aliases;
     drop(loader);
-    let Aside { chatter, template, flaw, .. } = aside.into_inner();
-    chatter.iter().for_each(|(line, text)| sink.chatter(*line, text));
+    let Aside { terminal_noise, template, flaw, .. } = aside.into_inner();
+    terminal_noise.iter().for_each(|(line, text)| sink.terminal_noise(*line, text));
     // A failed read looks like the end of the text to the parser, so it comes first.
     flaw.map_or(loaded.map_err(|flaw| flaw.or_template(template)), Err)
 }

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use super::form::LARGEST_TEXT;
-use super::{Gatherer, Manifests, Sheet};
+use super::encoding::LARGEST_TEXT;
+use super::{Gatherer, Manifests, SourceFile};
 use crate::error::Flaw;
 use crate::gzip::GzipBudget;
 use crate::text::Plain;
@@ -88,8 +88,8 @@ impl File {
     }
 
     /// `None` if it is too large, or is not one YAML or JSON text.
-    pub fn sheet(&self) -> Option<Sheet> {
-        Sheet::new(&self.bytes()?).ok()
+    pub fn parsed(&self) -> Option<SourceFile> {
+        SourceFile::new(&self.bytes()?).ok()
     }
 
     fn stream(&self) -> Result<Box<dyn Read + '_>, Error> {
@@ -108,11 +108,11 @@ impl File {
             return Ok(false);
         }
         let Err(error) = reader.read(&self.name, self.stream()?) else { return Ok(true) };
-        let Some(sheet) = self.sheet() else { return Err(error) };
-        if self.optional && !sheet.has_objects() {
+        let Some(source_file) = self.parsed() else { return Err(error) };
+        if self.optional && !source_file.has_objects() {
             return Ok(false);
         }
-        match sheet.masked() {
+        match source_file.masked() {
             Some(masked) => reader.read(&self.name, masked.as_bytes()).map(|()| true),
             None => Err(error),
         }

@@ -156,7 +156,7 @@ impl Sink for Stream<'_, '_> {
         kindless.try_for_each(|item| self.add(parse(item, Some(&of_items), &shared)))
     }
 
-    fn chatter(&mut self, line: usize, text: &str) {
+    fn terminal_noise(&mut self, line: usize, text: &str) {
         if self.reader.warnings.len() < MOST_WARNINGS {
             let quote: String = text.trim().chars().take(LONGEST_QUOTE).collect();
             self.reader

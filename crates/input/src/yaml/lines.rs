@@ -7,9 +7,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::BufRead;
 
-use crate::chatter::{Chatter, chatter};
 use crate::error::Flaw;
 use crate::limits::{LARGEST_OBJECT, MOST_WARNINGS};
+use crate::terminal_noise::{TerminalNoise, noise_in};
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, count_lines, read_line, skip_log};
 
 pub(super) const PLACEHOLDER: &str = "\u{e000}";
@@ -19,7 +19,7 @@ pub(super) const PLACEHOLDER: &str = "\u{e000}";
 pub(super) struct Aside {
     /// Each with its first line.
     pub items: VecDeque<(usize, Vec<u8>)>,
-    pub chatter: Vec<(usize, String)>,
+    pub terminal_noise: Vec<(usize, String)>,
     /// The last line so far that holds `{{`.
     pub template: Option<usize>,
     /// Bytes given since the parser's last event, which it may be holding.
@@ -97,11 +97,11 @@ impl<'a, R: BufRead> Characters<'a, R> {
         }
         self.note_templates(number, &line);
         let text = String::from_utf8_lossy(if spaces == 0 { &line } else { &[] });
-        let Some(kind) = chatter(&text) else { return Ok(line) };
-        let said = &mut self.aside.borrow_mut().chatter;
+        let Some(kind) = noise_in(&text) else { return Ok(line) };
+        let said = &mut self.aside.borrow_mut().terminal_noise;
         said.extend((said.len() < MOST_WARNINGS).then(|| (number, text.trim_end().to_owned())));
         // Another command's output is another document.
-        Ok(if kind == Chatter::Prompt { b"---\n".to_vec() } else { b"\n".to_vec() })
+        Ok(if kind == TerminalNoise::Prompt { b"---\n".to_vec() } else { b"\n".to_vec() })
     }
 
     /// Reads up to the next line that is indented no deeper than the item's dash.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use nodeloss_check::Config;
-use nodeloss_input::manifest::Sheet;
+use nodeloss_input::manifest::SourceFile;
 
 const NAME: &str = ".nodeloss.yaml";
 
@@ -14,8 +14,8 @@ pub fn read(given: Option<&Path>) -> anyhow::Result<Config> {
     };
     let name = path.display();
     let saved = std::fs::read(&path).with_context(|| format!("cannot read {name}"))?;
-    let sheet = Sheet::new(&saved).map_err(|flaw| anyhow!("{name}:{flaw}"))?;
-    Config::read(&sheet).map_err(|error| anyhow!("{name}:{error}"))
+    let source_file = SourceFile::new(&saved).map_err(|flaw| anyhow!("{name}:{flaw}"))?;
+    Config::read(&source_file).map_err(|error| anyhow!("{name}:{error}"))
 }
 
 /// Outside a repository only the current folder counts, so that a stray file silences nothing.

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::{Context, ensure};
 use nodeloss_check::{Repair, Report, Severity};
-use nodeloss_input::manifest::{File, Sheet};
+use nodeloss_input::manifest::{File, SourceFile};
 use nodeloss_render::check as render;
 
 use super::input::{Checked, Input};
@@ -17,8 +17,8 @@ use crate::output::{print, remark};
 struct Edited {
     position: usize,
     saved: Vec<u8>,
-    old: Sheet,
-    new: Sheet,
+    old: SourceFile,
+    new: SourceFile,
     repairs: Vec<Repair>,
 }
 
@@ -102,7 +102,7 @@ fn edit(input: &Input, Checked { report, objects, .. }: &Checked) -> Vec<Edited>
         let edited = || -> Result<_, &str> {
             let not_text = "it is over 32 MiB, or is not one YAML or JSON text";
             let saved = file.bytes().ok_or(not_text)?;
-            let old = Sheet::new(&saved).map_err(|_| not_text)?;
+            let old = SourceFile::new(&saved).map_err(|_| not_text)?;
             old.obstacle().map_or(Ok(()), Err)?;
             Ok((old.edited(&edits).map_err(|_| not_text)?, old, saved))
         };

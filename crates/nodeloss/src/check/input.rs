@@ -175,12 +175,16 @@ impl Input {
             } else {
                 origin
             };
-            let sheet = file.and_then(|file| file.sheet());
+            let source_file = file.and_then(|file| file.parsed());
             for (object, finding) in findings {
-                let place = sheet.as_ref().and_then(|sheet| sheet.place(object, &finding.field));
-                let piped = sheet.as_ref().filter(|_| file.is_some_and(|file| file.path.is_none()));
-                let helm_template =
-                    piped.and_then(|sheet| sheet.helm_template(object)).map(str::to_owned);
+                let place = source_file
+                    .as_ref()
+                    .and_then(|source_file| source_file.place(object, &finding.field));
+                let piped =
+                    source_file.as_ref().filter(|_| file.is_some_and(|file| file.path.is_none()));
+                let helm_template = piped
+                    .and_then(|source_file| source_file.helm_template(object))
+                    .map(str::to_owned);
                 finding.location =
                     Some(Location { helm_template, ..Location::new(name, object, place) });
             }

@@ -1,7 +1,7 @@
 //! Finds out what kind of node this is, and how its kubelet is set up.
 
 use nodeloss_input::distribution::Distribution;
-use nodeloss_input::manifest::Sheet;
+use nodeloss_input::manifest::SourceFile;
 use serde_json::{Map, Value};
 
 use super::host::{Failure, Probe, Session};
@@ -187,8 +187,8 @@ impl Layout {
             return broken("the file does not exist");
         }
         let text = session.if_present(path, Probe::read(path))?;
-        let first = |file: Sheet| file.documents().into_iter().next().unwrap_or_default();
-        match Sheet::new(text.as_bytes()).map(first) {
+        let first = |file: SourceFile| file.documents().into_iter().next().unwrap_or_default();
+        match SourceFile::new(text.as_bytes()).map(first) {
             Ok(Value::Object(config)) => Some(config),
             Ok(Value::Null) if !is_required => None,
             Ok(Value::Null) => broken("the file is empty"),

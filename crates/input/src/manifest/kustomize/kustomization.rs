@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::patch::{Patches, get, items, text};
 use super::shown;
-use crate::manifest::{File, FileId, Sheet};
+use crate::manifest::{File, FileId, SourceFile};
 
 pub(super) const FILE_NAMES: [&str; 3] =
     ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -31,11 +31,13 @@ pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
 fn documents_in(path: &Path) -> Option<Vec<Value>> {
     // A pipe or a device might never end.
     let files = File::all_at(Some(path).filter(|path| path.is_file())?, false).ok()?;
-    Some(files.first()?.sheet()?.documents())
+    Some(files.first()?.parsed()?.documents())
 }
 
 fn documents_of(inline: &str) -> Vec<Value> {
-    Sheet::new(inline.as_bytes()).map(|sheet| sheet.documents()).unwrap_or_default()
+    SourceFile::new(inline.as_bytes())
+        .map(|source_file| source_file.documents())
+        .unwrap_or_default()
 }
 
 /// The paths under these keys of the kustomization in `file`.

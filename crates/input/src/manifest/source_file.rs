@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::encoding::Encoding;
 use super::field::Step;
-use super::form::Form;
 use super::position::line_end;
 use super::rewrite::{Change, Unedited, rewrite};
 use super::{Edit, Field, Object, mask};
@@ -21,8 +21,8 @@ const LONGEST_LINE_SHOWN: usize = 400;
 /// `helm template` puts this above each document.
 const HELM_SOURCE: &str = "# Source: ";
 
-pub struct Sheet {
-    form: Form,
+pub struct SourceFile {
+    encoding: Encoding,
     text: String,
     /// Without the empty ones, which have no place in the text.
     documents: Vec<Rc<Node>>,
@@ -56,14 +56,14 @@ pub struct Excerpt {
     pub marked: Range<usize>,
 }
 
-impl Sheet {
+impl SourceFile {
     pub fn new(saved: &[u8]) -> Result<Self, Unreadable> {
         let undecoded = || Flaw::new("this is not text, or is over 32 MiB");
-        let (form, text) = Form::decode(saved).ok_or_else(undecoded)?;
-        Self::parse(form, text)
+        let (encoding, text) = Encoding::decode(saved).ok_or_else(undecoded)?;
+        Self::parse(encoding, text)
     }
 
-    fn parse(form: Form, text: String) -> Result<Self, Unreadable> {
+    fn parse(encoding: Encoding, text: String) -> Result<Self, Unreadable> {
         let mut documents = yaml::documents(&text)?;
         documents.retain(|root| !root.span.is_empty());
         let mut objects = HashMap::new();
@@ -74,21 +74,21 @@ impl Sheet {
         let line_ends = line_ends.filter(|at| !text[*at..].starts_with("\r\n"));
         let line_starts = [0].into_iter().chain(line_ends.map(|at| at + 1)).collect();
         let continuation_bytes = (0..text.len()).filter(|at| !text.is_char_boundary(*at)).collect();
-        Ok(Self { form, text, documents, line_starts, continuation_bytes, objects })
+        Ok(Self { encoding, text, documents, line_starts, continuation_bytes, objects })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// In the form in which it was saved.
+    /// In the encoding in which it was saved.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.form.encode(&self.text)
+        self.encoding.encode(&self.text)
     }
 
     /// Why it cannot be edited, if its text would not be saved as it was read.
     pub fn obstacle(&self) -> Option<&'static str> {
-        self.form.obstacle
+        self.encoding.obstacle
     }
 
     /// The JSON of each document that is not empty.
@@ -164,7 +164,7 @@ impl Sheet {
             text += &rewrite(&self.text[start..end], ending, &changes, &mut results);
             copied = end;
         }
-        Ok((Self::parse(self.form, text + &self.text[copied..])?, results))
+        Ok((Self::parse(self.encoding, text + &self.text[copied..])?, results))
     }
 
     /// Of the objects that fit, the one nearest to the line at which it was read.

@@ -12,7 +12,7 @@ use crate::text::{BYTE_ORDER_MARK, Plain, open};
 pub(super) const LARGEST_TEXT: u64 = 32 << 20;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Form {
+pub(super) struct Encoding {
     gzip: bool,
     /// Its byte-order mark, which may be none.
     mark: &'static [u8],
@@ -29,7 +29,7 @@ fn read_all(bytes: impl Read) -> Option<Vec<u8>> {
     (all.len() as u64 <= LARGEST_TEXT).then_some(all)
 }
 
-impl Form {
+impl Encoding {
     /// `None` if it is too large, or broken.
     pub fn decode(saved: &[u8]) -> Option<(Self, String)> {
         let bytes = read_all(Plain::open(saved, &GzipBudget::default()).ok()?.bytes)?;

@@ -4,7 +4,7 @@ use crate::error::Flaw;
 
 /// What a line is, if it is surely no data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Chatter {
+pub(crate) enum TerminalNoise {
     Prompt,
     Message,
 }
@@ -18,27 +18,27 @@ const MESSAGES: [&str; 6] = [
     "Unable to connect to the server",
 ];
 
-pub(crate) fn chatter(line: &str) -> Option<Chatter> {
+pub(crate) fn noise_in(line: &str) -> Option<TerminalNoise> {
     let line = line.trim_end();
     if line.starts_with([' ', '\t', '-', '"', '\'', '{', '#']) {
         return None;
     }
     // A Markdown fence parts documents as a prompt does.
     if line.starts_with("```") {
-        return Some(Chatter::Prompt);
+        return Some(TerminalNoise::Prompt);
     }
     // klog's header, as in `W0105 09:00:00.123456`.
     let is_klog =
         matches!(line.as_bytes(), [b'I' | b'W' | b'E', b'0' | b'1', _, _, _, b' ', _, _, b':', ..]);
     if is_klog || MESSAGES.iter().any(|start| line.starts_with(start)) {
-        return Some(Chatter::Message);
+        return Some(TerminalNoise::Message);
     }
     let (prompt, command) = line.split_once(['$', '%', '>', '#', '❯', '➜'])?;
     let is_shells =
         prompt.is_empty() || prompt.starts_with("PS ") || prompt.contains(['@', '~', '\\']);
     let is_key = prompt.contains(": ") || prompt.contains('"');
     (is_shells && !is_key && (command.is_empty() || command.starts_with([' ', 'k'])))
-        .then_some(Chatter::Prompt)
+        .then_some(TerminalNoise::Prompt)
 }
 
 fn starts_data(line: &str) -> bool {
@@ -48,7 +48,7 @@ fn starts_data(line: &str) -> bool {
     let opens_array = line.trim_start().strip_prefix('[').is_some_and(|rest| {
         rest.trim_start().chars().next().is_none_or(|next| "{]".contains(next))
     });
-    chatter(line).is_none()
+    noise_in(line).is_none()
         && (line.trim_start().starts_with(['{', '"'])
             || opens_array
             || ["---", "- ", "%YAML"].iter().any(|start| line.starts_with(start))
@@ -64,7 +64,8 @@ pub(crate) fn preamble(head: &str) -> Result<(usize, Vec<Line<'_>>), Flaw> {
     let lines = || (1..).zip(head.lines());
     let is_said =
         |(_, line): &(usize, &str)| !line.trim().is_empty() && !line.trim_start().starts_with('#');
-    if let Some((number, first)) = lines().filter(is_said).find(|(_, line)| chatter(line).is_none())
+    if let Some((number, first)) =
+        lines().filter(is_said).find(|(_, line)| noise_in(line).is_none())
     {
         let columns: Vec<&str> = first.split_whitespace().collect();
         let is_heading = |word: &&str| !word.chars().any(char::is_lowercase);
@@ -88,7 +89,7 @@ pub(crate) fn preamble(head: &str) -> Result<(usize, Vec<Line<'_>>), Flaw> {
         ["kubectl ", "oc ", "helm ", "kustomize "].iter().any(|program| line.contains(program))
     };
     let is_terminals = said.is_empty()
-        || said.iter().any(|(_, line)| chatter(line).is_some() || names_kubectl(line));
+        || said.iter().any(|(_, line)| noise_in(line).is_some() || names_kubectl(line));
     Ok(if is_terminals { (above, said) } else { (0, Vec::new()) })
 }
 
@@ -107,12 +108,12 @@ mod tests {
             "❯ kubectl get",
             "```yaml",
         ] {
-            assert_eq!(chatter(line), Some(Chatter::Prompt), "{line}");
+            assert_eq!(noise_in(line), Some(TerminalNoise::Prompt), "{line}");
         }
         for line in
             ["Warning: v1 Endpoints is deprecated", "E0105 09:00:00.123456   7 memcache.go:265] no"]
         {
-            assert_eq!(chatter(line), Some(Chatter::Message), "{line}");
+            assert_eq!(noise_in(line), Some(TerminalNoise::Message), "{line}");
         }
         for line in [
             "kind: Pod",
@@ -125,7 +126,7 @@ mod tests {
             "Warning:",
             "x: |",
         ] {
-            assert_eq!(chatter(line), None, "{line}");
+            assert_eq!(noise_in(line), None, "{line}");
         }
     }
 }
