@@ -162,7 +162,7 @@ pub(crate) fn patience(settings: &Settings, pods: usize) -> Span {
 
 /// A NoExecute taint's time on a node.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Spell {
+pub(crate) struct TaintPeriod {
     pub taint: Taint,
     pub from: Time,
     /// It came at `from` or at any time before.
@@ -173,7 +173,7 @@ pub(crate) struct Spell {
 /// What has happened to a pod and its node, as far as its countdown goes.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tenure<'a> {
-    pub spells: &'a [Spell],
+    pub taint_periods: &'a [TaintPeriod],
     pub restarts: &'a [Time],
     pub bound: Time,
     /// Each list of tolerations that it has had, from when on, in order.
@@ -183,11 +183,14 @@ pub(crate) struct Tenure<'a> {
 /// The countdown that is running at `moment`, whether or not its time is up.
 pub(crate) fn deadline(
     settings: &Settings,
-    Tenure { spells, restarts, bound, tolerations }: Tenure<'_>,
+    Tenure { taint_periods, restarts, bound, tolerations }: Tenure<'_>,
     moment: Time,
 ) -> Option<(Time, Deletion)> {
     let (node, pod) = (NodeKey(0), PodKey(0));
-    let changes = spells.iter().flat_map(|spell| [Some(spell.from), spell.until]).flatten();
+    let changes = taint_periods
+        .iter()
+        .flat_map(|taint_period| [Some(taint_period.from), taint_period.until])
+        .flatten();
     let changes =
         changes.chain(restarts.iter().copied()).chain(tolerations.iter().map(|own| own.0));
     let changes: BTreeSet<Time> = changes.chain([bound]).filter(|at| *at <= moment).collect();
@@ -196,8 +199,13 @@ pub(crate) fn deadline(
         if restarts.contains(&at) {
             engine = Eviction::new(settings.rules);
         }
-        let is_on = |spell: &&Spell| spell.from <= at && spell.until.is_none_or(|until| at < until);
-        let taints = spells.iter().filter(is_on).map(|spell| dated(spell, spells));
+        let is_on = |taint_period: &&TaintPeriod| {
+            taint_period.from <= at && taint_period.until.is_none_or(|until| at < until)
+        };
+        let taints = taint_periods
+            .iter()
+            .filter(is_on)
+            .map(|taint_period| dated(taint_period, taint_periods));
         engine.handle_taints(at, node, taints.collect());
         let (_, current) = tolerations.iter().rfind(|own| own.0 <= at).or(tolerations.first())?;
         engine.handle_pod(at, pod, node, bound, current.clone());
@@ -205,21 +213,24 @@ pub(crate) fn deadline(
     engine.countdown(pod).cloned()
 }
 
-/// The spell of the other fault that this one took over from.
-pub(crate) fn swapped_from<'a>(spell: &Spell, all: &'a [Spell]) -> Option<&'a Spell> {
-    let fault = Fault::from_key(&spell.taint.key)?;
+/// The period of the other fault that this one took over from.
+pub(crate) fn swapped_from<'a>(
+    taint_period: &TaintPeriod,
+    all: &'a [TaintPeriod],
+) -> Option<&'a TaintPeriod> {
+    let fault = Fault::from_key(&taint_period.taint.key)?;
     all.iter().find(|old| {
         Fault::from_key(&old.taint.key).is_some_and(|own| own != fault)
-            && old.from < spell.from
-            && old.until.is_none_or(|until| until >= spell.from)
+            && old.from < taint_period.from
+            && old.until.is_none_or(|until| until >= taint_period.from)
     })
 }
 
-fn dated(spell: &Spell, all: &[Spell]) -> DatedTaint {
-    let before = swapped_from(spell, all);
+fn dated(taint_period: &TaintPeriod, all: &[TaintPeriod]) -> DatedTaint {
+    let before = swapped_from(taint_period, all);
     DatedTaint {
-        taint: spell.taint.clone(),
-        since: before.map_or(spell.from, |old| dated(old, all).since),
-        swapped: before.map(|_| spell.from),
+        taint: taint_period.taint.clone(),
+        since: before.map_or(taint_period.from, |old| dated(old, all).since),
+        swapped: before.map(|_| taint_period.from),
     }
 }

@@ -1,6 +1,7 @@
 //! Judges the evidence. Each suspect has its own rules, and [`Rank`] decides among their findings.
 
 mod api;
+mod assessment;
 mod certificates;
 mod clock;
 mod cluster;
@@ -9,7 +10,6 @@ mod gauges;
 mod kubelet;
 mod memory;
 mod runtime;
-mod sheet;
 mod swap;
 
 use crate::evidence::run::Entry;
@@ -17,12 +17,12 @@ use crate::evidence::signs::Sign;
 use crate::repair::{self, Remedy};
 use crate::words::MINUTE;
 use crate::{Cause, Confidence, Diagnosis, Evidence, Remark, Suspect};
-use sheet::{Finding, Sheet};
+use assessment::{Assessment, Finding};
 
 const SCHEMA: &str = "nodeloss.triage/1";
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
-    let mut sheet = Sheet::default();
+    let mut assessment = Assessment::default();
     // Among equal ranks, the earlier suspect wins.
     let suspects = [
         clock::examine,
@@ -38,19 +38,19 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         unexplained,
     ];
     for examine in suspects {
-        examine(evidence, &mut sheet);
+        examine(evidence, &mut assessment);
     }
-    conclude(evidence, sheet)
+    conclude(evidence, assessment)
 }
 
 /// Complaints that name no cause, and which a healthy node would not make.
-fn unexplained(evidence: &Evidence, sheet: &mut Sheet) {
+fn unexplained(evidence: &Evidence, assessment: &mut Assessment) {
     if evidence.facts.collected_at.is_some() && evidence.facts.unit.is_none() {
-        sheet.doubt(
+        assessment.doubt(
             "This machine has no kubelet, k3s or RKE2. Name a node, or use --ssh or --root.",
             [],
         );
-        sheet.unseen.clear();
+        assessment.unseen.clear();
     }
     let complaints = [
         (Sign::Pleg, "PLEG is not healthy, and nothing collected shows what holds it up."),
@@ -64,7 +64,7 @@ fn unexplained(evidence: &Evidence, sheet: &mut Sheet) {
         let is_current =
             |entry: &&Entry| sign == Sign::HeartbeatFails || evidence.follows_runtime_start(entry);
         if let Some(entry) = logged.filter(is_current) {
-            sheet.doubt(summary, [entry.quote()]);
+            assessment.doubt(summary, [entry.quote()]);
         }
     }
 }
@@ -83,15 +83,15 @@ fn explains(cause: Cause, fault: &Finding) -> bool {
     fault.is_consequence || follows.contains(&fault.cause)
 }
 
-fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
-    sheet.findings.sort_by_key(|finding| finding.rank);
-    let accused: Vec<Suspect> = (sheet.findings.iter().map(|finding| finding.suspect))
-        .chain(sheet.notices.iter().map(|notice| notice.suspect))
+fn conclude(evidence: &Evidence, mut assessment: Assessment) -> Diagnosis {
+    assessment.findings.sort_by_key(|finding| finding.rank);
+    let accused: Vec<Suspect> = (assessment.findings.iter().map(|finding| finding.suspect))
+        .chain(assessment.notices.iter().map(|notice| notice.suspect))
         .collect();
-    sheet.cleared.retain(|cleared| !accused.contains(&cleared.suspect));
-    sheet.cleared.sort_by_key(|cleared| cleared.suspect);
+    assessment.cleared.retain(|cleared| !accused.contains(&cleared.suspect));
+    assessment.cleared.sort_by_key(|cleared| cleared.suspect);
     let cluster = evidence.facts.cluster.as_ref();
-    let unseen = sheet.unseen.iter().filter(|_| evidence.is_from_node);
+    let unseen = assessment.unseen.iter().filter(|_| evidence.is_from_node);
     let mut diagnosis = Diagnosis {
         schema: SCHEMA,
         node: evidence.host_name(),
@@ -101,7 +101,7 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
         evidence: Vec::new(),
         symptoms: Vec::new(),
         other_faults: Vec::new(),
-        ruled_out: sheet.cleared,
+        ruled_out: assessment.cleared,
         not_seen: evidence.facts.gaps.clone(),
         steps: Vec::new(),
         cluster: cluster.map(|view| view.describe()).unwrap_or_default(),
@@ -113,7 +113,7 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
     }
     diagnosis.not_seen.extend(cluster.into_iter().flat_map(|view| view.gaps.clone()));
 
-    let mut findings = sheet.findings.into_iter();
+    let mut findings = assessment.findings.into_iter();
     if let Some(root) = findings.next() {
         diagnosis.steps = repair::steps(evidence, &root.remedy);
         for fault in findings.filter(|fault| fault.cause != root.cause) {
@@ -129,7 +129,7 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
         (diagnosis.cause, diagnosis.confidence) = (root.cause, Some(root.confidence));
         (diagnosis.summary, diagnosis.evidence) = (root.summary, root.quotes);
     } else if let Some(confidence) =
-        health(evidence, sheet.unseen.len()).filter(|_| sheet.doubts.is_empty())
+        health(evidence, assessment.unseen.len()).filter(|_| assessment.doubts.is_empty())
     {
         (diagnosis.cause, diagnosis.confidence) = (Cause::Healthy, Some(confidence));
         diagnosis.summary = if evidence.is_from_node {
@@ -139,14 +139,14 @@ fn conclude(evidence: &Evidence, mut sheet: Sheet) -> Diagnosis {
         }
         .to_owned();
     } else {
-        if let Some((summary, _)) = sheet.doubts.first() {
+        if let Some((summary, _)) = assessment.doubts.first() {
             diagnosis.summary.clone_from(summary);
         }
-        diagnosis.evidence = sheet.doubts.into_iter().flat_map(|(_, quotes)| quotes).collect();
+        diagnosis.evidence = assessment.doubts.into_iter().flat_map(|(_, quotes)| quotes).collect();
         diagnosis.evidence.dedup();
-        diagnosis.steps = repair::steps(evidence, &Remedy::LookFurther(sheet.unseen));
+        diagnosis.steps = repair::steps(evidence, &Remedy::LookFurther(assessment.unseen));
     }
-    diagnosis.other_faults.extend(sheet.notices);
+    diagnosis.other_faults.extend(assessment.notices);
     diagnosis
 }
 

@@ -18,7 +18,7 @@ use nodeloss_model::{Rules, Span, Taint, Time, Toleration};
 use super::PodState;
 use super::zones::Zones;
 use crate::history::{Fact, What};
-use crate::rules::{Spell, Tenure, deadline, patience};
+use crate::rules::{TaintPeriod, Tenure, deadline, patience};
 use crate::{History, Scene, Window};
 
 type Versions = Vec<(Time, Arc<[Toleration]>)>;
@@ -66,11 +66,11 @@ pub(super) fn countdowns(
     let siblings = &RefCell::default();
     let (mut all, mut readings) = (BTreeMap::new(), BTreeMap::new());
     for (id, node, pulse) in scene.nodes().filter(|(.., pulse)| !pulse.is_healthy()) {
-        let seen = history.spells(&node.name);
+        let seen = history.taint_periods(&node.name);
         let own = tenants.get(&*node.name).map_or(&[][..], Vec::as_slice);
-        let before = history.spell_before_swap(&node.name, own, settings, &scene.delays);
+        let before = history.taint_before_swap(&node.name, own, settings, &scene.delays);
         let swapped = before.map(|before| [vec![before], seen.clone()].concat());
-        let pasts: Vec<&[Spell]> = swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
+        let pasts: Vec<&[TaintPeriod]> = swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
         for &pod in &scene.index.pods_on[id] {
             let case = Case { scene, history, restarts: &restarts, siblings, pod };
             let own = if pulse.is_tainted { case.readings(&pasts) } else { Vec::new() };
@@ -139,24 +139,25 @@ impl Case<'_> {
         Countdown { state, due, window, taint, tolerations, predates_swap, edit, attempted }
     }
 
-    fn play(&self, spells: &[Spell], tolerations: &Versions) -> Option<(Time, Taint)> {
+    fn play(&self, taint_periods: &[TaintPeriod], tolerations: &Versions) -> Option<(Time, Taint)> {
         let bound = self.scene.bound(self.pod).unwrap_or(Time::MIN);
-        let tenure = Tenure { spells, restarts: self.restarts, bound, tolerations };
+        let tenure = Tenure { taint_periods, restarts: self.restarts, bound, tolerations };
         deadline(self.scene.index.settings, tenure, Time::MAX).map(|(at, own)| (at, own.taint))
     }
 
-    fn without_timer(&self, zones: &Zones, id: NodeId, spells: &[Spell]) -> Countdown {
+    fn without_timer(&self, zones: &Zones, id: NodeId, taint_periods: &[TaintPeriod]) -> Countdown {
         let index = &self.scene.index;
         let (node, pulse) = (index.node(id), self.scene.pulses[id]);
-        let open = || spells.iter().filter(|own| own.until.is_none()).map(|own| &own.taint);
+        let open = || taint_periods.iter().filter(|own| own.until.is_none()).map(|own| &own.taint);
         let has = open().find(|own| Fault::from_key(&own.key).is_some());
         let awaited = fault_taint(node.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable));
         let awaits = has.is_none() && pulse.is_lost();
         let taint = if awaits { Some(awaited) } else { has.or(open().next()) };
         let after = |from| {
-            let spell = Spell { taint: awaited.clone(), from, is_undated: false, until: None };
+            let taint_period =
+                TaintPeriod { taint: awaited.clone(), from, is_undated: false, until: None };
             let tolerations = vec![(Time::MIN, index.tolerations(self.pod).clone())];
-            self.play(&[spell], &tolerations).map(|(at, _)| at)
+            self.play(&[taint_period], &tolerations).map(|(at, _)| at)
         };
         let state = match self.settled() {
             Some(state) => state,
@@ -215,17 +216,18 @@ impl Case<'_> {
         }
     }
 
-    fn readings(&self, pasts: &[&[Spell]]) -> Vec<Reading> {
+    fn readings(&self, pasts: &[&[TaintPeriod]]) -> Vec<Reading> {
         let current = self.scene.index.tolerations(self.pod);
         let unedited = vec![(Time::MIN, current.clone())];
         let mut readings = Vec::new();
-        for (number, spells) in pasts.iter().enumerate() {
-            let Some(plain) = self.play(spells, &unedited) else { continue };
-            let began = spells.iter().filter(|own| own.taint == plain.1).map(|own| own.from).max();
+        for (number, taint_periods) in pasts.iter().enumerate() {
+            let Some(plain) = self.play(taint_periods, &unedited) else { continue };
+            let began =
+                taint_periods.iter().filter(|own| own.taint == plain.1).map(|own| own.from).max();
             let mut add = |(due, taint): (Time, Taint), tolerations, edit, is_vague: bool| {
-                let is_undated =
-                    is_vague || spells.iter().any(|own| own.taint == taint && own.is_undated);
-                let predates_swap = number + 1 < pasts.len() && taint == spells[0].taint;
+                let is_undated = is_vague
+                    || taint_periods.iter().any(|own| own.taint == taint && own.is_undated);
+                let predates_swap = number + 1 < pasts.len() && taint == taint_periods[0].taint;
                 readings.push(Reading { due, is_undated, taint, tolerations, predates_swap, edit });
             };
             let Some((versions, edit)) = self.edits(began.unwrap_or(Time::MIN), &plain.1) else {
@@ -236,7 +238,7 @@ impl Case<'_> {
                 add(plain, current.clone(), Some(Edit::PerhapsIgnored), edit == Edit::Ignored);
                 continue;
             };
-            match self.play(spells, &versions).filter(|edited| edited.0 != plain.0) {
+            match self.play(taint_periods, &versions).filter(|edited| edited.0 != plain.0) {
                 None => add(plain, current.clone(), None, false),
                 // An unlimited toleration has no timer, so the edit that limits it starts one.
                 Some(edited) if stay(&old, [&edited.1]) == Stay::Forever => {

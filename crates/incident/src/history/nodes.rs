@@ -113,10 +113,12 @@ impl History {
         if let Some(since) = cordon.and_then(|(_, added)| *added) {
             self.note(Fact::new(since, What::Cordoned, Source::Node).of_node(name));
         }
-        let mut open = self.spells(name);
-        open.retain(|spell| spell.until.is_none());
+        let mut open = self.taint_periods(name);
+        open.retain(|taint_period| taint_period.until.is_none());
         for (taint, added) in node.taints.iter().filter(|own| own.0.effect == Effect::NoExecute) {
-            let known = open.iter().position(|spell| spell.taint == taint_of(&spelled(taint)));
+            let known = open
+                .iter()
+                .position(|taint_period| taint_period.taint == taint_of(&spelled(taint)));
             let fact = match (added, known.map(|position| open.remove(position))) {
                 (Some(added), _) => {
                     let since = self.note_own_swap(scene, id, taint, *added).unwrap_or(*added);
@@ -127,9 +129,9 @@ impl History {
             };
             self.note(fact.of_node(name).saying(&spelled(taint)));
         }
-        for spell in open {
+        for taint_period in open {
             let fact = self.noticed(scene, What::Untainted, Source::Node);
-            self.note(fact.of_node(name).saying(&spelled(&spell.taint)));
+            self.note(fact.of_node(name).saying(&spelled(&taint_period.taint)));
         }
     }
 

@@ -5,7 +5,7 @@ use nodeloss_engine::Fault;
 use nodeloss_model::{Effect, Rules, Settings, Span, Taint, Time};
 
 use super::{History, PodProfile, SAME_TIME, Story, What};
-use crate::rules::{Delays, Spell, swapped_from};
+use crate::rules::{Delays, TaintPeriod, swapped_from};
 
 pub(super) fn spelled(Taint { key, value, .. }: &Taint) -> String {
     if value.is_empty() { key.to_string() } else { format!("{key}={value}") }
@@ -18,59 +18,68 @@ pub(super) fn taint_of(spelled: &str) -> Taint {
 
 impl History {
     /// Those that were seen, in the order in which they were.
-    pub(crate) fn spells(&self, node: &str) -> Vec<Spell> {
-        let mut spells: Vec<Spell> = Vec::new();
+    pub(crate) fn taint_periods(&self, node: &str) -> Vec<TaintPeriod> {
+        let mut taint_periods: Vec<TaintPeriod> = Vec::new();
         let facts = self.nodes.get(node).into_iter().flat_map(|story| &story.facts);
         for fact in facts.filter(|fact| matches!(fact.what, What::Tainted | What::Untainted)) {
             let (taint, from) = (taint_of(&fact.detail), fact.time());
             // A taint that came again had gone just before, whenever that was noticed.
             let ended = if fact.what == What::Tainted { from - Span(1) } else { from };
-            if let Some(last) = spells.iter_mut().rfind(|spell| spell.taint == taint) {
+            if let Some(last) =
+                taint_periods.iter_mut().rfind(|taint_period| taint_period.taint == taint)
+            {
                 last.until = Some(last.until.map_or(ended, |until| until.min(ended)));
             }
             if fact.what == What::Tainted {
-                spells.push(Spell { taint, from, is_undated: fact.or_earlier, until: None });
+                taint_periods.push(TaintPeriod {
+                    taint,
+                    from,
+                    is_undated: fact.or_earlier,
+                    until: None,
+                });
             }
         }
-        spells
+        taint_periods
     }
 
     /// A swap gives the new taint a new `timeAdded`, while upstream's countdowns run on from the
     /// old one. This is the old one, if the node went from one fault to the other unwatched.
-    pub(crate) fn spell_before_swap(
+    pub(crate) fn taint_before_swap(
         &self,
         node: &str,
         tenants: &[&Story<PodProfile>],
         settings: &Settings,
         delays: &Delays,
-    ) -> Option<Spell> {
-        let (story, spells) = (self.nodes.get(node)?, self.spells(node));
-        let (now_has, spell) =
-            spells.iter().find_map(|own| Some((Fault::from_key(&own.taint.key)?, own)))?;
+    ) -> Option<TaintPeriod> {
+        let (story, taint_periods) = (self.nodes.get(node)?, self.taint_periods(node));
+        let (now_has, taint_period) =
+            taint_periods.iter().find_map(|own| Some((Fault::from_key(&own.taint.key)?, own)))?;
         let period = settings.monitor_period;
         let before = |time: Time| {
             story.failures().filter(move |(_, fact)| fact.time() < time).max_by_key(|own| own.1.at)
         };
-        let (fault, change) = before(spell.from + SAME_TIME)?;
+        let (fault, change) = before(taint_period.from + SAME_TIME)?;
         let (had, failure) = before(change.time())?;
         // The swap itself cancels the countdown of a pod that tolerates the new taint for ever.
         let cancelled = tenants.iter().flat_map(|pod| pod.all(What::EvictionCancelled));
         let resets = (story.all(What::Ready).chain(self.general.all(What::ControllerStarted)))
-            .chain(cancelled.filter(|own| own.time() < spell.from - SAME_TIME));
+            .chain(cancelled.filter(|own| own.time() < taint_period.from - SAME_TIME));
         let is_swap = settings.rules == Rules::Upstream
             && (fault == now_has && had != fault)
-            && spell.from - change.time() <= period + SAME_TIME
-            && swapped_from(spell, &spells).is_none()
-            && self.span.is_none_or(|(watched, _)| watched >= spell.from)
-            && !resets.into_iter().any(|own| (failure.time()..=spell.from).contains(&own.time()));
+            && taint_period.from - change.time() <= period + SAME_TIME
+            && swapped_from(taint_period, &taint_periods).is_none()
+            && self.span.is_none_or(|(watched, _)| watched >= taint_period.from)
+            && !resets
+                .into_iter()
+                .any(|own| (failure.time()..=taint_period.from).contains(&own.time()));
         // The swap came in a health pass, and so tells when the earlier passes fell.
         let (least, most) = delays.queueing(had);
-        let first_pass = Span((spell.from - failure.time()).0 % period.0);
-        is_swap.then(|| Spell {
+        let first_pass = Span((taint_period.from - failure.time()).0 % period.0);
+        is_swap.then(|| TaintPeriod {
             taint: fault_taint(had).clone(),
             from: failure.time() + first_pass.clamp(least, most.max(least)),
             is_undated: failure.or_earlier,
-            until: Some(spell.from),
+            until: Some(taint_period.from),
         })
     }
 }

@@ -5,7 +5,7 @@ use nodeloss_model::{Settings, Span, Time};
 
 use crate::History;
 use crate::history::{Fact, NodeProfile, Story, What};
-use crate::rules::{Delays, Spell};
+use crate::rules::{Delays, TaintPeriod};
 
 /// A taint that comes within this long of the verdict is the first.
 const PROMPT: Span = Span::secs(15);
@@ -19,8 +19,8 @@ pub(super) struct Episode<'a> {
     pub verdict: Option<(Fault, &'a Fact)>,
     pub back: Option<Time>,
     /// All of the node's, and first any that a swap implies.
-    pub spells: Vec<Spell>,
-    pub has_implied_spell: bool,
+    pub taint_periods: Vec<TaintPeriod>,
+    pub has_implied_taint: bool,
     /// The first sign among its pods of a taint: an eviction tried or cancelled.
     pub taint_sign: Option<Time>,
 }
@@ -34,15 +34,16 @@ impl Episode<'_> {
         self.from <= time && self.back.is_none_or(|back| time <= back)
     }
 
-    pub fn fault_spells(&self) -> impl Iterator<Item = &Spell> {
-        let own = self.spells.iter().filter(|spell| self.covers(spell.from));
-        own.filter(|spell| Fault::from_key(&spell.taint.key).is_some())
+    pub fn fault_taints(&self) -> impl Iterator<Item = &TaintPeriod> {
+        let own = self.taint_periods.iter().filter(|taint_period| self.covers(taint_period.from));
+        own.filter(|taint_period| Fault::from_key(&taint_period.taint.key).is_some())
     }
 
     /// Whether it had a taint earlier than any whose date survives.
     pub fn lost_first_taint(&self) -> bool {
-        let first = self.fault_spells().map(|spell| spell.from).min();
-        let has_other = self.spells.iter().any(|own| Fault::from_key(&own.taint.key).is_none());
+        let first = self.fault_taints().map(|taint_period| taint_period.from).min();
+        let has_other =
+            self.taint_periods.iter().any(|own| Fault::from_key(&own.taint.key).is_none());
         self.taint_sign.is_some_and(|sign| {
             first.map_or(!has_other, |first| sign <= first && self.waited(first))
         })
@@ -63,8 +64,9 @@ pub(super) fn episodes<'a>(
     let (tenants, mut all) = (history.tenants(), Vec::new());
     for (name, story) in &history.nodes {
         let pods = tenants.get(&**name).map_or(&[][..], Vec::as_slice);
-        let implied = history.spell_before_swap(name, pods, settings, delays);
-        let spells: Vec<Spell> = implied.iter().cloned().chain(history.spells(name)).collect();
+        let implied = history.taint_before_swap(name, pods, settings, delays);
+        let taint_periods: Vec<TaintPeriod> =
+            implied.iter().cloned().chain(history.taint_periods(name)).collect();
         let mut close = |from: Time, verdict, back: Option<Time>| {
             let facts = pods.iter().flat_map(|pod| &pod.facts);
             let signs = facts.filter(|own| {
@@ -78,8 +80,8 @@ pub(super) fn episodes<'a>(
                 from,
                 verdict,
                 back,
-                spells: spells.clone(),
-                has_implied_spell: implied.is_some(),
+                taint_periods: taint_periods.clone(),
+                has_implied_taint: implied.is_some(),
                 taint_sign: signs.map(Fact::time).filter(is_inside).min(),
             });
         };

@@ -6,7 +6,7 @@ use nodeloss_model::{Rules, Span, Taint, Time};
 use super::episodes::Episode;
 use super::{Happening, Link, NodeChain, Review, SLACK};
 use crate::history::{Fact, What};
-use crate::rules::{Spell, interval, patience, swapped_from};
+use crate::rules::{TaintPeriod, interval, patience, swapped_from};
 use crate::{Source, Stamp, Window};
 
 const CHECK_FLAGS: &str = "the cluster's settings may differ from those used here";
@@ -53,10 +53,10 @@ impl Review<'_> {
                 What::Tainted => {
                     let link = Link::of(Happening::Taint, fact, format!("tainted {}", short()));
                     match episode
-                        .fault_spells()
+                        .fault_taints()
                         .find(|own| own.from == fact.time() && *own.taint.key == fact.detail)
                     {
-                        Some(spell) => self.taint(episode, spell, link),
+                        Some(taint_period) => self.taint(episode, taint_period, link),
                         None => link,
                     }
                 }
@@ -89,13 +89,14 @@ impl Review<'_> {
             Link::of(Happening::Taint, &Fact::new(at, What::Tainted, Source::Inferred), detail)
         };
         let joined = Window::after(verdict.time(), self.delays.queueing(fault));
-        if let Some(spell) = episode
-            .fault_spells()
+        if let Some(taint_period) = episode
+            .fault_taints()
             .next()
-            .filter(|own| episode.has_implied_spell && **own == episode.spells[0])
+            .filter(|own| episode.has_implied_taint && **own == episode.taint_periods[0])
         {
-            let detail = format!("tainted {}, later swapped", Taint::short_key(&spell.taint.key));
-            return Some(Link { predicted: Some(joined), ..inferred(spell.from, &detail) });
+            let detail =
+                format!("tainted {}, later swapped", Taint::short_key(&taint_period.taint.key));
+            return Some(Link { predicted: Some(joined), ..inferred(taint_period.from, &detail) });
         }
         if let Some(sign) = episode.taint_sign.filter(|_| episode.lost_first_taint()) {
             let link = inferred(sign, "tainted; the date went with the taint");
@@ -103,7 +104,7 @@ impl Review<'_> {
         }
         let end = episode.back.or(episode.story.time(What::Gone)).unwrap_or(self.end);
         let was_seen = self.history.span.is_some_and(|(first, _)| first <= end);
-        if episode.fault_spells().next().is_some() || !was_seen {
+        if episode.fault_taints().next().is_some() || !was_seen {
             return None;
         }
         Some(match self.pace(episode, end - Span(1)) {
@@ -159,16 +160,19 @@ impl Review<'_> {
         }
     }
 
-    fn taint(&self, episode: &Episode<'_>, spell: &Spell, link: Link) -> Link {
-        let before = episode.story.failures().filter(|(_, fact)| fact.time() <= spell.from + SLACK);
+    fn taint(&self, episode: &Episode<'_>, taint_period: &TaintPeriod, link: Link) -> Link {
+        let before =
+            episode.story.failures().filter(|(_, fact)| fact.time() <= taint_period.from + SLACK);
         let Some((fault, failure)) = before.max_by_key(|(_, fact)| fact.at) else { return link };
         let joined = Window::after(failure.time(), self.delays.queueing(fault));
-        if swapped_from(spell, &episode.spells).is_some() {
+        if swapped_from(taint_period, &episode.taint_periods).is_some() {
             let link = Link { detail: format!("{}, in a swap", link.detail), ..link };
             return link.against(joined, |_| CHECK_FLAGS.to_owned());
         }
-        let since =
-            self.restarts.iter().filter(|at| (failure.time()..=spell.from + SLACK).contains(at));
+        let since = self
+            .restarts
+            .iter()
+            .filter(|at| (failure.time()..=taint_period.from + SLACK).contains(at));
         if let Some(restart) = since.max().filter(|_| self.settings.rules == Rules::Upstream) {
             let cause = format!(
                 "the controller restarted at {}, and took off any earlier taint",
@@ -178,9 +182,9 @@ impl Review<'_> {
         }
         let is_braked =
             |at| self.pace(episode, at).is_some_and(|own| interval(self.settings, own.0).is_none());
-        match self.turn(episode, joined, spell.from) {
+        match self.turn(episode, joined, taint_period.from) {
             Some(turn) => {
-                let slipped = if is_braked(spell.from + SLACK) {
+                let slipped = if is_braked(taint_period.from + SLACK) {
                     ", just ahead of its zone's brake"
                 } else {
                     ""

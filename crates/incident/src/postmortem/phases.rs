@@ -43,7 +43,7 @@ impl Review<'_> {
     fn tainted(&self, victim: &Victim<'_>) -> Option<Time> {
         let episode = victim.episode?;
         if !episode.lost_first_taint() {
-            return episode.fault_spells().map(|own| own.from).min();
+            return episode.fault_taints().map(|own| own.from).min();
         }
         let (fault, verdict) = episode.verdict?;
         let tolerations = victim.story.profile.toleration_history();

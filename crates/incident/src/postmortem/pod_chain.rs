@@ -55,13 +55,17 @@ impl Review<'_> {
         let moment = victim.ended().or(episode.back).unwrap_or(self.end);
         let bound = victim.story.time(What::Bound).unwrap_or(Time::MIN);
         let dated: Vec<_> = episode
-            .spells
+            .taint_periods
             .iter()
-            .filter(|own| !own.is_undated || episode.has_implied_spell)
+            .filter(|own| !own.is_undated || episode.has_implied_taint)
             .cloned()
             .collect();
-        let tenure =
-            Tenure { spells: &dated, restarts: &self.restarts, bound, tolerations: &tolerations };
+        let tenure = Tenure {
+            taint_periods: &dated,
+            restarts: &self.restarts,
+            bound,
+            tolerations: &tolerations,
+        };
         // A deletion is dated to the second, and a taint that a watch saw may be dated later.
         let after = victim.ended().and_then(|_| deadline(self.settings, tenure, moment + SLACK));
         let is_due = |own: &(Time, _)| own.0 <= moment + SLACK;
@@ -150,7 +154,7 @@ impl Review<'_> {
                 None if !self.settings.controllers.taint_eviction() => {
                     link("not deleted: taint eviction is off")
                 }
-                None if victim.episode?.fault_spells().next().is_some() => {
+                None if victim.episode?.fault_taints().next().is_some() => {
                     link("not deleted: it tolerates the taint for ever")
                 }
                 None if victim.episode?.back.is_some() => {
@@ -174,7 +178,8 @@ impl Review<'_> {
         let replaced = victim.next(What::Created).filter(|_| end.or_earlier);
         let by = replaced.map_or(end.at, |created| created.at.min(end.at));
         let link = Link::of(Happening::Deletion, &Fact { at: by, ..end.clone() }, deed);
-        let is_fenced = victim.episode.is_some_and(|own| own.spells.iter().any(|it| it.is_undated));
+        let is_fenced =
+            victim.episode.is_some_and(|own| own.taint_periods.iter().any(|it| it.is_undated));
         Some(match due {
             None => link,
             Some(due) => link.against(due, |is_late| match (cause, is_late) {

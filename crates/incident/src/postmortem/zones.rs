@@ -76,7 +76,7 @@ impl<'a> Zones<'a> {
                 (episode.verdict.map(|(_, fact)| fact.time()), story.time(What::Gone));
             let ends = || [episode.back, gone].into_iter().flatten();
             zone.verdicts.0.extend(verdict.map(|at| (at, node)));
-            zone.taints.0.extend(episode.fault_spells().map(|taint| (taint.from, node)));
+            zone.taints.0.extend(episode.fault_taints().map(|taint| (taint.from, node)));
             zone.returns.0.extend(ends().map(|at| (at, node)));
             if let Some(verdict) = verdict.filter(|_| !story.profile.excluded) {
                 let down =

@@ -1,13 +1,13 @@
 //! A log of any length, boiled down to the signs in each of the program's last few runs.
 
-use super::run::{Entry, Run, Spell};
+use super::run::{Entry, Run, Streak};
 use super::signs::{Sign, signs};
 use super::stamp::{Calendar, Stamp};
 use crate::words::{DAY, MINUTE};
 
 const RUNS_KEPT: usize = 12;
-/// After so long without it, a sign starts a new spell.
-const SPELL_GAP: i64 = 10 * MINUTE;
+/// After so long without it, a sign starts a new streak.
+const STREAK_GAP: i64 = 10 * MINUTE;
 /// No running kubelet is silent for so long.
 const CLOCK_LEAP: i64 = 20 * DAY;
 
@@ -161,7 +161,8 @@ impl Journal {
             entry.message.chars().filter(char::is_ascii_alphabetic).collect()
         };
         let cut = entry.file.ends_with(".status").then(|| letters(entry))?;
-        let logged = self.runs.iter().flat_map(|run| run.spells.values()).map(|spell| &spell.last);
+        let logged =
+            self.runs.iter().flat_map(|run| run.streaks.values()).map(|streak| &streak.last);
         let repeats = |whole: &&Entry| whole.file != entry.file && letters(whole).starts_with(&cut);
         logged
             .filter(repeats)
@@ -232,13 +233,17 @@ impl Journal {
                 Sign::BecameReady => &ENDED_BY_READINESS,
                 _ => &[],
             };
-            run.spells.retain(|sign, _| !ended.contains(sign));
-            let goes_on = |spell: &&Spell| {
-                spell.last.at.zip(entry.at).is_none_or(|(last, at)| (at - last).abs() <= SPELL_GAP)
+            run.streaks.retain(|sign, _| !ended.contains(sign));
+            let goes_on = |streak: &&Streak| {
+                streak
+                    .last
+                    .at
+                    .zip(entry.at)
+                    .is_none_or(|(last, at)| (at - last).abs() <= STREAK_GAP)
             };
-            let (began, count) = (run.spells.get(&sign).filter(goes_on))
-                .map_or((entry.at, 1), |spell| (spell.began, spell.count + 1));
-            run.spells.insert(sign, Spell { began, last: entry.clone(), count, position });
+            let (began, count) = (run.streaks.get(&sign).filter(goes_on))
+                .map_or((entry.at, 1), |streak| (streak.began, streak.count + 1));
+            run.streaks.insert(sign, Streak { began, last: entry.clone(), count, position });
         }
     }
 }

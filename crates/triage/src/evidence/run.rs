@@ -34,7 +34,7 @@ impl Entry {
 
 /// The latest stretch in which a sign kept coming.
 #[derive(Debug, Clone)]
-pub(crate) struct Spell {
+pub(crate) struct Streak {
     pub began: Option<Stamp>,
     pub last: Entry,
     pub count: usize,
@@ -47,7 +47,7 @@ pub(crate) struct Spell {
 pub(crate) struct Run {
     pub began: Option<Stamp>,
     pub latest: Option<Stamp>,
-    pub spells: BTreeMap<Sign, Spell>,
+    pub streaks: BTreeMap<Sign, Streak>,
     /// systemd's line on a stop that was asked for, or a clean exit.
     pub stop: Option<Entry>,
     /// systemd's line on any other exit.
@@ -63,7 +63,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub fn last_of(&self, sign: Sign) -> Option<&Entry> {
-        self.spells.get(&sign).map(|spell| &spell.last)
+        self.streaks.get(&sign).map(|streak| &streak.last)
     }
 
     pub fn has_failed(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A service's state and log together: what holds now, and what is history.
 
 use super::journal::Journal;
-use super::run::{Entry, Run, Spell};
+use super::run::{Entry, Run, Streak};
 use super::signs::Sign;
 use super::stamp::Stamp;
 use super::unit::{State, Unit};
@@ -140,7 +140,7 @@ impl Service {
     /// The sign's last line, if that came within `seconds` of now, or of the failure.
     pub fn recent(&self, sign: Sign, seconds: i64) -> Option<&Entry> {
         let Some(run) = self.failure() else {
-            return self.live_spell(sign, seconds).map(|spell| &spell.last);
+            return self.live_streak(sign, seconds).map(|streak| &streak.last);
         };
         let is_near =
             |entry: &&Entry| run.latest.zip(entry.at).is_none_or(|(a, b)| a - b <= seconds);
@@ -151,34 +151,34 @@ impl Service {
     pub fn ongoing(&self, sign: Sign) -> Option<&Entry> {
         let is_slow = [Sign::RuntimeTimesOut, Sign::ContainerTimesOut].contains(&sign);
         let within = if is_slow { SLOW_REPEATS_WITHIN } else { REPEATS_WITHIN };
-        let spell = self.live_spell(sign, within).filter(|spell| spell.count >= PERSISTENT)?;
-        let Some(((now, began), last)) = self.now.zip(spell.began).zip(spell.last.at) else {
-            return Some(&spell.last);
+        let streak = self.live_streak(sign, within).filter(|streak| streak.count >= PERSISTENT)?;
+        let Some(((now, began), last)) = self.now.zip(streak.began).zip(streak.last.at) else {
+            return Some(&streak.last);
         };
         // Over for longer than it lasted, or the program has since gone on to other things.
         let has_moved_on = !is_slow && self.journal.latest.is_some_and(|at| at - last > within / 2);
         let has_passed = now - last > within / 2 && (now - last > last - began || has_moved_on);
         let was_one_moment = !is_slow && last - began < 3 && now - last > ESCAPE;
-        (!has_passed && !was_one_moment).then_some(&spell.last)
+        (!has_passed && !was_one_moment).then_some(&streak.last)
     }
 
-    fn live_spell(&self, sign: Sign, seconds: i64) -> Option<&Spell> {
-        let spell = self.journal.current().spells.get(&sign).filter(|_| self.is_up())?;
-        let is_live = match self.now.zip(spell.last.at) {
+    fn live_streak(&self, sign: Sign, seconds: i64) -> Option<&Streak> {
+        let streak = self.journal.current().streaks.get(&sign).filter(|_| self.is_up())?;
+        let is_live = match self.now.zip(streak.last.at) {
             Some((now, at)) => {
                 (now - at).abs() <= seconds && self.since.is_none_or(|since| at >= since)
             }
-            None => self.journal.length - spell.position <= RECENT_LINES,
+            None => self.journal.length - streak.position <= RECENT_LINES,
         };
-        is_live.then_some(spell)
+        is_live.then_some(streak)
     }
 
     /// A complaint that the log ends on, where it may be the log that stops and not the complaint.
     pub fn cut_off_at(&self, sign: Sign) -> Option<&Entry> {
-        let spell = self.journal.current().spells.get(&sign)?;
-        let ends = self.journal.latest.zip(spell.last.at);
+        let streak = self.journal.current().streaks.get(&sign)?;
+        let ends = self.journal.latest.zip(streak.last.at);
         let is_last = ends.is_some_and(|(end, last)| end - last <= 2 * ESCAPE);
-        (!self.journal.is_up_to_date && self.is_up() && is_last && spell.count >= PERSISTENT)
-            .then_some(&spell.last)
+        (!self.journal.is_up_to_date && self.is_up() && is_last && streak.count >= PERSISTENT)
+            .then_some(&streak.last)
     }
 }

@@ -1,6 +1,6 @@
 //! The node's two networks: its path to the API server, and the pods' own.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::repair::Remedy;
@@ -14,7 +14,7 @@ fn is_settling(evidence: &Evidence) -> bool {
     evidence.kubelet.is_up() && evidence.kubelet.age().is_some_and(|age| age < SETTLING)
 }
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let sign = Sign::ApiUnreachable;
     let path = evidence.facts.api_path.as_ref();
     let probe = path.and_then(|path| Some(Quote::new(&path.server, path.failure.as_ref()?)));
@@ -30,7 +30,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         } else {
             Rank::Api
         };
-        sheet.fault(rank, Remedy::MendKubeconfig, summary).quoting([entry.quote()]);
+        assessment.fault(rank, Remedy::MendKubeconfig, summary).quoting([entry.quote()]);
     } else if logged.or(cut_off).is_some() || probe.is_some() && !evidence.hears_kubelet() {
         let entry = logged.or(cut_off);
         let text = entry.map(|entry| &entry.message).or(probe.as_ref().map(|own| &own.text));
@@ -52,7 +52,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let rank = if evidence.died_of(sign).is_some() { Rank::Dependency } else { Rank::Api };
         let summary = format!("The node cannot reach the API server: {how}.");
         let is_contradicted = path.is_some() && probe.is_none();
-        (sheet.fault(rank, Remedy::ReachApi(server), summary))
+        (assessment.fault(rank, Remedy::ReachApi(server), summary))
             .sure_if(
                 !is_contradicted
                     && (probe.is_some() || evidence.complaint(Sign::HeartbeatFails).is_some()),
@@ -62,22 +62,22 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     } else if let Some(probe) = probe {
         let summary =
             "A direct connection fails, but the kubelet has no complaint. It may use a proxy.";
-        sheet.notice(Suspect::Api, summary, [probe]);
+        assessment.notice(Suspect::Api, summary, [probe]);
     } else if let Some(path) = path {
-        sheet.clear(Suspect::Api, format!("{} answers the node", path.server));
+        assessment.clear(Suspect::Api, format!("{} answers the node", path.server));
     } else if evidence.hears_kubelet() && evidence.recent(Sign::HeartbeatFails, MINUTE).is_none() {
-        sheet.clear(Suspect::Api, "the kubelet's heartbeats are not failing");
+        assessment.clear(Suspect::Api, "the kubelet's heartbeats are not failing");
     }
 }
 
-pub(super) fn examine_pod_network(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine_pod_network(evidence: &Evidence, assessment: &mut Assessment) {
     let sign = Sign::NetworkNotReady;
     let (logged, cut_off) = (evidence.ongoing(sign), evidence.kubelet.cut_off_at(sign));
     let reported = evidence.call.as_ref().and_then(|call| call.network_not_ready.as_ref());
     if logged.or(cut_off).is_some() || reported.is_some() {
         let summary = "The pod network is not ready: the runtime has no working CNI configuration.";
         let is_current = logged.is_some() || reported.is_some();
-        (sheet.fault(Rank::PodNetwork, Remedy::StartCni, summary).sure_if(true))
+        (assessment.fault(Rank::PodNetwork, Remedy::StartCni, summary).sure_if(true))
             .lead_if(!is_current || is_settling(evidence))
             .quoting(
                 logged
@@ -87,14 +87,14 @@ pub(super) fn examine_pod_network(evidence: &Evidence, sheet: &mut Sheet) {
                     .chain(reported.map(|row| row.quote())),
             );
     } else if let Some(entry) = evidence.recent(sign, MINUTE / 4) {
-        sheet.doubt(
+        assessment.doubt(
             "The pod network was not ready a moment ago. Look again in a minute.",
             [entry.quote()],
         );
     } else if let Some(entry) = evidence.ongoing(Sign::NetworkFails) {
         let summary = "The plugin fails for new pods. That does not make a node NotReady.";
-        sheet.notice(Suspect::Cni, summary, [entry.quote()]);
+        assessment.notice(Suspect::Cni, summary, [entry.quote()]);
     } else if evidence.hears_kubelet() && !evidence.runtime_suffers() {
-        sheet.clear(Suspect::Cni, "the kubelet has no complaint of it");
+        assessment.clear(Suspect::Cni, "the kubelet has no complaint of it");
     }
 }

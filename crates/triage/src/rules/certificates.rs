@@ -1,6 +1,6 @@
 //! A certificate that the node needs has expired.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::certs::{Certificate, Role};
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
@@ -79,9 +79,9 @@ impl Evidence {
     }
 }
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     // By a wrong clock, no date means anything.
-    if sheet.has(Cause::ClockSkew) {
+    if assessment.has(Cause::ClockSkew) {
         return;
     }
     let all = evidence.dated_certificates();
@@ -109,7 +109,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         let effect = logged.or(rejected).or(evidence.complaint(Sign::ApiUnreachable));
         let is_vague = !is_sure && vital.is_empty();
         let or_else = if is_vague { ", or else the clock is wrong" } else { "" };
-        (sheet.fault(rank, remedy, format!("{whose} has expired{or_else}.")).sure_if(is_sure))
+        (assessment.fault(rank, remedy, format!("{whose} has expired{or_else}.")).sure_if(is_sure))
             .lead_if(is_vague)
             .quoting(effect.map(Entry::quote).into_iter().chain(quotes));
     } else if let Some(peer) = peer.filter(|_| {
@@ -117,15 +117,15 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     }) {
         let summary =
             "The API server in this process refuses its own components' expired certificates.";
-        sheet.fault(Rank::Root, Remedy::RenewControlPlane, summary).quoting([peer.quote()]);
+        assessment.fault(Rank::Root, Remedy::RenewControlPlane, summary).quoting([peer.quote()]);
     } else if let Some(rejected) = rejected {
         let finding = if client.is_some() {
             let summary = "The API server refuses the kubelet, though its certificate is in date.";
-            sheet.fault(Rank::Api, Remedy::MendKubeconfig, summary)
+            assessment.fault(Rank::Api, Remedy::MendKubeconfig, summary)
         } else {
             let summary = "The API server refuses the kubelet's credentials. Most often, its client \
                 certificate has expired.";
-            sheet.fault(Rank::Api, Remedy::RenewKubelet, summary)
+            assessment.fault(Rank::Api, Remedy::RenewKubelet, summary)
         };
         let rotation = evidence.recent(Sign::RotationFails, 10 * MINUTE);
         finding
@@ -133,18 +133,19 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             .quoting([rejected].into_iter().chain(rotation).map(Entry::quote));
     } else if let Some(entry) = evidence.kubelet.cut_off_at(Sign::Expired) {
         let summary = "A certificate had expired when the log ends, which is some time ago.";
-        sheet
+        assessment
             .fault(Rank::Api, Remedy::RenewControlPlane, summary)
             .lead_if(true)
             .quoting([entry.quote()]);
     } else {
-        notices(evidence, &all, &minor, sheet);
+        notices(evidence, &all, &minor, assessment);
     }
 }
 
-fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], sheet: &mut Sheet) {
-    let mut notice =
-        |summary: String, quotes: Vec<Quote>| sheet.notice(Suspect::Certificates, summary, quotes);
+fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], assessment: &mut Assessment) {
+    let mut notice = |summary: String, quotes: Vec<Quote>| {
+        assessment.notice(Suspect::Certificates, summary, quotes)
+    };
     let quotes = |some: &[&Dated]| some.iter().take(QUOTED).map(|own| own.quote.clone()).collect();
     let names = |some: &[&Dated]| some_of(&some.iter().map(|own| &own.name).collect::<Vec<_>>());
     if !expired.is_empty() {
@@ -179,8 +180,8 @@ fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], sheet: &mut S
         notice("A client of this node has an expired one.".to_owned(), vec![peer.quote()]);
     }
     if let Some(left) = least(&mut all.iter()) {
-        sheet.clear(Suspect::Certificates, format!("the first expires in {}", roughly(left)));
+        assessment.clear(Suspect::Certificates, format!("the first expires in {}", roughly(left)));
     } else if evidence.hears_kubelet() && evidence.ongoing(Sign::ApiUnreachable).is_none() {
-        sheet.clear(Suspect::Certificates, "the kubelet has no complaint of any");
+        assessment.clear(Suspect::Certificates, "the kubelet has no complaint of any");
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Skew alone does not make a node NotReady: the controller times heartbeats by its own clock.
 
-use super::sheet::Sheet;
+use super::assessment::Assessment;
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::stamp::{iso, year_of};
@@ -16,7 +16,7 @@ const NOTABLE: i64 = MINUTE;
 const BACKDATING: i64 = 5 * MINUTE;
 const FIRST_YEAR_OF_KUBERNETES: i16 = 2015;
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let offset = evidence.facts.clock_offset.as_ref();
     let measured = offset.filter(|offset| offset.seconds.abs() > NOTABLE).map(|offset| {
         let side = if offset.seconds > 0 { "ahead of" } else { "behind" };
@@ -40,7 +40,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             "The clock is behind: by it, the cluster's certificates are not valid yet."
         };
         let is_sure = early.is_some() || measured.is_some();
-        sheet
+        assessment
             .fault(rank, Remedy::SetClock, summary)
             .sure_if(is_sure)
             .quoting(early.into_iter().chain(unborn).chain(behind))
@@ -48,20 +48,20 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         vague.filter(|_| !behind.is_empty() || is_far_off && expired.is_none())
     {
         let summary = "The clock is wrong, and the kubelet's certificates or tokens are refused.";
-        sheet.fault(rank, Remedy::SetClock, summary).quoting([vague.quote()]).quoting(behind)
+        assessment.fault(rank, Remedy::SetClock, summary).quoting([vague.quote()]).quoting(behind)
     } else if !ahead.is_empty() {
         let summary = match measured {
             Some(_) => "The clock is ahead: by it, certificates that are still good have expired.",
             None => "Certificates look expired, but the clock seems to have leapt ahead.",
         };
-        let finding = sheet.fault(rank, Remedy::SetClock, summary).sure_if(measured.is_some());
+        let finding = assessment.fault(rank, Remedy::SetClock, summary).sure_if(measured.is_some());
         finding.quoting(expired.or(vague).map(Entry::quote)).quoting(ahead)
     } else {
         if measured.is_some() || !behind.is_empty() {
             let summary = "It is wrong, though no certificate fails for that yet.";
-            sheet.notice(Suspect::Clock, summary, measured.into_iter().chain(behind));
+            assessment.notice(Suspect::Clock, summary, measured.into_iter().chain(behind));
         } else if let Some(offset) = offset {
-            sheet.clear(Suspect::Clock, format!("it agrees with {}", offset.against));
+            assessment.clear(Suspect::Clock, format!("it agrees with {}", offset.against));
         }
         return;
     };

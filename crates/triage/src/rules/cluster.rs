@@ -1,7 +1,7 @@
 //! What the API alone can tell. A kubelet that still posts says why it is not ready; a silent one
 //! looks the same whatever happened.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::signs::{Sign, signs};
 use crate::repair::Remedy;
 use crate::view::{Heartbeat, View};
@@ -12,7 +12,7 @@ use crate::{Evidence, Suspect};
 const RUN_UP: i64 = 10 * MINUTE;
 const FLAPS: u64 = 3;
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let Some(view) = &evidence.facts.cluster else { return };
     let ready = view.condition("Ready");
     let quote = ready.map(|ready| ready.quote());
@@ -20,18 +20,18 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     let is_alone = !evidence.is_from_node;
     let is_silent = ready.is_none_or(|ready| ready.status == "Unknown");
     if is_alone && is_silent {
-        run_up(view, sheet);
+        run_up(view, assessment);
     } else if is_alone && heartbeat != Some(Heartbeat::Overdue) {
-        reported(view, sheet);
+        reported(view, assessment);
     }
     if let Some(lease) = view.lease.filter(|lease| lease.age < -MINUTE) {
         let summary =
             format!("The node dates its Lease {} ahead of the control plane.", roughly(lease.age));
-        sheet.notice(Suspect::Clock, summary, []);
+        assessment.notice(Suspect::Clock, summary, []);
     }
     if view.troubles().next().is_some() {
         let summary = "The node has a condition that reports trouble, and no rule explains it.";
-        sheet.doubt(summary, view.troubles().map(|own| own.quote()));
+        assessment.doubt(summary, view.troubles().map(|own| own.quote()));
     }
     let flaps = view
         .events
@@ -66,15 +66,15 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         }
         () => return,
     };
-    sheet.doubts.insert(0, (summary.to_owned(), quote.into_iter().collect()));
+    assessment.doubts.insert(0, (summary.to_owned(), quote.into_iter().collect()));
 }
 
 /// The conditions of a kubelet that still posts them.
-fn reported(view: &View, sheet: &mut Sheet) {
+fn reported(view: &View, assessment: &mut Assessment) {
     let holds =
         |kind| view.condition(kind).filter(|own| own.status == "True").map(|own| own.quote());
     if let Some(quote) = holds("MemoryPressure") {
-        sheet
+        assessment
             .fault(Rank::Remote, Remedy::FreeMemory, "The kubelet reports memory pressure.")
             .quoting([quote]);
     }
@@ -88,7 +88,7 @@ fn reported(view: &View, sheet: &mut Sheet) {
             }
             None => (Remedy::FreeBytes(mount), "The kubelet reports disk pressure."),
         };
-        sheet
+        assessment
             .fault(Rank::Remote, remedy, summary)
             .quoting([quote])
             .quoting(inodes.map(|event| event.quote()));
@@ -98,18 +98,21 @@ fn reported(view: &View, sheet: &mut Sheet) {
     if said.contains(&Sign::RuntimeFails) {
         let summary = "The kubelet reports that its runtime fails. Only the node can show whether \
             that is down or hung, and why.";
-        sheet
+        assessment
             .fault(Rank::Remote, Remedy::StartRuntime, summary)
             .lead_if(true)
             .quoting([ready.quote()]);
     } else if said.contains(&Sign::NetworkNotReady) {
         let summary = "The kubelet reports that the pod network is not ready.";
-        sheet.fault(Rank::Remote, Remedy::StartCni, summary).sure_if(true).quoting([ready.quote()]);
+        assessment
+            .fault(Rank::Remote, Remedy::StartCni, summary)
+            .sure_if(true)
+            .quoting([ready.quote()]);
     }
 }
 
 /// The last things that a now silent kubelet said.
-fn run_up(view: &View, sheet: &mut Sheet) {
+fn run_up(view: &View, assessment: &mut Assessment) {
     let Some(silent_for) = view.condition("Ready").and_then(|ready| ready.age) else { return };
     if !view.went_together.is_empty() {
         return;
@@ -132,7 +135,7 @@ fn run_up(view: &View, sheet: &mut Sheet) {
             () => continue,
         };
         let summary = format!("The node ran short of {what} just before its kubelet fell silent.");
-        sheet.fault(Rank::Remote, remedy, summary).lead_if(true).quoting([event.quote()]);
+        assessment.fault(Rank::Remote, remedy, summary).lead_if(true).quoting([event.quote()]);
         return;
     }
 }

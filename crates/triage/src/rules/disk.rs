@@ -1,7 +1,7 @@
 //! A file system that the node needs has no bytes or no inodes left, or has gone read-only.
 
+use super::assessment::{Assessment, Rank};
 use super::gauges::{Gauge, Resource, gauges};
-use super::sheet::{Rank, Sheet};
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
@@ -15,8 +15,8 @@ const NEARLY_FULL: f64 = 0.05;
 /// With more than this free, evictions are over another file system.
 const ROOMY: f64 = 0.25;
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
-    read_only(evidence, sheet);
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
+    read_only(evidence, assessment);
     let failed_write =
         evidence.recent(Sign::NoSpace, LATELY).or(evidence.runtime.recent(Sign::NoSpace, LATELY));
     let gauges = gauges(evidence, failed_write);
@@ -34,7 +34,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             .ongoing(Sign::ApiUnreachable)
             .is_some_and(|own| own.message.contains("refused"));
 
-    let before = sheet.findings.len();
+    let before = assessment.findings.len();
     for gauge in &gauges {
         let row = gauge.filesystem.row.quote();
         let evicts = evidence.recent(sign_of(gauge.resource), LATELY / 3);
@@ -63,21 +63,21 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             () if gauge.is_short() => {
                 let limit =
                     if gauge.is_vital { ", less than the kubelet wants by default" } else { "" };
-                sheet.notice(Suspect::Disk, format!("{}{limit}.", gauge.describe()), [row]);
+                assessment.notice(Suspect::Disk, format!("{}{limit}.", gauge.describe()), [row]);
                 continue;
             }
             () => continue,
         };
-        (sheet.fault(rank, gauge.remedy(), format!("{}{effect}.", gauge.describe())))
+        (assessment.fault(rank, gauge.remedy(), format!("{}{effect}.", gauge.describe())))
             .sure_if(write.or(evicts).is_some())
             .quoting([row].into_iter().chain(write.into_iter().chain(evicts).map(Entry::quote)))
             .quoting(users.clone());
     }
-    if sheet.findings.len() == before {
-        unmeasured(evidence, sheet, failed_write.map(|write| (write, root)));
+    if assessment.findings.len() == before {
+        unmeasured(evidence, assessment, failed_write.map(|write| (write, root)));
     }
     for (rows, part) in [(&evidence.bytes, Part::Bytes), (&evidence.inodes, Part::Inodes)] {
-        sheet.unseen.extend(rows.is_empty().then_some(part));
+        assessment.unseen.extend(rows.is_empty().then_some(part));
     }
     let least_free = |resource, noun| {
         let own = gauges.iter().filter(|gauge| gauge.resource == resource && gauge.is_vital);
@@ -87,12 +87,16 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     let free = [least_free(Resource::Bytes, "bytes"), least_free(Resource::Inodes, "inodes")];
     let free: Vec<String> = free.into_iter().flatten().collect();
     if !free.is_empty() {
-        sheet.clear(Suspect::Disk, format!("{} are free", free.join(" and ")));
+        assessment.clear(Suspect::Disk, format!("{} are free", free.join(" and ")));
     }
 }
 
 /// What the logs say, where `df` does not show it.
-fn unmeasured(evidence: &Evidence, sheet: &mut Sheet, failed_write: Option<(&Entry, Rank)>) {
+fn unmeasured(
+    evidence: &Evidence,
+    assessment: &mut Assessment,
+    failed_write: Option<(&Entry, Rank)>,
+) {
     let logged = |sign| evidence.recent(sign, LATELY / 3);
     let (no_bytes, no_inodes) = (evidence.bytes.is_empty(), evidence.inodes.is_empty());
     let inode_pressure = logged(Sign::InodePressure).filter(|_| no_inodes);
@@ -101,25 +105,25 @@ fn unmeasured(evidence: &Evidence, sheet: &mut Sheet, failed_write: Option<(&Ent
     let rank = rank.unwrap_or(Rank::Pressure);
     let mount = || "/var".to_owned();
     let finding = if inode_pressure.is_some() {
-        sheet.fault(rank, Remedy::FreeInodes(mount()), "The kubelet is short of inodes.")
+        assessment.fault(rank, Remedy::FreeInodes(mount()), "The kubelet is short of inodes.")
     } else if no_bytes && write.or(byte_pressure).is_some() {
         let summary = "The node is out of disk space, or possibly of inodes.";
-        sheet.fault(rank, Remedy::FreeBytes(mount()), summary)
+        assessment.fault(rank, Remedy::FreeBytes(mount()), summary)
     } else if no_inodes
         && (evidence.complaint(Sign::NoSpace).is_some()
             || write.is_some() && evidence.runtime_suffers())
     {
         let summary = "Writes fail for lack of space while bytes are free, which leaves inodes.";
-        sheet.fault(rank, Remedy::FreeInodes(mount()), summary)
+        assessment.fault(rank, Remedy::FreeInodes(mount()), summary)
     } else {
         if let Some(entry) = write.or(logged(Sign::DiskPressure)).or(logged(Sign::InodePressure)) {
-            sheet.notice(
+            assessment.notice(
                 Suspect::Disk,
                 "It ran short lately, though it has room now.",
                 [entry.quote()],
             );
         } else if let Some(entry) = logged(Sign::ImageCleanupFails) {
-            sheet.notice(
+            assessment.notice(
                 Suspect::Disk,
                 "Removing unused images does not free enough.",
                 [entry.quote()],
@@ -130,7 +134,7 @@ fn unmeasured(evidence: &Evidence, sheet: &mut Sheet, failed_write: Option<(&Ent
     finding.quoting([write, inode_pressure, byte_pressure].into_iter().flatten().map(Entry::quote));
 }
 
-fn read_only(evidence: &Evidence, sheet: &mut Sheet) {
+fn read_only(evidence: &Evidence, assessment: &mut Assessment) {
     let sign = Sign::ReadOnly;
     let fatal = evidence.died_of(sign).or(evidence.runtime.died_of(sign));
     let write = fatal.or(evidence.recent(sign, LATELY)).or(evidence.runtime.recent(sign, LATELY));
@@ -142,22 +146,22 @@ fn read_only(evidence: &Evidence, sheet: &mut Sheet) {
         let summary = "A file system that the node needs takes no writes: it is read-only, or its \
             disk is failing.";
         let rank = if evidence.died_of(sign).is_some() { Rank::Decisive } else { Rank::Root };
-        (sheet.fault(rank, Remedy::RepairFilesystem, summary))
+        (assessment.fault(rank, Remedy::RepairFilesystem, summary))
             .sure_if(!mounts.is_empty() || remount.is_some())
             .quoting(
                 mounts.iter().cloned().chain(remount.into_iter().chain(write).map(Entry::quote)),
             );
     } else if let Some(remount) = remount {
         let summary = "The kernel has shut a file system down. It may be a pod's volume.";
-        sheet.notice(Suspect::Disk, summary, [remount.quote()]);
+        assessment.notice(Suspect::Disk, summary, [remount.quote()]);
     }
     for folder in &evidence.facts.hung_folders {
         let quote = || Quote::new(folder, "statfs did not return");
-        sheet.notice(
+        assessment.notice(
             Suspect::Disk,
             format!("The file system of {folder} does not answer."),
             [quote()],
         );
-        sheet.doubt(format!("The file system of {folder} is hung."), [quote()]);
+        assessment.doubt(format!("The file system of {folder} is hung."), [quote()]);
     }
 }

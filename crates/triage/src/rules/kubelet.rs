@@ -1,6 +1,6 @@
 //! The kubelet is stopped, or exits over its own flags and config.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::lines::Row;
 use crate::evidence::run::Entry;
 use crate::evidence::service::Service;
@@ -27,19 +27,19 @@ const BLAME_ELSEWHERE: [Sign; 13] = [
     Sign::OutsideValidity,
 ];
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let (kubelet, name) = (&evidence.kubelet, evidence.unit_name());
     if kubelet.journal.length == 0 {
-        sheet.unseen.push(Part::KubeletLog);
+        assessment.unseen.push(Part::KubeletLog);
     }
     if kubelet.unit.is_none() {
-        sheet.unseen.push(Part::KubeletState);
+        assessment.unseen.push(Part::KubeletState);
     }
     match (evidence.failing_kubelet(), kubelet.state) {
-        (Some(service), _) => failing(evidence, service, sheet),
-        (None, State::Stopped) => stopped(evidence, sheet),
+        (Some(service), _) => failing(evidence, service, assessment),
+        (None, State::Stopped) => stopped(evidence, assessment),
         (None, State::Changing) => {
-            sheet.doubt(
+            assessment.doubt(
                 format!("{name} has not finished starting or stopping."),
                 kubelet.state_quote(),
             );
@@ -48,7 +48,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             let summary =
                 format!("{name} is frozen by a stop signal, though systemd shows it running.");
             let state = Quote::new("/proc", "State: T (stopped)");
-            sheet
+            assessment
                 .fault(Rank::Decisive, Remedy::RestartKubelet, summary)
                 .sure_if(true)
                 .quoting([state]);
@@ -58,14 +58,14 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
                 .age()
                 .map(|age| format!(", and started {} ago", roughly(age)))
                 .unwrap_or_default();
-            sheet.clear(Suspect::Kubelet, format!("{name} is running{age}"));
+            assessment.clear(Suspect::Kubelet, format!("{name} is running{age}"));
         }
         (None, _) => {}
     }
-    settings(evidence, sheet);
+    settings(evidence, assessment);
 }
 
-fn stopped(evidence: &Evidence, sheet: &mut Sheet) {
+fn stopped(evidence: &Evidence, assessment: &mut Assessment) {
     let (kubelet, runtime) = (&evidence.kubelet, &evidence.runtime);
     let run = kubelet.journal.current();
     let unit = kubelet.unit.as_ref();
@@ -91,7 +91,7 @@ fn stopped(evidence: &Evidence, sheet: &mut Sheet) {
     let rank = if is_consequence || !is_known { Rank::Crash } else { Rank::Decisive };
     let loaded = unit.and_then(|unit| unit.loaded.as_ref()).filter(|_| is_disabled);
     let finding =
-        sheet.fault(rank, Remedy::StartKubelet, format!("{} {how}.", evidence.unit_name()));
+        assessment.fault(rank, Remedy::StartKubelet, format!("{} {how}.", evidence.unit_name()));
     finding.is_consequence = rank == Rank::Crash;
     finding.sure_if(unit.is_some()).lead_if(!is_known);
     finding.quoting(kubelet.state_quote()).quoting(loaded.map(Row::quote));
@@ -99,7 +99,7 @@ fn stopped(evidence: &Evidence, sheet: &mut Sheet) {
     finding.quoting((!is_known).then(|| Quote::new("/proc", "no kubelet process")));
 }
 
-fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
+fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) {
     let (name, run, words) = (evidence.unit_name(), service.failure(), service.last_words());
     let says = |sign| words.is_some_and(|words| words.shows(sign));
     let exits = service.unit.iter().flat_map(|unit| &unit.exits);
@@ -109,39 +109,42 @@ fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
     let panicked = words.is_some_and(|words| {
         words.message.starts_with("panic") || words.message.starts_with("fatal error")
     });
-    let is_explained = sheet.findings.iter().any(|finding| finding.rank == Rank::Decisive);
+    let is_explained = assessment.findings.iter().any(|finding| finding.rank == Rank::Decisive);
     let finding = if is_explained {
         return;
     } else if let Some(quote) = cannot_execute {
         let summary = format!(
             "systemd cannot execute {name}: the program is missing, or not allowed to run."
         );
-        sheet.fault(Rank::Decisive, Remedy::RestoreProgram, summary).sure_if(true).quoting([quote])
+        assessment
+            .fault(Rank::Decisive, Remedy::RestoreProgram, summary)
+            .sure_if(true)
+            .quoting([quote])
     } else if says(Sign::CgroupMismatch) {
         let summary = "The kubelet exits because its cgroup driver is not the runtime's.";
-        sheet.fault(Rank::Decisive, Remedy::MatchCgroupDrivers, summary).sure_if(true)
+        assessment.fault(Rank::Decisive, Remedy::MatchCgroupDrivers, summary).sure_if(true)
     } else if says(Sign::CgroupV1Refused) {
         let summary =
             "This host uses cgroup v1, which the kubelet refuses by default from Kubernetes 1.35.";
-        sheet.fault(Rank::Decisive, Remedy::UseCgroupV2, summary).sure_if(true)
+        assessment.fault(Rank::Decisive, Remedy::UseCgroupV2, summary).sure_if(true)
     } else if says(Sign::KernelLimit) {
         let summary = "The kubelet exits at the kernel's limit on inotify watches or open files.";
-        sheet.fault(Rank::Decisive, Remedy::RaiseLimits, summary)
+        assessment.fault(Rank::Decisive, Remedy::RaiseLimits, summary)
     } else if says(Sign::BadConfig) && !is_elsewhere && !panicked {
         // A full disk leaves files empty, and they cannot be mended until there is room.
         let may_be_cut = words.is_some_and(|words| pattern!("empty|EOF").is_match(&words.message));
         let rank = if may_be_cut { Rank::Crash } else { Rank::Decisive };
         let summary =
             format!("{name} rejects its flags or configuration, and exits at each start.");
-        sheet.fault(rank, Remedy::MendConfig, summary).sure_if(says(Sign::Fatal))
+        assessment.fault(rank, Remedy::MendConfig, summary).sure_if(says(Sign::Fatal))
     } else if let Some(quote) = evidence.facts.broken_config.clone() {
         let summary = "The kubelet fails, and its config file cannot be loaded.";
-        sheet.fault(Rank::Decisive, Remedy::MendConfig, summary).quoting([quote])
+        assessment.fault(Rank::Decisive, Remedy::MendConfig, summary).quoting([quote])
     } else if says(Sign::Fatal) && !is_elsewhere && !panicked {
         let summary = format!(
             "{name} exits with an error that no rule knows. Most such are about how it is set up."
         );
-        let finding = sheet.fault(Rank::Crash, Remedy::MendConfig, summary).lead_if(true);
+        let finding = assessment.fault(Rank::Crash, Remedy::MendConfig, summary).lead_if(true);
         finding.is_consequence = true;
         finding
     } else {
@@ -151,7 +154,8 @@ fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
             Some(_) => "exits, for a reason that no rule knows; its last words are below",
             None => "has failed, and nothing collected says why",
         };
-        let finding = sheet.fault(Rank::Crash, Remedy::RestartKubelet, format!("{name} {how}."));
+        let finding =
+            assessment.fault(Rank::Crash, Remedy::RestartKubelet, format!("{name} {how}."));
         finding.is_consequence = true;
         let was_killed = exits.clone().any(|row| row.text.contains("code=killed"));
         finding.lead_if(!panicked && !was_killed)
@@ -164,7 +168,7 @@ fn failing(evidence: &Evidence, service: &Service, sheet: &mut Sheet) {
 }
 
 /// Faults of configuration that do not stop the process, or have not yet.
-fn settings(evidence: &Evidence, sheet: &mut Sheet) {
+fn settings(evidence: &Evidence, assessment: &mut Assessment) {
     let facts = &evidence.facts;
     let own =
         facts.settings.as_ref().and_then(|own| Some((&own.source, own.cgroup_driver.as_ref()?)));
@@ -177,21 +181,23 @@ fn settings(evidence: &Evidence, sheet: &mut Sheet) {
         evidence.ongoing(Sign::CgroupMismatch).or(evidence.runtime.ongoing(Sign::CgroupMismatch));
     if let Some(entry) = logged {
         let summary = "No pod can start, because the kubelet's cgroup driver is not the runtime's.";
-        (sheet.fault(Rank::Dependency, Remedy::MatchCgroupDrivers, summary).sure_if(true))
+        (assessment.fault(Rank::Dependency, Remedy::MatchCgroupDrivers, summary).sure_if(true))
             .quoting([entry.quote()])
             .quoting(differing.into_iter().flatten());
     } else if let Some(quotes) = differing {
         let summary = "Its cgroup driver is not the runtime's. Unless both are new enough to agree \
             by themselves, pods restart at random.";
-        sheet.notice(Suspect::Kubelet, summary, quotes);
+        assessment.notice(Suspect::Kubelet, summary, quotes);
     }
-    if let Some(quote) = facts.broken_config.clone().filter(|_| !sheet.has(Cause::KubeletConfig)) {
+    if let Some(quote) =
+        facts.broken_config.clone().filter(|_| !assessment.has(Cause::KubeletConfig))
+    {
         if evidence.kubelet.is_up() || evidence.kubelet.unit.is_some() {
             let summary = "Its config file cannot be loaded, so its next start will fail.";
-            sheet.notice(Suspect::Kubelet, summary, [quote]);
+            assessment.notice(Suspect::Kubelet, summary, [quote]);
         } else {
             let summary = "The kubelet's config file cannot be loaded.";
-            sheet.fault(Rank::Dependency, Remedy::MendConfig, summary).quoting([quote]);
+            assessment.fault(Rank::Dependency, Remedy::MendConfig, summary).quoting([quote]);
         }
     }
     let unit = evidence.kubelet.unit.as_ref();
@@ -199,6 +205,6 @@ fn settings(evidence: &Evidence, sheet: &mut Sheet) {
     {
         let summary =
             format!("{} is disabled, so a reboot will not start it.", evidence.unit_name());
-        sheet.notice(Suspect::Kubelet, summary, unit.loaded.as_ref().map(Row::quote));
+        assessment.notice(Suspect::Kubelet, summary, unit.loaded.as_ref().map(Row::quote));
     }
 }

@@ -1,6 +1,6 @@
 //! The node as a whole is out of memory. A container that hits its own limit is not that.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::run::Entry;
 use crate::evidence::service::Service;
 use crate::evidence::signs::Sign;
@@ -17,7 +17,7 @@ const TIGHT: (f64, f64) = (0.06, 2048.0 * MIB);
 /// What a kill leaves free for a moment, on a node that has not recovered.
 const JUST_FREED: f64 = 0.15;
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let memory = evidence.memory.as_ref();
     let kernel = evidence.kernel_said(Sign::OutOfMemory);
     let dated_kill = kernel.filter(|(_, age)| age.is_some_and(|age| age <= LATELY));
@@ -53,7 +53,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     if is_short {
         let left = amounts.map(|amounts| format!(": {amounts} is available")).unwrap_or_default();
         let rank = if suffers || victim.is_some() { Rank::Root } else { Rank::Pressure };
-        (sheet.fault(rank, Remedy::FreeMemory, format!("The node is out of memory{left}.")))
+        (assessment.fault(rank, Remedy::FreeMemory, format!("The node is out of memory{left}.")))
             .sure_if(memory.is_some() && is_signalled)
             .quoting(
                 memory
@@ -66,14 +66,18 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     } else if let Some(victim) = victim {
         let summary =
             "The node ran out of memory, and a service that the kernel killed is still down.";
-        (sheet.fault(Rank::Root, Remedy::FreeMemory, summary).quoting([victim]))
+        (assessment.fault(Rank::Root, Remedy::FreeMemory, summary).quoting([victim]))
             .quoting(said.chain(users));
     } else if kill.or(eviction).is_some() {
-        sheet.notice(Suspect::Memory, "The node ran out lately, though it has enough now.", said);
+        assessment.notice(
+            Suspect::Memory,
+            "The node ran out lately, though it has enough now.",
+            said,
+        );
     } else if let Some(amounts) = amounts {
-        sheet.clear(Suspect::Memory, format!("{amounts} is available"));
+        assessment.clear(Suspect::Memory, format!("{amounts} is available"));
     }
-    sheet.unseen.extend(memory.is_none().then_some(Part::Memory));
+    assessment.unseen.extend(memory.is_none().then_some(Part::Memory));
 }
 
 /// The word that a service which is now failing was killed for memory.

@@ -1,6 +1,6 @@
 //! The container runtime is down, offers no CRI, or lets calls time out.
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::call::Reply;
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
@@ -41,7 +41,7 @@ impl<'a> Complaints<'a> {
     }
 }
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let (runtime, logged) = (&evidence.runtime, Complaints::of(evidence));
     let reply = evidence.call.as_ref().map(|call| call.reply);
     let call = evidence.call.as_ref().map(|call| call.row.quote());
@@ -51,7 +51,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         .complaint(Sign::RuntimeFails)
         .filter(|own| evidence.follows_runtime_start(own)));
     if reply.is_none() {
-        sheet.unseen.push(Part::RuntimeCall);
+        assessment.unseen.push(Part::RuntimeCall);
     }
     // k3s and RKE2 start their containerd late, and take it down with them.
     if is_embedded && evidence.kubelet.state != State::Running && blames_runtime.is_none() {
@@ -73,16 +73,16 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         && (reply != Some(Reply::Answered) || complaint.is_some())
         && is_trusted(evidence, is_content)
     {
-        down(evidence, name, sheet, call.into_iter().chain(complaint));
+        down(evidence, name, assessment, call.into_iter().chain(complaint));
     } else if reply == Some(Reply::LacksCri) && !is_content || logged.lacks_cri.is_some() {
         let summary = format!("{name} runs, but offers no CRI service that the kubelet can use.");
         let plugin = runtime.journal.current().last_of(Sign::RuntimeLacksCri).map(Entry::quote);
         let call = call.filter(|_| reply != Some(Reply::Answered));
-        (sheet.fault(Rank::Dependency, Remedy::EnableCri, summary).sure_if(true))
+        (assessment.fault(Rank::Dependency, Remedy::EnableCri, summary).sure_if(true))
             .quoting(plugin.into_iter().chain(call).chain(complaint));
     } else if let Some(refused) = logged.refused.filter(|own| dials_elsewhere(evidence, own)) {
         let summary = format!("{name} runs, but the kubelet is set to call another socket.");
-        (sheet.fault(Rank::Dependency, Remedy::MendEndpoint, summary))
+        (assessment.fault(Rank::Dependency, Remedy::MendEndpoint, summary))
             .quoting([refused.quote()].into_iter().chain(call));
     } else if reply == Some(Reply::TimedOut) && (runtime.is_up() || logged.refused.is_none())
         || reply != Some(Reply::Refused) && logged.ends_in_timeouts()
@@ -93,7 +93,7 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
             format!("{name} is hung: calls to it time out.")
         };
         let quotes = call.into_iter().chain(logged.timed_out.map(Entry::quote)).chain(pleg);
-        (sheet.fault(Rank::Dependency, Remedy::RestartRuntime, summary).sure_if(is_confirmed))
+        (assessment.fault(Rank::Dependency, Remedy::RestartRuntime, summary).sure_if(is_confirmed))
             .quoting(quotes.chain(runtime.state_quote()));
     } else if reply == Some(Reply::Refused) && !is_content
         || reply != Some(Reply::Answered)
@@ -101,28 +101,29 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
     {
         let summary = format!("{name} takes no connections on its socket.");
         let words = runtime.journal.current().fatal().map(Entry::quote);
-        (sheet.fault(Rank::Dependency, Remedy::StartRuntime, summary).sure_if(is_confirmed))
+        (assessment.fault(Rank::Dependency, Remedy::StartRuntime, summary).sure_if(is_confirmed))
             .quoting(words.into_iter().chain(call).chain(complaint).chain(runtime.state_quote()));
     } else if let Some((pleg, stuck)) = pleg.zip(stuck_container(evidence)) {
         let summary =
             format!("{name} is stuck on some containers, which holds up the kubelet's PLEG.");
-        sheet
+        assessment
             .fault(Rank::Dependency, Remedy::RestartRuntime, summary)
             .quoting([stuck.quote(), pleg]);
     } else if reply.is_some_and(|reply| reply != Reply::Answered) {
         let summary = "A call to it failed, but the kubelet has no complaint. The call may have gone \
             to another socket.";
-        sheet.notice(Suspect::Runtime, summary, call);
+        assessment.notice(Suspect::Runtime, summary, call);
         if !runtime.is_up() && !is_embedded {
-            sheet.doubt("The runtime does not answer, though the kubelet has no complaint.", []);
+            assessment
+                .doubt("The runtime does not answer, though the kubelet has no complaint.", []);
         }
     } else if let Some(refused) = logged.refused {
-        sheet
+        assessment
             .doubt("The runtime answers, yet the kubelet cannot connect to it.", [refused.quote()]);
     } else if reply.is_some() {
-        sheet.clear(Suspect::Runtime, "it answers a CRI call");
+        assessment.clear(Suspect::Runtime, "it answers a CRI call");
     } else if is_content {
-        sheet.clear(Suspect::Runtime, "the kubelet has no complaint of it");
+        assessment.clear(Suspect::Runtime, "the kubelet has no complaint of it");
     }
 }
 
@@ -132,7 +133,12 @@ fn is_trusted(evidence: &Evidence, kubelet_is_content: bool) -> bool {
     !(kubelet_is_content && is_unused)
 }
 
-fn down(evidence: &Evidence, name: &str, sheet: &mut Sheet, effects: impl Iterator<Item = Quote>) {
+fn down(
+    evidence: &Evidence,
+    name: &str,
+    assessment: &mut Assessment,
+    effects: impl Iterator<Item = Quote>,
+) {
     let runtime = &evidence.runtime;
     let words = runtime.last_words();
     let summary = match (runtime.state, words) {
@@ -141,7 +147,7 @@ fn down(evidence: &Evidence, name: &str, sheet: &mut Sheet, effects: impl Iterat
         _ => format!("{name} is stopped."),
     };
     let effects: Vec<Quote> = effects.collect();
-    (sheet.fault(Rank::Dependency, Remedy::StartRuntime, summary))
+    (assessment.fault(Rank::Dependency, Remedy::StartRuntime, summary))
         .sure_if(!effects.is_empty())
         .quoting(words.map(Entry::quote).into_iter().chain(runtime.state_quote()).chain(effects));
 }

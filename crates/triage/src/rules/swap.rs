@@ -1,6 +1,6 @@
 //! Swap is on, and the kubelet does not allow it (`pkg/kubelet/cm/container_manager_linux.go`).
 
-use super::sheet::{Rank, Sheet};
+use super::assessment::{Assessment, Rank};
 use crate::evidence::lines::Row;
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
@@ -9,7 +9,7 @@ use crate::repair::{Part, Remedy};
 use crate::words::MINUTE;
 use crate::{Evidence, Quote, Suspect};
 
-pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
+pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let areas: Vec<Quote> = evidence.swap_areas.iter().flatten().map(Row::quote).collect();
     let is_off = evidence.swap_areas.is_some() && areas.is_empty();
     let returns = evidence.swap_at_boot();
@@ -22,15 +22,15 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
 
     let summary = "Swap is on, and the kubelet refuses to run with it.";
     if let Some(refusal) = refusal.filter(|_| !is_off) {
-        (sheet.fault(Rank::Decisive, Remedy::SwapOff, summary).sure_if(true))
+        (assessment.fault(Rank::Decisive, Remedy::SwapOff, summary).sure_if(true))
             .quoting([refusal.quote()])
             .quoting(areas.into_iter().chain(returns));
     } else if evidence.will_refuse_swap() && is_mute {
         let quotes = areas.into_iter().chain(setting).chain(returns);
-        sheet.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
+        assessment.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
     } else if !areas.is_empty() && !evidence.allows_swap() && may_be_refusal(evidence) {
         let summary = "The kubelet exits with swap on, and its own words are missing or cut short.";
-        (sheet
+        (assessment
             .fault(Rank::Crash, Remedy::SwapOff, summary)
             .lead_if(kubelet.last_words().is_none()))
         .quoting(
@@ -43,25 +43,25 @@ pub(super) fn examine(evidence: &Evidence, sheet: &mut Sheet) {
         );
     } else if evidence.will_refuse_swap() {
         let summary = "It is on, and the kubelet will refuse that at its next start.";
-        sheet.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
+        assessment.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
     } else if is_off && !returns.is_empty() && (setting.is_some() || refusal.is_some()) {
         let summary = "It is off, but comes back at the next boot, and the kubelet will refuse it.";
-        sheet.notice(Suspect::Swap, summary, returns);
+        assessment.notice(Suspect::Swap, summary, returns);
     } else if is_off && !returns.is_empty() && !evidence.allows_swap() {
         let summary = "It is off, but comes back at the next boot. Unless failSwapOn is false, the \
             kubelet will refuse it.";
-        sheet.notice(Suspect::Swap, summary, returns);
+        assessment.notice(Suspect::Swap, summary, returns);
     } else if is_off {
-        sheet.clear(Suspect::Swap, "it is off");
+        assessment.clear(Suspect::Swap, "it is off");
     } else if areas.is_empty() {
-        sheet.unseen.push(Part::Swap);
+        assessment.unseen.push(Part::Swap);
     } else if evidence.allows_swap() {
-        sheet.clear(Suspect::Swap, "it is on, and the kubelet allows it");
+        assessment.clear(Suspect::Swap, "it is on, and the kubelet allows it");
     } else if kubelet.is_up() {
-        sheet.clear(Suspect::Swap, "it is on, and the kubelet runs all the same");
+        assessment.clear(Suspect::Swap, "it is on, and the kubelet runs all the same");
     } else {
         let summary = "It is on. Unless failSwapOn is false, the kubelet will refuse to start.";
-        sheet.notice(Suspect::Swap, summary, areas);
+        assessment.notice(Suspect::Swap, summary, areas);
     }
 }
 

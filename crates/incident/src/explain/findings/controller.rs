@@ -184,14 +184,14 @@ impl Findings<'_> {
         for (name, story) in &inquiry.history.nodes {
             let Some(id) = scene.index.cluster.node_index(name) else { continue };
             // Only a return in between makes two failures two.
-            let mut spells: BTreeMap<Option<Stamp>, Time> = BTreeMap::new();
+            let mut outages: BTreeMap<Option<Stamp>, Time> = BTreeMap::new();
             for (_, failure) in story.failures() {
                 let back =
                     story.all(What::Ready).map(|own| own.at).filter(|at| *at <= failure.at).max();
-                spells.entry(back).or_insert(failure.time());
+                outages.entry(back).or_insert(failure.time());
             }
             let folded: usize = reports.get(name).into_iter().flatten().map(|own| own.count).sum();
-            let flaps = spells.len().max(folded);
+            let flaps = outages.len().max(folded);
             let times = || story.failures().map(|(_, fact)| fact.time());
             let Some((first, last)) = times().min().zip(times().max()) else { continue };
             let is_flapping = flaps >= FLAPS

@@ -60,7 +60,7 @@ impl Finding {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Sheet {
+pub(super) struct Assessment {
     pub findings: Vec<Finding>,
     /// Faults that do not make a node NotReady, or not yet.
     pub notices: Vec<Remark>,
@@ -70,7 +70,7 @@ pub(super) struct Sheet {
     pub unseen: Vec<Part>,
 }
 
-impl Sheet {
+impl Assessment {
     /// With medium confidence.
     pub fn fault(
         &mut self,
