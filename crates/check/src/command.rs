@@ -16,10 +16,15 @@ pub(crate) fn nodeloss(options: &Options, words: &[&str]) -> String {
 
 fn command<'a>(program: &str, options: &'a Options, words: &[&'a str]) -> String {
     let words = words.iter().copied().chain(options.kubectl_flags.iter().map(String::as_str));
+    // No name that a cluster accepts has these, and they could end the line.
+    let words = words.map(|word| match word.contains(char::is_control) {
+        true => word.escape_default().to_string(),
+        false => word.to_owned(),
+    });
     // A flag or a label is easier to read with only its value quoted.
     let quoted = words.map(|word| match word.split_once('=') {
         Some((name, value)) if shell_word(name) == name => format!("{name}={}", shell_word(value)),
-        _ => shell_word(word),
+        _ => shell_word(&word),
     });
     format!("{program} {}", quoted.collect::<Vec<_>>().join(" "))
 }
@@ -50,6 +55,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_name_stays_one_word_on_one_line() {
+        let command = kubectl(&Options::default(), &["get", "a=b; rm $(x)", "b\nc"]);
+        assert!(
+            command.starts_with("kubectl get a='b; rm $(x)' ") && !command.contains('\n'),
+            "{command}"
+        );
+    }
 
     #[test]
     fn a_patch_has_only_what_changed() {
