@@ -184,11 +184,12 @@ impl Plan<'_> {
         self.reload_kubelet();
         let summary = "Support for cgroup v1 will be removed. When you can, add \
             systemd.unified_cgroup_hierarchy=1 to the kernel's command line and reboot, or move to \
-            a newer OS image. The last command then prints cgroup2fs.";
+            a newer OS image. stat then prints cgroup2fs.";
         let commands = [
             "kubectl drain {NODE} --ignore-daemonsets",
             "systemctl reboot",
             "stat -fc %T /sys/fs/cgroup",
+            "kubectl uncordon {NODE}",
         ];
         self.destructive(summary, &commands);
     }
