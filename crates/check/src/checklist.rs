@@ -5,10 +5,8 @@ mod room;
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::workloads::Policy;
-use nodeloss_analysis::{count, listed};
 use nodeloss_engine::{Fault, Stay};
-use nodeloss_model::{Text, did_you_mean};
+use nodeloss_model::{Replaces, Text, count, did_you_mean, listed};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -179,8 +177,9 @@ fn toleration(workload: &CheckedWorkload<'_>, fault: Fault) -> Answer {
 
 fn spread(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     let Some(replicas) = workload.replicas() else {
-        return match workload.policy() {
-            Policy::Unknown(kind) => {
+        return match workload.replaces() {
+            Replaces::Unknown => {
+                let kind = workload.owner_kind();
                 (Status::Unknown, format!("how a {kind} places its pods is not known"))
             }
             _ => (Status::Pass, "it has no replicas to spread".into()),
@@ -249,8 +248,8 @@ fn readiness(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
 
 fn state(workload: &CheckedWorkload<'_>) -> Answer {
     let storage = &workload.storage;
-    match (workload.policy(), &storage.exclusive, &storage.shared, &storage.unknown) {
-        (Policy::Stateful { .. }, ..) => (
+    match (workload.replaces(), &storage.exclusive, &storage.shared, &storage.unknown) {
+        (Replaces::OnRemoval { .. }, ..) => (
             Status::Pass,
             format!(
                 "a StatefulSet with a termination grace of {}s",
@@ -278,7 +277,7 @@ fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
         when.map(|when| format!("{what} after {}, ", words::window(when)))
     };
     let early = [at("out of its Services", silent.unready), at("node tainted", silent.tainted)];
-    let back = |own: &crate::trial::Timeline| match workload.policy().is_per_node() {
+    let back = |own: &crate::trial::Timeline| match workload.replaces().is_per_node() {
         true => "back with its node".to_owned(),
         false => words::back(own.back),
     };
@@ -295,7 +294,7 @@ fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
         back(&sick),
     );
     let status = match context.slowest(workload).1.back {
-        None if !workload.policy().is_per_node() => Status::Unknown,
+        None if !workload.replaces().is_per_node() => Status::Unknown,
         Some(back) if back.1.is_none() => Status::Note,
         _ => Status::Pass,
     };

@@ -4,10 +4,9 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use nodeloss_analysis::Configuration;
-use nodeloss_analysis::index::{Index, NodeId};
+use nodeloss_index::{Configuration, Index};
 use nodeloss_input::manifest::{KustomizeRole, Manifests, Object};
-use nodeloss_model::{Cluster, Name, NodeSelector, Selector, Settings};
+use nodeloss_model::{Cluster, Name, NodeId, NodeSelector, Selector, Settings};
 
 use crate::Options;
 use crate::rules::Target;
@@ -104,7 +103,7 @@ impl<'a> Context<'a> {
             selector.matches(&node.labels) && affinity.as_ref().is_none_or(|own| own.matches(node))
         };
         let mut known = self.selected.borrow_mut();
-        let nodes = || (0..self.cluster.nodes.len()).filter(allows).collect();
+        let nodes = || self.index.node_ids().filter(allows).collect();
         known.entry((selector.clone(), affinity.clone())).or_insert_with(nodes).clone()
     }
 

@@ -19,10 +19,10 @@ mod trial;
 pub mod words;
 mod workload;
 
-use nodeloss_analysis::policy::preview;
-use nodeloss_analysis::{Configuration, listed};
+use nodeloss_forecast::what_if::preview;
+use nodeloss_index::Configuration;
 use nodeloss_input::manifest::Manifests;
-use nodeloss_model::{Name, Span, TolerationPolicy};
+use nodeloss_model::{Name, Span, TolerationPolicy, listed};
 
 pub use checklist::{Checklist, ChoiceError, Status};
 pub use config::{Config, ConfigError, FailOn, objective};

@@ -5,8 +5,8 @@ mod patches;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use nodeloss_analysis::forecast::Lasting;
 use nodeloss_engine::Fault;
+use nodeloss_forecast::Lasting;
 use nodeloss_input::manifest::Edit;
 use serde_json::Value;
 

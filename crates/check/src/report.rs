@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use nodeloss_analysis::forecast::Lasting;
+use nodeloss_forecast::Lasting;
 use nodeloss_input::manifest::{Edit, Field, Object, Place};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::{Field, KustomizeRole, Object};
-use nodeloss_model::{Job, Name, Text};
+use nodeloss_model::{Job, Name, PodId, Replaces, Text};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -23,7 +21,7 @@ pub(crate) struct Site<'a> {
     /// It has the pods' `metadata` and `spec`.
     pub template: Field,
     pub nature: Nature,
-    pub policy: Policy,
+    pub replaces: Replaces,
     /// Of the top owner.
     pub name: Name,
     pub kind: Text,
@@ -83,7 +81,7 @@ impl<'a, 's> Finder<'a, 's> {
             autoscalers: context.objects.iter().filter_map(autoscaler).collect(),
             whole: context.objects.iter().filter(has_selector).map(key_of).collect(),
         };
-        let pods = context.cluster.pods.iter().enumerate();
+        let pods = context.index.pod_ids().zip(&context.cluster.pods);
         for (id, pod) in pods.filter(|(_, pod)| !pod.finished && !pod.terminating) {
             let top = context.index.workload(id);
             let direct =
@@ -115,22 +113,22 @@ impl<'a, 's> Finder<'a, 's> {
         chain.extend(owner_of(object).map(|owner| self.chain(owner)).unwrap_or_default());
         let mut nature = Nature::Written;
         if object.is("Pod") {
-            let Ok(id) = context.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name))
-            else {
+            let found = context.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name));
+            let Ok(id) = found.map(PodId::new) else {
                 return Vec::new();
             };
             let top = context.index.workload(id);
             let is_static = context.cluster.control_plane.contains_key(&object.name)
                 && context.cluster.pods[id].owner.is_none();
-            let policy = if is_static { Policy::Static } else { context.index.policy(id).clone() };
+            let replaces = if is_static { Replaces::FromFile } else { context.index.replaces(id) };
             // Only the names show which Deployment a pod is from, if its ReplicaSet is missing.
             let top = (top.kind.clone(), top.name.clone());
-            chain.truncate(if policy == Policy::Static { 1 } else { LONGEST_CHAIN });
+            chain.truncate(if replaces == Replaces::FromFile { 1 } else { LONGEST_CHAIN });
             chain.extend(Some(top).filter(|top| !chain.contains(top)));
             if object.is_stored() || object.has_status || chain.len() > 1 {
                 nature = Nature::Running;
             }
-            templates = vec![(Field::default(), policy)];
+            templates = vec![(Field::default(), replaces)];
         } else if object.json["spec"]["selector"].is_null() && self.whole.contains(&chain[0]) {
             nature = Nature::Fragment;
         }
@@ -147,12 +145,12 @@ impl<'a, 's> Finder<'a, 's> {
         let is_part = |(kind, _): &&Key| ["Pod", "ReplicaSet"].contains(&&**kind);
         let top = &chain[chain.len() - 1];
         let (unit, (kind, name)) = (chain.iter().find(|key| !is_part(key)).unwrap_or(top), top);
-        let site = |(template, policy)| Site {
+        let site = |(template, replaces)| Site {
             object,
             source,
             template,
             nature,
-            policy,
+            replaces,
             title: name.to_string(),
             name: name.clone(),
             kind: kind.clone(),
@@ -166,7 +164,7 @@ impl<'a, 's> Finder<'a, 's> {
     fn speaks_for_its_pods(&self, (kind, name): &Key) -> bool {
         let templates =
             self.context.object(kind, name).map(templates::in_object).unwrap_or_default();
-        templates.iter().any(|(_, policy)| !matches!(policy, Policy::Unknown(_)))
+        templates.iter().any(|(_, replaces)| !matches!(replaces, Replaces::Unknown))
     }
 }
 
@@ -208,6 +206,6 @@ fn autoscaler(object: &Object) -> Option<(Key, (usize, usize))> {
 
 impl Site<'_> {
     pub fn job(&self) -> Option<Job> {
-        if let Policy::Job(job) = self.policy { Some(job) } else { None }
+        if let Replaces::AsJob(job) = self.replaces { Some(job) } else { None }
     }
 }

@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use nodeloss_analysis::Configuration;
-use nodeloss_analysis::forecast::{Forecast, Kind, Lasting, Range, Verdict, forecast};
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_engine::Fault;
+use nodeloss_forecast::{Forecast, Kind, Lasting, Range, Verdict, forecast};
+use nodeloss_index::Configuration;
 use nodeloss_model::{
     Action, AffinityTerm, Backing, Claim, Cluster, Labels, Name, Node, Owner, OwnerRef, Pod,
-    PodSpec, Ready, RepairSetting, Requirement, Scenario, Selector, Span, Step, Text, Time, Volume,
+    PodSpec, Ready, RepairSetting, Replaces, Requirement, Scenario, Selector, Span, Step, Text,
+    Time, Volume,
 };
 
 use crate::context::Context;
@@ -63,7 +63,7 @@ impl Timeline {
 struct Shape {
     fault: Fault,
     spec: PodSpec,
-    policy: Policy,
+    replaces: Replaces,
     /// `nodeName` binds it.
     bound: bool,
     startup: Option<Span>,
@@ -134,20 +134,20 @@ impl Shape {
         Self {
             fault,
             spec,
-            policy: workload.policy().clone(),
+            replaces: workload.replaces(),
             bound: pin.is_some_and(|pin| pin.by == PinnedBy::NodeName),
             startup: took.max(),
         }
     }
 
     fn play(&self, trials: &Trials) -> Timeline {
-        let kind = match &self.policy {
-            Policy::Replicas => Some("ReplicaSet"),
-            Policy::Stateful { .. } => Some("StatefulSet"),
-            Policy::Job(_) => Some("Job"),
-            Policy::Daemon | Policy::Static => Some("DaemonSet"),
-            Policy::Unknown(_) => Some("custom resource"),
-            Policy::Bare => None,
+        let kind = match &self.replaces {
+            Replaces::OnDeletion => Some("ReplicaSet"),
+            Replaces::OnRemoval { .. } => Some("StatefulSet"),
+            Replaces::AsJob(_) => Some("Job"),
+            Replaces::OnSameNode | Replaces::FromFile => Some("DaemonSet"),
+            Replaces::Unknown => Some("custom resource"),
+            Replaces::Never => None,
         };
         let spec = Arc::new(self.spec.clone());
         let pod = Pod { startup: self.startup, ..pod(0, LOST, kind, &spec) };
@@ -159,7 +159,7 @@ impl Shape {
         };
         let owner = Owner {
             pinned_to: self.bound.then(|| LOST.into()),
-            job: if let Policy::Job(job) = self.policy { Some(job) } else { None },
+            job: if let Replaces::AsJob(job) = self.replaces { Some(job) } else { None },
             template: spec,
             ..Owner::default()
         };
@@ -183,7 +183,7 @@ impl Shape {
             event.map(|event| Range(event.earliest, event.latest))
         };
         let workload = forecast.workloads.first();
-        let is_known = !matches!(self.policy, Policy::Unknown(_))
+        let is_known = !matches!(self.replaces, Replaces::Unknown)
             || when(Kind::PodEvicted, &name.to_string()).is_none();
         let is_guess = self.startup.or(trials.configuration.settings.startup_time).is_none();
         Timeline {
@@ -193,7 +193,7 @@ impl Shape {
             back: workload
                 .filter(|own| is_known && own.verdict != Verdict::PerNode)
                 .map(|own| own.back_after),
-            why: workload.map_or("", |own| own.why.trim_start_matches("only replica; ")).to_owned(),
+            why: workload.map(|row| row.why.cause.clone()).unwrap_or_default(),
             assumed_startup: workload
                 .and_then(|own| own.startup)
                 .filter(|_| is_guess)
@@ -228,7 +228,7 @@ fn pod(number: usize, node: &str, owner: Option<&str>, spec: &Arc<PodSpec>) -> P
     Pod {
         name: Name::new("", &format!("app-{number}")),
         labels: [("app".into(), "app".into())].into_iter().collect(),
-        owner: owner.map(|kind| OwnerRef { kind: kind.into(), name: "app".into(), built_in: true }),
+        owner: owner.map(|kind| OwnerRef::new(kind, "app")),
         node: Some(Text::from(node)),
         spec: spec.clone(),
         admitted: true,

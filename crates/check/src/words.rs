@@ -1,9 +1,9 @@
 //! Times and names as findings give them.
 
-use nodeloss_analysis::forecast::{Lasting, Range};
-use nodeloss_analysis::{Configuration, VersionSource, count};
 use nodeloss_engine::Fault;
-use nodeloss_model::{Source, Taint};
+use nodeloss_forecast::{Lasting, Range};
+use nodeloss_index::{Configuration, VersionSource};
+use nodeloss_model::{Source, Taint, count};
 
 /// `340-355s`.
 pub fn window(Range(least, most): Range<i64>) -> String {
@@ -34,7 +34,7 @@ pub(crate) fn taint(fault: Fault) -> &'static str {
 }
 
 pub(crate) fn taints(faults: &[Fault]) -> String {
-    nodeloss_analysis::listed(faults.iter().map(|fault| taint(*fault)), 2)
+    nodeloss_model::listed(faults.iter().map(|fault| taint(*fault)), 2)
 }
 
 /// What a node does to get this taint.

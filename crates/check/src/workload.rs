@@ -11,9 +11,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::Field;
-use nodeloss_model::{AffinityTerm, Labels, PodSpec, Selector, Spread, Text};
+use nodeloss_model::{AffinityTerm, Labels, PodSpec, Replaces, Selector, Spread, Text};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -64,7 +63,7 @@ impl<'a> CheckedWorkload<'a> {
         let rejections = validity::rejections(context, &list, &json);
         let (owner, wishes) = reading::read(&site, &json, rejections.is_empty())?;
         if let Some(job) = owner.job.filter(|_| site.nature != Nature::Running) {
-            site.policy = Policy::Job(job);
+            site.replaces = Replaces::AsJob(job);
         }
         let storage = Storage::of(context, &site, &json, &owner.template);
         let mut tolerations = Tolerations::new(context, &site, list, &owner.template);
@@ -94,8 +93,14 @@ impl<'a> CheckedWorkload<'a> {
         }
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.site.policy
+    /// The kind that replaces its pods: its own, or for a pod its owner's.
+    pub fn owner_kind(&self) -> String {
+        let of_pod = self.site.object.json["metadata"]["ownerReferences"][0]["kind"].as_str();
+        of_pod.filter(|_| self.site.object.is("Pod")).unwrap_or(&self.site.object.kind).to_owned()
+    }
+
+    pub fn replaces(&self) -> Replaces {
+        self.site.replaces
     }
 
     pub fn namespace(&self) -> &Text {
@@ -126,7 +131,7 @@ impl<'a> CheckedWorkload<'a> {
     /// How many pods it keeps running. `None` unless it is known to work like a Deployment or a
     /// StatefulSet.
     pub fn replicas(&self) -> Option<usize> {
-        if !matches!(self.policy(), Policy::Replicas | Policy::Stateful { .. }) {
+        if !matches!(self.replaces(), Replaces::OnDeletion | Replaces::OnRemoval { .. }) {
             return None;
         }
         let (least, most) = self.site.autoscaled.unwrap_or((1, usize::MAX));
@@ -142,12 +147,12 @@ impl<'a> CheckedWorkload<'a> {
 
     /// Such a pod may well belong to its node, and no template shows otherwise.
     pub fn is_operators_pod(&self) -> bool {
-        matches!(self.policy(), Policy::Unknown(_)) && self.site.object.is("Pod")
+        matches!(self.replaces(), Replaces::Unknown) && self.site.object.is("Pod")
     }
 
     /// Whether two copies of a pod, or a hasty move, could harm data.
     pub fn is_stateful(&self) -> bool {
-        matches!(self.policy(), Policy::Stateful { .. }) || self.storage.has_any
+        matches!(self.replaces(), Replaces::OnRemoval { .. }) || self.storage.has_any
     }
 
     /// Its template's labels, and those of each running pod, which may have been given more.

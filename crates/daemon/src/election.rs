@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodeloss_input::stored::{Declaration, Identity, Stored, StoredLease};
+use nodeloss_input::declaration::Declaration;
+use nodeloss_input::stored::{Identity, Stored, StoredLease};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};

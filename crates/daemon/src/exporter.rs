@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use nodeloss_analysis::sweep::{self, Exposure};
-use nodeloss_analysis::{Configuration, Overrides, configure};
+use nodeloss_forecast::sweep;
+use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::Focus;
 use nodeloss_incident::{History, Present, Scene};
+use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::watch::Mirror;
 use nodeloss_model::{Cluster, SettingError};
 use prometheus_client::collector::Collector;

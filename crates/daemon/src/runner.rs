@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nodeloss_engine::controller::Controller;
+use nodeloss_input::declaration::Declaration;
 use nodeloss_input::holds::LEASE as HOLDS_LEASE;
-use nodeloss_input::stored::{Declaration, Stored, StoredLease, StoredNode, StoredPod};
+use nodeloss_input::stored::{Stored, StoredLease, StoredNode, StoredPod};
 use nodeloss_live::watch::{Change, Watch};
 use nodeloss_model::{CONTROLLER_LEASE, FLAGS, Settings, Span, Time};
 use prometheus_client::registry::Registry;

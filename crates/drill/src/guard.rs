@@ -1,11 +1,9 @@
 //! When a drill on a real cluster must not start, and when it must end.
 
-use nodeloss_analysis::forecast::{Forecast, Verdict};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::present::Standing;
-use nodeloss_analysis::workloads::{Policy, Workload};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::{Forecast, Verdict};
+use nodeloss_index::{Index, InitialNodeState, Workload};
 use nodeloss_model::{Action, OUT_OF_SERVICE, Ready, Settings, Span, Text, Time};
+use nodeloss_model::{Replaces, count, listed};
 
 use crate::observer::NodeLook;
 use crate::{Ending, Observer, Reading, patience};
@@ -30,11 +28,12 @@ pub fn objections(index: &Index<'_>, for_good: &Forecast, lasting: Option<Span>)
         let own = for_good.workloads.iter().filter(|own| own.verdict == verdict);
         name(what, own.map(|own| &*own.name).collect());
     }
-    let down = (0..cluster.nodes.len()).filter(|node| Standing::of(index, *node).is_troubled());
+    let down = index.node_ids().filter(|node| InitialNodeState::of(index, *node).is_failing());
     name("Already down or silent", down.map(|node| &*index.node(node).name).collect());
     let is_short = |workload: &&Workload| {
         let staying = workload.pods.iter().filter(|pod| !index.pod(**pod).terminating);
-        let mut staying = staying.filter(|pod| !matches!(index.policy(**pod), Policy::Job(_)));
+        let mut staying =
+            staying.filter(|pod| !matches!(index.replaces(**pod), Replaces::AsJob(_)));
         let wanted = cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
         let wanted = wanted.filter(|own| own.job.is_none()).and_then(|own| own.replicas);
         wanted > Some(staying.clone().count()) || staying.any(|pod| !index.pod(*pod).ready)

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::forecast::{Forecast, Kind};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::workloads::{Policy, Workload};
+use nodeloss_forecast::{Forecast, Kind};
+use nodeloss_index::{Index, Workload};
 use nodeloss_input::evidence::Evidence;
 use nodeloss_model::{
-    Effect, NOT_READY, Name, Node, OUT_OF_SERVICE, Pod, Ready, Text, Time, UNREACHABLE,
+    Effect, NOT_READY, Name, Node, OUT_OF_SERVICE, Pod, Ready, Replaces, Text, Time, UNREACHABLE,
 };
 
 use crate::Subject;
@@ -133,7 +132,7 @@ impl Observer {
     }
 
     fn begin(&mut self, index: &Index<'_>, evidence: &Evidence) {
-        for (id, pod) in index.cluster.pods.iter().enumerate() {
+        for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             let (uid, &Pod { ready, terminating, .. }) = (uid(evidence, pod), pod);
             if self.struck.contains_key(&index.workload(id).title)
                 || self.named.contains(&pod.name.to_string())
@@ -145,11 +144,11 @@ impl Observer {
             self.known.insert(uid);
         }
         for workload in index.workloads() {
-            let Some(policy) = workload.pods.first().map(|pod| index.policy(*pod)) else {
+            let Some(policy) = workload.pods.first().map(|pod| index.replaces(*pod)) else {
                 continue;
             };
             // A Job's pods come and go by themselves.
-            let as_it_is = (!matches!(policy, Policy::Job(_)))
+            let as_it_is = (!matches!(policy, Replaces::AsJob(_)))
                 .then(|| serving(index, workload, &BTreeSet::new()));
             let before = self.struck.get(&workload.title).copied().or(as_it_is);
             if let Some(before) = before.filter(|_| !policy.is_per_node()) {

@@ -11,12 +11,9 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::index::{Index, PodId};
-use nodeloss_analysis::node_state::Kubelet;
-use nodeloss_analysis::present::Standing;
-use nodeloss_analysis::workloads::Policy;
-use nodeloss_analysis::{count, listed};
+use nodeloss_index::{Index, InitialNodeState, Kubelet};
 use nodeloss_model::{Action, Cluster, Labels, Name, Node, OUT_OF_SERVICE, Taint, Text};
+use nodeloss_model::{NodeId, PodId, Replaces, count, listed};
 use nodeloss_sandbox::{MANAGED_ATTACHMENTS, Refusal};
 use serde_json::{Map, Value, json};
 
@@ -59,7 +56,7 @@ impl Replica {
             ));
         }
         let mut builder = Builder { index, originals, speed, differences: BTreeMap::new() };
-        let pods: Vec<PodId> = (0..cluster.pods.len()).filter(|pod| builder.takes(*pod)).collect();
+        let pods: Vec<PodId> = index.pod_ids().filter(|pod| builder.takes(*pod)).collect();
         let used = pods.iter().map(|pod| &index.pod(*pod).name.namespace);
         let namespaces: BTreeSet<&Text> = used.collect();
         let mut objects: Vec<Value> =
@@ -84,7 +81,7 @@ impl Builder<'_> {
     }
 
     fn takes(&mut self, id: PodId) -> bool {
-        let (pod, policy) = (self.index.pod(id), self.index.policy(id));
+        let (pod, policy) = (self.index.pod(id), self.index.replaces(id));
         let left_out = match () {
             () if pod.finished => return false,
             () if pod.terminating => "Terminating, and left out",
@@ -100,11 +97,11 @@ impl Builder<'_> {
                     (pod.spec.other_scheduler.is_some(), "Given to the default scheduler"),
                     (pod.spec.claims_devices, "Run without their devices"),
                     (
-                        matches!(policy, Policy::Unknown(_)),
+                        matches!(policy, Replaces::Unknown),
                         "Not replaced here, as their operator does not run",
                     ),
                     (
-                        matches!(policy, Policy::Job(job) if job.retries_per_index.is_some()),
+                        matches!(policy, Replaces::AsJob(job) if job.retries_per_index.is_some()),
                         "Run as plain Jobs, with no limit for each index",
                     ),
                 ];
@@ -165,14 +162,16 @@ impl Builder<'_> {
     }
 
     fn down(&mut self) -> Vec<(Text, Action)> {
-        let failure = |(id, node): (usize, &Node)| match Standing::of(self.index, id).state.kubelet
+        let failure = |(id, node): (NodeId, &Node)| match InitialNodeState::of(self.index, id)
+            .state
+            .kubelet
         {
             Kubelet::Healthy => None,
-            Kubelet::Sick => Some((node.name.clone(), Action::NotReady)),
+            Kubelet::NotReady => Some((node.name.clone(), Action::NotReady)),
             Kubelet::Silent => Some((node.name.clone(), Action::Silence)),
         };
         let down: Vec<_> =
-            self.index.cluster.nodes.iter().enumerate().filter_map(failure).collect();
+            self.index.node_ids().zip(&self.index.cluster.nodes).filter_map(failure).collect();
         down.iter().for_each(|(node, _)| {
             self.differs("Already down, and failed anew just before the loss", node)
         });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::{Kind, Lasting, Range};
+use nodeloss_forecast::{Kind, Lasting, Range};
 use nodeloss_incident::postmortem::Postmortem;
 use nodeloss_triage::verify::Checklist;
 use schemars::JsonSchema;

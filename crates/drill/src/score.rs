@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::forecast::{Error, Event, Forecast, Kind, Lasting, Range, WorkloadForecast};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::sweep::objective;
+use nodeloss_forecast::sweep::objective;
+use nodeloss_forecast::{Error, Event, Forecast, Kind, Lasting, Range, WorkloadForecast};
+use nodeloss_index::Index;
 use nodeloss_model::{Settings, Span, Time};
 
 use crate::observer::Course;

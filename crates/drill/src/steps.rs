@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::Kind;
+use nodeloss_forecast::Kind;
 
 use crate::{Fit, Step, Subject, Window};
 

@@ -1,9 +1,8 @@
 //! The guard of a real drill, on a cluster whose every change is made by hand.
 
-use nodeloss_analysis::forecast::{Forecast, Loss, forecast};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_drill::{Ending, Fit, Guard, Observer, Score, objections};
+use nodeloss_forecast::{Forecast, Loss, forecast};
+use nodeloss_index::{Configuration, Index, Overrides, configure};
 use nodeloss_input::Reader;
 use nodeloss_model::{Action, Cluster, Component, ControlPlanePod, Name, Pod, Ready, Span, Time};
 use serde_json::json;

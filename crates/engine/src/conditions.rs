@@ -1,5 +1,7 @@
 //! The taints and labels that mirror a node's state (`pkg/controller/nodelifecycle`).
 
+use std::sync::LazyLock;
+
 use nodeloss_model::{Effect, Labels, NOT_READY, Ready, Taint, Text, UNREACHABLE, UNSCHEDULABLE};
 
 pub(crate) const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
@@ -36,6 +38,13 @@ impl Fault {
             Self::NotReady => NOT_READY,
             Self::Unreachable => UNREACHABLE,
         }
+    }
+
+    /// Its NoExecute taint.
+    pub fn taint<'a>(self) -> &'a Taint {
+        static TAINTS: LazyLock<[Taint; 2]> =
+            LazyLock::new(|| Fault::ALL.map(|fault| Taint::new(fault.key(), Effect::NoExecute)));
+        &TAINTS[self as usize]
     }
 
     pub(crate) fn opposite(self) -> Self {

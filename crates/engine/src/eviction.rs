@@ -27,6 +27,20 @@ pub struct DatedTaint {
     pub swapped: Option<Time>,
 }
 
+impl DatedTaint {
+    /// A taint that a node has `now`, given those that it had just before. One that takes the place
+    /// of the other fault's taint keeps that one's date.
+    pub fn after(taint: &Taint, before: &[Self], now: Time) -> Self {
+        let is_fault = |taint: &Taint| Fault::from_key(&taint.key).is_some();
+        let replaced = before.iter().find(|old| is_fault(&old.taint) && is_fault(taint));
+        before.iter().find(|old| old.taint == *taint).cloned().unwrap_or_else(|| Self {
+            taint: taint.clone(),
+            since: replaced.map_or(now, |old| old.since),
+            swapped: replaced.map(|_| now),
+        })
+    }
+}
+
 /// Which deletions wait on a node, under nodeloss's rules. Countdowns go on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Pause {

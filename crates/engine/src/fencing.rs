@@ -20,7 +20,7 @@ pub use fence::{Authority, Fence};
 pub use guards::{Objection, Policy, Survey};
 pub use power::{Answer, Fingerprint, Means, MethodLimits, PendingOff, Power, PowerAction};
 pub use pulse::{Pulse, Pulses};
-pub use release::PodState;
+pub use release::{EVICTION_PATIENCE, PodState, eviction_queue_time};
 pub use unfence::Unfence;
 
 /// Tells the taint that nodeloss adds from anyone else's.

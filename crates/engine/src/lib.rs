@@ -16,6 +16,7 @@ mod health;
 mod lifecycle;
 mod limiter;
 mod mass_failure;
+pub mod policy;
 mod toleration;
 mod zone;
 

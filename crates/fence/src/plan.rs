@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::workloads::{Ownership, Policy};
 use nodeloss_engine::fencing::releases;
-use nodeloss_model::{Cluster, Name, Node, OwnerRef, Pod, Text};
+use nodeloss_index::Ownership;
+use nodeloss_model::{Cluster, Name, Node, OwnerRef, Pod, Replaces, Text};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -18,7 +18,7 @@ pub struct Plan<'a> {
 #[derive(Debug)]
 pub struct Deleted<'a> {
     pub pod: &'a Pod,
-    pub policy: Policy,
+    pub replaces: Replaces,
 }
 
 /// An owner that should get its Ready pods back.
@@ -46,14 +46,15 @@ impl<'a> Plan<'a> {
             }
             let (workload, position) = ownership.of_pod[id];
             let controller = &ownership.controllers[position];
-            deleted.push(Deleted { pod, policy: controller.policy.clone() });
+            deleted.push(Deleted { pod, replaces: controller.replaces });
             // A Job's pod may finish, and never be seen Ready.
-            let is_followed =
-                controller.policy.looks_for_nodes() && !matches!(controller.policy, Policy::Job(_));
+            let is_followed = controller.replaces.looks_for_nodes()
+                && !matches!(controller.replaces, Replaces::AsJob(_));
             let Some(owner) = pod.owner.clone().filter(|_| is_followed && !pod.finished) else {
                 continue;
             };
-            let is_replaced = |own: &Pod| own.terminating && controller.policy == Policy::Replicas;
+            let is_replaced =
+                |own: &Pod| own.terminating && controller.replaces == Replaces::OnDeletion;
             let standing =
                 controller.pods.iter().filter(|own| !is_replaced(&cluster.pods[**own])).count();
             let wanted = controller.object.and_then(|own| own.replicas).unwrap_or(standing);

@@ -129,7 +129,7 @@ pub fn states(before: Option<&Explanation>, now: &Explanation) -> Vec<Change> {
     if !now.has_trouble && before.is_none_or(|old| old.has_trouble) {
         add(
             "cluster".to_owned(),
-            format!("healthy, with {}", nodeloss_analysis::count(now.nodes.len(), "node")),
+            format!("healthy, with {}", nodeloss_model::count(now.nodes.len(), "node")),
         );
     }
     changes

@@ -1,13 +1,12 @@
 //! A loss played on a cluster that has none, as its own forecast says that it would go.
 
-use nodeloss_analysis::Configuration;
-use nodeloss_analysis::forecast::{self, Event, Kind, forecast};
-use nodeloss_analysis::index::{Index, PodId};
+use nodeloss_forecast::{Event, Kind, forecast};
+use nodeloss_index::{Configuration, Index};
 use nodeloss_input::evidence::{Disruption, Evidence, PodDetail, Slice};
 use nodeloss_input::stored::DELETION_BY_TAINT;
 use nodeloss_model::{
-    Action, Cluster, Effect, Lease, NODE_LEASES, Name, OUT_OF_SERVICE, Pod, Ready, Scenario, Span,
-    Step, Taint, Text, Time, UNREACHABLE,
+    Action, Cluster, Effect, Lease, NODE_LEASES, Name, OUT_OF_SERVICE, Pod, PodId, Ready, Scenario,
+    Span, Step, Taint, Text, Time, UNREACHABLE,
 };
 
 /// The node stops this long after the cluster's newest date.
@@ -40,7 +39,7 @@ impl Demo {
         cluster: Cluster,
         configuration: &Configuration,
         node: &str,
-    ) -> Result<Self, forecast::Error> {
+    ) -> Result<Self, nodeloss_forecast::Error> {
         let step = |at, action| Step { at: Time::ZERO + at, action, nodes: vec![node.into()] };
         let steps = vec![step(Span::ZERO, Action::Silence), step(FENCED, Action::OutOfService)];
         let scenario = Scenario { exact_heartbeats: true, steps, ..Scenario::default() };
@@ -156,7 +155,7 @@ impl Demo {
 
     fn succession(&self, index: &Index<'_>, id: PodId) -> Option<Succession> {
         let (old, workload, keeps_name) =
-            (index.pod(id), index.workload(id), index.policy(id).waits_until_gone());
+            (index.pod(id), index.workload(id), index.replaces(id).waits_until_gone());
         let ready = self.when(Kind::ReplacementReady, &workload.title)?;
         let created = self.when(
             if keeps_name { Kind::PodGone } else { Kind::PodEvicted },

@@ -12,8 +12,8 @@ mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::VersionSource;
-use nodeloss_analysis::index::PodId;
+use nodeloss_index::VersionSource;
+use nodeloss_model::PodId;
 use nodeloss_model::Source;
 
 use crate::{History, Scene, Stamp};

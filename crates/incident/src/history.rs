@@ -8,7 +8,7 @@ mod vanished;
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::Overrides;
+use nodeloss_index::Overrides;
 use nodeloss_model::{FLAGS, Span, Text, Time};
 
 use crate::{Scene, Stamp};

@@ -11,9 +11,8 @@ mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::listed;
 use nodeloss_engine::Fault;
-use nodeloss_model::{Settings, Span, Time};
+use nodeloss_model::{Settings, Span, Time, listed};
 
 use crate::history::{Fact, What};
 use crate::rules::Delays;

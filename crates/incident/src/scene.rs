@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use nodeloss_analysis::index::{Index, NodeId, PodId};
-use nodeloss_analysis::present::{self, Heard};
-use nodeloss_analysis::{Configuration, count};
+use nodeloss_index::{Configuration, Heartbeat, Index, dump_time};
 use nodeloss_input::evidence::{Event, Evidence, PodDetail, Reason};
-use nodeloss_model::{Cluster, Effect, NODE_LEASES, Name, Node, Ready, Span, Text, Time, Zone};
+use nodeloss_model::{
+    Cluster, Effect, NODE_LEASES, Name, Node, NodeId, PodId, Ready, Span, Text, Time, Zone, count,
+};
 
 use crate::history::Startups;
 use crate::rules::Delays;
@@ -112,7 +112,7 @@ impl<'a> Scene<'a> {
     }
 
     pub(crate) fn find_pod(&self, name: &Name) -> Option<PodId> {
-        self.index.cluster.pods.binary_search_by(|pod| pod.name.cmp(name)).ok()
+        self.index.cluster.pods.binary_search_by(|pod| pod.name.cmp(name)).ok().map(PodId::new)
     }
 
     pub(crate) fn events(&self, reason: Reason) -> impl Iterator<Item = &'a Event> + use<'a> {
@@ -120,7 +120,7 @@ impl<'a> Scene<'a> {
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &'a Node, &Pulse)> {
-        let all = self.index.cluster.nodes.iter().zip(&self.pulses).enumerate();
+        let all = self.index.node_ids().zip(self.index.cluster.nodes.iter().zip(&self.pulses));
         all.map(|(id, (node, pulse))| (id, node, pulse))
     }
 
@@ -184,15 +184,15 @@ impl<'a> Scene<'a> {
         let renewed = |node: &Node| cluster.node_lease(node)?.renewed;
         // A Lease that was written after a fresh one is fresh too, whatever its node's clock says.
         let is_fresh = |(id, node): &(NodeId, &Node)| {
-            Heard::of(index, *id) == Heard::Lately
+            Heartbeat::of(index, *id) == Heartbeat::Lately
                 && renewed(node).is_some_and(|at| at <= self.now + CLOCK_TOLERANCE)
         };
-        let fresh = cluster.nodes.iter().enumerate().filter(is_fresh);
+        let fresh = self.index.node_ids().zip(&cluster.nodes).filter(is_fresh);
         let oldest_fresh = fresh.map(|(_, node)| (version(node), renewed(node))).min();
         let pulse = |(id, node): (NodeId, &Node)| {
             let mut heard =
                 renewed(node).map(|at| node.status_posted.map_or(at, |own| own.max(at)));
-            let mut is_silent = Heard::of(index, id) != Heard::Lately;
+            let mut is_silent = Heartbeat::of(index, id) != Heartbeat::Lately;
             if let Some((since, at)) = oldest_fresh.filter(|(since, _)| *since > 0)
                 && version(node) > since
                 && heard.is_some_and(|own| at > Some(own + CLOCK_TOLERANCE))
@@ -211,7 +211,7 @@ impl<'a> Scene<'a> {
                 is_tainted: node.taints.iter().any(|(own, _)| own.effect == Effect::NoExecute),
             }
         };
-        self.pulses = cluster.nodes.iter().enumerate().map(pulse).collect();
+        self.pulses = self.index.node_ids().zip(&cluster.nodes).map(pulse).collect();
         let mut namesakes: BTreeMap<&str, usize> = BTreeMap::new();
         zones.iter().for_each(|zone| *namesakes.entry(&zone.name).or_default() += 1);
         let name = |zone: &Zone| match namesakes[&*zone.name] {
@@ -250,7 +250,7 @@ fn find_now(cluster: &Cluster, present: Present) -> (Option<Time>, Option<String
     });
     let written = judged.chain([cluster.newest_event]).flatten().max();
     let written = written.filter(|at| server.is_none_or(|server| *at <= server + CLOCK_TOLERANCE));
-    let shown = present::now(cluster).max(written);
+    let shown = dump_time(cluster).max(written);
     match (present, shown) {
         (Present::Dump, _) => (shown, None),
         (Present::Given(now), Some(shown)) if (now - shown).max(shown - now) > Span::secs(60) => {

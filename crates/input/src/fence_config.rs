@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
-use nodeloss_model::{Node, Selector, Span};
+use nodeloss_model::{FencedNodes, NamePattern, Node, Selector, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,9 +60,10 @@ pub struct FenceConfig {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "RuleFields")]
 struct Rule {
-    /// With none, the selector alone decides.
+    /// As they are written.
     names: Vec<String>,
-    selector: Selector,
+    selector: Option<String>,
+    nodes: FencedNodes,
     methods: Vec<Method>,
 }
 
@@ -88,7 +89,7 @@ impl TryFrom<RuleFields> for Rule {
         if names.is_empty() && selector.is_none() || methods.is_empty() {
             return Err("an entry needs `names` or `selector`, and `methods`".to_owned());
         }
-        let selector: Selector = selector
+        let parsed: Selector = (selector.as_deref())
             .map_or(Ok(Selector::default()), |text| text.parse())
             .map_err(|error| error.to_string())?;
         let is_protected = |key: &str| {
@@ -97,7 +98,7 @@ impl TryFrom<RuleFields> for Rule {
                 .strip_suffix(PROTECTED)
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
-        if let Some(own) = selector.0.iter().find(|own| !is_protected(&own.key)) {
+        if let Some(own) = parsed.0.iter().find(|own| !is_protected(&own.key)) {
             return Err(format!(
                 "a kubelet may set the label {}; use one under {PROTECTED}/",
                 own.key
@@ -111,7 +112,11 @@ impl TryFrom<RuleFields> for Rule {
         if let Some(name) = names.iter().find(|name| !is_pattern(name)) {
             return Err(format!("{name:?} is not a node's name, or its start and a `*`"));
         }
-        let rule = Self { names, selector, methods };
+        let nodes = FencedNodes {
+            names: names.iter().map(|name| NamePattern::new(name)).collect(),
+            selector: parsed,
+        };
+        let rule = Self { names, selector, nodes, methods };
         if rule.only_node().is_none() && !rule.methods.iter().all(Method::names_its_node) {
             return Err("this entry is for several nodes, so each method needs {node} in an option \
                         by which its agent picks the machine; else all would switch the same machine"
@@ -127,15 +132,6 @@ impl Rule {
             [name] if !name.ends_with('*') => Some(name),
             _ => None,
         }
-    }
-
-    fn selects(&self, node: &Node) -> bool {
-        let is_named = |name: &String| match name.strip_suffix('*') {
-            Some(start) => node.name.starts_with(start),
-            None => *name == *node.name,
-        };
-        (self.names.is_empty() || self.names.iter().any(is_named))
-            && self.selector.matches(&node.labels)
     }
 }
 
@@ -153,12 +149,17 @@ impl FenceConfig {
 
     /// Those of the first entry that selects the node, with its name filled in.
     pub fn methods_for(&self, node: &Node) -> Option<Vec<Method>> {
-        let rule = self.nodes.iter().find(|rule| rule.selects(node))?;
+        let rule = self.nodes.iter().find(|rule| rule.nodes.selects(node))?;
         Some(rule.methods.iter().map(|method| method.for_node(&node.name)).collect())
     }
 
     pub fn selects(&self, node: &Node) -> bool {
-        self.nodes.iter().any(|rule| rule.selects(node))
+        self.nodes.iter().any(|rule| rule.nodes.selects(node))
+    }
+
+    /// The names and the selector of each entry.
+    pub(crate) fn selections(&self) -> impl Iterator<Item = (&[String], Option<&str>)> {
+        self.nodes.iter().map(|rule| (&rule.names[..], rule.selector.as_deref()))
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &str> {
@@ -176,7 +177,7 @@ impl FenceConfig {
             if seen.contains(node) {
                 continue;
             }
-            seen.extend(rule.selector.0.is_empty().then_some(node));
+            seen.extend(rule.selector.is_none().then_some(node));
             for method in &rule.methods {
                 let other = *targets.entry(method.for_node(node).target()).or_insert(node);
                 if other != node {

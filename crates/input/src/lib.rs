@@ -3,6 +3,7 @@
 //! `text` undoes gzip and encodings, `json` and `yaml` cut a stream into single objects, and
 //! `objects` keeps the few fields that matter. Only a few list items are in memory at a time.
 
+pub mod declaration;
 pub mod distribution;
 mod document;
 mod error;

@@ -21,7 +21,9 @@ mod webhook;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use nodeloss_model::{Cluster, ControlPlanePod, Name, Node, Pod, Text};
+use nodeloss_model::{
+    Cluster, ControlPlanePod, Name, Node, OwnerKind, Pod, Text, group_of, is_built_in,
+};
 use rayon::slice::ParallelSliceMut;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -37,14 +39,6 @@ pub use new_pod::NewPod;
 pub(crate) use shared::Shared;
 pub(crate) use type_meta::TypeMeta;
 
-/// Whether the kind is read by its name. Longhorn has a `Node` and Knative a `Service`.
-fn is_built_in(api_version: &str, kind: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    !group.contains('.')
-        || group.ends_with(".k8s.io")
-        || (group, kind) == ("argoproj.io", "Rollout")
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de> + Default")]
 struct Object<Spec, Status = IgnoredAny> {
@@ -55,11 +49,11 @@ struct Object<Spec, Status = IgnoredAny> {
 }
 
 /// What is kept of one object, with its `resourceVersion`.
-pub(crate) struct Kept(u64, Box<Content>);
+pub(crate) struct Kept(u64, Content);
 
 enum Content {
     /// With the extended resources that it got from devices.
-    Pod(Pod, Option<ControlPlanePod>, Vec<Text>),
+    Pod(Box<(Pod, Option<ControlPlanePod>, Vec<Text>)>),
     /// With its kind and name, unless it is one of many that count together.
     Other(Option<(Text, Name)>, Box<dyn FnOnce(&mut Objects) + Send>),
 }
@@ -71,7 +65,9 @@ impl Shared {
         if kind == "Node" && of.api_version.starts_with("config.openshift.io/") {
             return self.keep("Node.config", object, Objects::add_node_config).map(Some);
         }
-        if !is_built_in(&of.api_version, kind) {
+        let group = group_of(&of.api_version);
+        let is_owner = kind != "Pod" && OwnerKind::find(group, kind).is_some_and(|row| row.is_read);
+        if !is_owner && !is_built_in(group) {
             return Ok(self.pass_over(kind, object));
         }
         let kept = match kind {
@@ -81,16 +77,10 @@ impl Shared {
                 let held = pod.status.is_resizing().then(|| resize::held(object)).transpose()?;
                 let devices = pod.status.device_resources();
                 let (pod, control_plane) = pod.into_model(name, held, self);
-                Ok(Kept(version, Box::new(Content::Pod(pod, control_plane, devices))))
+                Ok(Kept(version, Content::Pod(Box::new((pod, control_plane, devices)))))
             }
             "Node" => self.keep(kind, object, Objects::add_node),
-            "Deployment"
-            | "Rollout"
-            | "ReplicaSet"
-            | "ReplicationController"
-            | "StatefulSet"
-            | "DaemonSet"
-            | "Job" => {
+            _ if is_owner => {
                 let (name, version, owner) =
                     self.identify::<owner::Spec, owner::Status>(kind, object)?;
                 let (key, owner) = ((self.text(kind), name), owner.into_model(kind, self));
@@ -197,7 +187,7 @@ impl Kept {
         key: Option<(Text, Name)>,
         add: impl FnOnce(&mut Objects) + Send + 'static,
     ) -> Self {
-        Self(version, Box::new(Content::Other(key, Box::new(add))))
+        Self(version, Content::Other(key, Box::new(add)))
     }
 }
 
@@ -218,8 +208,9 @@ impl Objects {
         if self.pods.len() + self.versions.len() >= MOST_OBJECTS {
             return Err(Flaw::at(line, format!("the input has over {MOST_OBJECTS} objects")));
         }
-        match *content {
-            Content::Pod(pod, control_plane, devices) => {
+        match content {
+            Content::Pod(pod) => {
+                let (pod, control_plane, devices) = *pod;
                 self.cluster.device_resources.extend(devices);
                 if let Some(own) = control_plane
                     .filter(|_| self.is_newest(("Pod".into(), pod.name.clone()), version))

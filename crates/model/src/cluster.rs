@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    FenceRules, Hold, Labels, Node, NodeSelector, Pod, PodSpec, Selector, Span, Text, Time, Version,
+    FenceRules, Hold, Labels, Node, NodeSelector, OwnerKind, OwnerRef, Pod, PodSpec, Replaces,
+    Selector, Span, Text, Time, Version,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -111,14 +112,6 @@ impl fmt::Display for Name {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct OwnerRef {
-    pub kind: Text,
-    pub name: Text,
-    /// False for a custom resource that is not read, which may borrow a built-in kind's name.
-    pub built_in: bool,
-}
-
 /// A Deployment, Rollout, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Debug, Clone, Default)]
 pub struct Owner {
@@ -156,13 +149,24 @@ pub struct Owner {
     pub job: Option<Job>,
 }
 
+impl Owner {
+    /// What its kind does, as its own spec changes that.
+    pub fn replaces(&self, row: &OwnerKind) -> Replaces {
+        match row.replaces {
+            Replaces::OnRemoval { .. } => Replaces::OnRemoval { ordered: !self.parallel },
+            Replaces::AsJob(default) => Replaces::AsJob(self.job.unwrap_or(default)),
+            other => other,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ReportedPods {
     pub all: usize,
     pub ready: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Job {
     /// How many more pods may fail before the Job does.
     pub retries_left: i64,
@@ -174,20 +178,19 @@ pub struct Job {
     pub on_disruption: FailureAction,
 }
 
-impl Default for Job {
-    fn default() -> Self {
-        Self {
-            retries_left: 6,
-            retries_per_index: None,
-            failed: 0,
-            waits_for_failed: false,
-            on_disruption: FailureAction::Count,
-        }
-    }
+impl Job {
+    /// One that states no policy, and has had no failure.
+    pub const DEFAULT: Self = Self {
+        retries_left: 6,
+        retries_per_index: None,
+        failed: 0,
+        waits_for_failed: false,
+        on_disruption: FailureAction::Count,
+    };
 }
 
 /// What a Job's `podFailurePolicy` does about a pod with the `DisruptionTarget` condition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum FailureAction {
     Count,
     Ignore,

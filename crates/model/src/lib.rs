@@ -4,8 +4,10 @@
 
 mod cluster;
 mod controller;
+mod ids;
 mod labels;
 mod node;
+mod owners;
 mod pod;
 mod policy;
 mod provider;
@@ -15,13 +17,16 @@ mod scenario;
 mod settings;
 mod suggest;
 mod taint;
+mod text;
 mod time;
 mod version;
 
 pub use cluster::*;
 pub use controller::*;
+pub use ids::*;
 pub use labels::*;
 pub use node::*;
+pub use owners::*;
 pub use pod::*;
 pub use policy::*;
 pub use provider::*;
@@ -31,6 +36,7 @@ pub use scenario::*;
 pub use settings::*;
 pub use suggest::*;
 pub use taint::*;
+pub use text::*;
 pub use time::*;
 pub use version::*;
 

@@ -1,4 +1,4 @@
-//! A policy that gives new pods their tolerations, as data. `analysis` applies it.
+//! A policy that gives new pods their tolerations, as data. The engine applies it.
 
 use crate::{NOT_READY, Selector, Text};
 
@@ -7,15 +7,6 @@ pub const KEEP_TOLERATIONS: &str = "nodeloss.io/keep-tolerations";
 
 /// The annotation that records what the policy gave a pod.
 pub const POLICY_RECORD: &str = "nodeloss.io/tolerations";
-
-/// A Deployment labels its pods with this. Nothing else on a new pod shows that it has one.
-pub const TEMPLATE_HASH: &str = "pod-template-hash";
-
-/// The owner kind of a pod that has no owner.
-pub const BARE: &str = "Pod";
-
-/// The owners of pods that belong to their node. A static pod's mirror is owned by the Node.
-pub const PER_NODE_OWNERS: [&str; 2] = ["DaemonSet", "Node"];
 
 /// The kinds of volume, beside claims, whose data outlives the pod and can be reached from
 /// another node.
@@ -34,16 +25,6 @@ pub const REMOTE_VOLUMES: [&str; 13] = [
     "rbd",
     "vsphereVolume",
 ];
-
-/// The kind that owns the pods of a workload of this kind.
-pub fn direct_owner(kind: &str) -> &str {
-    match kind {
-        "Deployment" | "Rollout" => "ReplicaSet",
-        "DeploymentConfig" => "ReplicationController",
-        "CronJob" => "Job",
-        _ => kind,
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TolerationPolicy {
@@ -83,6 +64,13 @@ pub enum NamePattern {
 }
 
 impl NamePattern {
+    /// A last `*` stands for anything.
+    pub fn new(written: &str) -> Self {
+        written
+            .strip_suffix('*')
+            .map_or_else(|| Self::Exact(written.into()), |start| Self::Prefix(start.into()))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(own) => **own == *name,

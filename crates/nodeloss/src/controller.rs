@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use nodeloss_analysis::{Overrides, configure, listed};
 use nodeloss_daemon::fencing::Fencing;
 use nodeloss_daemon::{Mode, Options, Summary, runs_node_controllers};
 use nodeloss_engine::fencing::Policy;
 use nodeloss_fence::agent;
+use nodeloss_index::{Overrides, configure};
 use nodeloss_input::fence_config::FenceConfig;
-use nodeloss_model::{Cluster, FLAGS, Settings, Span};
-use nodeloss_render::inert;
+use nodeloss_model::inert;
+use nodeloss_model::{Cluster, FLAGS, Settings, Span, listed};
 
 use crate::log;
 use crate::output::print;

@@ -74,7 +74,7 @@ struct Order {
     record: Option<PathBuf>,
     source: Source,
     presentation: Presentation,
-    overrides: nodeloss_analysis::Overrides,
+    overrides: nodeloss_index::Overrides,
     signals: signals::Signals,
 }
 

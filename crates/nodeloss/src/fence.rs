@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
-use nodeloss_analysis::{Overrides, configure};
 use nodeloss_daemon::fencing::{ByHand, describe, means};
 use nodeloss_engine::Lifecycle;
 use nodeloss_engine::fencing::{Authority, End, Fence, Mark, Means, Objection, Unfence};
 use nodeloss_fence::agent;
 use nodeloss_fence::plan::Plan;
+use nodeloss_index::{Overrides, configure};
 use nodeloss_input::fence_config::{FenceConfig, Method};
 use nodeloss_model::{Cluster, Node, Settings, Span, did_you_mean};
 

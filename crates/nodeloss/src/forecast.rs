@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_analysis::Overrides;
-use nodeloss_analysis::drain::drain;
-use nodeloss_analysis::forecast::{Error, Loss, forecast, require_namespace};
+use nodeloss_forecast::drain::drain;
+use nodeloss_forecast::{Error, Loss, forecast, require_namespace};
+use nodeloss_index::Overrides;
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
 use crate::output::{PageFormat, Presentation, print, print_json};

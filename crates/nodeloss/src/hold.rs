@@ -4,7 +4,7 @@ use anyhow::bail;
 use nodeloss_daemon::holds::{self, Confirmed};
 use nodeloss_input::holds::LONGEST;
 use nodeloss_model::Span;
-use nodeloss_render::inert;
+use nodeloss_model::inert;
 
 use crate::output::print;
 use crate::source::Connection;

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use nodeloss_render::{Detail, inert};
+use nodeloss_model::inert;
+use nodeloss_render::Detail;
 
 /// Exit status 1: findings, trouble or a missed objective.
 pub fn status(is_fine: bool) -> ExitCode {

@@ -1,7 +1,7 @@
 //! The flags for the control plane's settings, made from the model's table.
 
 use clap::{Arg, ArgMatches, Command};
-use nodeloss_analysis::Overrides;
+use nodeloss_index::Overrides;
 use nodeloss_model::{FLAGS, SettingError, Settings, Version};
 
 const HEADING: &str = "Control-plane settings (these override what the cluster shows)";

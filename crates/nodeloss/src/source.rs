@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use nodeloss_analysis::{count, forecast};
 use nodeloss_input::{Reader, Tap};
 use nodeloss_live::{Resource, Target};
-use nodeloss_model::Cluster;
+use nodeloss_model::{Cluster, count};
 
 use crate::output::{Advised, progress, remark};
 
@@ -79,9 +78,9 @@ impl Source {
     }
 
     /// Says how to get what a forecast lacks.
-    pub fn explain(&self, cluster: &Cluster, error: forecast::Error) -> anyhow::Error {
+    pub fn explain(&self, cluster: &Cluster, error: nodeloss_forecast::Error) -> anyhow::Error {
         match error {
-            forecast::Error::Lacks(what) => self.lacks(cluster, what),
+            nodeloss_forecast::Error::Lacks(what) => self.lacks(cluster, what),
             other => anyhow!(other),
         }
     }

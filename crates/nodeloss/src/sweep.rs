@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use nodeloss_analysis::Configuration;
-use nodeloss_analysis::forecast::{Forecast, Loss, forecast, require_namespace};
-use nodeloss_analysis::sweep::{Domain, Options, Sweep, sweep};
+use nodeloss_forecast::sweep::{Domain, Options, Sweep, sweep};
+use nodeloss_forecast::{Forecast, Loss, forecast, require_namespace};
+use nodeloss_index::Configuration;
 use nodeloss_model::{Cluster, Requirement, Selector, Span};
 
 use crate::forecast::Failure;

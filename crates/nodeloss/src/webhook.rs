@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_analysis::policy::admission_policy;
 use nodeloss_daemon::webhook::{self, Options};
+use nodeloss_engine::policy::admission_policy;
 use nodeloss_input::policy::{namespace_name, read_policy};
 
 use crate::log;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_analysis::policy::{missing_policy, preview};
-use nodeloss_analysis::{Configuration, Overrides, configure, overlay};
+use nodeloss_forecast::what_if::{missing_policy, overlay, preview};
+use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Reader;
 use nodeloss_input::policy::read_policy;
 use nodeloss_model::{Cluster, TolerationPolicy};

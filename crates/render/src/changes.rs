@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::{Verdict, WorkloadForecast};
-use nodeloss_analysis::sweep::{Exposure, Worst};
+use nodeloss_forecast::sweep::{Exposure, Worst};
+use nodeloss_forecast::{Verdict, WorkloadForecast};
 
 use crate::Detail;
 use crate::forecast::{back_after, more};

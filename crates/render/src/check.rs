@@ -5,13 +5,14 @@ mod github;
 mod manual;
 mod sarif;
 
-use nodeloss_analysis::count;
 use nodeloss_check::{Checklist, Repair, Report, Severity, Status, words};
+use nodeloss_model::count;
 
+use crate::Detail;
 use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
-use crate::{Detail, inert};
 pub use github::github;
 pub use manual::{explain, manual, rule_list};
+use nodeloss_model::inert;
 pub use sarif::sarif;
 
 const WIDTH: usize = 100;
@@ -107,7 +108,7 @@ fn summary(report: &Report) -> String {
         .into_iter()
         .filter(|severity| report.count(*severity) > 0)
         .map(|severity| count(report.count(severity), severity.name()));
-    let found = Some(nodeloss_analysis::listed(counts, 3)).filter(|found| !found.is_empty());
+    let found = Some(nodeloss_model::listed(counts, 3)).filter(|found| !found.is_empty());
     let silenced = if report.silenced > 0 {
         format!(" ({} silenced)", report.silenced)
     } else {

@@ -1,6 +1,6 @@
 //! Seconds as people read them.
 
-use nodeloss_analysis::forecast::{Lasting, Range};
+use nodeloss_forecast::{Lasting, Range};
 
 /// `40s`, `5m55`, `1h38m20`.
 pub(crate) fn time(seconds: i64) -> String {

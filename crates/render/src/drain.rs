@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::drain::{Drain, DrainedPod, Fate};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::drain::{Drain, DrainOutcome, DrainedPod};
+use nodeloss_model::{count, listed};
 
 use crate::Detail;
 use crate::forecast::more;
@@ -16,8 +16,9 @@ pub fn drain(drain: &Drain, detail: Detail) -> String {
     let mut page = Page::default();
     page.paragraph(BOLD, &headline(drain));
     page.gap();
-    let is_notable =
-        |pod: &&DrainedPod| detail == Detail::All || pod.fate != Fate::Leaves || pod.loses_scratch;
+    let is_notable = |pod: &&DrainedPod| {
+        detail == Detail::All || pod.fate != DrainOutcome::Leaves || pod.loses_scratch
+    };
     let notable: Vec<&DrainedPod> = drain.pods.iter().filter(is_notable).collect();
     page.table(
         0,
@@ -50,19 +51,19 @@ fn shell_word(text: &str) -> String {
 }
 
 fn headline(drain: &Drain) -> String {
-    let with = |fate: Fate| drain.pods.iter().filter(move |pod| pod.fate == fate);
+    let with = |fate: DrainOutcome| drain.pods.iter().filter(move |pod| pod.fate == fate);
     let budgets: BTreeSet<&String> =
-        with(Fate::Blocked).filter_map(|pod| pod.budget.as_ref()).collect();
+        with(DrainOutcome::Blocked).filter_map(|pod| pod.budget.as_ref()).collect();
     let scratch = drain.pods.iter().filter(|pod| pod.loses_scratch).count();
     let parts = [
-        (with(Fate::Blocked).count(), format!("blocked by {}", listed(budgets, NAMES))),
-        (with(Fate::StaysTerminating).count(), "left Terminating".to_owned()),
-        (with(Fate::Unknown).count(), "in doubt".to_owned()),
-        (with(Fate::Lost).count(), "lost for good".to_owned()),
+        (with(DrainOutcome::Blocked).count(), format!("blocked by {}", listed(budgets, NAMES))),
+        (with(DrainOutcome::StaysTerminating).count(), "left Terminating".to_owned()),
+        (with(DrainOutcome::Unknown).count(), "in doubt".to_owned()),
+        (with(DrainOutcome::Lost).count(), "lost for good".to_owned()),
         (scratch, "losing emptyDir data".to_owned()),
-        (with(Fate::Pending).count(), "with nowhere to go".to_owned()),
-        (with(Fate::Returns).count(), "coming back".to_owned()),
-        (with(Fate::Leaves).count(), "leaving".to_owned()),
+        (with(DrainOutcome::Pending).count(), "with nowhere to go".to_owned()),
+        (with(DrainOutcome::Returns).count(), "coming back".to_owned()),
+        (with(DrainOutcome::Leaves).count(), "leaving".to_owned()),
     ];
     let parts: Vec<String> = parts
         .iter()
@@ -86,13 +87,13 @@ fn headline(drain: &Drain) -> String {
 
 fn row(pod: &DrainedPod) -> Row {
     let (fate, style) = match pod.fate {
-        Fate::Blocked => ("blocked", RED),
-        Fate::StaysTerminating => ("stays Terminating", RED),
-        Fate::Unknown => ("unknown", YELLOW),
-        Fate::Lost => ("lost", RED),
-        Fate::Pending => ("Pending", YELLOW),
-        Fate::Returns => ("returns", YELLOW),
-        Fate::Leaves => ("leaves", PLAIN),
+        DrainOutcome::Blocked => ("blocked", RED),
+        DrainOutcome::StaysTerminating => ("stays Terminating", RED),
+        DrainOutcome::Unknown => ("unknown", YELLOW),
+        DrainOutcome::Lost => ("lost", RED),
+        DrainOutcome::Pending => ("Pending", YELLOW),
+        DrainOutcome::Returns => ("returns", YELLOW),
+        DrainOutcome::Leaves => ("leaves", PLAIN),
     };
     let scratch = if pod.loses_scratch { "; its emptyDir data goes with it" } else { "" };
     Row { cells: vec![pod.name.clone(), fate.to_owned(), format!("{}{scratch}", pod.why)], style }

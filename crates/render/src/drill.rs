@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::forecast::{Kind, Range};
-use nodeloss_analysis::{count, listed};
 use nodeloss_drill::{Drill, Ending, Fit, Probe, Run, Step, WorkloadScore};
-use nodeloss_model::Taint;
+use nodeloss_forecast::{Kind, Range};
+use nodeloss_model::{Taint, count, listed};
 
 use crate::forecast::more;
 use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};

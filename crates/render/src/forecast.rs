@@ -6,8 +6,8 @@ mod services;
 mod timeline;
 mod workloads;
 
-use nodeloss_analysis::count;
-use nodeloss_analysis::forecast::Forecast;
+use nodeloss_forecast::Forecast;
+use nodeloss_model::count;
 
 use crate::page::{BOLD, DIM, Page, RED, YELLOW};
 use crate::{Detail, changes};

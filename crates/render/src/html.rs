@@ -10,10 +10,10 @@ mod sweep;
 use askama::Template;
 use nodeloss_model::Node;
 
-use crate::inert;
 use crate::page::BOLD;
 pub use forecast::forecast;
 use model::Page;
+use nodeloss_model::inert;
 pub use postmortem::postmortem;
 pub use sweep::sweep;
 

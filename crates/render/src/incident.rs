@@ -9,8 +9,9 @@ mod steps;
 use nodeloss_incident::changes::Change;
 use nodeloss_incident::postmortem::Postmortem;
 
-use crate::{Detail, inert};
+use crate::Detail;
 pub use explain::explanation;
+use nodeloss_model::inert;
 pub use screen::Screen;
 
 pub fn postmortem_text(report: &Postmortem, detail: Detail) -> String {

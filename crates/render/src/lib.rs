@@ -17,7 +17,6 @@ pub mod triage;
 pub use drain::drain;
 pub use drill::drill;
 pub use forecast::forecast;
-pub use page::inert;
 pub use sweep::sweep;
 
 /// How much of a long report to show.

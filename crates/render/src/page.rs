@@ -1,6 +1,7 @@
 //! Lays out paragraphs and tables in a fixed width. Everything printed passes through [`inert`].
 
 use anstyle::{AnsiColor, Style};
+use nodeloss_model::inert;
 use unicode_width::UnicodeWidthStr;
 
 const WIDTH: usize = 100;
@@ -13,20 +14,6 @@ pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const RED: Style = AnsiColor::Red.on_default();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
-
-/// Spells out the characters with which cluster text could steer a terminal.
-pub fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
 
 #[derive(Default)]
 pub(crate) struct Page {

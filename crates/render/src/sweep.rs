@@ -2,10 +2,10 @@
 
 mod cliffs;
 
-use nodeloss_analysis::forecast::{Lifeline, Verdict};
-use nodeloss_analysis::sweep::{Counts, Domain, Exposure, Loss, Sweep, Worst};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::sweep::{Counts, Domain, Exposure, Loss, Sweep, Worst};
+use nodeloss_forecast::{Dependency, Verdict};
 use nodeloss_model::Action;
+use nodeloss_model::{count, listed};
 
 use crate::forecast::{back_after, more, settings, style_of};
 use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
@@ -102,10 +102,10 @@ fn harm(loss: &Loss) -> String {
 
 fn knock_on(loss: &Loss) -> Option<String> {
     let name = |kind| match kind {
-        Lifeline::ApiServer => "every API server",
-        Lifeline::EtcdQuorum => "etcd's quorum",
-        Lifeline::Dns => "all of cluster DNS",
-        Lifeline::Webhook => "a fail-closed webhook",
+        Dependency::ApiServer => "every API server",
+        Dependency::EtcdQuorum => "etcd's quorum",
+        Dependency::Dns => "all of cluster DNS",
+        Dependency::Webhook => "a fail-closed webhook",
     };
     let mut taken: Vec<_> = loss
         .knock_on

@@ -4,8 +4,8 @@ mod calendar;
 mod certs;
 mod checklist;
 
-use nodeloss_analysis::count;
-use nodeloss_analysis::forecast::Range;
+use nodeloss_forecast::Range;
+use nodeloss_model::count;
 use nodeloss_triage::view::Eviction;
 use nodeloss_triage::{Cause, Confidence, Diagnosis, Quote, Remark, Suspect};
 use unicode_width::UnicodeWidthStr;

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::forecast::{Kind, Verdict, forecast};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::workloads::Policy;
-use nodeloss_analysis::{count, overlay, why_pending};
+use nodeloss_forecast::what_if::overlay;
+use nodeloss_forecast::{Kind, Verdict, forecast};
+use nodeloss_index::Index;
 use nodeloss_model::{Action, Cluster, Name, Owner, Scenario, Step, Text, Time};
+use nodeloss_model::{Replaces, count};
+use nodeloss_scheduler::{Scheduler, Snapshot};
 
 use super::{Answer, Status};
 use crate::context::Context;
@@ -17,11 +18,12 @@ use crate::workload::CheckedWorkload;
 const MOST_NODES: usize = 30;
 
 pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
-    match workload.policy() {
-        Policy::Daemon | Policy::Static | Policy::Bare => {
+    match workload.replaces() {
+        Replaces::OnSameNode | Replaces::FromFile | Replaces::Never => {
             return (Status::Pass, "its pods are not replaced elsewhere".into());
         }
-        Policy::Unknown(kind) => {
+        Replaces::Unknown => {
+            let kind = workload.owner_kind();
             return (Status::Unknown, format!("what a {kind} replaces is not known"));
         }
         _ if context.cluster.nodes.is_empty() => {
@@ -43,7 +45,10 @@ pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) 
     let (placed, pending): (Vec<_>, Vec<_>) = pods.partition(|pod| index.node_of(*pod).is_some());
     let unbound: Vec<_> =
         pending.into_iter().filter(|pod| index.pod(*pod).node.is_none()).collect();
-    if let Some(why) = why_pending(&index, &unbound).into_iter().flatten().next() {
+    let scheduler = Scheduler::new(&index);
+    let mut snapshot = Snapshot::new(&scheduler);
+    if let Some(why) = unbound.iter().find_map(|pod| snapshot.why_pending(scheduler.class_of(*pod)))
+    {
         let status = if context.has_autoscaler { Status::Unknown } else { Status::Fail };
         return (
             status,
@@ -89,9 +94,9 @@ fn launched<'a>(
     if !site.pods.is_empty() && !is_stale {
         return (Cow::Borrowed(context.cluster), site.kind.clone(), site.name.clone());
     }
-    let kind: Text = match site.policy {
-        Policy::Stateful { .. } => "StatefulSet",
-        Policy::Job(_) => "Job",
+    let kind: Text = match site.replaces {
+        Replaces::OnRemoval { .. } => "StatefulSet",
+        Replaces::AsJob(_) => "Job",
         _ => "Deployment",
     }
     .into();
@@ -117,7 +122,7 @@ fn launched<'a>(
         ..Cluster::default()
     };
     let mut before = context.cluster.clone();
-    let mut ids = 0..;
+    let mut ids = context.index.pod_ids();
     before.pods.retain(|_| ids.next().is_some_and(|id| !site.pods.contains(&id)));
     (Cow::Owned(overlay(&before, &changes, context.configuration).0), kind, site.name.clone())
 }

@@ -1,5 +1,5 @@
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::Field;
+use nodeloss_model::Replaces;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
@@ -21,7 +21,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let is_hook =
         ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| annotations[key].is_string());
     let is_leaving = workload.json["metadata"]["deletionTimestamp"].is_string();
-    if *workload.policy() != Policy::Bare || is_hook || is_leaving {
+    if workload.replaces() != Replaces::Never || is_hook || is_leaving {
         return Vec::new();
     }
     let hit = workload.hit(Field::of("kind"), "is a pod without an owner").so(format!(

@@ -1,8 +1,7 @@
 use std::collections::HashMap;
 
-use nodeloss_analysis::{count, listed};
 use nodeloss_input::manifest::Field;
-use nodeloss_model::{Amount, Budget, Name, Selector};
+use nodeloss_model::{Amount, Budget, Name, PodId, Selector, count, listed};
 
 use super::Target;
 use super::no_budget::budgets;
@@ -109,7 +108,7 @@ fn counted(
 ) -> Option<usize> {
     let takes_template =
         workload.site.nature == Nature::Written && selector.matches(&workload.labels);
-    let takes = |pod: &usize| selector.matches(&context.index.pod(*pod).labels);
+    let takes = |pod: &PodId| selector.matches(&context.index.pod(*pod).labels);
     workload.replicas().filter(|_| takes_template || workload.site.pods.iter().all(takes))
 }
 
@@ -133,7 +132,7 @@ fn overlapping(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit
             names.iter().filter(|name| selector(name).is_some_and(|own| own.matches(labels)));
         Some(covering.map(|name| &name.name).collect::<Vec<_>>()).filter(|all| all.len() > 1)
     });
-    let is_evicted = !workload.policy().is_per_node() && workload.replicas() != Some(0);
+    let is_evicted = !workload.replaces().is_per_node() && workload.replicas() != Some(0);
     let hit = |names| {
         workload
             .hit(

@@ -61,7 +61,7 @@ fn misspelt(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = |(position, own): (usize, &Toleration)| {
         let fault = meant(context, own)?;
         let (field, taint) = (tolerations.field(position).key("key"), words::taint(fault));
-        let is_covered = tolerations.author(fault).is_some() || workload.policy().is_per_node();
+        let is_covered = tolerations.author(fault).is_some() || workload.replaces().is_per_node();
         let flaw = if own.key.contains(".alpha.") { "is obsolete" } else { "no node ever gets" };
         let edits = vec![Edit::Set(field.clone(), fault.key().into())];
         let hit =

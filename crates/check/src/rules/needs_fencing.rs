@@ -1,6 +1,5 @@
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::Field;
-use nodeloss_model::Span;
+use nodeloss_model::{Replaces, Span};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
@@ -25,22 +24,26 @@ pub(super) const RULE: Rule = Rule {
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     // With no grace the object goes at once, and a volume is detached by force in the end.
     let lingers = workload.spec.termination_grace > Span::ZERO;
-    let (field, message) = match (workload.policy(), &workload.storage.exclusive) {
+    let (field, message) = match (workload.replaces(), &workload.storage.exclusive) {
         _ if !lingers || workload.replicas() == Some(0) => return Vec::new(),
-        (Policy::Stateful { .. }, _) => {
+        (Replaces::OnRemoval { .. }, _) => {
             (Field::of("kind"), "is a StatefulSet, which waits for the lost kubelet".to_owned())
         }
-        (Policy::Job(job), _) if job.waits_for_failed => {
+        (Replaces::AsJob(job), _) if job.waits_for_failed => {
             let spec = workload.site.template.parent();
             let has_policy = spec.key("podFailurePolicy").get(&workload.json).is_object();
             let field =
                 spec.key(if has_policy { "podFailurePolicy" } else { "podReplacementPolicy" });
             (field, "replaces a pod only once its kubelet reports it Failed".to_owned())
         }
-        (Policy::Replicas | Policy::Job(_), Some((claim, field))) if workload.pin.is_none() => (
-            field.clone(),
-            format!("has the ReadWriteOnce claim {claim}, which stays with the lost node"),
-        ),
+        (Replaces::OnDeletion | Replaces::AsJob(_), Some((claim, field)))
+            if workload.pin.is_none() =>
+        {
+            (
+                field.clone(),
+                format!("has the ReadWriteOnce claim {claim}, which stays with the lost node"),
+            )
+        }
         _ => return Vec::new(),
     };
     let hit = workload.hit(field, message).so(format!(

@@ -1,6 +1,5 @@
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_engine::{Fault, Stay, stay};
-use nodeloss_model::{Effect, OUT_OF_SERVICE, Taint};
+use nodeloss_model::{Effect, OUT_OF_SERVICE, Replaces, Taint};
 
 use super::{Check, Hit, Rule};
 use crate::context::Context;
@@ -27,7 +26,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let tolerations = &workload.tolerations;
     let is_endless = |fault: &Fault| tolerations.stay(*fault) == Stay::Forever;
     let endless: Vec<Fault> = Fault::ALL.into_iter().filter(is_endless).collect();
-    let is_replaceable = !workload.policy().is_per_node() && *workload.policy() != Policy::Bare;
+    let is_replaceable =
+        !workload.replaces().is_per_node() && workload.replaces() != Replaces::Never;
     let Some((fault, position)) =
         endless.last().and_then(|own| Some((*own, tolerations.author(*own)?)))
     else {
@@ -37,7 +37,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         return Vec::new();
     }
     let is_catch_all = tolerations.all[position].key.is_empty();
-    let is_set = matches!(workload.policy(), Policy::Stateful { .. });
+    let is_set = matches!(workload.replaces(), Replaces::OnRemoval { .. });
     let outlasts_fence =
         stay(&tolerations.all, [&Taint::new(OUT_OF_SERVICE, Effect::NoExecute)]) == Stay::Forever;
     let fence = if is_set && outlasts_fence {

@@ -1,4 +1,4 @@
-use nodeloss_analysis::workloads::Policy;
+use nodeloss_model::Replaces;
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
@@ -20,7 +20,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
-    let is_exempt = workload.policy().is_per_node()
+    let is_exempt = workload.replaces().is_per_node()
         || workload.is_operators_pod()
         || workload.replicas() == Some(0);
     let Some(pin) = workload.pin.as_ref().filter(|_| !is_exempt) else { return Vec::new() };
@@ -36,7 +36,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     };
     let timeline = context.silence(workload);
     let piles_up = pin.by == PinnedBy::NodeName
-        && *workload.policy() == Policy::Replicas
+        && workload.replaces() == Replaces::OnDeletion
         && timeline.deleted.is_some();
     let after = if piles_up {
         "each replacement is bound there too and piles up Terminating"

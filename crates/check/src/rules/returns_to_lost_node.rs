@@ -1,5 +1,5 @@
-use nodeloss_analysis::forecast::Lasting;
 use nodeloss_engine::{Fault, first_match};
+use nodeloss_forecast::Lasting;
 use nodeloss_model::{Effect, Taint};
 
 use super::{Check, Hit, Rule};

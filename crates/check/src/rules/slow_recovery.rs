@@ -1,6 +1,6 @@
-use nodeloss_analysis::forecast::{Lasting, Verdict};
-use nodeloss_analysis::sweep::Worst;
 use nodeloss_engine::Fault;
+use nodeloss_forecast::sweep::Worst;
+use nodeloss_forecast::{Lasting, Verdict};
 use nodeloss_input::manifest::Field;
 use nodeloss_model::{MAX_RECOVERY, ParseError, Span};
 
@@ -42,7 +42,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             ];
         }
     };
-    if workload.policy().is_per_node()
+    if workload.replaces().is_per_node()
         || workload.replicas() == Some(0)
         || !workload.rejections.is_empty()
     {

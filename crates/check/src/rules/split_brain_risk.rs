@@ -1,6 +1,5 @@
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::Edit;
-use nodeloss_model::Span;
+use nodeloss_model::{Replaces, Span};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
@@ -28,8 +27,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
              old one still runs."
         )
     };
-    match (workload.policy(), &workload.storage.shared) {
-        (Policy::Stateful { .. }, _) if workload.spec.termination_grace == Span::ZERO => {
+    match (workload.replaces(), &workload.storage.shared) {
+        (Replaces::OnRemoval { .. }, _) if workload.spec.termination_grace == Span::ZERO => {
             let field = workload.field("terminationGracePeriodSeconds");
             let hit = workload
                 .hit(
@@ -48,7 +47,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 vec![Edit::Set(field, 30.into())],
             )]
         }
-        (Policy::Replicas, Some((volume, field)))
+        (Replaces::OnDeletion, Some((volume, field)))
             if workload.replicas() == Some(1)
                 && workload.pin.is_none()
                 && context.silence(workload).deleted.is_some() =>

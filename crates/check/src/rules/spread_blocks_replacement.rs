@@ -1,9 +1,8 @@
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::count;
 use nodeloss_engine::{Fault, first_match, is_controllers_taint};
 use nodeloss_input::manifest::{Edit, Field};
-use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS};
+use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS, count};
 
 use super::{Check, Hit, Rule};
 use crate::Severity;
@@ -151,7 +150,7 @@ fn count_domains(context: &Context<'_>, query: &DomainQuery) -> Domains {
     let selected = context.selected(&query.node_selector, &query.node_affinity);
     // For each domain, whether it has a node that is selected, and one that is open too.
     let mut best: BTreeMap<&Text, (bool, bool)> = BTreeMap::new();
-    for (id, node) in context.cluster.nodes.iter().enumerate() {
+    for (id, node) in context.index.node_ids().zip(&context.cluster.nodes) {
         let Some(domain) = node.labels.get(&query.topology_key) else { continue };
         let is_selected = selected.binary_search(&id).is_ok();
         let offer =

@@ -1,8 +1,7 @@
-use nodeloss_analysis::node_state::fault_taint;
-use nodeloss_analysis::{count, default_flag};
 use nodeloss_engine::{Fault, first_match};
+use nodeloss_index::default_flag;
 use nodeloss_input::manifest::Field;
-use nodeloss_model::{Effect, Name, Rules, Source, Span, Toleration};
+use nodeloss_model::{Effect, Name, PodId, Rules, Source, Span, Toleration, count};
 
 use super::Target;
 use super::hair_trigger::SHORTEST;
@@ -186,9 +185,9 @@ fn old_defaults(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hi
             return None;
         }
         let current = context.settings.default_toleration(fault.key());
-        let carried = |pod: &usize| {
+        let carried = |pod: &PodId| {
             let all = context.index.tolerations(*pod);
-            let own = &all[first_match(all, fault_taint(fault))?];
+            let own = &all[first_match(all, fault.taint())?];
             let is_admissions = match workload.site.nature {
                 Nature::Running => upstream.contains(own),
                 _ => *own == Toleration::exists(fault.key(), Effect::NoExecute, own.seconds),

@@ -1,4 +1,4 @@
-use nodeloss_analysis::workloads::Policy;
+use nodeloss_model::Replaces;
 use nodeloss_model::Webhook;
 
 use super::{Check, Hit, Rule};
@@ -48,7 +48,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         cluster.webhooks.iter().flat_map(|(owner, all)| all.iter().map(move |own| (owner, own)));
     let found = webhooks.find(|(_, webhook)| is_own(webhook) && covers(webhook));
     let Some(((kind, configuration), webhook)) =
-        found.filter(|_| *workload.policy() != Policy::Static)
+        found.filter(|_| workload.replaces() != Replaces::FromFile)
     else {
         return Vec::new();
     };

@@ -1,48 +1,34 @@
 //! Where an object keeps its pod templates, and how it replaces their pods.
 
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_input::manifest::{Field, Object};
-use nodeloss_model::Job;
+use nodeloss_model::{OwnerKind, Replaces};
 use serde_json::Value;
-
-/// Custom resources that replace a pod at once, as a Deployment does, by group and kind.
-const LIKE_DEPLOYMENTS: [(&str, &str); 3] = [
-    ("argoproj.io", "Rollout"),
-    ("apps.kruise.io", "CloneSet"),
-    ("apps.openshift.io", "DeploymentConfig"),
-];
 
 /// Below a key with one of these words, a policy engine keeps patterns that only look like pods.
 const PATTERNS: [&str; 3] = ["pattern", "patch", "schema"];
 
 /// A Job's policy is filled in when its template is read.
-pub(super) fn in_object(object: &Object) -> Vec<(Field, Policy)> {
-    let (spec, usual) = (&object.json["spec"], Field::of("spec.template"));
-    let is_like_deployment = LIKE_DEPLOYMENTS.contains(&(&object.group, &object.kind));
-    let known = match &*object.kind {
-        _ if is_like_deployment => (usual, Policy::Replicas),
-        "StatefulSet" => {
-            (usual, Policy::Stateful { ordered: spec["podManagementPolicy"] != "Parallel" })
-        }
-        _ if object.is_custom => {
-            let mut found = Vec::new();
+pub(super) fn in_object(object: &Object) -> Vec<(Field, Replaces)> {
+    let spec = &object.json["spec"];
+    // Kruise's StatefulSet, for one, is written and behaves as the built-in kind does.
+    let group = if object.kind == "StatefulSet" { "" } else { &object.group };
+    let Some(row) = OwnerKind::find(group, &object.kind) else {
+        let mut found = Vec::new();
+        if object.is_custom {
             search(spec, Field::of("spec"), is_per_node(&object.kind), &mut found);
-            let policy = |per_node| match per_node {
-                true => Policy::Daemon,
-                false => Policy::Unknown(object.kind.as_str().into()),
-            };
-            return found.into_iter().map(|(field, per_node)| (field, policy(per_node))).collect();
         }
-        "Deployment" | "ReplicaSet" | "ReplicationController" => (usual, Policy::Replicas),
-        "DaemonSet" => (usual, Policy::Daemon),
-        "Job" => (usual, Policy::Job(Job::default())),
-        "CronJob" => (Field::of("spec.jobTemplate.spec.template"), Policy::Job(Job::default())),
-        _ => return Vec::new(),
+        let replaces = |per_node| if per_node { Replaces::OnSameNode } else { Replaces::Unknown };
+        return found.into_iter().map(|(field, per_node)| (field, replaces(per_node))).collect();
     };
-    Some(known)
-        .filter(|(field, _)| field.get(&object.json)["spec"].is_object())
-        .into_iter()
-        .collect()
+    let replaces = match row.replaces {
+        Replaces::OnRemoval { .. } => {
+            Replaces::OnRemoval { ordered: spec["podManagementPolicy"] != "Parallel" }
+        }
+        other => other,
+    };
+    let template =
+        Some(Field::of(row.template)).filter(|field| field.get(&object.json)["spec"].is_object());
+    template.map(|field| (field, replaces)).into_iter().collect()
 }
 
 fn is_per_node(word: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use nodeloss_analysis::sweep::{Domain, Options, Worst, sweep};
+use nodeloss_forecast::sweep::{Domain, Options, Worst, sweep};
 use nodeloss_model::Text;
 
 use crate::context::Context;

@@ -1,12 +1,10 @@
 //! A pod's tolerations after admission, and which of them somebody wrote.
 
-use nodeloss_analysis::node_state::fault_taint;
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_engine::{
     Fault, Stay, add_daemon_tolerations, add_default_tolerations, first_match, stay,
 };
 use nodeloss_input::manifest::{Edit, Field};
-use nodeloss_model::{ByTaint, Effect, PodSpec, Settings, Span, Toleration};
+use nodeloss_model::{ByTaint, Effect, PodSpec, Replaces, Settings, Span, Toleration};
 use serde_json::json;
 
 use crate::context::Context;
@@ -26,7 +24,7 @@ pub(crate) struct Tolerations {
 impl Tolerations {
     pub fn new(context: &Context<'_>, site: &Site<'_>, list: Field, spec: &PodSpec) -> Self {
         let (mut all, mut added) = (spec.tolerations.clone(), Vec::new());
-        if site.policy == Policy::Daemon {
+        if site.replaces == Replaces::OnSameNode {
             add_daemon_tolerations(&mut all, spec.host_network);
             add_daemon_tolerations(&mut added, spec.host_network);
         }
@@ -75,7 +73,7 @@ impl Tolerations {
     }
 
     pub fn stay(&self, fault: Fault) -> Stay {
-        stay(&self.all, [fault_taint(fault)])
+        stay(&self.all, [fault.taint()])
     }
 
     /// `None` for ever.
@@ -89,7 +87,7 @@ impl Tolerations {
 
     /// The position of the toleration that counts, if somebody wrote it.
     pub fn author(&self, fault: Fault) -> Option<usize> {
-        first_match(&self.all, fault_taint(fault)).filter(|position| self.is_written(*position))
+        first_match(&self.all, fault.taint()).filter(|position| self.is_written(*position))
     }
 
     pub fn is_default(&self, fault: Fault) -> bool {

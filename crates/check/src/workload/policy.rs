@@ -1,9 +1,9 @@
 //! What a toleration policy does to a workload's pods.
 
-use nodeloss_analysis::policy::{Decision, Newcomer, Tally, missing_policy, readmit};
-use nodeloss_analysis::workloads::Policy;
+use nodeloss_engine::policy::{AdmittedPod, Decision};
+use nodeloss_forecast::what_if::{PolicyChanges, missing_policy, readmit};
 use nodeloss_input::policy::marks;
-use nodeloss_model::{BARE, ByTaint, KEEP_TOLERATIONS, Owner, POLICY_RECORD, direct_owner};
+use nodeloss_model::{BARE, ByTaint, KEEP_TOLERATIONS, Owner, OwnerKind, POLICY_RECORD, Replaces};
 use serde_json::Value;
 
 use super::{CheckedWorkload, Tolerations};
@@ -33,18 +33,18 @@ pub(super) fn apply<'a>(
     tolerations.credit_policy(given);
     let Some(policy) = &context.options.policy else { return Ruling::NoPolicy };
     let pods_owner = owner_of(site.object).map(|(kind, _)| kind);
-    let owner = match site.policy {
+    let owner = match site.replaces {
         _ if site.object.is("Pod") => pods_owner.as_deref().unwrap_or(BARE),
-        Policy::Daemon => return Ruling::Made(Decision::PerNode),
-        Policy::Unknown(_) => return Ruling::Unknown,
-        _ => direct_owner(&site.object.kind),
+        Replaces::OnSameNode => return Ruling::Made(Decision::PerNode),
+        Replaces::Unknown => return Ruling::Unknown,
+        _ => OwnerKind::named(&site.object.kind).map_or(&*site.object.kind, |row| row.makes),
     };
-    let pod = Newcomer {
+    let pod = AdmittedPod {
         namespace: &site.name.namespace,
         labels: &template.labels,
         owner,
         is_of_deployment: site.object.is("Deployment"),
-        is_static: site.policy == Policy::Static,
+        is_static: site.replaces == Replaces::FromFile,
         opts_out: marks.opts_out,
         spec: &template.template,
     };
@@ -60,7 +60,7 @@ pub(crate) fn policy_notes<'a>(
     let Some(policy) = &context.options.policy else {
         return missing_policy(context.cluster).into_iter().collect();
     };
-    let mut tally = Tally::new(policy, context.configuration);
+    let mut tally = PolicyChanges::new(policy, context.configuration);
     for CheckedWorkload { site, ruling, .. } in workloads {
         match ruling {
             Ruling::Made(decision) => tally.add(&site.title, decision),

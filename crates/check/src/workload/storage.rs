@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::{Attachment, attachment};
+use nodeloss_index::{Attachment, attachment};
 use nodeloss_input::manifest::Field;
 use nodeloss_model::{Name, PodSpec, Text};
 use serde_json::Value;

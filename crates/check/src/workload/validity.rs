@@ -25,7 +25,7 @@ pub(crate) struct Rejection {
 /// The first fault of each toleration.
 pub(super) fn rejections(context: &Context<'_>, list: &Field, json: &Value) -> Vec<Rejection> {
     let may_compare = context.settings.version >= COMPARISONS
-        || context.configuration.version_source == nodeloss_analysis::VersionSource::Assumed;
+        || context.configuration.version_source == nodeloss_index::VersionSource::Assumed;
     match list.get(json) {
         Value::Null => Vec::new(),
         Value::Array(items) => (items.iter().enumerate())

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::Verdict;
-use nodeloss_analysis::sweep::Exposure;
+use nodeloss_forecast::Verdict;
+use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::{
     Explanation, Focus, Kubectl, NodeReport, NodeState, PodState, Replicas, ZoneState, explain,
     replicas,
 };
 use nodeloss_incident::{History, Scene};
 use nodeloss_model::Time;
-use nodeloss_render::inert;
+use nodeloss_model::inert;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 

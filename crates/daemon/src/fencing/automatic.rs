@@ -10,9 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{End, PendingOff, Pulses};
+use nodeloss_engine::fencing::{End, PendingOff, Policy, Pulses};
+use nodeloss_input::declaration::Declaration;
 use nodeloss_input::holds::Holds;
-use nodeloss_input::stored::{Declaration, Identity, StoredLease, StoredNode};
+use nodeloss_input::stored::{Identity, StoredLease, StoredNode};
 use nodeloss_live::watch::{Change, Watch};
 use nodeloss_model::{Text, Time};
 use tokio::sync::{mpsc, watch};
@@ -79,7 +80,9 @@ pub(crate) async fn run(
     let (api, (inbox, mut messages)) = (Api::connect(&options.target).await?, mpsc::channel(256));
     let elects = options.settings.leader_elect && options.mode.writes();
     let (grant, mandate) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
-    let (declaration, declared) = watch::channel(Some(Declaration::fencing()));
+    let Policy { after, most_down_percent, most_fenced, .. } = fencing.policy;
+    let declaration = Declaration::fencing(&fencing.config, after, most_down_percent, most_fenced);
+    let (declaration, declared) = watch::channel(Some(declaration));
     let mut candidacy =
         elects.then(|| Election::new(LEASE, api.clone(), options, declared, grant.clone()));
     let base = Arc::new(Base {

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeloss_analysis::policy::{Change, Decision, Newcomer, decide};
+use nodeloss_engine::policy::{AdmittedPod, Change, Decision, decide};
 use nodeloss_input::NewPod;
 use nodeloss_input::policy::PolicyRecord;
 use nodeloss_model::{POLICY_RECORD, TolerationPolicy};
@@ -78,7 +78,7 @@ impl Request<'_> {
 
 fn patch(policy: &TolerationPolicy, new: NewPod, is_dry_run: bool) -> Option<Value> {
     let NewPod { pod, has_annotations } = new;
-    let decision = decide(policy, &Newcomer::of(&pod), &pod.spec.tolerations);
+    let decision = decide(policy, &AdmittedPod::of(&pod), &pod.spec.tolerations);
     let Decision::Matched(rule, changes) = &decision else { return None };
     if changes.is_empty() {
         return None;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::workloads::{ControllerId, Policy, WorkloadId, ordinal};
+use nodeloss_index::{ControllerId, WorkloadId, ordinal};
 use nodeloss_model::{FailureAction, Job, Name};
+use nodeloss_model::{PodId, Replaces};
 use serde_json::{Map, Value, json};
 
 use super::pods::claim_template;
@@ -35,13 +35,14 @@ impl Builder<'_> {
         let top = json!({"apiVersion": "apps/v1", "kind": workload.kind, "metadata": {"name": workload.name.name}});
         let (mut owners, mut copies) = (Vec::new(), Vec::new());
         for (controller, pods) in controllers {
-            let marks = [(WORKLOAD, id), (OWNER, *controller)];
+            let marks = [(WORKLOAD, id.position()), (OWNER, controller.position())];
             let marks: Map<_, _> = marks
                 .map(|(key, own)| (key.to_owned(), json!(own.to_string())))
                 .into_iter()
                 .collect();
             let owner = self.owner(pods, &marks);
-            let has_owner = !matches!(self.index.policy(pods[0]), Policy::Bare | Policy::Static);
+            let has_owner =
+                !matches!(self.index.replaces(pods[0]), Replaces::Never | Replaces::FromFile);
             for pod in pods.iter().map(|pod| self.pod(*pod, &marks)) {
                 copies.push(if has_owner {
                     owned(pod, owner.as_ref().unwrap_or(&top))
@@ -68,15 +69,15 @@ impl Builder<'_> {
         let mut spec =
             json!({"selector": {"matchLabels": marks}, "template": self.template(pods, marks)});
         let mut api_version = "apps/v1";
-        match self.index.policy(pods[0]) {
-            Policy::Replicas => spec["replicas"] = json!(pods.len()),
-            Policy::Stateful { ordered } => self.make_stateful(&mut spec, pods, *ordered),
-            Policy::Daemon => self.make_daemon(&mut spec, pods),
-            Policy::Job(job) => {
+        match self.index.replaces(pods[0]) {
+            Replaces::OnDeletion => spec["replicas"] = json!(pods.len()),
+            Replaces::OnRemoval { ordered } => self.make_stateful(&mut spec, pods, ordered),
+            Replaces::OnSameNode => self.make_daemon(&mut spec, pods),
+            Replaces::AsJob(job) => {
                 api_version = "batch/v1";
-                make_job(&mut spec, pods.len(), job);
+                make_job(&mut spec, pods.len(), &job);
             }
-            Policy::Static | Policy::Bare | Policy::Unknown(_) => return None,
+            Replaces::FromFile | Replaces::Never | Replaces::Unknown => return None,
         }
         if &*reference.kind == "ReplicationController" {
             (api_version, spec["selector"]) = ("v1", json!(marks));
@@ -142,7 +143,7 @@ fn make_job(spec: &mut Value, pods: usize, job: &Job) {
 fn deployment(name: &Name, id: WorkloadId, sets: &[Value]) -> Option<Value> {
     let spec = json!({
         "replicas": sets.iter().filter_map(|own| own["spec"]["replicas"].as_u64()).sum::<u64>(),
-        "selector": {"matchLabels": {WORKLOAD: id.to_string()}},
+        "selector": {"matchLabels": {WORKLOAD: id.position().to_string()}},
         "template": sets.last()?["spec"]["template"],
         "paused": sets.len() > 1,
         "strategy": {"type": if sets.len() > 1 { "Recreate" } else { "RollingUpdate" }},

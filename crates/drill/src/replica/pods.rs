@@ -1,8 +1,7 @@
 //! Pods, and the templates that copy them.
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_model::{Pod, Text, Toleration};
+use nodeloss_model::{PodId, Replaces};
 use nodeloss_sandbox::{STARTED_IN, STARTUP_SECONDS};
 use serde_json::{Map, Value, json};
 
@@ -17,9 +16,11 @@ impl Builder<'_> {
         meta["labels"] = labels(&pod.labels).into_iter().chain(marks.clone()).collect();
         meta["annotations"][if pod.node.is_some() { STARTED_IN } else { STARTUP_SECONDS }] =
             self.startup(id);
-        match self.index.policy(id) {
-            Policy::Static => meta["annotations"]["kubernetes.io/config.mirror"] = json!("sandbox"),
-            Policy::Job(_) => meta["finalizers"] = json!(["batch.kubernetes.io/job-tracking"]),
+        match self.index.replaces(id) {
+            Replaces::FromFile => {
+                meta["annotations"]["kubernetes.io/config.mirror"] = json!("sandbox")
+            }
+            Replaces::AsJob(_) => meta["finalizers"] = json!(["batch.kubernetes.io/job-tracking"]),
             _ => {}
         }
         if let Some(node) = &pod.node {
@@ -64,7 +65,9 @@ impl Builder<'_> {
             json!({"name": name, "persistentVolumeClaim": {"claimName": claim}})
         };
         spec["volumes"] = pod.spec.claims.iter().enumerate().map(volume).collect();
-        if matches!(self.index.policy(id), Policy::Job(_)) && spec["restartPolicy"] != "OnFailure" {
+        if matches!(self.index.replaces(id), Replaces::AsJob(_))
+            && spec["restartPolicy"] != "OnFailure"
+        {
             spec["restartPolicy"] = json!("Never");
         }
         spec

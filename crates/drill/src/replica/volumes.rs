@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::{Attachment, attachment};
+use nodeloss_index::{Attachment, attachment};
 use nodeloss_model::Name;
+use nodeloss_model::PodId;
 use serde_json::{Value, json};
 
 use super::{Builder, labels, object};

@@ -27,9 +27,15 @@ const REQUESTS_PER_EVICTION: f64 = 3.0;
 /// The controller manager's default. `Settings` may have the higher rate of nodeloss's controller.
 const BUILT_IN_QPS: f64 = 20.0;
 /// An eviction that is this much later than its rate limit explains is taken to be turned off.
-const EVICTION_PATIENCE: Span = Span::secs(15);
+pub const EVICTION_PATIENCE: Span = Span::secs(15);
 /// A taint's time is in whole seconds, and from another host's clock.
 const DEADLINE_MARGIN: Span = Span::secs(2);
+
+/// The longest that taint eviction needs to get through that many pods once.
+pub fn eviction_queue_time(settings: &Settings, pods: usize) -> Span {
+    let requests = REQUESTS_PER_EVICTION * pods as f64;
+    WATCH_LAG + Span::from_secs_f64(requests / settings.api_qps.min(BUILT_IN_QPS))
+}
 
 /// One of the fenced node's pods.
 #[derive(Debug, Clone, Default)]
@@ -48,7 +54,6 @@ pub struct PodState {
 #[derive(Debug, Default)]
 pub(super) struct Release {
     began: Option<Time>,
-    /// The longest that taint eviction needs to get through the node's pods once.
     queue_time: Span,
     /// Pods that were deleted before the taint, whether or not that worked.
     deleted_early: BTreeSet<Text>,
@@ -73,9 +78,7 @@ impl Release {
     ) -> Option<Step> {
         let mut left: Vec<&PodState> =
             pods.iter().filter(|pod| releases(&pod.tolerations) && !pod.forced).collect();
-        let requests = REQUESTS_PER_EVICTION * left.len() as f64;
-        let queue_time = Span::from_secs_f64(requests / settings.api_qps.min(BUILT_IN_QPS));
-        self.queue_time = self.queue_time.max(WATCH_LAG + queue_time);
+        self.queue_time = self.queue_time.max(eviction_queue_time(settings, left.len()));
         if sight.mark == Mark::None {
             self.taint_seen = None;
             return Some(self.before_taint(now, sight, &left, until));

@@ -8,12 +8,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeloss_analysis::deletion_lags;
-use nodeloss_analysis::index::{NodeId, PodId};
-use nodeloss_analysis::node_state::fault_taint;
-use nodeloss_analysis::workloads::ControllerId;
 use nodeloss_engine::{Fault, Stay, add_default_tolerations, first_match, stay};
-use nodeloss_model::{Rules, Span, Taint, Time, Toleration};
+use nodeloss_forecast::deletion_lags;
+use nodeloss_index::ControllerId;
+use nodeloss_model::{NodeId, PodId, Rules, Span, Taint, Time, Toleration};
 
 use super::PodState;
 use super::zones::Zones;
@@ -150,7 +148,7 @@ impl Case<'_> {
         let (node, pulse) = (index.node(id), self.scene.pulses[id]);
         let open = || taint_periods.iter().filter(|own| own.until.is_none()).map(|own| &own.taint);
         let has = open().find(|own| Fault::from_key(&own.key).is_some());
-        let awaited = fault_taint(node.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable));
+        let awaited = node.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable).taint();
         let awaits = has.is_none() && pulse.is_lost();
         let taint = if awaits { Some(awaited) } else { has.or(open().next()) };
         let after = |from| {
@@ -265,7 +263,7 @@ impl Case<'_> {
     fn edits(&self, began: Time, taint: &Taint) -> Option<(Versions, Edit)> {
         let (scene, index) = (self.scene, &self.scene.index);
         let (current, detail) = (index.tolerations(self.pod), scene.detail(self.pod));
-        if index.settings.rules != Rules::Upstream || index.policy(self.pod).is_per_node() {
+        if index.settings.rules != Rules::Upstream || index.replaces(self.pod).is_per_node() {
             return None;
         }
         let watched = self.history.pods.get(&scene.pod_id(self.pod));

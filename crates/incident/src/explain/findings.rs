@@ -7,10 +7,9 @@ mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::index::{NodeId, PodId};
-use nodeloss_analysis::workloads::WorkloadId;
-use nodeloss_analysis::{count, listed};
+use nodeloss_index::WorkloadId;
 use nodeloss_model::{Name, Selector};
+use nodeloss_model::{NodeId, PodId, count, listed};
 
 use super::{Finding, FindingKind, Focus, Inquiry, Step};
 use crate::Scene;
@@ -48,7 +47,7 @@ impl Findings<'_> {
         let object = match scope {
             Scope::Cluster => {
                 let is_asked = |id| focus.has_node(id) && self.inquiry.is_troubled(id);
-                (0..scene.pulses.len()).any(is_asked).then(|| "cluster".to_owned())
+                scene.index.node_ids().any(is_asked).then(|| "cluster".to_owned())
             }
             Scope::Node(id) => focus.has_node(id).then(|| scene.index.node(id).name.to_string()),
             Scope::Workload(id) => {
@@ -108,7 +107,7 @@ fn agreeing<'a, T>(subjects: &[T], one: &'a str, many: &'a str) -> &'a str {
 /// Pods that are bound to a node that the cluster lacks, by that node.
 fn orphans<'a>(scene: &Scene<'a>) -> BTreeMap<&'a str, Vec<PodId>> {
     let mut orphans: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (id, pod) in scene.index.cluster.pods.iter().enumerate() {
+    for (id, pod) in scene.index.pod_ids().zip(&scene.index.cluster.pods) {
         if let Some(node) = pod.node.as_deref().filter(|_| scene.index.node_of(id).is_none()) {
             orphans.entry(node).or_default().extend((!pod.finished).then_some(id));
         }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::index::{NodeId, PodId};
-use nodeloss_analysis::listed;
-use nodeloss_analysis::workloads::WorkloadId;
+use nodeloss_index::WorkloadId;
 use nodeloss_model::{Name, did_you_mean};
+use nodeloss_model::{NodeId, PodId, listed};
 
 use crate::Scene;
 
@@ -88,7 +87,7 @@ impl Focus {
         let (index, cluster) = (&scene.index, scene.index.cluster);
         if kind == "Node" {
             let names = cluster.nodes.iter().map(|node| &*node.name);
-            let node = cluster.node_index(name).ok_or_else(|| did_you_mean(name, names))?;
+            let node = index.node_named(name).ok_or_else(|| did_you_mean(name, names))?;
             self.nodes.insert(node);
             self.pods.extend(&index.pods_on[node]);
             self.workloads.extend(index.pods_on[node].iter().map(|pod| index.workload_id(*pod)));
@@ -106,13 +105,10 @@ impl Focus {
                 && namespace.is_none_or(|own| own == &*pod.name.namespace);
             if kind == "Pod" { Some(&*pod.name.name) } else { direct.or(top) }.filter(|_| is_there)
         };
-        let pods: Vec<PodId> =
-            (0..cluster.pods.len()).filter(|id| named(*id) == Some(name)).collect();
+        let pods: Vec<PodId> = index.pod_ids().filter(|id| named(*id) == Some(name)).collect();
         if pods.is_empty() {
-            let hint = did_you_mean(
-                name,
-                (0..cluster.pods.len()).filter_map(named).collect::<BTreeSet<_>>(),
-            );
+            let hint =
+                did_you_mean(name, index.pod_ids().filter_map(named).collect::<BTreeSet<_>>());
             return Err(if kind == "Pod" { hint } else { format!(" with any pod{hint}") });
         }
         self.nodes.extend(pods.iter().filter_map(|pod| index.node_of(*pod)));

@@ -1,9 +1,7 @@
 //! Each node's state, in a word and in a few sentences.
 
-use nodeloss_analysis::index::NodeId;
-use nodeloss_analysis::listed;
 use nodeloss_engine::{Fault, Pace};
-use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Ready, Span, Taint, Time};
+use nodeloss_model::{Effect, Node, NodeId, OUT_OF_SERVICE, Ready, Span, Taint, Time, listed};
 
 use super::zones::{self, Turn, Zones, fault_tainted};
 use super::{Inquiry, NodeReport, NodeState, PodState, Step, ZoneState};

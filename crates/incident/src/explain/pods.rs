@@ -1,10 +1,8 @@
 //! Why each pod is where it is, and the next safe step for it.
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::workloads::Policy;
 use nodeloss_engine::fencing::releases;
 use nodeloss_engine::{Fault, first_match};
-use nodeloss_model::{Effect, Name, Span, Taint, Toleration};
+use nodeloss_model::{Effect, Name, PodId, Replaces, Span, Taint, Toleration};
 
 use super::countdown::Countdown;
 use super::nodes::is_fenced;
@@ -17,7 +15,7 @@ impl Inquiry<'_> {
         let (pod, toleration) = (index.pod(id), self.toleration(id, countdown));
         let is_lost = self.scene.is_on_lost_node(id);
         let is_bystander = pod.finished
-            || index.policy(id).is_per_node()
+            || index.replaces(id).is_per_node()
             || index.node_of(id).is_some_and(|node| !self.is_troubled(node));
         let stuck = match state {
             PodState::Terminating => is_lost && self.is_awaited(id) && !self.is_being_collected(id),
@@ -43,17 +41,17 @@ impl Inquiry<'_> {
 
     /// Whether its replacement, or a rollout, cannot start until its object is gone.
     fn is_awaited(&self, pod: PodId) -> bool {
-        let policy = self.scene.index.policy(pod);
-        policy.waits_until_gone()
-            || self.scene.exclusive_claims(pod).next().is_some() && *policy != Policy::Bare
+        let replaces = self.scene.index.replaces(pod);
+        replaces.waits_until_gone()
+            || self.scene.exclusive_claims(pod).next().is_some() && replaces != Replaces::Never
             || self.recreate(pod).is_some_and(|(_, is_rolling_out)| is_rolling_out)
     }
 
     /// Whether deleting it is of no use, or is a force-delete, which an object with no grace is.
     pub(super) fn needs_fence(&self, id: PodId) -> bool {
-        let (pod, policy) = (self.scene.index.pod(id), self.scene.index.policy(id));
+        let (pod, replaces) = (self.scene.index.pod(id), self.scene.index.replaces(id));
         !pod.finished
-            && !policy.is_per_node()
+            && !replaces.is_per_node()
             && (self.is_awaited(id) || pod.spec.termination_grace == Span::ZERO && !pod.terminating)
     }
 
@@ -81,11 +79,12 @@ impl Inquiry<'_> {
 
     pub(super) fn next_step(&self, id: PodId, state: PodState, is_bystander: bool) -> Step {
         let (index, kubectl) = (&self.scene.index, self.kubectl);
-        let (pod, policy) = (index.pod(id), index.policy(id));
+        let (pod, replaces) = (index.pod(id), index.replaces(id));
         let Some(home) = index.node_of(id) else { return kubectl.describe_pod(pod) };
         let (node, pulse) = (index.node(home), self.scene.pulses[home]);
         let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
-        let is_replaced = matches!(policy, Policy::Replicas | Policy::Job(_)) && !is_pinned;
+        let is_replaced =
+            matches!(replaces, Replaces::OnDeletion | Replaces::AsJob(_)) && !is_pinned;
         let outlives_fence = !pod.terminating && !releases(index.tolerations(id));
         match () {
             () if self.suspects_api_path(home) => kubectl.check_api_path(),
@@ -108,7 +107,7 @@ impl Inquiry<'_> {
             () if self.needs_fence(id) && pulse.is_down => kubectl.fence(node, true),
             () if pod.terminating || self.needs_fence(id) => kubectl.describe_node(node),
             () if is_replaced => kubectl.delete_pod(pod),
-            () if *policy == Policy::Bare => kubectl.save_pod(pod),
+            () if replaces == Replaces::Never => kubectl.save_pod(pod),
             () => kubectl.diagnose(),
         }
     }
@@ -123,11 +122,11 @@ impl Inquiry<'_> {
             && *own == Toleration::exists(&taint.key, Effect::NoExecute, own.seconds);
         let is_edited = countdown.edit.is_none() && self.scene.detail(id).was_edited == Some(true);
         let is_usual = own.seconds == Some(index.settings.default_toleration(&taint.key));
-        let origin = match index.policy(id) {
-            Policy::Static => Origin::StaticPod,
+        let origin = match index.replaces(id) {
+            Replaces::FromFile => Origin::StaticPod,
             _ if is_stock && index.pod(id).marks.given.of(&taint.key) => Origin::Policy,
             _ if template.is_some_and(|all| all.iter().any(is_same)) => Origin::Template,
-            Policy::Daemon if is_stock && own.seconds.is_none() => Origin::DaemonSet,
+            Replaces::OnSameNode if is_stock && own.seconds.is_none() => Origin::DaemonSet,
             _ if is_stock && is_usual => Origin::ClusterDefault,
             _ if is_stock && own.seconds.is_some() && template.is_some() && !is_edited => {
                 Origin::ClusterDefault
@@ -193,13 +192,18 @@ impl Inquiry<'_> {
         let lingers =
             index.pod(id).spec.termination_grace > Span::ZERO || index.pod(id).terminating;
         let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
-        let text = match index.policy(id) {
-            Policy::Bare => "it has no owner to replace it",
-            Policy::Unknown(kind) => return Some(format!("what its {kind} then does is unknown")),
+        let text = match index.replaces(id) {
+            Replaces::Never => "it has no owner to replace it",
+            Replaces::Unknown => {
+                let kind = index.controller(id).description(index.pod(id));
+                return Some(format!("what its {kind} then does is unknown"));
+            }
             _ if is_pinned => "its nodeName puts each replacement on the same node",
-            Policy::Stateful { .. } if lingers => "its StatefulSet waits until it is gone",
-            Policy::Stateful { .. } => "with no grace it is replaced while it may still be running",
-            Policy::Job(job) if job.waits_for_failed && lingers => {
+            Replaces::OnRemoval { .. } if lingers => "its StatefulSet waits until it is gone",
+            Replaces::OnRemoval { .. } => {
+                "with no grace it is replaced while it may still be running"
+            }
+            Replaces::AsJob(job) if job.waits_for_failed && lingers => {
                 "its Job waits until it has Failed"
             }
             _ if self.scene.exclusive_claims(id).next().is_some() => "its volume stays attached",

@@ -1,6 +1,7 @@
 //! Ready against desired replicas.
 
-use nodeloss_analysis::workloads::{Policy, Workload};
+use nodeloss_index::{Workload, WorkloadId};
+use nodeloss_model::Replaces;
 
 use super::{Focus, Replicas};
 use crate::Scene;
@@ -8,9 +9,9 @@ use crate::Scene;
 /// For each workload whose pods are not tied to their nodes.
 pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
     let index = &scene.index;
-    let count = |(id, workload): (usize, &Workload)| {
-        let policy = index.policy(*workload.pods.first()?);
-        if policy.is_per_node() || !focus.has_workload(scene, id) {
+    let count = |(id, workload): (WorkloadId, &Workload)| {
+        let replaces = index.replaces(*workload.pods.first()?);
+        if replaces.is_per_node() || !focus.has_workload(scene, id) {
             return None;
         }
         let name = workload.title.clone();
@@ -18,7 +19,7 @@ pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
         for &id in &workload.pods {
             let pod = index.pod(id);
             let is_lost = scene.is_on_lost_node(id);
-            let is_wanted = *policy == Policy::Bare || index.policy(id).waits_until_gone();
+            let is_wanted = replaces == Replaces::Never || index.replaces(id).waits_until_gone();
             own.desired += usize::from(!pod.terminating || is_wanted);
             match () {
                 () if is_lost => own.lost += 1,
@@ -32,5 +33,5 @@ pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
         let declared = top.filter(|top| top.job.is_none()).and_then(|top| top.replicas);
         Some(Replicas { desired: declared.unwrap_or(own.desired), ..own })
     };
-    index.workloads().iter().enumerate().filter_map(count).collect()
+    index.workload_ids().zip(index.workloads()).filter_map(count).collect()
 }

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::count;
-use nodeloss_analysis::index::NodeId;
 use nodeloss_engine::{Fault, Pace, ZoneHealth};
-use nodeloss_model::{Effect, Node, Ready, Rules, Settings, Span, Time};
+use nodeloss_model::{Effect, Node, NodeId, Ready, Rules, Settings, Span, Time, count};
 
 use super::{Inquiry, ZoneReport, ZoneState};
 use crate::history::{Fact, What};
@@ -117,7 +115,7 @@ impl Zones {
         let mut turns = BTreeMap::new();
         for with_silent in [true, false] {
             let counts = |own: &Pulse| own.is_down || with_silent && own.is_silent;
-            let members = scene.pulses.iter().enumerate().filter(|(_, own)| counts(own));
+            let members = scene.index.node_ids().zip(&scene.pulses).filter(|(_, own)| counts(own));
             let all_in = members.filter_map(|(id, _)| joins(id)).map(|own| own.1.0).max();
             let late_start = all_in.unwrap_or(scene.now).max(scene.now);
             let (soon, ids) = play(scene, with_silent, scene.now, soonest);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeloss_analysis::workloads::Policy;
+use nodeloss_model::Replaces;
 use nodeloss_model::{Effect, Text, Time, Toleration, TolerationOperator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,13 +75,13 @@ pub enum Replaced {
 }
 
 impl Replaced {
-    pub fn of(policy: &Policy) -> Self {
+    pub fn of(policy: Replaces) -> Self {
         match policy {
             own if own.is_per_node() => Self::InPlace,
             own if own.waits_until_gone() => Self::OnceGone,
-            Policy::Replicas => Self::AtOnce,
-            Policy::Job(_) => Self::AfterBackOff,
-            Policy::Bare => Self::Never,
+            Replaces::OnDeletion => Self::AtOnce,
+            Replaces::AsJob(_) => Self::AfterBackOff,
+            Replaces::Never => Self::Never,
             _ => Self::Unknown,
         }
     }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::index::NodeId;
 use nodeloss_engine::Fault;
 use nodeloss_input::evidence::Reason;
-use nodeloss_model::{Effect, Name, Ready, Rules, Span, Taint, Text, Time, UNSCHEDULABLE};
+use nodeloss_model::{Effect, Name, NodeId, Ready, Rules, Span, Taint, Text, Time, UNSCHEDULABLE};
 
 use super::taints::{spelled, taint_of};
 use super::{
@@ -66,7 +65,7 @@ impl History {
             .chain(troubled.map(|(_, node, _)| node.name.clone()))
             .collect();
         for name in &names {
-            let id = cluster.node_index(name);
+            let id = scene.index.node_named(name);
             let profile = NodeProfile {
                 name: name.clone(),
                 zone: id.map(|id| scene.zones[scene.pulses[id].zone].clone()),
@@ -84,7 +83,7 @@ impl History {
         let (patience, events) =
             (patience(scene.index.settings, to_mark), VerdictEvents::new(scene));
         for name in &names {
-            match cluster.node_index(name) {
+            match scene.index.node_named(name) {
                 Some(id) => self.infer_report(scene, id, patience, &events),
                 None => self.note(self.noticed(scene, What::Gone, Source::Node).of_node(name)),
             }
@@ -216,7 +215,8 @@ impl History {
         }
         let mut again = BTreeSet::new();
         for (name, mut times) in registered {
-            let Some(created) = cluster.node_index(name).and_then(|id| cluster.nodes[id].created)
+            let Some(created) =
+                scene.index.node_named(name).and_then(|id| cluster.nodes[id].created)
             else {
                 continue;
             };

@@ -3,10 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::{Attachment, attachment};
+use nodeloss_index::{Attachment, attachment};
 use nodeloss_input::evidence::Disruption;
-use nodeloss_model::{Name, Pod, Text, Time};
+use nodeloss_model::{Name, Pod, PodId, Text, Time};
 
 use super::{
     Entry, Fact, History, MEMORY, PodProfile, Replaced, SAME_TIME, Source, Tolerations, What,
@@ -63,7 +62,7 @@ impl Scene<'_> {
             node: pod.node.clone(),
             workload: index.workload(id).title.clone(),
             owner: self.owner(id),
-            replaced: Replaced::of(index.policy(id)),
+            replaced: Replaced::of(index.replaces(id)),
             exclusive_volume: self.exclusive_claims(id).next().is_some(),
             startup: startups.before(trouble),
             tolerations: vec![Tolerations::new(None, index.tolerations(id))],
@@ -82,7 +81,7 @@ impl History {
         // By pod, when its trouble began.
         let mut victims: BTreeMap<PodId, Time> = BTreeMap::new();
         for story in self.nodes.values().filter(|story| story.followed == scene.now) {
-            let Some(node) = index.cluster.node_index(&story.profile.name) else { continue };
+            let Some(node) = index.node_named(&story.profile.name) else { continue };
             let began = story.failures().map(|(_, fact)| fact.time()).min().unwrap_or(scene.now);
             let well = index.node(node).ready_changed.filter(|_| scene.pulses[node].is_healthy());
             let was_there = |pod: &&PodId| {
@@ -91,7 +90,7 @@ impl History {
             };
             victims.extend(index.pods_on[node].iter().filter(was_there).map(|pod| (*pod, began)));
         }
-        for (id, pod) in index.cluster.pods.iter().enumerate() {
+        for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             let is_orphan = index.node_of(id).is_none()
                 && pod.node.as_ref().is_some_and(|node| self.nodes.contains_key(node));
             // A kubelet's evicted pods lie about for weeks.
@@ -121,7 +120,7 @@ impl History {
         let index = &scene.index;
         let mut since = BTreeMap::new();
         let mut successors = Vec::new();
-        for pod in (0..index.cluster.pods.len()).filter(|_| !bereaved.is_empty()) {
+        for pod in index.pod_ids().filter(|_| !bereaved.is_empty()) {
             let ended = *since
                 .entry(index.controller_id(pod))
                 .or_insert_with(|| bereaved.get(scene.owner(pod)?.as_str()).copied());

@@ -1,6 +1,5 @@
 //! When a node had which NoExecute taint.
 
-use nodeloss_analysis::node_state::fault_taint;
 use nodeloss_engine::Fault;
 use nodeloss_model::{Effect, Rules, Settings, Span, Taint, Time};
 
@@ -76,7 +75,7 @@ impl History {
         let (least, most) = delays.queueing(had);
         let first_pass = Span((taint_period.from - failure.time()).0 % period.0);
         is_swap.then(|| TaintPeriod {
-            taint: fault_taint(had).clone(),
+            taint: had.taint().clone(),
             from: failure.time() + first_pass.clamp(least, most.max(least)),
             is_undated: failure.or_earlier,
             until: Some(taint_period.from),

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::index::PodId;
 use nodeloss_input::evidence::{Disruption, Event, Reason};
-use nodeloss_model::{Name, Span, Text, Time};
+use nodeloss_model::{Name, PodId, Span, Text, Time};
 
 use super::{Entry, Fact, History, PodProfile, SAME_TIME, Source, What};
 use crate::Scene;
@@ -180,7 +179,7 @@ fn sibling(scene: &Scene<'_>, name: &Name) -> Option<PodId> {
     let (stem, _) = name.name.rsplit_once('-')?;
     let pods = &index.cluster.pods;
     let first = pods.partition_point(|pod| pod.name < name.sibling(&stem.into()));
-    let alike = (first..pods.len()).take_while(|pod| {
+    let alike = (first..pods.len()).map(PodId::new).take_while(|pod| {
         pods[*pod].name.namespace == name.namespace && pods[*pod].name.name.starts_with(stem)
     });
     let is_sibling = |pod: &PodId| pods[*pod].owner.as_ref().is_some_and(|own| &*own.name == stem);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::node_state::fault_taint;
 use nodeloss_engine::{Stay, stay};
 use nodeloss_model::{Span, Time};
 
@@ -48,7 +47,7 @@ impl Review<'_> {
         let (fault, verdict) = episode.verdict?;
         let tolerations = victim.story.profile.toleration_history();
         let has_restart = self.restarts.iter().any(|at| episode.covers(*at));
-        let allowed = match tolerations.first().map(|(_, own)| stay(own, [fault_taint(fault)])) {
+        let allowed = match tolerations.first().map(|(_, own)| stay(own, [fault.taint()])) {
             Some(Stay::For { span, .. })
                 if victim.cause == Some(Cause::TaintEviction) && !has_restart =>
             {

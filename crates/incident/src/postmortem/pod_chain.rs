@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::deletion_lags;
 use nodeloss_engine::Fault;
+use nodeloss_forecast::deletion_lags;
 use nodeloss_model::{Rules, Span, Time};
 
 use super::victims::Victim;

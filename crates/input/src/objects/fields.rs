@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use nodeloss_model::{Effect, OwnerRef, PolicyMarks, Quantity, Resources, Text, Time, Toleration};
+use nodeloss_model::{
+    Effect, OwnerRef, PolicyMarks, Quantity, Resources, Text, Time, Toleration, group_of,
+};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -167,7 +169,7 @@ impl Meta {
         Some(OwnerRef {
             kind: shared.text(&owner.kind),
             name: shared.text(&owner.name),
-            built_in: super::is_built_in(&owner.api_version, &owner.kind),
+            group: shared.text(group_of(&owner.api_version)),
         })
     }
 

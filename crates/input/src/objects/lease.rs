@@ -4,8 +4,8 @@ use nodeloss_model::{Hold, Lease, Name, Span, Text, Time};
 use serde::Deserialize;
 
 use super::fields::Stamp;
-use super::stored::Declaration;
 use super::{Object, Objects};
+use crate::declaration::Declaration;
 use crate::holds::{self, Holds};
 
 #[derive(Default, Deserialize)]
@@ -31,11 +31,11 @@ impl Objects {
                 .chain(acknowledged(&annotations.holds, true))
                 .collect();
         }
-        let declaration = annotations.declaration.as_deref();
+        let declaration = annotations.declaration.as_deref().and_then(Declaration::parse);
         let lease = Lease {
             holder: spec.holder_identity.clone(),
-            declaration: declaration.and_then(Declaration::settings_in_force),
-            fence_rules: None,
+            declaration: declaration.as_ref().and_then(Declaration::settings_in_force),
+            fence_rules: declaration.as_ref().and_then(Declaration::fence_rules),
             renewed: spec.renew_time.0,
             duration: spec.lease_duration_seconds.map(Span::secs),
         };

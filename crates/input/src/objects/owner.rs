@@ -120,7 +120,7 @@ impl Spec {
         let rule = rules.find(|rule| rule.on_pod_conditions.iter().any(disrupted));
         let default_limit = match self.backoff_limit_per_index {
             Some(_) => i32::MAX.into(),
-            None => Job::default().retries_left,
+            None => Job::DEFAULT.retries_left,
         };
         Job {
             retries_left: self.backoff_limit.map_or(default_limit, i64::from)

@@ -1,6 +1,6 @@
 //! Pods.
 
-use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time};
+use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time, is_built_in};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -107,7 +107,9 @@ impl Object<Spec, Status> {
         let bound_at = scheduled.and_then(|c| c.last_transition_time.0).or(status.start_time.0);
         let finished = ["Succeeded", "Failed"].contains(&status.phase.as_str());
         let mirror = metadata.annotations.mirror.is_some()
-            || owner.as_ref().is_some_and(|owner| owner.built_in && &*owner.kind == "Node");
+            || owner
+                .as_ref()
+                .is_some_and(|owner| is_built_in(&owner.group) && &*owner.kind == "Node");
         let control_plane =
             control_plane::flags(&name.namespace, mirror, &spec).filter(|_| !finished);
         let control_plane = control_plane.map(|(component, flags)| ControlPlanePod {

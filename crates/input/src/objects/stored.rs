@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use nodeloss_model::{Component, ControlPlanePod, Name, Node, Text, Time, Toleration};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::fields::{Condition, List, Stamp, condition};
@@ -334,32 +334,5 @@ impl<T: Stored> Stored for StoredList<T> {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let items = parse::<Items<'_>>("list", json)?.items.unwrap_or_default();
         items.iter().map(|item| T::parse(item.get().as_bytes())).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-/// What a leading controller says of itself, in an annotation on its Lease. Format 1.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Declaration {
-    version: u32,
-    /// `replace`, `yielded` while it stands aside for the built-in controllers, or `fencing`.
-    mode: String,
-    settings: BTreeMap<String, String>,
-}
-
-impl Declaration {
-    pub const ANNOTATION: &str = "nodeloss.io/controller";
-
-    pub fn new(acting: bool, settings: BTreeMap<String, String>) -> Self {
-        Self { version: 1, mode: if acting { "replace" } else { "yielded" }.to_owned(), settings }
-    }
-
-    pub fn fencing() -> Self {
-        Self { version: 1, mode: "fencing".to_owned(), settings: BTreeMap::new() }
-    }
-
-    pub(super) fn settings_in_force(json: &str) -> Option<Vec<(String, String)>> {
-        let own: Self = serde_json::from_str(json).ok()?;
-        (own.version == 1 && own.mode == "replace" && own.settings.contains_key("rules"))
-            .then(|| own.settings.into_iter().collect())
     }
 }

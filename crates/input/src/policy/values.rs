@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use nodeloss_model::{
-    BARE, ByTaint, NamePattern, Operator, PER_NODE_OWNERS, ParseError, Selector, direct_owner,
-};
+use nodeloss_model::{BARE, ByTaint, NamePattern, Operator, PER_NODE_OWNERS, ParseError, Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
@@ -94,7 +92,7 @@ impl TryFrom<String> for OwnerKind {
         let is_near = |known: &&str| {
             strsim::damerau_levenshtein(&known.to_lowercase(), &kind.to_lowercase()) <= 1
         };
-        let direct = direct_owner(&kind);
+        let direct = nodeloss_model::OwnerKind::named(&kind).map_or(&*kind, |row| row.makes);
         if PER_NODE_OWNERS.contains(&&*kind) {
             Err("DaemonSet and static pods belong to their node, and are always left alone".into())
         } else if direct != kind && kind != "Deployment" {

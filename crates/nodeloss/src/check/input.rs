@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_analysis::{Overrides, configure, count, overlay};
+use nodeloss_forecast::what_if::overlay;
+use nodeloss_index::{Overrides, configure};
+use nodeloss_model::{count, did_you_mean};
 
 use nodeloss_check::{Finding, Location, Options, Report};
 use nodeloss_input::Tapped;
 use nodeloss_input::manifest::{self, File, FileId, Gatherer, Kustomizations, Manifests, Object};
 use nodeloss_live::Resource;
-use nodeloss_model::did_you_mean;
 
 use super::Arguments;
 

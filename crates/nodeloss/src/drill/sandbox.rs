@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use nodeloss_analysis::forecast::{Forecast, Kind, forecast, require_namespace};
-use nodeloss_analysis::index::Index;
-use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_drill::{Drill, Originals, Replica, Speed, objectives};
+use nodeloss_forecast::{Forecast, Kind, forecast, require_namespace};
+use nodeloss_index::{Configuration, Index, Overrides, configure};
 use nodeloss_input::Tapped;
 use nodeloss_model::{Cluster, Rules};
 use nodeloss_sandbox::Programs;
@@ -144,7 +143,7 @@ fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecas
     });
     let is_repaired = forecast.events.iter().any(|event| event.kind == Kind::NodeRepair);
     let is_fenced = configuration.settings.fence_delay().is_some();
-    let forbidden = nodeloss_analysis::listed(&cluster.forbidden, usize::MAX);
+    let forbidden = nodeloss_model::listed(&cluster.forbidden, usize::MAX);
     let others = [
         is_repaired
             .then(|| format!("{} would repair the node. Nothing does here.", forecast.provider)),

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_drill::Observer;
 use nodeloss_incident::postmortem::{Postmortem, postmortem};
 use nodeloss_incident::{History, Present, Scene, changes, recording};
+use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::Target;
 use nodeloss_live::watch::Mirror;
 use nodeloss_model::{Cluster, Settings, Span, Text, Time};

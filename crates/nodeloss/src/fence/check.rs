@@ -5,11 +5,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use nodeloss_analysis::{Overrides, configure, count, listed};
 use nodeloss_daemon::fencing::{Checked, CheckedMethod, check};
 use nodeloss_fence::agent;
 use nodeloss_fence::check::{MethodResult, NodeResult, Report, SCHEMA, Status};
+use nodeloss_index::{Overrides, configure};
 use nodeloss_input::fence_config::FenceConfig;
+use nodeloss_model::{count, listed};
 
 use super::{Common, end_agents_at_a_signal, find_node, require_lists, text};
 use crate::output::{Format, print, print_json, status};

@@ -1,12 +1,10 @@
 //! The plans of `fence` and `unfence`, as text.
 
-use nodeloss_analysis::workloads::Policy;
-use nodeloss_analysis::{count, listed};
 use nodeloss_engine::fencing::Mark;
 use nodeloss_fence::plan::{Deleted, Plan, is_serving};
 use nodeloss_input::fence_config::{Method, Setting};
-use nodeloss_model::{Node, OUT_OF_SERVICE, Ready};
-use nodeloss_render::inert;
+use nodeloss_model::{Node, OUT_OF_SERVICE, Ready, Replaces, count, listed};
+use nodeloss_model::{OwnerRef, inert};
 
 const WIDTH: usize = 100;
 const NAMES_SHOWN: usize = 5;
@@ -86,15 +84,15 @@ fn method_lines(methods: &[Method]) -> impl Iterator<Item = String> {
     })
 }
 
-fn pod_line(Deleted { pod, policy }: &Deleted<'_>) -> String {
-    let unknown = |kind| format!("what its {kind} will do is unknown");
-    let fate = match policy {
+fn pod_line(Deleted { pod, replaces }: &Deleted<'_>) -> String {
+    let unknown = |owner: &OwnerRef| format!("what its {} will do is unknown", owner.kind);
+    let outcome = match replaces {
         _ if pod.finished => Some("finished".to_owned()),
-        Policy::Bare => Some("NOTHING will replace it".to_owned()),
-        Policy::Daemon | Policy::Static => Some("returns with the node".to_owned()),
-        Policy::Job(_) => Some("its Job may retry it, which is not followed".to_owned()),
-        Policy::Unknown(kind) => Some(unknown(kind)),
-        Policy::Replicas | Policy::Stateful { .. } => None,
+        Replaces::Never => Some("NOTHING will replace it".to_owned()),
+        Replaces::OnSameNode | Replaces::FromFile => Some("returns with the node".to_owned()),
+        Replaces::AsJob(_) => Some("its Job may retry it, which is not followed".to_owned()),
+        Replaces::Unknown => pod.owner.as_ref().map(unknown),
+        Replaces::OnDeletion | Replaces::OnRemoval { .. } => None,
     };
     let flags = [
         (is_serving(pod), "STILL SERVING"),
@@ -102,7 +100,7 @@ fn pod_line(Deleted { pod, policy }: &Deleted<'_>) -> String {
         (pod.held_by_finalizer, "has a finalizer, which will keep it"),
     ];
     let flags = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-    let remarks: Vec<String> = flags.chain(fate).collect();
+    let remarks: Vec<String> = flags.chain(outcome).collect();
     if remarks.is_empty() {
         pod.name.to_string()
     } else {

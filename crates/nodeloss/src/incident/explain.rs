@@ -1,7 +1,7 @@
 //! `nodeloss explain`.
 
 use anyhow::anyhow;
-use nodeloss_analysis::forecast::require_namespace;
+use nodeloss_forecast::require_namespace;
 use nodeloss_incident::History;
 use nodeloss_incident::explain::{Focus, Kubectl, explain};
 use nodeloss_model::Time;

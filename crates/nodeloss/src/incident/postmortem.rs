@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use nodeloss_analysis::{Overrides, configure};
 use nodeloss_incident::postmortem::postmortem;
 use nodeloss_incident::{History, recording};
+use nodeloss_index::{Overrides, configure};
 use nodeloss_model::Cluster;
 use nodeloss_render::{html, incident};
 

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
-use nodeloss_analysis::{Configuration, Overrides, configure};
 use nodeloss_incident::demo::Demo;
 use nodeloss_incident::{Present, Scene, recording};
+use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Tapped;
 use nodeloss_input::evidence::{self, Evidence};
 use nodeloss_live::Target;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use nodeloss_analysis::forecast::require_namespace;
-use nodeloss_analysis::{Overrides, configure};
+use nodeloss_forecast::require_namespace;
 use nodeloss_incident::changes::{self, Change};
 use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
 use nodeloss_incident::{Entry, History, Present, Scene, Stamp, recording};
+use nodeloss_index::{Overrides, configure};
 use nodeloss_model::{Span, Time};
 
 use super::snapshot::{Snapshot, create_recording, demo, mirror, wall};

@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 use jiff::Timestamp;
-use nodeloss_analysis::forecast::{Kind, forecast, require_namespace};
-use nodeloss_analysis::index::{Index, NodeId};
-use nodeloss_analysis::present::Heard;
-use nodeloss_analysis::{Configuration, Overrides, configure};
+use nodeloss_forecast::{Kind, forecast, require_namespace};
+use nodeloss_index::{Configuration, Heartbeat, Index, Overrides, configure};
 use nodeloss_input::Tapped;
 use nodeloss_input::distribution::kubelet_unit;
 use nodeloss_live::Resource;
-use nodeloss_model::{Cluster, Name, Node, Ready, Scenario, Span, Time, did_you_mean};
-use nodeloss_triage::view::{Condition, Event, Eviction, Heartbeat, Lease, View};
+use nodeloss_model::{Cluster, Name, Node, NodeId, Ready, Scenario, Span, Time, did_you_mean};
+use nodeloss_triage::view::{self, Condition, Event, Eviction, Lease, View};
 use serde_json::Value;
 
 use crate::source::Source;
@@ -153,10 +151,10 @@ impl Snapshot {
             .collect();
         events.sort_by_key(|event| event.age.unwrap_or(i64::MAX));
         events.truncate(EVENTS_KEPT);
-        let heartbeat = match Heard::of(&index, id) {
-            Heard::Lately => Heartbeat::Fresh,
-            Heard::Overdue(_) => Heartbeat::Overdue,
-            Heard::LongAgo => Heartbeat::Stale,
+        let heartbeat = match Heartbeat::of(&index, id) {
+            Heartbeat::Lately => view::Heartbeat::Fresh,
+            Heartbeat::Overdue(_) => view::Heartbeat::Overdue,
+            Heartbeat::LongAgo => view::Heartbeat::Stale,
         };
         let renewed = self.cluster.node_lease(node).and_then(|lease| lease.renewed);
         let forbidden = ["leases", "events", "pods"]
@@ -184,7 +182,7 @@ impl Snapshot {
             ..View::default()
         };
         self.add_neighbours(node, &mut view);
-        let is_troubled = node.ready != Some(Ready::True) || heartbeat == Heartbeat::Overdue;
+        let is_troubled = node.ready != Some(Ready::True) || heartbeat == view::Heartbeat::Overdue;
         view.eviction = is_troubled.then(|| self.eviction(&index, id, view.as_of)).flatten();
         Ok(view)
     }
@@ -244,5 +242,8 @@ impl Snapshot {
 
 pub fn find(cluster: &Cluster, name: &str) -> anyhow::Result<NodeId> {
     let hint = || did_you_mean(name, cluster.nodes.iter().map(|node| &*node.name));
-    cluster.node_index(name).ok_or_else(|| anyhow::anyhow!("there is no node {name:?}{}", hint()))
+    cluster
+        .node_index(name)
+        .map(NodeId::new)
+        .ok_or_else(|| anyhow::anyhow!("there is no node {name:?}{}", hint()))
 }

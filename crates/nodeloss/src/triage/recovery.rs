@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
-use nodeloss_analysis::Overrides;
-use nodeloss_analysis::index::{Index, NodeId};
-use nodeloss_analysis::workloads::Workload;
+use nodeloss_index::{Index, Overrides, Workload};
 use nodeloss_live::Resource;
-use nodeloss_model::{Cluster, Effect, Name, Node, Pod, Ready, Span, Taint, Time};
+use nodeloss_model::{Cluster, Effect, Name, Node, NodeId, Pod, Ready, Span, Taint, Time};
 use nodeloss_triage::verify::{Bunch, Pods, Recovery};
 
 use super::cluster::{SLICES, Snapshot, find};

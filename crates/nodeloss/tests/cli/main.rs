@@ -2,6 +2,7 @@
 
 mod build;
 mod built_ins;
+mod cases;
 mod chart;
 mod check;
 mod client;

@@ -80,3 +80,54 @@ fn a_fencer_that_does_not_state_its_rules_may_fence() {
     let stopped = cluster(&[fencer("2026-01-05T09:00:00Z")]);
     answer(&stopped, "--node a-1").expect("db", "never-recovers", "then fence it");
 }
+
+/// Frozen: each later release must read these rules.
+fn fencer_of(nodes: Value) -> Value {
+    let rules = json!({"after": "2m", "maxDownPercent": 40, "maxFenced": 2, "nodes": nodes});
+    leader("nodeloss-fencer", NOW, json!({"mode": "fencing", "settings": {}, "fencing": rules}))
+}
+
+#[test]
+fn a_running_fencer_is_played_with_its_own_delay_nodes_and_limits() {
+    let fenced = cluster(&[fencer_of(json!([{"names": ["a-*"], "selector": null}]))]);
+    let forecast = answer(&fenced, "--node a-1");
+    assert_eq!(forecast.expect("db", "down", "fenced")["backAfter"], json!([170, 196]));
+    assert_eq!(forecast.named("settings", "fence-after")["source"], "observed");
+    answer(&fenced, "--node a-1,a-3").expect("db", "down", "fenced");
+    // It runs on a-4.
+    answer(&fenced, "--node a-1,a-4").expect("db", "may-not-recover", "fences");
+
+    let proposed = answer(&fenced, "--node a-1 --fence-after 30s");
+    assert_eq!(proposed.named("before", "prod/db")["backAfter"], json!([170, 196]));
+
+    let others = cluster(&[fencer_of(
+        json!([{"names": [], "selector": "node-restriction.kubernetes.io/bmc"}]),
+    )]);
+    let forecast = answer(&others, "--node a-1");
+    forecast.expect("db", "never-recovers", "then fence it");
+    forecast.mentions("notes", "leaves out a-1");
+}
+
+#[test]
+fn a_hold_on_fencing_puts_the_fence_off() {
+    let held = cluster(&[
+        fencer_of(json!([{"names": ["a-1"]}])),
+        hold("holds-acknowledged-for-fencing", "a-1"),
+    ]);
+    assert_eq!(answer(&held, "--node a-1").expect("db", "down", "")["backAfter"][0], 1810);
+}
+
+#[test]
+fn in_a_mass_failure_a_workloads_last_pods_stay_in_its_service() {
+    let more = [
+        replicas("wide", &["a-1", "a-8"], json!({})),
+        vec![service("web", json!({})), service("wide", json!({}))],
+    ];
+    let forecast = answer(
+        &[cluster(&[]), more.concat()].concat(),
+        &format!("--rules nodeloss --node {}", names("a", 7).join(",")),
+    );
+    assert_eq!(forecast.windows("endpoint-removed", "prod/web-0"), []);
+    assert_eq!(forecast.named("services", "prod/web")["emptyFor"], json!([0, 0]));
+    assert!(matches!(forecast.windows("endpoint-removed", "prod/wide-0")[..], [(40, _, CERTAIN)]));
+}

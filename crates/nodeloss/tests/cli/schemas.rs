@@ -14,9 +14,9 @@ use crate::run::repository;
 
 fn generated() -> BTreeMap<&'static str, Value> {
     BTreeMap::from([
-        report::<nodeloss_analysis::drain::Drain>("drain"),
-        report::<nodeloss_analysis::forecast::Forecast>("forecast"),
-        report::<nodeloss_analysis::sweep::Sweep>("sweep"),
+        report::<nodeloss_forecast::drain::Drain>("drain"),
+        report::<nodeloss_forecast::Forecast>("forecast"),
+        report::<nodeloss_forecast::sweep::Sweep>("sweep"),
         report::<nodeloss_check::Report>("check"),
         report::<nodeloss_drill::Drill>("drill"),
         report::<nodeloss_fence::check::Report>("fence-check"),

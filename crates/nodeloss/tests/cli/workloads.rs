@@ -323,3 +323,16 @@ fn a_namespace_filters_the_report_and_not_the_room() {
             .all(|field| !answer.0[field].to_string().contains("other/"))
     );
 }
+
+#[test]
+fn a_cloneset_replaces_its_pods_as_check_says_it_does_unless_they_have_claims() {
+    let kruise = json!([{"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web", "controller": true}]);
+    let cluster = |spec| {
+        let pod = replicas("web", &["a-1"], spec)
+            .remove(0)
+            .with(json!({"metadata": {"ownerReferences": kruise}}));
+        [zone("a", 3), volume("data", "ReadWriteOnce", json!({})), vec![pod]].concat()
+    };
+    answer(&cluster(json!({})), "--node a-1").expect("web", "down", "300s toleration");
+    answer(&cluster(claiming("data")), "--node a-1").expect("web", "unknown", "CloneSet");
+}

@@ -8,8 +8,9 @@ use nodeloss_check::{Finding, Location, RULES, Report, Severity};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{WIDTH, wrapped};
+use crate::Detail;
 use crate::page::{DIM, PLAIN, Page, RED, YELLOW};
-use crate::{Detail, inert};
+use nodeloss_model::inert;
 
 /// Of each rule.
 const NOTES_SHOWN: usize = 12;

@@ -2,7 +2,7 @@
 
 use nodeloss_check::{Finding, Report, Severity};
 
-use crate::inert;
+use nodeloss_model::inert;
 
 pub fn github(report: &Report) -> String {
     report.findings.iter().map(command).collect()

@@ -72,7 +72,8 @@ fn physical_location(location: Option<&Location>) -> Value {
 
 /// In a message, brackets would make a link and braces a placeholder.
 fn plain(text: &str) -> String {
-    let unlinked = crate::inert(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    let unlinked =
+        nodeloss_model::inert(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
     unlinked.replace('{', "{{").replace('}', "}}")
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::{Basis, Forecast, Range, Setting};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::{Basis, Forecast, Range, Setting};
+use nodeloss_model::{count, listed};
 
 use crate::page::{DIM, PLAIN, Page};
 use crate::{Detail, clock};

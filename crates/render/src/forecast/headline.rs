@@ -1,8 +1,8 @@
 //! The answer, in one sentence.
 
-use nodeloss_analysis::forecast::{Forecast, Lasting, Range, Verdict, WorkloadForecast};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::{Forecast, Lasting, Range, Verdict, WorkloadForecast};
 use nodeloss_model::Action;
+use nodeloss_model::{count, listed};
 
 use crate::clock;
 

@@ -1,7 +1,7 @@
 //! Traffic and budgets.
 
-use nodeloss_analysis::forecast::{BudgetForecast, External, Forecast, Lasting, ServiceForecast};
-use nodeloss_analysis::listed;
+use nodeloss_forecast::{BudgetForecast, External, Forecast, Lasting, ServiceForecast};
+use nodeloss_model::listed;
 
 use crate::page::{PLAIN, Page, RED, Row};
 use crate::{Detail, clock};

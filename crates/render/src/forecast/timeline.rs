@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::forecast::{Event, Forecast, Kind, Range, StepSummary};
-use nodeloss_analysis::{count, listed};
+use nodeloss_forecast::{Event, Forecast, Kind, Range, StepSummary};
 use nodeloss_model::{Action, OUT_OF_SERVICE, Taint};
+use nodeloss_model::{count, listed};
 
 use crate::page::{PLAIN, Page, Row};
 use crate::{Detail, clock};

@@ -1,7 +1,7 @@
 //! The table of workloads, and what a returning node finds.
 
-use nodeloss_analysis::forecast::{Forecast, Lasting, Partition, Range, Verdict, WorkloadForecast};
-use nodeloss_analysis::listed;
+use nodeloss_forecast::{Forecast, Lasting, Partition, Range, Verdict, WorkloadForecast};
+use nodeloss_model::listed;
 
 use crate::page::{PLAIN, Page, RED, Row, YELLOW};
 use crate::{Detail, clock};
@@ -29,7 +29,7 @@ fn row(workload: &WorkloadForecast) -> Row {
     ready.dedup();
     let back = back_after(workload);
     let why = match workload.if_terminated {
-        None => workload.why.clone(),
+        None => workload.why.to_string(),
         Some(Lasting(None, _)) => {
             format!("{}. Terminating the instance does not help", workload.why)
         }

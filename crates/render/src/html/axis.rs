@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use nodeloss_analysis::forecast::Range;
+use nodeloss_forecast::Range;
 use nodeloss_model::Span;
 
 const TICKS: i64 = 7;

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::forecast::{
-    Event, Forecast, Kind, Lasting, Range, Verdict, WorkloadForecast,
-};
-use nodeloss_analysis::workloads::Ownership;
+use nodeloss_forecast::{Event, Forecast, Kind, Lasting, Range, Verdict, WorkloadForecast};
+use nodeloss_index::Ownership;
 use nodeloss_model::Cluster;
 
 use super::axis::{Axis, Chart, Mark};
@@ -68,7 +66,7 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         let tags =
             homes.get(&*own.name).into_iter().flatten().copied().collect::<Vec<_>>().join(" ");
         let lane = bands(&axis, own).into_iter().chain(windows(&own.name)).collect();
-        Row { harm, cells, lane, remark: own.why.clone(), tags }
+        Row { harm, cells, lane, remark: own.why.to_string(), tags }
     });
     let nodes = worst.iter().map(|(name, verdict)| {
         let (harm, words) = Harm::of(*verdict);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use nodeloss_analysis::forecast::Verdict;
+use nodeloss_forecast::Verdict;
 
 use super::axis::{Axis, Chart, Mark};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::forecast::Range;
+use nodeloss_forecast::Range;
 use nodeloss_incident::Stamp;
 use nodeloss_incident::postmortem::{Happening, Link, Outcome, Phase, PodChain, Postmortem};
 

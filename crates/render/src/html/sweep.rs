@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::forecast::{Forecast, Lasting, Range, Verdict};
-use nodeloss_analysis::listed;
-use nodeloss_analysis::sweep::{Domain, Exposure, Loss, Sweep, Worst};
+use nodeloss_forecast::sweep::{Domain, Exposure, Loss, Sweep, Worst};
+use nodeloss_forecast::{Forecast, Lasting, Range, Verdict};
 use nodeloss_model::Cluster;
+use nodeloss_model::listed;
 
 use super::axis::{Axis, Mark};
 use super::forecast::{BANDS, chart};

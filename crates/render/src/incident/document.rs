@@ -1,7 +1,7 @@
 //! A report's outline, which is the same as text and as Markdown.
 
-use crate::inert;
 use crate::page::{BOLD, DIM, PLAIN, Page, Row, YELLOW};
+use nodeloss_model::inert;
 
 pub(crate) enum Block {
     Title(String),

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::{count, listed};
 use nodeloss_incident::explain::{
     Explanation, NodeReport, NodeState, PodReport, PodState, ZoneState,
 };
 use nodeloss_incident::{Stamp, Window, about};
-use nodeloss_model::Time;
+use nodeloss_model::{Time, count, listed};
 
 use super::steps::Steps;
 use crate::Detail;

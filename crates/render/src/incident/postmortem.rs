@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::{count, listed};
 use nodeloss_incident::postmortem::{Link, NodeChain, Outcome, Phase, PodChain, Postmortem};
 use nodeloss_incident::{Source, about};
-use nodeloss_model::Span;
+use nodeloss_model::{Span, count, listed};
 
 use super::document::Block;
 use crate::Detail;

@@ -12,7 +12,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::explain::{due, headline, pod_groups, title, troubled};
-use crate::inert;
+use nodeloss_model::inert;
 
 const GAUGE: i64 = 10;
 const WIDEST_CELL: usize = 44;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_incident::explain::{Stage, Step};
 use unicode_width::UnicodeWidthStr;
 
+use crate::Detail;
 use crate::forecast::more;
 use crate::page::{BOLD, Page, Row};
-use crate::{Detail, inert};
+use nodeloss_model::inert;
 
 const COMMANDS: usize = 5;
 const INDENT: &str = "      ";

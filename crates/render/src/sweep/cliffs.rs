@@ -1,7 +1,7 @@
 //! Each zone's outcome against the number of nodes lost. Zones with the same one share their rows.
 
-use nodeloss_analysis::listed;
-use nodeloss_analysis::sweep::{Band, Cliff, Eviction};
+use nodeloss_forecast::sweep::{Band, Cliff, Eviction};
+use nodeloss_model::listed;
 
 use crate::forecast::more;
 use crate::page::{PLAIN, Page, RED, Row, YELLOW};
@@ -22,7 +22,7 @@ pub(super) fn write(page: &mut Page, cliffs: &[Cliff], detail: Detail) {
         let mut names = listed(zones.iter().map(|cliff| &cliff.zone), detail.limit(ZONES));
         let mut before = Eviction::Normal;
         for band in &zones[0].bands {
-            let lost = clock::amount(nodeloss_analysis::forecast::Range(band.from, band.to));
+            let lost = clock::amount(nodeloss_forecast::Range(band.from, band.to));
             let style = match band.eviction {
                 _ if band.short_of.is_some() => RED,
                 Eviction::Normal => PLAIN,

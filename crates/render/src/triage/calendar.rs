@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use nodeloss_analysis::count;
+use nodeloss_model::count;
 use nodeloss_triage::certs::{Certificate, Expiry};
 
-use crate::inert;
+use nodeloss_model::inert;
 
 const DAY: i64 = 24 * 3600;
 /// In bytes, without the line's end.

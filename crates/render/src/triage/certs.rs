@@ -1,6 +1,6 @@
 //! Certificates, the soonest to expire first.
 
-use nodeloss_analysis::count;
+use nodeloss_model::count;
 use nodeloss_triage::certs::{Expiry, Listing, State};
 use nodeloss_triage::roughly;
 

@@ -1,6 +1,6 @@
 //! The checklist after a repair.
 
-use nodeloss_analysis::count;
+use nodeloss_model::count;
 use nodeloss_triage::verify::{Checklist, Outcome};
 
 use super::{command, row};

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::index::NodeId;
-use nodeloss_analysis::{count, listed};
 use nodeloss_engine::first_match;
 use nodeloss_input::distribution::Distribution;
 use nodeloss_input::evidence::{Event, Reason};
-use nodeloss_model::{CONTROLLER_LEASE, Component, Name, Rules, Span, Text, Time};
+use nodeloss_model::{
+    CONTROLLER_LEASE, Component, Name, NodeId, PodId, Rules, Span, Text, Time, count, listed,
+};
 
 use super::{Findings, Scope, agreeing};
 use crate::explain::countdown::Edit;
@@ -182,7 +182,7 @@ impl Findings<'_> {
             reports.entry(&event.object.name).or_default().push(event);
         }
         for (name, story) in &inquiry.history.nodes {
-            let Some(id) = scene.index.cluster.node_index(name) else { continue };
+            let Some(id) = scene.index.node_named(name) else { continue };
             // Only a return in between makes two failures two.
             let mut outages: BTreeMap<Option<Stamp>, Time> = BTreeMap::new();
             for (_, failure) in story.failures() {
@@ -206,9 +206,9 @@ impl Findings<'_> {
     fn flaps(&mut self, id: NodeId, flaps: usize, first: Time) {
         let (scene, kubectl) = (self.scene, self.inquiry.kubectl);
         let (index, node) = (&scene.index, scene.index.node(id));
-        let has_stayed = |pod: &&usize| {
+        let has_stayed = |pod: &&PodId| {
             let own = index.pod(**pod);
-            !own.terminating && !own.finished && !index.policy(**pod).is_per_node()
+            !own.terminating && !own.finished && !index.replaces(**pod).is_per_node()
         };
         let stayed: Vec<_> = index.pods_on[id].iter().filter(has_stayed).collect();
         let mut text =

@@ -3,9 +3,8 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use nodeloss_analysis::index::{NodeId, PodId};
 use nodeloss_input::evidence::BudgetStatus;
-use nodeloss_model::{Budget, Name, Pod, UNSCHEDULABLE};
+use nodeloss_model::{Budget, Name, NodeId, Pod, PodId, UNSCHEDULABLE};
 
 use super::{Findings, Scope, selected_by};
 use crate::Stamp;
@@ -48,7 +47,8 @@ impl Findings<'_> {
         for &key in &index.pods_on[id] {
             let pod = index.pod(key);
             let skips_budgets = pod.terminating || pod.finished || pod.starting;
-            if skips_budgets || index.policy(key).is_per_node() || !self.focus.has_pod(scene, key) {
+            if skips_budgets || index.replaces(key).is_per_node() || !self.focus.has_pod(scene, key)
+            {
                 continue;
             }
             for &(name, budget) in budgets.get(&key).into_iter().flatten() {

@@ -3,11 +3,10 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::workloads::Policy;
-use nodeloss_analysis::{FORCE_DETACH, count, why_pending};
+use nodeloss_forecast::FORCE_DETACH;
 use nodeloss_input::evidence::Reason;
-use nodeloss_model::{Name, Span, Time};
+use nodeloss_model::{Name, PodId, Replaces, Span, Time, count};
+use nodeloss_scheduler::{Scheduler, Snapshot};
 
 use super::{Findings, Scope, agreeing, orphans, was_deleted};
 use crate::explain::{FindingKind, Step, nodes};
@@ -41,14 +40,14 @@ impl Findings<'_> {
         for (workload, pods) in self.by_workload(lingering) {
             let is = agreeing(&pods, "is", "are");
             let stuck = format!("{} {is} Terminating on {}", self.names(&pods), self.homes(&pods));
-            let (kind, effect) = match (index.policy(pods[0]), inquiry.recreate(pods[0])) {
-                (Policy::Stateful { ordered }, _) => {
+            let (kind, effect) = match (index.replaces(pods[0]), inquiry.recreate(pods[0])) {
+                (Replaces::OnRemoval { ordered }, _) => {
                     let order =
-                        if *ordered { " Until then it neither scales nor updates." } else { "" };
+                        if ordered { " Until then it neither scales nor updates." } else { "" };
                     let effect = "A StatefulSet uses a name again only once the old pod is gone.";
                     (FindingKind::StatefulSetStuck, format!("{effect}{order}"))
                 }
-                (Policy::Job(job), _) if job.waits_for_failed => {
+                (Replaces::AsJob(job), _) if job.waits_for_failed => {
                     let effect =
                         "This Job replaces only pods that have Failed, and nothing reports that.";
                     (FindingKind::JobStuck, effect.to_owned())
@@ -90,7 +89,7 @@ impl Findings<'_> {
             );
         }
         let is_lost =
-            |node: &str| index.cluster.node_index(node).is_none_or(|id| scene.pulses[id].is_lost());
+            |node: &str| index.node_named(node).is_none_or(|id| scene.pulses[id].is_lost());
         let attachments =
             scene.evidence.attachments.values().filter(|own| own.attached && is_lost(&own.node));
         let attached: BTreeMap<_, _> = attachments.map(|own| (&own.volume, &own.node)).collect();
@@ -100,7 +99,7 @@ impl Findings<'_> {
         let with_lost_pod: BTreeSet<_> = lost.map(|pod| index.workload_id(*pod)).collect();
         let history = self.inquiry.history;
         let last_gone = LazyCell::new(|| last_gone(history));
-        for (id, pod) in index.cluster.pods.iter().enumerate() {
+        for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             if !pod.starting || pod.terminating || scene.is_on_lost_node(id) {
                 continue;
             }
@@ -144,11 +143,11 @@ impl Findings<'_> {
         last_gone: &LastGone<'_>,
     ) -> (String, Vec<Step>) {
         let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
-        let (pod, home) = (index.pod(id), index.cluster.node_index(node));
+        let (pod, home) = (index.pod(id), index.node_named(node));
         let seen = last_gone.get(&(&*index.workload(id).title, node)).copied();
         // A StatefulSet makes the new pod as the old one goes.
         let gone =
-            seen.or(scene.detail(id).created.filter(|_| index.policy(id).waits_until_gone()));
+            seen.or(scene.detail(id).created.filter(|_| index.replaces(id).waits_until_gone()));
         let is_fenced = home.is_some_and(|own| nodes::is_fenced(index.node(own)));
         let end = match (index.settings.force_detach, gone) {
             _ if is_fenced => "The node is fenced, so it is being detached now".to_owned(),
@@ -214,12 +213,14 @@ impl Findings<'_> {
                     .get(&*index.workload(*id).title)
                     .is_some_and(|since| scene.detail(*id).created.is_none_or(|at| at >= *since))
         };
-        let groups = self.by_workload((0..index.cluster.pods.len()).filter(is_waiting));
+        let groups = self.by_workload(index.pod_ids().filter(is_waiting));
         if groups.is_empty() {
             return;
         }
-        let firsts: Vec<PodId> = groups.values().map(|pods| pods[0]).collect();
-        for ((workload, pods), why) in groups.into_iter().zip(why_pending(index, &firsts)) {
+        let scheduler = Scheduler::new(index);
+        let mut snapshot = Snapshot::new(&scheduler);
+        for (workload, pods) in groups {
+            let why = snapshot.why_pending(scheduler.class_of(pods[0])).map(|why| why.to_string());
             let reported = scene.detail(pods[0]).unschedulable.as_deref();
             let Some(why) = why.or(reported.map(|own| format!("the scheduler says: {own}"))) else {
                 continue;
@@ -273,7 +274,7 @@ impl Findings<'_> {
         let deleted = orphans(scene).into_iter().filter(|(node, _)| was_deleted(scene, node));
         let left = deleted
             .flat_map(|(_, pods)| pods)
-            .filter(|pod| !scene.index.policy(*pod).is_per_node());
+            .filter(|pod| !scene.index.replaces(*pod).is_per_node());
         for (workload, pods) in self.by_workload(left) {
             let end = match scene.index.settings.controllers.pod_gc() {
                 true => {

@@ -3,9 +3,8 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use nodeloss_analysis::index::PodId;
-use nodeloss_analysis::{count, listed};
 use nodeloss_model::{Name, Ready, Span};
+use nodeloss_model::{PodId, Rules, count, listed};
 
 use super::{Findings, Scope, agreeing, selected_by};
 use crate::Stamp;
@@ -66,6 +65,10 @@ impl Findings<'_> {
                 Some(Ready::Unknown) if index.settings.readiness_brake => {
                     "The readiness brake may be holding them"
                 }
+                Some(Ready::Unknown) if index.settings.rules == Rules::Nodeloss => {
+                    "When most nodes go silent at once, nodeloss's controller leaves a workload's \
+                     last pods Ready"
+                }
                 Some(Ready::Unknown) => {
                     "They were not marked at the verdict, as happens if the node was NotReady first, \
                      and stay Ready until they are deleted"
@@ -82,7 +85,7 @@ impl Findings<'_> {
                 node.name
             );
             let movable: Vec<_> =
-                ready.into_iter().filter(|pod| !index.policy(*pod).is_per_node()).collect();
+                ready.into_iter().filter(|pod| !index.replaces(*pod).is_per_node()).collect();
             self.add(
                 FindingKind::TrafficToLostNode,
                 Scope::Node(id),

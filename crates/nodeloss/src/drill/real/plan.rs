@@ -2,10 +2,9 @@
 
 use anyhow::bail;
 use http::Uri;
-use nodeloss_analysis::Configuration;
-use nodeloss_analysis::forecast::{Forecast, Loss, forecast, require_namespace};
-use nodeloss_analysis::index::Index;
 use nodeloss_drill::{Objectives, Speed, horizon, objections, objectives};
+use nodeloss_forecast::{Forecast, Loss, forecast, require_namespace};
+use nodeloss_index::{Configuration, Index};
 use nodeloss_model::{Action, RepairSetting, Source, Span};
 
 use crate::drill::Order;

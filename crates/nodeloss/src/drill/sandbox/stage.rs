@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use nodeloss_analysis::forecast::forecast;
-use nodeloss_analysis::{Overrides, count};
 use nodeloss_drill::{
     Ending, Observer, Reading, Replica, Run, SandboxSettings, drift, horizon, patience,
 };
+use nodeloss_forecast::forecast;
+use nodeloss_index::Overrides;
 use nodeloss_live::Target;
-use nodeloss_model::{Action, Cluster, NODE_LEASES, Scenario, Text, Time, Version};
+use nodeloss_model::{Action, Cluster, NODE_LEASES, Scenario, Text, Time, Version, count};
 use nodeloss_sandbox::{Options, Programs, Refusal, Sandbox, has_condition};
 
 use crate::drill::Order;

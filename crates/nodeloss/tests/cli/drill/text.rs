@@ -1,7 +1,7 @@
 //! A drill's report, which no real run gives twice alike.
 
-use nodeloss_analysis::forecast::{Kind, Lasting, Range};
 use nodeloss_drill::{Drill, Ending, Probe, Run, Score, Subject, Window, WorkloadScore, steps};
+use nodeloss_forecast::{Kind, Lasting, Range};
 use nodeloss_incident::History;
 use nodeloss_incident::postmortem::postmortem;
 use nodeloss_model::{Settings, Span, Version};

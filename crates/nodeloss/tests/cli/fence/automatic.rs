@@ -53,6 +53,9 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     let lead = |mode: &str| rig.controller(&format!("--mode {mode} {flag} --listen 127.0.0.1:0"));
     let (mut leader, dry_run) = (lead("alongside"), lead("alongside --dry-run"));
     leader.wait_for_log("leads=true");
+    let forecast = rig.nodeloss("forecast --node other-1 -o json").json();
+    assert_eq!(forecast.named("settings", "fence-after")["value"], "4s");
+    forecast.mentions("notes", "leaves out other-1");
     assert!(rig.nodeloss("hold held-1 --for 1h").text().contains("from fencing only"));
 
     let gate = |name: &str| rig.sandbox.power_switch("cut-1").with_added_extension(name);

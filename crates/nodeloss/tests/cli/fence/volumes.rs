@@ -79,7 +79,7 @@ fn a_mounted_volume_is_detached_by_force_six_minutes_after_its_pod_has_gone() {
     pause(20.0);
     let began = Instant::now();
     remove_old_pod(&rig, "gone-1");
-    pause(nodeloss_analysis::FORCE_DETACH.as_secs_f64() - 5.0 - began.elapsed().as_secs_f64());
+    pause(nodeloss_forecast::FORCE_DETACH.as_secs_f64() - 5.0 - began.elapsed().as_secs_f64());
     assert_eq!(attached_to(&rig.sandbox, "gone"), ["gone-1"]);
     eventually("the forced detach", || attached_to(&rig.sandbox, "gone") == [SPARE]);
     println!("attached elsewhere {:?} after its pod went", began.elapsed());

@@ -1,8 +1,8 @@
 //! `watch`: its lines, its recording and its screen. `live` takes it through a real loss.
 
-use nodeloss_analysis::{Overrides, configure};
 use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
 use nodeloss_incident::{History, Present, Scene, changes};
+use nodeloss_index::{Overrides, configure};
 use nodeloss_input::evidence::Evidence;
 use nodeloss_input::{Reader, Tapped};
 use nodeloss_model::Time;

@@ -1,0 +1,152 @@
+//! The Eviction API's answers (`pkg/registry/core/pod/storage/eviction.go`, and the counts of
+//! `pkg/controller/disruption`).
+
+use nodeloss_index::Index;
+use nodeloss_model::{Amount, Budget, Name, PodId, Replaces, listed};
+use rustc_hash::FxHashMap;
+
+use crate::summary::required;
+
+pub(super) struct Budgets<'a> {
+    index: &'a Index<'a>,
+    accounts: Vec<Account<'a>>,
+    of_pod: FxHashMap<PodId, Vec<usize>>,
+}
+
+struct Account<'a> {
+    name: &'a Name,
+    budget: &'a Budget,
+    pods: usize,
+    healthy: usize,
+    desired: usize,
+    /// Why it allows nothing, however many are healthy.
+    fault: Option<&'static str>,
+    /// Something that is not modelled may change its counts.
+    in_doubt: bool,
+    /// Evicted pods that no Ready one has replaced.
+    unreplaced: usize,
+}
+
+pub(super) struct Refusal {
+    pub budget: String,
+    pub why: String,
+    pub is_sure: bool,
+}
+
+impl<'a> Account<'a> {
+    fn new(index: &Index<'_>, name: &'a Name, budget: &'a Budget, pods: &[PodId]) -> Self {
+        let needs_scale = budget.max_unavailable.is_some()
+            || matches!(budget.min_available, Some(Amount::Percent(_)));
+        let any = |wanted: fn(Replaces) -> bool| {
+            needs_scale && pods.iter().any(|pod| wanted(index.replaces(*pod)))
+        };
+        let owned: Vec<PodId> =
+            pods.iter().copied().filter(|pod| index.replaces(*pod) != Replaces::Never).collect();
+        let desired = required(index, budget, &owned);
+        let fault = match desired {
+            None => Some("it states neither minAvailable nor maxUnavailable"),
+            _ if any(|replaces| {
+                matches!(replaces, Replaces::AsJob(_) | Replaces::OnSameNode | Replaces::FromFile)
+            }) =>
+            {
+                Some("it needs its pods' owners to have a scale, and one has none")
+            }
+            _ if needs_scale && owned.is_empty() => {
+                Some("it needs its pods to have owners, and they have none")
+            }
+            _ => None,
+        };
+        let is_healthy = |pod: &&PodId| index.pod(**pod).ready && !index.pod(**pod).terminating;
+        Self {
+            name,
+            budget,
+            pods: pods.len(),
+            healthy: pods.iter().filter(is_healthy).count(),
+            desired: desired.unwrap_or(0),
+            fault,
+            in_doubt: any(|replaces| matches!(replaces, Replaces::Unknown)),
+            unreplaced: 0,
+        }
+    }
+
+    fn why_not(&self) -> String {
+        let Self { name, healthy, desired, pods, .. } = *self;
+        let cause = match self.fault {
+            Some(fault) => fault.to_owned(),
+            None if self.unreplaced > 0 => {
+                format!("it needs {desired} Ready, and the pods evicted first do not come back")
+            }
+            None if healthy >= pods && desired >= pods => {
+                format!("it needs {desired} Ready of {pods}, so it never allows one")
+            }
+            None => format!("it needs {desired} Ready, and {healthy} of {pods} are"),
+        };
+        format!("budget {name}: {cause}")
+    }
+}
+
+impl<'a> Budgets<'a> {
+    pub fn new(index: &'a Index<'a>) -> Self {
+        let mut all = Self { index, accounts: Vec::new(), of_pod: FxHashMap::default() };
+        for (name, budget) in &index.cluster.budgets {
+            let Some(selector) = &budget.selector else { continue };
+            let pods = index.select(&name.namespace, selector);
+            pods.iter()
+                .for_each(|pod| all.of_pod.entry(*pod).or_default().push(all.accounts.len()));
+            all.accounts.push(Account::new(index, name, budget, &pods));
+        }
+        all
+    }
+
+    pub fn evict(&mut self, id: PodId) -> Result<(), Refusal> {
+        let pod = self.index.pod(id);
+        let account = self.of_pod.get(&id).filter(|_| !pod.starting && !pod.terminating);
+        let account = match account.map_or(&[][..], Vec::as_slice) {
+            [] => return Ok(()),
+            [only] => &mut self.accounts[*only],
+            several => {
+                let names = listed(several.iter().map(|account| self.accounts[*account].name), 3);
+                let why = format!("budgets {names} overlap on it, so its eviction is an error");
+                return Err(Refusal {
+                    budget: self.accounts[several[0]].name.to_string(),
+                    why,
+                    is_sure: true,
+                });
+            }
+        };
+        let is_met =
+            account.fault.is_none() && account.desired > 0 && account.healthy >= account.desired;
+        let goes_free = !pod.ready && (account.budget.lets_unready_go || is_met);
+        if !goes_free && (account.fault.is_some() || account.healthy <= account.desired) {
+            return Err(Refusal {
+                budget: account.name.to_string(),
+                why: account.why_not(),
+                is_sure: !account.in_doubt,
+            });
+        }
+        account.healthy -= usize::from(pod.ready);
+        account.unreplaced += 1;
+        Ok(())
+    }
+
+    /// An evicted pod's replacement turns Ready.
+    pub fn restore(&mut self, pod: PodId) {
+        self.each_of(pod, |account| {
+            account.healthy += 1;
+            account.unreplaced = account.unreplaced.saturating_sub(1);
+        });
+    }
+
+    /// It may, or may not.
+    pub fn leave_in_doubt(&mut self, pod: PodId) {
+        self.each_of(pod, |account| account.in_doubt = true);
+    }
+
+    fn each_of(&mut self, pod: PodId, change: impl Fn(&mut Account<'a>)) {
+        self.of_pod
+            .get(&pod)
+            .into_iter()
+            .flatten()
+            .for_each(|account| change(&mut self.accounts[*account]));
+    }
+}

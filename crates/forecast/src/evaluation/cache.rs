@@ -1,0 +1,85 @@
+//! What the losses on one cluster can share. Each key is the whole input of the work that it saves.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use nodeloss_index::Index;
+use nodeloss_model::Scenario;
+use rustc_hash::FxHashMap;
+
+use super::trials::TrialCount;
+use crate::baseline::Baseline;
+use crate::nodes::NodeTrials;
+use crate::partition::Problem;
+use crate::pods::{EvictionClasses, ResolvedScenario};
+use crate::scenario::{AffectedNodes, NodeScenario};
+use crate::summary::{Subject, WorkloadImpact};
+
+/// On a cluster whose workloads all differ, a larger cache would only take memory.
+const MOST_IMPACTS: usize = 256;
+
+/// Resolves scenarios on one cluster. Many threads can share it.
+pub(crate) struct Forecaster<'a> {
+    pub baseline: Baseline<'a>,
+    classes: EvictionClasses<'a>,
+    /// For the failures of single nodes, most of which are alike.
+    known: Mutex<FxHashMap<NodeScenario, Arc<OnceLock<Shared>>>>,
+}
+
+type Shared = (Arc<NodeTrials>, Arc<ImpactCache>);
+
+/// The impacts of problems that need no search, under one set of [`NodeTrials`].
+#[derive(Default)]
+pub(crate) struct ImpactCache(Mutex<FxHashMap<Key, Option<Arc<WorkloadImpact>>>>);
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub problem: Problem,
+    pub subject: Subject,
+    pub trials: TrialCount,
+}
+
+impl<'a> Forecaster<'a> {
+    pub fn new(index: &'a Index<'a>) -> Self {
+        let (baseline, classes) =
+            rayon::join(|| Baseline::new(index), || EvictionClasses::new(index));
+        Self { baseline, classes, known: Mutex::default() }
+    }
+
+    /// The scenario's steps are checked, and in order of time.
+    pub fn resolve(&self, scenario: &Scenario) -> (ResolvedScenario<'_>, Arc<ImpactCache>) {
+        let affected = AffectedNodes::new(&self.baseline, scenario);
+        let nodes = &affected.scenario;
+        let play =
+            || (Arc::new(NodeTrials::new(self.baseline.index.settings, nodes)), Arc::default());
+        let (trials, impacts) = match nodes.is_single_failure() {
+            true => {
+                let known = lock(&self.known).entry(nodes.clone()).or_default().clone();
+                known.get_or_init(play).clone()
+            }
+            false => play(),
+        };
+        (ResolvedScenario::new(&self.baseline, &self.classes, affected, trials), impacts)
+    }
+}
+
+impl ImpactCache {
+    /// `play` gives `None` for a problem that needs a search after all.
+    pub(super) fn get(
+        &self,
+        key: Key,
+        play: impl FnOnce(&Problem) -> Option<Arc<WorkloadImpact>>,
+    ) -> Option<Arc<WorkloadImpact>> {
+        if let Some(known) = lock(&self.0).get(&key) {
+            return known.clone();
+        }
+        let (impact, mut known) = (play(&key.problem), lock(&self.0));
+        if known.len() < MOST_IMPACTS {
+            known.insert(key, impact.clone());
+        }
+        impact
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}

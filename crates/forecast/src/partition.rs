@@ -1,0 +1,108 @@
+//! Splits a loss into problems that can be simulated apart, and decides what each needs of the scheduler.
+
+mod build;
+mod problem;
+mod relations;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+
+use nodeloss_index::WorkloadId;
+use nodeloss_model::PodId;
+use nodeloss_scheduler::{Competition, Headroom, NodeSet};
+
+use crate::pods::ResolvedScenario;
+pub(crate) use build::Part;
+pub(crate) use problem::{DisplacedPod, PodDoubt, Problem};
+use relations::Relations;
+
+/// With more pods to move than this, contested capacity is bounded rather than played out.
+const MOST_JOINT_PODS: usize = 400;
+
+pub(crate) struct Partition<'a> {
+    pub scenario: &'a ResolvedScenario<'a>,
+    /// The followed pods, in order of their workloads.
+    by_workload: Vec<PodId>,
+    competition: RefCell<Competition<'a>>,
+    relations: OnceCell<Relations>,
+}
+
+impl<'a> Partition<'a> {
+    pub fn new(scenario: &'a ResolvedScenario<'a>) -> Self {
+        let (index, scheduler, all) =
+            (scenario.index, &scenario.baseline.scheduler, &scenario.followed.all);
+        let mut by_workload = all.clone();
+        by_workload.sort_by_key(|pod| index.workload_id(*pod));
+        let competing = all.iter().filter(|pod| scenario.competes(**pod));
+        let classes = competing.map(|pod| scheduler.replacement_class(*pod)).collect();
+        let affected =
+            NodeSet::of(index.cluster.nodes.len(), scenario.affected.nodes.iter().copied());
+        let competition =
+            Competition::new(scheduler, &affected, classes, all.len() > MOST_JOINT_PODS);
+        Self { scenario, by_workload, competition: competition.into(), relations: OnceCell::new() }
+    }
+
+    /// Whether it has too many pods to play them together for each workload.
+    pub fn is_large(&self) -> bool {
+        self.by_workload.len() > MOST_JOINT_PODS
+    }
+
+    /// Each workload that the scenario can change, with its followed pods. Both are in order.
+    pub fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &[PodId])> {
+        let workload = |pod: &PodId| self.scenario.index.workload_id(*pod);
+        self.by_workload
+            .chunk_by(move |a, b| workload(a) == workload(b))
+            .map(move |pods| (workload(&pods[0]), pods))
+    }
+
+    /// The workload's followed pods, in order.
+    pub fn pods_of(&self, workload: WorkloadId) -> &[PodId] {
+        let of = |pod: &PodId| self.scenario.index.workload_id(*pod);
+        let from = &self.by_workload[self.by_workload.partition_point(|pod| of(pod) < workload)..];
+        &from[..from.partition_point(|pod| of(pod) == workload)]
+    }
+
+    /// What holds for all of these pods' replacements. They fit alone only if, besides, it makes no
+    /// difference to them which sound node they get.
+    pub fn headroom(&self, pods: &[PodId]) -> Headroom {
+        let (scenario, scheduler) = (self.scenario, &self.scenario.baseline.scheduler);
+        let (mut all, mut last) = (Headroom { fits_alone: true, is_contested: false }, None);
+        for &pod in pods.iter().filter(|pod| scenario.competes(**pod)) {
+            let class = scheduler.replacement_class(pod);
+            if last.replace(class) != Some(class) {
+                let headroom = self.competition.borrow_mut().headroom(class);
+                all.is_contested |= headroom.is_contested;
+                all.fits_alone &= headroom.fits_alone
+                    && !scheduler.tolerates_unready(class)
+                    && scenario.index.controller(pod).pinned_to().is_none()
+                    && scenario.index.node_of(pod).is_some();
+            }
+        }
+        all.fits_alone &= !pods.iter().any(|pod| build::shares_volume(scenario, *pod));
+        all
+    }
+
+    /// The pods that bear on where these workloads' replacements go, other than by taking capacity.
+    pub fn company(&self, workloads: &[WorkloadId]) -> Vec<PodId> {
+        let relations =
+            self.relations.get_or_init(|| Relations::new(self.scenario, self.is_large()));
+        let related = relations.closure(workloads);
+        let pods = related.iter().flat_map(|workload| self.pods_of(*workload));
+        pods.chain(&self.scenario.followed.leaving)
+            .copied()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
+    /// All that can take or free capacity, and these too.
+    pub fn everyone(&self, with: &[PodId]) -> Vec<PodId> {
+        let (index, followed) = (self.scenario.index, &self.scenario.followed);
+        let matters = |pod: &PodId| {
+            !index.replaces(*pod).is_per_node()
+                || index.pod(*pod).terminating
+                || with.binary_search(pod).is_ok()
+        };
+        followed.all.iter().copied().filter(matters).collect()
+    }
+}

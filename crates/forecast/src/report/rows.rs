@@ -1,0 +1,190 @@
+//! Makes the row of each workload, Service and budget.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeloss_index::{Index, Workload, WorkloadId};
+use nodeloss_model::{Budget, Name, PodId, Selector, Service};
+
+use super::events::{PodFacts, PodTrace};
+use super::json::{BudgetForecast, Forecast, Why, WorkloadForecast};
+use super::replacements::replacement_events;
+use super::traffic::service_row;
+use super::workload_row;
+use crate::evaluation::{Evaluation, Played, Purpose};
+use crate::pods::DeletionCause;
+use crate::summary::values::{Lasting, Outcome, Range, Serving, Verdict};
+use crate::summary::{Counts, ReplicaCounts, Summary, budget_breach, required};
+
+/// Something that selects pods without owning them.
+#[derive(Clone, Copy)]
+enum Selection<'a> {
+    Service(&'a Name, &'a Service),
+    Budget(&'a Name, &'a Budget),
+}
+
+/// By the workloads that the scenario can change among their pods, so that they share trials.
+type Selections<'a> = BTreeMap<Vec<WorkloadId>, Vec<(Selection<'a>, Vec<PodId>)>>;
+
+struct Rows<'a, 'b> {
+    evaluation: &'b Evaluation<'a>,
+    index: &'a Index<'a>,
+    forecast: &'b mut Forecast,
+    facts: PodFacts,
+}
+
+/// Returns what the pods' own events need to know of their workloads and Services.
+pub(crate) fn add_rows(evaluation: &Evaluation<'_>, forecast: &mut Forecast) -> PodFacts {
+    let index = evaluation.scenario.index;
+    let (mut rows, mut selections) =
+        (Rows { evaluation, index, forecast, facts: PodFacts::default() }, selections(evaluation));
+    // Only a single failure's workloads get fewer trials than its traffic needs.
+    let shares_trials = !evaluation.scenario.nodes.scenario.is_single_failure();
+    for id in index.workload_ids() {
+        let workload = &index.workloads()[id];
+        let mut row = None;
+        if evaluation.partition.pods_of(id).is_empty() {
+            let unchanged = Outcome::over([rows.dumped(&workload.pods)].into_iter());
+            rows.forecast.outcome.insert(workload.title.clone(), unchanged);
+        } else {
+            let played = evaluation.play(&[id], Purpose::Workload);
+            row = rows.add_workload(workload, &played);
+            if let Some(selections) = shares_trials.then(|| selections.remove(&[id][..])).flatten()
+            {
+                rows.add_selections(Some(&played), selections);
+            }
+        }
+        rows.forecast.workloads.extend(row.or_else(|| incomplete(index, workload)));
+    }
+    for (workloads, selections) in selections {
+        let played = (!workloads.is_empty()).then(|| evaluation.play(&workloads, Purpose::Traffic));
+        rows.add_selections(played.as_ref(), selections);
+    }
+    rows.facts
+}
+
+impl Rows<'_, '_> {
+    fn dumped(&self, pods: &[PodId]) -> Counts {
+        Counts::of_dumped(pods.iter().map(|pod| self.index.pod(*pod)))
+    }
+
+    fn add_workload(&mut self, workload: &Workload, played: &Played) -> Option<WorkloadForecast> {
+        let subject = self.evaluation.subject(
+            &played.part,
+            workload.pods.iter().copied(),
+            self.dumped(&workload.pods),
+        );
+        let summary = self.evaluation.summary(played, &subject);
+        self.forecast.outcome.insert(workload.title.clone(), summary.outcome(workload.pods.len()));
+        self.forecast.events.extend(
+            replacement_events(self.index, &summary, &workload.title).into_iter().flatten(),
+        );
+        self.add_failed_job_traces(&summary, played);
+        let impact = summary.impact()?;
+        Some(WorkloadForecast {
+            name: workload.title.clone(),
+            serving_over_time: summary.serving_over_time(),
+            ..workload_row(self.evaluation, &impact, played.part.pods[impact.pod])
+        })
+    }
+
+    /// A failed Job deletes pods that their nodes alone would have left.
+    fn add_failed_job_traces(&mut self, summary: &Summary<'_>, played: &Played) {
+        for &origin in &summary.subject.pods {
+            let timelines = || played.runs.iter().map(|run| &run.pods[origin]);
+            if timelines().any(|pod| pod.deletion.cause == Some(DeletionCause::JobFailed)) {
+                let traces = timelines().map(|pod| PodTrace::new(pod.deletion, &pod.statuses));
+                self.facts.more_traces.insert(played.part.pods[origin], traces.collect());
+            }
+        }
+    }
+
+    fn add_selections(
+        &mut self,
+        played: Option<&Played>,
+        selections: Vec<(Selection<'_>, Vec<PodId>)>,
+    ) {
+        let (evaluation, index) = (self.evaluation, self.index);
+        for (selection, pods) in selections {
+            let before = self.dumped(&pods);
+            let (trials, is_in_doubt): (Vec<ReplicaCounts>, bool) =
+                played.map_or_else(Default::default, |played| {
+                    let subject = evaluation.subject(&played.part, pods.iter().copied(), before);
+                    let summary = evaluation.summary(played, &subject);
+                    (summary.counts, summary.doubt.is_some())
+                });
+            let judged = |lasting: Lasting| if is_in_doubt { lasting.in_doubt() } else { lasting };
+            match selection {
+                Selection::Service(name, service) => {
+                    for pod in
+                        pods.iter().filter(|pod| evaluation.scenario.followed.contains(**pod))
+                    {
+                        self.facts.listed.entry(*pod).or_default()
+                            [usize::from(service.publishes_not_ready)] = true;
+                    }
+                    let mut row = service_row(evaluation.scenario, name, service, &pods, &trials);
+                    row.iter_mut().for_each(|row| row.empty_for = judged(row.empty_for));
+                    self.forecast.services.extend(row);
+                }
+                Selection::Budget(name, budget) => {
+                    let row = || {
+                        let required =
+                            required(index, budget, &pods).filter(|_| played.is_some())?;
+                        let (lowest, broken_for) = budget_breach(required, &trials)?;
+                        Some(BudgetForecast {
+                            name: name.to_string(),
+                            required,
+                            lowest,
+                            broken_for: judged(broken_for),
+                        })
+                    };
+                    self.forecast.budgets.extend(row());
+                }
+            }
+        }
+    }
+}
+
+fn selections<'a>(evaluation: &Evaluation<'a>) -> Selections<'a> {
+    let (index, followed) = (evaluation.scenario.index, &evaluation.scenario.followed);
+    let select = |name: &Name, selector: &Option<Selector>| {
+        Some(index.select(&name.namespace, selector.as_ref()?))
+    };
+    let services = (index.cluster.services.iter()).map(|(name, service)| {
+        Some((Selection::Service(name, service), select(name, &service.selector)?))
+    });
+    let budgets = (index.cluster.budgets.iter()).map(|(name, budget)| {
+        Some((Selection::Budget(name, budget), select(name, &budget.selector)?))
+    });
+    let mut selections = Selections::new();
+    for (selection, pods) in services.chain(budgets).flatten() {
+        let workloads: BTreeSet<WorkloadId> = pods
+            .iter()
+            .filter(|pod| followed.contains(**pod))
+            .map(|pod| index.workload_id(*pod))
+            .collect();
+        selections.entry(workloads.into_iter().collect()).or_default().push((selection, pods));
+    }
+    selections
+}
+
+/// The row of a workload whose missing pods may be on any node.
+fn incomplete(index: &Index<'_>, workload: &Workload) -> Option<WorkloadForecast> {
+    let cause = workload.why_incomplete().filter(|_| &*workload.kind != "DaemonSet")?;
+    let seen = workload.pods.iter().filter(|pod| index.pod(**pod).ready).count();
+    let (before, any_time) = (seen + workload.missing_pods, Lasting(Some(0), None));
+    Some(WorkloadForecast {
+        name: workload.title.clone(),
+        kind: workload.kind.clone(),
+        verdict: Verdict::Unknown,
+        predates_loss: false,
+        serving: Serving { before, lowest: Range(seen, before), after: Range(seen, before) },
+        back_after: any_time,
+        down_for: if seen > 0 { Lasting::NOT_AT_ALL } else { any_time },
+        degraded_for: any_time,
+        why: Why { all_replicas: None, cause },
+        if_terminated: None,
+        partition: None,
+        startup: None,
+        serving_over_time: Vec::new(),
+    })
+}

@@ -1,0 +1,108 @@
+//! What could overturn a whole forecast.
+
+use nodeloss_index::{Heartbeat, Index, InitialNodeState};
+use nodeloss_model::{PodId, Ready, Settings, Span, Time, count, listed};
+
+use super::notes::Notes;
+use crate::scenario::stopped_hosts;
+
+/// An eviction that is later than this is not merely slow.
+const OVERDUE: Span = Span::secs(60);
+
+/// Names the workloads that cannot be judged, because the input was cut short or filtered.
+pub(crate) fn missing_pods(index: &Index<'_>) -> Option<String> {
+    let incomplete = || index.workloads().iter().filter(|workload| workload.missing_pods > 0);
+    let pods: usize = incomplete().map(|workload| workload.missing_pods).sum();
+    (pods > 0).then(|| {
+        format!(
+            "The input is incomplete: it lacks {} that their owners report, of {}. Those workloads cannot \
+             be judged, and the nodes may have less spare capacity than it seems. Take a new dump, with \
+             the pods of every namespace.",
+            count(pods, "pod"),
+            listed(incomplete().map(|workload| &workload.title), 10),
+        )
+    })
+}
+
+impl Notes<'_> {
+    pub fn warnings(&self) -> Vec<String> {
+        [
+            self.control_plane(),
+            missing_pods(self.scenario.index),
+            self.overdue_leases(),
+            self.stalled_controller(),
+            self.controllers_off(),
+            self.short_grace(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    fn control_plane(&self) -> Option<String> {
+        let may_restart = stopped_hosts(self.scenario.baseline, self.steps)
+            .iter()
+            .any(|(_, stopped)| !stopped.is_empty())
+            && self.scenario.index.cluster.manager_lease().is_none()
+            && !self.forecast.knock_on.iter().any(|knock_on| knock_on.kind.is_control_plane());
+        may_restart.then(|| {
+            "A node of the control plane is lost. If its leader is there, detection starts over after an election.".to_owned()
+        })
+    }
+
+    fn overdue_leases(&self) -> Option<String> {
+        let nodes = self.nodes(|id, _| {
+            self.scenario.affected.position_of(id).is_some()
+                && InitialNodeState::of(self.scenario.index, id).last_heard.is_some()
+        })?;
+        Some(format!(
+            "Heartbeats are overdue from {nodes}: either a loss is under way, or a clock is wrong."
+        ))
+    }
+
+    fn stalled_controller(&self) -> Option<String> {
+        let (scenario, index) = (self.scenario, self.scenario.index);
+        let stale = self.nodes(|id, node| {
+            node.ready == Some(Ready::True) && Heartbeat::of(index, id) == Heartbeat::LongAgo
+        });
+        let stale =
+            stale.map(|nodes| format!("the Lease of {nodes} is stale, yet the node is Ready"));
+        let is_overdue = |pod: PodId| {
+            let node = index.node_of(pod).filter(|_| !index.pod(pod).terminating)?;
+            let position = scenario.affected.position_of(node)?;
+            scenario.affected.class_of(node).filter(|class| class.initial.tainted != [None; 2])?;
+            let class = scenario.classes.get(scenario.classes.class_of(pod)?);
+            let due =
+                class.deadline(index.settings, &scenario.nodes.trials[0].timelines[position])?;
+            Some(due < Time::ZERO - OVERDUE)
+        };
+        let overdue = self.workloads(|pod| is_overdue(pod) == Some(true));
+        let overdue = overdue
+            .map(|workloads| format!("pods of {workloads} should have been deleted already"));
+        let signs: Vec<String> = [stale, overdue].into_iter().flatten().collect();
+        (!signs.is_empty() && index.settings.controllers.node_lifecycle()).then(|| {
+            format!("The controller may be stalled, or a clock wrong: {}. What follows assumes that it works.", signs.join("; "))
+        })
+    }
+
+    fn controllers_off(&self) -> Option<String> {
+        let controllers = &self.scenario.index.settings.controllers;
+        let off = [
+            ("node-lifecycle", controllers.node_lifecycle()),
+            ("taint-eviction", controllers.taint_eviction()),
+        ];
+        let off = listed(off.iter().filter(|(_, on)| !on).map(|(name, _)| name), 2);
+        (!off.is_empty()).then(|| {
+            format!(
+                "--controllers switches {off} off; what follows assumes that nothing stands in."
+            )
+        })
+    }
+
+    fn short_grace(&self) -> Option<String> {
+        let Settings { grace, heartbeat_interval, .. } = self.scenario.index.settings;
+        (grace <= heartbeat_interval).then(|| {
+            format!("With {grace} of grace and a heartbeat every {heartbeat_interval}, healthy nodes would flap too.")
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! What the trials of a problem add up to: for a workload, a Service or a budget.
+
+mod budgets;
+mod cause;
+mod counts;
+mod services;
+pub(crate) mod values;
+mod workload;
+
+pub(crate) use budgets::{budget_breach, required};
+pub(crate) use cause::{Cause, Doubt, NotDeleted, Obstacle, Recovery};
+pub(crate) use counts::{Counts, ReplicaCounts, State, Subject};
+pub(crate) use services::{Traffic, traffic};
+pub(crate) use workload::{Summary, WorkloadImpact};

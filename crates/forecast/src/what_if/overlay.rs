@@ -1,0 +1,255 @@
+//! Lays changed manifests over a cluster, as though they had been rolled out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nodeloss_index::{Configuration, Index, ordinal};
+use nodeloss_model::{
+    Cluster, Name, Owner, OwnerKind, OwnerRef, Pod, PodId, PodSpec, PolicyMarks, Replaces,
+    ReportedPods, Text, count, listed,
+};
+use nodeloss_scheduler::{Change, Scheduler, Snapshot};
+
+/// Far above what a cluster can run.
+const MOST_REPLICAS: usize = 150_000;
+
+/// The cluster after the rollout, and notes on it. A workload's new pods stay on its old pods'
+/// nodes where their rules allow, and are spread over the emptiest nodes otherwise.
+pub fn overlay(
+    cluster: &Cluster,
+    changes: &Cluster,
+    configuration: &Configuration,
+) -> (Cluster, Vec<String>) {
+    let (mut after, index) = (cluster.clone(), Index::new(cluster, configuration));
+    lay_over_all_but_workloads(&mut after, changes);
+    let old_pods: BTreeMap<_, _> =
+        index.workloads().iter().map(|known| ((&known.kind, &known.name), &known.pods)).collect();
+    let (mut replaced, mut made) = (vec![false; cluster.pods.len()], Vec::new());
+    let rollouts = rollouts(cluster, changes);
+    for ((kind, name), owner) in &rollouts {
+        let old = old_pods.get(&(kind, name)).map_or(&[][..], |pods| pods);
+        old.iter().for_each(|pod| replaced[*pod] = true);
+        let mut old: Vec<&Pod> =
+            old.iter().map(|pod| index.pod(*pod)).filter(|pod| !pod.terminating).collect();
+        old.sort_by_key(|pod| ordinal(pod).filter(|_| &**kind == "StatefulSet"));
+        made.extend(roll_out(&mut after, kind, name, owner, &old));
+    }
+    for pod in changes.pods.iter().filter(|pod| pod.owner.is_none()) {
+        let old = cluster.pods.binary_search_by(|known| known.name.cmp(&pod.name)).ok();
+        old.into_iter().for_each(|old| replaced[old] = true);
+        let node = pod.node.clone().or_else(|| cluster.pods[old?].node.clone());
+        made.push(Pod { node, ready: true, ..pod.clone() });
+    }
+    // The new pods start out unbound, each with the node that it would rather have.
+    let old_nodes: BTreeMap<Name, Option<Text>> =
+        made.iter_mut().map(|pod| (pod.name.clone(), pod.node.take())).collect();
+    let mut is_replaced = replaced.into_iter();
+    after
+        .pods
+        .retain(|pod| is_replaced.next() == Some(false) && !old_nodes.contains_key(&pod.name));
+    after.pods.extend(made);
+    after.pods.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut notes = place(&mut after, &old_nodes, configuration);
+    let ignored = ignored(cluster, changes, &rollouts);
+    if !ignored.is_empty() {
+        let names = listed(ignored, usize::MAX);
+        notes.insert(
+            0,
+            format!("These manifests were not applied, so they have no effect here: {names}."),
+        );
+    }
+    (after, notes)
+}
+
+type Owners = BTreeMap<(Text, Name), Owner>;
+
+/// The owners that would replace their pods. One that another owner controls is that owner's to change.
+fn rollouts(cluster: &Cluster, changes: &Cluster) -> Owners {
+    let deployment = |name: &Name, owner: &Owner| {
+        Some(("Deployment".into(), name.sibling(owner.template_from.as_ref()?)))
+    };
+    // A Rollout with a `workloadRef` also follows a change to that Deployment.
+    let following = cluster.owners.iter().filter(|((_, name), owner)| {
+        deployment(name, owner).is_some_and(|key| changes.owners.contains_key(&key))
+    });
+    let given = changes.owners.iter().filter(|(_, owner)| owner.owner.is_none());
+    let with_template = |(key, owner): (&(Text, Name), &Owner)| {
+        let source = match deployment(&key.1, owner) {
+            Some(key) => changes.owners.get(&key).or(cluster.owners.get(&key))?,
+            None => owner,
+        };
+        let Owner { template, labels, pinned_to, opts_out, .. } = source.clone();
+        let reported = ReportedPods::default();
+        Some((
+            key.clone(),
+            Owner { template, labels, pinned_to, opts_out, reported, ..owner.clone() },
+        ))
+    };
+    following.chain(given).filter_map(with_template).collect()
+}
+
+/// Each object that changes nothing, whatever it says, as `Kind name`.
+fn ignored(cluster: &Cluster, changes: &Cluster, rollouts: &Owners) -> Vec<String> {
+    let owners = changes.owners.iter().filter(|(key, _)| !rollouts.contains_key(key));
+    let owners = owners.map(|((kind, name), owner)| match &owner.owner {
+        Some(above) => {
+            format!("{kind} {name} (its owner, {} {}, would undo it)", above.kind, above.name)
+        }
+        None => format!("{kind} {name} (the Deployment in its workloadRef is not in the input)"),
+    });
+    let pods = changes.pods.iter().filter(|pod| pod.owner.is_some());
+    let claims = changes.claims.keys().filter(|name| cluster.claims.contains_key(name));
+    owners
+        .chain(pods.map(|pod| format!("Pod {} (change its owner's template)", pod.name)))
+        .chain(claims.map(|name| format!("PersistentVolumeClaim {name} (it exists already)")))
+        .chain(changes.leases.keys().map(|name| format!("Lease {name}")))
+        .chain(changes.unread.iter().cloned())
+        .collect()
+}
+
+fn lay_over_all_but_workloads(cluster: &mut Cluster, changes: &Cluster) {
+    cluster.services.extend(changes.services.clone());
+    cluster.budgets.extend(changes.budgets.clone());
+    cluster.volumes.extend(changes.volumes.clone());
+    cluster.namespaces.extend(changes.namespaces.clone());
+    cluster.webhooks.extend(changes.webhooks.clone());
+    cluster.device_resources.extend(changes.device_resources.clone());
+    cluster.driver_attaches.extend(changes.driver_attaches.clone());
+    for (name, claim) in &changes.claims {
+        // A manifest does not show what a claim is bound to.
+        cluster.claims.entry(name.clone()).or_insert_with(|| claim.clone());
+    }
+    for node in &changes.nodes {
+        match cluster.nodes.binary_search_by(|known| known.name.cmp(&node.name)) {
+            Ok(at) if node.allocatable.is_empty() => {
+                let known = &mut cluster.nodes[at];
+                let kept = known.labels.iter().filter(|(key, _)| node.labels.get(key).is_none());
+                known.labels = kept.chain(node.labels.iter()).cloned().collect();
+                (known.taints, known.cordoned) = (node.taints.clone(), node.cordoned);
+            }
+            Ok(at) => cluster.nodes[at] = node.clone(),
+            Err(at) => cluster.nodes.insert(at, node.clone()),
+        }
+    }
+}
+
+/// Stores the owner, and gives its pods, each on the node of the old pod that it follows.
+fn roll_out(
+    cluster: &mut Cluster,
+    kind: &Text,
+    name: &Name,
+    owner: &Owner,
+    old: &[&Pod],
+) -> Vec<Pod> {
+    let key = (kind.clone(), name.clone());
+    // Without `replicas` an autoscaler has the say.
+    let running = Some(old.len()).filter(|pods| *pods > 0);
+    let replicas = owner
+        .replicas
+        .or(running)
+        .or(cluster.owners.get(&key).and_then(|known| known.replicas))
+        .unwrap_or(1);
+    let owner = Owner { replicas: Some(replicas), ..owner.clone() };
+    let mut reference = OwnerRef::new(kind, &name.name);
+    if let Some(row) = OwnerKind::named(kind).filter(|row| row.makes != row.kind) {
+        let set = OwnerRef::new(row.makes, &format!("{}-new", name.name));
+        let above = Some(std::mem::replace(&mut reference, set));
+        cluster.owners.insert(
+            (reference.kind.clone(), name.sibling(&reference.name)),
+            Owner { owner: above, ..owner.clone() },
+        );
+    }
+    let pod = |number: usize, old: Option<&Pod>, node: Option<Text>| {
+        let ordinal = owner.first_ordinal + number as u64;
+        let name = name.sibling(&format!("{}-{ordinal}", reference.name).into());
+        let own_claims =
+            owner.claim_templates.iter().map(|claim| format!("{claim}-{}", name.name).into());
+        let spec = PodSpec {
+            claims: owner.template.claims.iter().cloned().chain(own_claims).collect(),
+            // Admission resolves the priority class, which a manifest only names.
+            priority: old.map_or(owner.template.priority, |old| old.spec.priority),
+            ..(*owner.template).clone()
+        };
+        Pod {
+            name,
+            labels: owner.labels.clone(),
+            owner: Some(reference.clone()),
+            node,
+            spec: if spec == *owner.template { owner.template.clone() } else { Arc::new(spec) },
+            ready: true,
+            marks: PolicyMarks { opts_out: owner.opts_out, ..PolicyMarks::default() },
+            startup: old.and_then(|old| old.startup),
+            ..Pod::default()
+        }
+    };
+    let pods = match &**kind {
+        "DaemonSet" => (cluster.nodes.iter().enumerate())
+            .map(|(number, node)| pod(number, old.first().copied(), Some(node.name.clone())))
+            .collect(),
+        _ => (0..replicas.min(MOST_REPLICAS))
+            .map(|number| {
+                pod(
+                    number,
+                    old.get(number).or(old.first()).copied(),
+                    old.get(number).and_then(|old| old.node.clone()),
+                )
+            })
+            .collect(),
+    };
+    cluster.owners.insert(key, owner);
+    pods
+}
+
+fn place(
+    cluster: &mut Cluster,
+    old_nodes: &BTreeMap<Name, Option<Text>>,
+    configuration: &Configuration,
+) -> Vec<String> {
+    let index = Index::new(cluster, configuration);
+    let scheduler = Scheduler::new(&index);
+    let mut snapshot = Snapshot::new(&scheduler);
+    let mut nodes: BTreeMap<PodId, Option<Text>> = BTreeMap::new();
+    let mut unplaced: BTreeMap<&str, (usize, String)> = BTreeMap::new();
+    let mut movers = Vec::new();
+    for (id, pod) in index.pod_ids().zip(&cluster.pods) {
+        let Some(old_node) = old_nodes.get(&pod.name) else { continue };
+        let (class, pinned) = (scheduler.class_of(id), index.controller(id).pinned_to());
+        // A pod with preferences is taken to prefer being away from its siblings.
+        let mut suits = |node| {
+            snapshot.feasible(class).contains(node)
+                && !(pod.spec.has_preferences && snapshot.siblings_on(class, node) > 0)
+        };
+        match pinned.or(old_node.as_ref()).and_then(|name| index.node_named(name)) {
+            Some(node) if pinned.is_some() || suits(node) => {
+                snapshot.apply(Change::Bind, class, node);
+                nodes.insert(id, Some(cluster.nodes[node].name.clone()));
+            }
+            _ if index.replaces(id) == Replaces::OnSameNode => {}
+            _ => movers.push(id),
+        }
+    }
+    for id in movers {
+        let class = scheduler.class_of(id);
+        let placed = snapshot.schedule_likeliest(class).ok_or_else(|| snapshot.diagnose(class));
+        if let Err(why) = &placed {
+            unplaced.entry(&index.workload(id).title).or_insert_with(|| (0, why.to_string())).0 +=
+                1;
+        }
+        nodes.insert(id, placed.ok().map(|node| cluster.nodes[node].name.clone()));
+    }
+    let pending = unplaced
+        .iter()
+        .map(|(title, (pods, why))| format!("{} of {title} ({why})", count(*pods, "pod")));
+    let notes = (!unplaced.is_empty())
+        .then(|| format!("With the changes, Pending before any loss: {}.", listed(pending, 3)));
+    let mut ids = index.pod_ids();
+    cluster.pods.retain_mut(|pod| match ids.next().and_then(|id| nodes.remove(&id)) {
+        Some(node) => {
+            (pod.ready, pod.node) = (node.is_some(), node);
+            true
+        }
+        // A DaemonSet has no pod where none fits.
+        None => !old_nodes.contains_key(&pod.name),
+    });
+    notes.into_iter().collect()
+}

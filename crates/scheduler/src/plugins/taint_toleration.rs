@@ -1,0 +1,100 @@
+//! `TaintToleration` and `NodeUnschedulable`. To the scheduler, a toleration with seconds is a toleration.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use nodeloss_engine::{Fault, first_match};
+use nodeloss_index::{NodeState, TolerationsId, condition_taint};
+use nodeloss_model::{Effect, NodeId, OUT_OF_SERVICE, Taint, Toleration, UNSCHEDULABLE};
+use rustc_hash::FxHashMap;
+
+use crate::{NodeSet, PodClassId, Scheduler, Unschedulable};
+
+/// The nodes whose taints one list of tolerations allows, and the others by what keeps it off.
+#[derive(Clone)]
+pub(crate) struct Tolerated {
+    pub nodes: NodeSet,
+    pub refused: Vec<(Unschedulable, NodeSet)>,
+}
+
+/// The nodes that are not as they were in the dump. Many snapshots can share one.
+pub struct NodeStates {
+    changed: Vec<(NodeId, NodeState)>,
+    /// Those that are not deleted.
+    pub(crate) existing: NodeSet,
+    tolerated: RefCell<FxHashMap<TolerationsId, Arc<Tolerated>>>,
+}
+
+impl NodeStates {
+    /// These nodes in these states, and all others as they were.
+    pub fn new(scheduler: &Scheduler<'_>, changed: Vec<(NodeId, NodeState)>) -> Self {
+        let mut existing = scheduler.all_nodes.clone();
+        changed.iter().for_each(|(node, state)| existing.set(*node, !state.deleted));
+        Self { changed, existing, tolerated: RefCell::default() }
+    }
+
+    pub(crate) fn tolerated(&self, scheduler: &Scheduler<'_>, id: TolerationsId) -> Arc<Tolerated> {
+        let apply_changes = || {
+            let (index, mut tolerated) = (scheduler.index, scheduler.tolerated(id));
+            for &(node, state) in &self.changed {
+                let repelled =
+                    || refusal(index.toleration_list(id), state.taints(index.node(node)));
+                let reason = state.deleted.then_some(Unschedulable::Lost).or_else(repelled);
+                Arc::make_mut(&mut tolerated).set(scheduler, node, reason);
+            }
+            tolerated
+        };
+        self.tolerated.borrow_mut().entry(id).or_insert_with(apply_changes).clone()
+    }
+}
+
+impl Scheduler<'_> {
+    /// Whether the class's pods could be placed on a node that is not Ready.
+    pub fn tolerates_unready(&self, class: PodClassId) -> bool {
+        let tolerations = self.index.toleration_list(self.classes[class].admitted.tolerations);
+        let mut taints = Fault::ALL.into_iter().filter_map(|fault| condition_taint(fault.key()));
+        taints.any(|taint| first_match(tolerations, taint).is_some())
+    }
+
+    /// With the taints that the nodes have in the dump.
+    pub(crate) fn tolerated(&self, id: TolerationsId) -> Arc<Tolerated> {
+        self.memos.tolerated.get(id, |_, _| {
+            let mut tolerated = Tolerated { nodes: self.all_nodes.clone(), refused: Vec::new() };
+            for node_id in self.index.node_ids() {
+                let node = self.index.node(node_id);
+                let cordon = if node.cordoned { condition_taint(UNSCHEDULABLE) } else { None };
+                let taints = node.taints.iter().map(|(taint, _)| taint).chain(cordon);
+                tolerated.set(self, node_id, refusal(self.index.toleration_list(id), taints));
+            }
+            tolerated
+        })
+    }
+}
+
+impl Tolerated {
+    fn set(&mut self, scheduler: &Scheduler<'_>, node: NodeId, reason: Option<Unschedulable>) {
+        self.nodes.set(node, reason.is_none());
+        if let Some(new) =
+            reason.as_ref().filter(|new| self.refused.iter().all(|(old, _)| old != *new))
+        {
+            self.refused.push((new.clone(), scheduler.no_nodes()));
+        }
+        for (known, nodes) in &mut self.refused {
+            nodes.set(node, Some(&*known) == reason.as_ref());
+        }
+    }
+}
+
+fn refusal<'a>(
+    tolerations: &[Toleration],
+    mut taints: impl Iterator<Item = &'a Taint>,
+) -> Option<Unschedulable> {
+    let taint = taints.find(|taint| {
+        taint.effect != Effect::PreferNoSchedule && first_match(tolerations, taint).is_none()
+    })?;
+    Some(match &*taint.key {
+        UNSCHEDULABLE => Unschedulable::Cordoned,
+        key if key == OUT_OF_SERVICE || Fault::from_key(key).is_some() => Unschedulable::Lost,
+        _ => Unschedulable::Taint(taint.key.clone()),
+    })
+}

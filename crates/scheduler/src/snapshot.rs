@@ -1,0 +1,264 @@
+//! The cluster at one instant, as its changes since the dump.
+
+use std::rc::Rc;
+
+use nodeloss_model::{NodeId, PodId};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::counts::{Counted, Delta, TopologyCounts};
+use crate::plugins::RuleKind;
+use crate::plugins::node_resources::{Request, ResourceId};
+use crate::{Diagnosis, NodeSet, NodeStates, PodClassId, Scheduler, Unschedulable};
+
+/// What happens to one pod of a class, on one node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// It is bound there.
+    Bind,
+    /// Its deletion is requested. It keeps its resources and its ports.
+    Terminate,
+    /// The object of a Terminating pod is removed.
+    Remove,
+}
+
+/// A [`Scheduler`]'s cluster with some changes. It holds only those.
+pub struct Snapshot<'a> {
+    pub(crate) scheduler: &'a Scheduler<'a>,
+    pub(crate) log: Vec<(Change, PodClassId, NodeId)>,
+    /// Where [`crate::NodeChoice::Likeliest`] goes on searching.
+    pub(crate) next_node: usize,
+    states: Rc<NodeStates>,
+    nodes: FxHashMap<NodeId, NodeChanges>,
+    counts: TopologyCounts,
+    /// For each request, the nodes with that much free once so much of the log had happened.
+    fits: FxHashMap<usize, (NodeSet, usize)>,
+}
+
+#[derive(Default)]
+struct NodeChanges {
+    /// By resource.
+    taken: SmallVec<[i64; 4]>,
+    /// A pod that came counts 1, and one that went -1.
+    pods: SmallVec<[(PodClassId, i32); 2]>,
+}
+
+/// The nodes that have passed the filters so far.
+struct Filtering {
+    nodes: NodeSet,
+    /// Those that each filter took out. It is kept only for a diagnosis.
+    rejected: Option<Vec<(Unschedulable, NodeSet)>>,
+}
+
+impl Filtering {
+    fn apply(&mut self, reason: impl FnOnce() -> Unschedulable, filter: impl FnOnce(&mut NodeSet)) {
+        let Some(rejected) = &mut self.rejected else { return filter(&mut self.nodes) };
+        let mut before = self.nodes.clone();
+        filter(&mut self.nodes);
+        before.remove(&self.nodes);
+        rejected.extend((!before.is_empty()).then(|| (reason(), before)));
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    /// The cluster as it was dumped.
+    pub fn new(scheduler: &'a Scheduler<'a>) -> Self {
+        Self::with_nodes(scheduler, Rc::new(NodeStates::new(scheduler, Vec::new())))
+    }
+
+    /// The dump's pods, on nodes in these states.
+    pub fn with_nodes(scheduler: &'a Scheduler<'a>, states: Rc<NodeStates>) -> Self {
+        let (log, next_node, nodes, counts, fits) = Default::default();
+        Self { scheduler, log, next_node, states, nodes, counts, fits }
+    }
+
+    /// From now on the nodes are in these states.
+    pub fn set_nodes(&mut self, states: Rc<NodeStates>) {
+        self.states = states;
+    }
+
+    /// Makes one change.
+    pub fn apply(&mut self, change: Change, id: PodClassId, node: NodeId) {
+        let class = &self.scheduler.classes[id];
+        let (all, not_terminating) = match change {
+            Change::Bind => (1, 1),
+            Change::Terminate => (0, -1),
+            Change::Remove => (-1, 0),
+        };
+        self.log.push((change, id, node));
+        for term in &class.terms {
+            self.counts.record(*term, Delta { node, all, not_terminating });
+        }
+        if all != 0 {
+            let changes = self.nodes.entry(node).or_default();
+            changes.pods.push((id, all));
+            changes.taken.resize(self.scheduler.capacity.names.len(), 0);
+            for request in &class.requests.each {
+                let taken = &mut changes.taken[request.resource.position()];
+                *taken = taken.saturating_add(request.amount * i64::from(all));
+            }
+        }
+    }
+
+    /// Takes one of the dump's pods away altogether.
+    pub fn remove_pod(&mut self, pod: PodId) {
+        let (index, class) = (self.scheduler.index, self.scheduler.class_of(pod));
+        let Some(node) = index.node_of(pod).filter(|_| !index.pod(pod).finished) else { return };
+        if !index.pod(pod).terminating {
+            self.apply(Change::Terminate, class, node);
+        }
+        self.apply(Change::Remove, class, node);
+    }
+
+    /// The nodes that pass every filter.
+    pub fn feasible(&mut self, class: PodClassId) -> NodeSet {
+        self.filter(class, None).nodes
+    }
+
+    /// Why the nodes that do not take the pod refuse it. Whether it could preempt is left open.
+    pub fn diagnose(&mut self, class: PodClassId) -> Diagnosis {
+        let mut diagnosis = Diagnosis::default();
+        for (reason, nodes) in self.rejected(class) {
+            *diagnosis.reasons.entry(reason).or_default() += nodes.len();
+        }
+        diagnosis
+    }
+
+    /// [`Snapshot::diagnose`], or `None` if some node takes the pod.
+    pub fn why_pending(&mut self, class: PodClassId) -> Option<Diagnosis> {
+        self.feasible(class).is_empty().then(|| self.diagnose(class))
+    }
+
+    pub(crate) fn rejected(&mut self, class: PodClassId) -> Vec<(Unschedulable, NodeSet)> {
+        self.filter(class, Some(Vec::new())).rejected.unwrap_or_default()
+    }
+
+    fn filter(
+        &mut self,
+        id: PodClassId,
+        mut rejected: Option<Vec<(Unschedulable, NodeSet)>>,
+    ) -> Filtering {
+        let scheduler = self.scheduler;
+        let (class, fixed) = (&scheduler.classes[id], scheduler.fixed(id));
+        let tolerated = self.states.tolerated(scheduler, class.admitted.tolerations);
+        if let Some(rejected) = &mut rejected {
+            rejected
+                .extend(tolerated.refused.iter().filter(|(_, nodes)| !nodes.is_empty()).cloned());
+        }
+        let mut filtering = Filtering { nodes: tolerated.nodes.clone(), rejected };
+        filtering.apply(|| Unschedulable::NodeSelector, |nodes| nodes.keep(&fixed.selected));
+        for (reason, allowed) in &fixed.others {
+            filtering.apply(|| reason.clone(), |nodes| nodes.keep(allowed));
+        }
+        let existing = &self.states.existing;
+        let mut is_first = None;
+        for rule in &class.rules {
+            let (term, topology) = ((rule.term, &scheduler.terms[rule.term]), &*rule.topology);
+            filtering.apply(
+                || rule.reason.clone(),
+                |nodes| match &rule.kind {
+                    RuleKind::Avoid => {
+                        let counts = self.counts.get(term, topology, Counted::All, existing);
+                        counts
+                            .by_domain
+                            .keys()
+                            .for_each(|domain| topology.set(nodes, *domain, false));
+                    }
+                    RuleKind::Join { may_be_first } => {
+                        let mut joins = class
+                            .rules
+                            .iter()
+                            .filter(|rule| matches!(rule.kind, RuleKind::Join { .. }));
+                        let is_first = *is_first.get_or_insert_with(|| {
+                            *may_be_first
+                                && joins.all(|join| {
+                                    self.counts
+                                        .get(term, &join.topology, Counted::All, existing)
+                                        .by_domain
+                                        .is_empty()
+                                })
+                        });
+                        let domains = self
+                            .counts
+                            .get(term, topology, Counted::All, existing)
+                            .by_domain
+                            .keys();
+                        match is_first {
+                            true => nodes.keep(&topology.labelled),
+                            false => nodes.keep(&topology.nodes_in(domains.copied())),
+                        }
+                    }
+                    RuleKind::Spread(constraint) => {
+                        let eligible =
+                            constraint.eligible(class, existing, &fixed.selected, &tolerated.nodes);
+                        let counts =
+                            self.counts.get(term, topology, Counted::NotTerminating, &eligible);
+                        let limit = constraint.limit(counts, topology.count_domains(&eligible));
+                        nodes.keep(&topology.labelled);
+                        for (domain, _) in
+                            counts.by_domain.iter().filter(|(_, pods)| i64::from(**pods) > limit)
+                        {
+                            topology.set(nodes, *domain, false);
+                        }
+                        if limit < 0 {
+                            nodes.clear();
+                        }
+                    }
+                },
+            );
+        }
+        for request in &class.requests.each {
+            let reason =
+                || Unschedulable::Short(scheduler.capacity.names[request.resource].clone());
+            filtering.apply(reason, |nodes| nodes.keep(self.nodes_with_capacity(request)));
+        }
+        filtering
+    }
+
+    fn nodes_with_capacity<'s>(&'s mut self, request: &'s Request) -> &'s NodeSet {
+        let (capacity, dumped) =
+            (&self.scheduler.capacity, self.scheduler.nodes_with_capacity(request));
+        if self.nodes.is_empty() {
+            return dumped;
+        }
+        let (fits, seen) = self.fits.entry(request.number).or_insert_with(|| (dumped.clone(), 0));
+        let mut update = |node: NodeId| {
+            let taken = self
+                .nodes
+                .get(&node)
+                .map_or(0, |changes| changes.taken[request.resource.position()]);
+            let free = capacity.free[request.resource][node].saturating_sub(taken);
+            fits.set(node, free >= request.amount || capacity.unstated.contains(node));
+        };
+        let unseen = &self.log[std::mem::replace(seen, self.log.len())..];
+        if unseen.len() > self.nodes.len() {
+            self.nodes.keys().copied().for_each(update);
+        } else {
+            unseen.iter().for_each(|(.., node)| update(*node));
+        }
+        fits
+    }
+
+    /// What the node would have left of each resource that the class requests.
+    pub(crate) fn slack(
+        &self,
+        class: PodClassId,
+        node: NodeId,
+    ) -> impl Iterator<Item = (ResourceId, i64)> {
+        let (capacity, changes) = (&self.scheduler.capacity, self.nodes.get(&node));
+        let requests = self.scheduler.classes[class].requests.each.iter();
+        requests.filter(move |_| !capacity.unstated.contains(node)).map(move |request| {
+            let taken = changes.map_or(0, |changes| changes.taken[request.resource.position()]);
+            let free = capacity.free[request.resource][node].saturating_sub(taken);
+            (request.resource, free.saturating_sub(request.amount))
+        })
+    }
+
+    /// The node's pods, Terminating ones too. A pod that has gone is here twice, as 1 and as -1.
+    pub(crate) fn pods_on(&self, node: NodeId) -> impl Iterator<Item = (PodClassId, i32)> {
+        let (scheduler, index) = (self.scheduler, self.scheduler.index);
+        let dumped = index.pods_on[node].iter().filter(|pod| !index.pod(**pod).finished);
+        let changed = self.nodes.get(&node).into_iter().flat_map(|changes| &changes.pods);
+        dumped.map(|pod| (scheduler.class_of(*pod), 1)).chain(changed.copied())
+    }
+}
