@@ -1,4 +1,4 @@
-//! Follows each pod's owners up to its workload, and finds the controller that would replace owner.
+//! Follows each pod's owners up to its workload, and finds the controller that would replace it.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -44,7 +44,7 @@ pub struct Workload {
 pub struct Controller<'a> {
     /// When it replaces a deleted pod.
     pub replaces: Replaces,
-    /// `None` if the dump has only the reference to owner.
+    /// `None` if the dump has only the reference to it.
     pub object: Option<&'a Owner>,
     /// Without finished ones.
     pub pods: Vec<PodId>,

@@ -21,9 +21,9 @@ pub(crate) fn of_forecast(
 ) {
     let mut sides = Sides::new();
     for (side, workloads) in [before, after].into_iter().enumerate() {
-        workloads
-            .iter()
-            .for_each(|own| sides.entry((&own.name, "")).or_default()[side] = Some(own));
+        workloads.iter().for_each(|workload| {
+            sides.entry((&workload.name, "")).or_default()[side] = Some(workload)
+        });
     }
     write(page, &sides, detail);
 }
@@ -31,9 +31,11 @@ pub(crate) fn of_forecast(
 pub(crate) fn of_sweep(page: &mut Page, before: &[Exposure], after: &[Exposure], detail: Detail) {
     let mut sides = Sides::new();
     for (side, workloads) in [before, after].into_iter().enumerate() {
-        for own in workloads {
-            for (loss, worst) in [(" (worst node)", &own.node), (" (worst zone)", &own.zone)] {
-                sides.entry((&own.name, loss)).or_default()[side] =
+        for exposure in workloads {
+            for (loss, worst) in
+                [(" (worst node)", &exposure.node), (" (worst zone)", &exposure.zone)]
+            {
+                sides.entry((&exposure.name, loss)).or_default()[side] =
                     worst.as_ref().map(|Worst { outcome, .. }| &**outcome);
             }
         }
@@ -43,7 +45,7 @@ pub(crate) fn of_sweep(page: &mut Page, before: &[Exposure], after: &[Exposure],
 
 fn write(page: &mut Page, sides: &Sides<'_>, detail: Detail) {
     let cells = sides.iter().map(|((name, loss), [before, after])| {
-        vec![format!("{name}{loss}"), fate(*before), fate(*after)]
+        vec![format!("{name}{loss}"), outcome(*before), outcome(*after)]
     });
     let changed: Vec<Row> = cells
         .filter(|cells| cells[1] != cells[2])
@@ -57,8 +59,8 @@ fn write(page: &mut Page, sides: &Sides<'_>, detail: Detail) {
     more(page, all, shown, "change");
 }
 
-fn fate(workload: Option<&WorkloadForecast>) -> String {
-    match workload.map(|own| (own.verdict, back_after(own))) {
+fn outcome(workload: Option<&WorkloadForecast>) -> String {
+    match workload.map(|workload| (workload.verdict, back_after(workload))) {
         Some((Verdict::NeverRecovers, _)) => "never recovers".to_owned(),
         Some((Verdict::MayNotRecover, back)) => format!("back after {back}"),
         Some((Verdict::Unknown, _)) => "unknown".to_owned(),

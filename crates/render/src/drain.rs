@@ -70,7 +70,7 @@ fn headline(drain: &Drain) -> String {
         .filter(|(pods, _)| *pods > 0)
         .map(|(pods, what)| format!("{} {what}", count(*pods, "pod")))
         .collect();
-    let verdict = match drain.finishes {
+    let result = match drain.finishes {
         Some(true) => "finishes",
         Some(false) if drain.lost.is_empty() => "does not finish",
         Some(false) => "cannot finish, as it is already lost",
@@ -82,7 +82,7 @@ fn headline(drain: &Drain) -> String {
         listed(&drain.nodes, NAMES)
     };
     let parts = if parts.is_empty() { "no pod to evict".to_owned() } else { parts.join(", ") };
-    format!("Draining {nodes} {verdict}: {parts}.")
+    format!("Draining {nodes} {result}: {parts}.")
 }
 
 fn row(pod: &DrainedPod) -> Row {

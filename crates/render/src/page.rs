@@ -44,7 +44,7 @@ impl Page {
         self.line(&inert(text));
     }
 
-    /// The last column takes the room that is left, and wraps.
+    /// The last column takes the width that is left, and wraps.
     pub fn table(&mut self, indent: usize, header: &[&str], rows: Vec<Row>) {
         let header = (!header.is_empty() && !rows.is_empty()).then(|| Row {
             cells: header.iter().map(|title| (*title).to_owned()).collect(),

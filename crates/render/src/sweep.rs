@@ -20,8 +20,11 @@ pub fn sweep(sweep: &Sweep, detail: Detail) -> String {
     page.paragraph(BOLD, &headline(sweep));
     sweep.warnings.iter().for_each(|warning| page.paragraph(RED, warning));
     if sweep.missed_objectives > 0 {
-        let missing =
-            sweep.workloads.iter().filter(|own| own.misses_objective).map(|own| &own.name);
+        let missing = sweep
+            .workloads
+            .iter()
+            .filter(|exposure| exposure.misses_objective)
+            .map(|exposure| &exposure.name);
         page.paragraph(RED, &format!("Objective missed: {}.", listed(missing, detail.limit(4))));
     } else if sweep.has_objectives && sweep.warnings.is_empty() {
         page.paragraph(PLAIN, "Every objective is met.");
@@ -110,7 +113,9 @@ fn knock_on(loss: &Loss) -> Option<String> {
     let mut taken: Vec<_> = loss
         .knock_on
         .iter()
-        .map(|own| format!("{}{}", if own.certain { "" } else { "perhaps " }, name(own.kind)))
+        .map(|knock_on| {
+            format!("{}{}", if knock_on.certain { "" } else { "perhaps " }, name(knock_on.kind))
+        })
         .collect();
     taken.dedup();
     (!taken.is_empty()).then(|| format!("it takes {}", listed(taken, usize::MAX)))
@@ -126,7 +131,10 @@ fn losses(page: &mut Page, sweep: &Sweep, domain: Domain, shown: usize) {
             0 => some(never_recovers),
             open => format!("{never_recovers}-{}", never_recovers + open),
         };
-        let worst = loss.workloads.first().map(|own| format!("{}: {}", own.name, own.outcome.why));
+        let worst = loss
+            .workloads
+            .first()
+            .map(|workload| format!("{}: {}", workload.name, workload.outcome.why));
         let why = [knock_on(loss), worst].into_iter().flatten().collect::<Vec<_>>().join("; ");
         let longest = if loss.longest_recovery == 0 {
             "-".to_owned()
@@ -153,34 +161,41 @@ fn worst(worst: Option<&Worst>) -> String {
 }
 
 fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
-    let is_harmed = |own: &&Exposure| {
-        [&own.node, &own.zone]
+    let is_harmed = |exposure: &&Exposure| {
+        [&exposure.node, &exposure.zone]
             .into_iter()
             .flatten()
-            .any(|own| own.outcome.verdict < Verdict::PerNode)
+            .any(|worst| worst.outcome.verdict < Verdict::PerNode)
     };
     let harmed: Vec<&Exposure> = sweep.workloads.iter().filter(is_harmed).collect();
-    let row = |own: &&Exposure| {
-        let objective = own.max_recovery.map(|seconds| {
+    let row = |exposure: &&Exposure| {
+        let objective = exposure.max_recovery.map(|seconds| {
             format!(
                 "{}, {}",
                 clock::time(seconds as i64),
-                if own.misses_objective { "missed" } else { "met" }
+                if exposure.misses_objective { "missed" } else { "met" }
             )
         });
-        let verdict = own
+        let verdict = exposure
             .node
             .as_ref()
-            .or(own.zone.as_ref())
-            .map_or(Verdict::Unharmed, |own| own.outcome.verdict);
-        let mut cells = vec![own.name.to_string()];
+            .or(exposure.zone.as_ref())
+            .map_or(Verdict::Unharmed, |worst| worst.outcome.verdict);
+        let mut cells = vec![exposure.name.to_string()];
         cells.extend(sweep.has_objectives.then(|| objective.unwrap_or_else(|| "-".to_owned())));
-        let names: Vec<&str> =
-            [&own.node, &own.zone].into_iter().flatten().map(|own| &*own.loss).collect();
-        cells.extend([worst(own.node.as_ref()), worst(own.zone.as_ref()), names.join("; ")]);
+        let names: Vec<&str> = [&exposure.node, &exposure.zone]
+            .into_iter()
+            .flatten()
+            .map(|worst| &*worst.loss)
+            .collect();
+        cells.extend([
+            worst(exposure.node.as_ref()),
+            worst(exposure.zone.as_ref()),
+            names.join("; "),
+        ]);
         Row {
             cells,
-            style: if own.misses_objective && verdict > Verdict::Down {
+            style: if exposure.misses_objective && verdict > Verdict::Down {
                 YELLOW
             } else {
                 style_of(verdict)

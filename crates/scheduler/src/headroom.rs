@@ -60,7 +60,7 @@ pub struct Competition<'a> {
     /// What the pods request, by the nodes that are open to them.
     groups: Vec<(&'a OpenNodes, Demand)>,
     /// For each set of open nodes, the demand of all the pods that could take one of them.
-    rivals: FxHashMap<usize, Demand>,
+    competing: FxHashMap<usize, Demand>,
     spare: FxHashMap<SpareKey, Spare>,
 }
 
@@ -114,8 +114,8 @@ impl<'a> Competition<'a> {
         for term in pods.iter().flat_map(|class| scheduler.terms_counting(*class)) {
             *in_term.entry(*term).or_default() += 1;
         }
-        let (groups, rivals, spare) = Default::default();
-        Self { scheduler, unaffected, pods, spreads_free_pods, in_term, groups, rivals, spare }
+        let (groups, competing, spare) = Default::default();
+        Self { scheduler, unaffected, pods, spreads_free_pods, in_term, groups, competing, spare }
     }
 
     /// For a pod of this class, which is one of those that look for a node.
@@ -196,8 +196,8 @@ impl<'a> Competition<'a> {
         let scheduler = self.scheduler;
         let (requests, open) =
             (&scheduler.classes[area.class].requests, &scheduler.fixed(area.class).open);
-        let (rivals, itself) = (self.rivals(open), self.demand(area.class));
-        if area.free.len() >= rivals.pods || rivals.pods <= 1 {
+        let (competing, itself) = (self.competing(open), self.demand(area.class));
+        if area.free.len() >= competing.pods || competing.pods <= 1 {
             return true;
         }
         let per_unit: SmallVec<[f64; 4]> =
@@ -207,7 +207,7 @@ impl<'a> Competition<'a> {
             let exhaustible = each.filter_map(|request| {
                 let (resource, amount) = (request.resource.position(), request.amount);
                 let slack = scheduler.capacity.free[resource][node] - amount;
-                (rivals.amounts[resource] - amount > slack)
+                (competing.amounts[resource] - amount > slack)
                     .then(|| slack as f64 * per_unit[resource])
             });
             match exhaustible.reduce(f64::min) {
@@ -228,13 +228,13 @@ impl<'a> Competition<'a> {
         let closed = closed.iter().fold(Spare::default(), add);
         let (unfillable, spare) = (all.unfillable - closed.unfillable, all.weight - closed.weight);
         let needed = match self.spreads_free_pods && area.domain.is_some() {
-            true => rivals.particular_weight - itself.particular_weight,
-            false => rivals.weight - itself.weight,
+            true => competing.particular_weight - itself.particular_weight,
+            false => competing.weight - itself.weight,
         };
         unfillable > area.closing || spare - (area.closing - unfillable) as f64 * all.most > needed
     }
 
-    fn rivals(&mut self, open: &OpenNodes) -> Demand {
+    fn competing(&mut self, open: &OpenNodes) -> Demand {
         if self.groups.is_empty() {
             let mut groups: FxHashMap<usize, (&OpenNodes, Demand)> = FxHashMap::default();
             for &class in &self.pods {
@@ -256,7 +256,7 @@ impl<'a> Competition<'a> {
             sharing.for_each(|(_, demand)| sum.add(demand));
             sum
         };
-        self.rivals.entry(open.number).or_insert_with(sum).clone()
+        self.competing.entry(open.number).or_insert_with(sum).clone()
     }
 
     fn demand(&self, id: PodClassId) -> Demand {

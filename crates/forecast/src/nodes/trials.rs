@@ -226,7 +226,7 @@ fn put_extremes_first(trials: &mut [NodeTrial], until: Time) -> usize {
             |timeline: &&NodeTimeline| timeline.state_at(until).tainted.contains(&true);
         [
             trial.repair_begins.map_or(i64::MAX, |at| at.0),
-            // The limits may leave room for only one node, which may be of any group.
+            // The limits may allow only one node, which may be of any group.
             timelines()
                 .position(|timeline| timeline.powered_off().is_some())
                 .map_or(-1, |node| node as i64),

@@ -125,11 +125,11 @@ pub fn claiming(claim: &str) -> Value {
 pub fn volume(name: &str, mode: &str, spec: Value) -> Vec<Value> {
     let (common, size) =
         (json!({"accessModes": [mode], "storageClassName": ""}), json!({"storage": "1Gi"}));
-    let own =
+    let volume_spec =
         json!({"capacity": size, "csi": {"driver": "disk.example.com", "volumeHandle": name}});
     let claim = common.clone().with(json!({"volumeName": name, "resources": {"requests": size}}));
     vec![
-        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": common.with(own).with(spec)}),
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": common.with(volume_spec).with(spec)}),
         object("v1", "PersistentVolumeClaim", name, claim),
     ]
 }

@@ -9,7 +9,7 @@ use crate::sweep::swept;
 fn in_system(objects: Vec<Value>) -> Vec<Value> {
     objects
         .into_iter()
-        .map(|own| own.with(json!({"metadata": {"namespace": "kube-system"}})))
+        .map(|object| object.with(json!({"metadata": {"namespace": "kube-system"}})))
         .collect()
 }
 
@@ -22,11 +22,11 @@ fn shop() -> Vec<Value> {
 }
 
 fn taken(row: &Value) -> Vec<String> {
-    let name = |own: &Value| {
+    let name = |knock_on: &Value| {
         format!(
             "{}{}",
-            own["kind"].as_str().unwrap(),
-            if own["certain"] == true { "" } else { "?" }
+            knock_on["kind"].as_str().unwrap(),
+            if knock_on["certain"] == true { "" } else { "?" }
         )
     };
     row["knockOn"].as_array().unwrap().iter().map(name).collect()

@@ -128,16 +128,16 @@ impl Answer {
     pub fn named(&self, field: &str, name: &str) -> &Value {
         self.all(field)
             .iter()
-            .find(|own| own["name"] == name)
+            .find(|entry| entry["name"] == name)
             .unwrap_or_else(|| panic!("no {name} in {}", self.0[field]))
     }
 
     /// Checks a workload in `prod`, and returns it.
     #[track_caller]
     pub fn expect(&self, workload: &str, verdict: &str, why: &str) -> &Value {
-        let own = self.named("workloads", &format!("prod/{workload}"));
-        assert!(own["verdict"] == verdict && own["why"].as_str().unwrap().contains(why), "{own}");
-        own
+        let row = self.named("workloads", &format!("prod/{workload}"));
+        assert!(row["verdict"] == verdict && row["why"].as_str().unwrap().contains(why), "{row}");
+        row
     }
 
     #[track_caller]

@@ -63,13 +63,13 @@ fn each_row_agrees_with_the_forecast_of_that_loss() {
                 row["name"].as_str().unwrap()
             );
             let by_name = |workloads: &[Value]| -> BTreeMap<String, _> {
-                let harmed = workloads.iter().filter(|own| own["verdict"] != "unharmed");
+                let harmed = workloads.iter().filter(|workload| workload["verdict"] != "unharmed");
                 harmed
-                    .map(|own| {
+                    .map(|workload| {
                         (
-                            own["name"].to_string(),
+                            workload["name"].to_string(),
                             ["verdict", "backAfter", "downFor", "why"]
-                                .map(|field| own[field].clone()),
+                                .map(|field| workload[field].clone()),
                         )
                     })
                     .collect()
@@ -96,7 +96,7 @@ fn losses_and_workloads_come_worst_first() {
     .concat();
     let answer = swept(&cluster, "");
     let order = |field| {
-        answer.all(field).iter().map(|own| own["name"].as_str().unwrap()).collect::<Vec<_>>()
+        answer.all(field).iter().map(|row| row["name"].as_str().unwrap()).collect::<Vec<_>>()
     };
     assert_eq!(order("losses"), ["b", "b-2", "a", "a-2", "a-1", "b-1"]);
     assert_eq!(order("workloads"), ["prod/db", "prod/lone", "prod/web"]);
@@ -109,13 +109,13 @@ fn losses_and_workloads_come_worst_first() {
 }
 
 #[test]
-fn cliffs_mark_the_brake_and_the_end_of_room() {
+fn cliffs_mark_where_eviction_slows_and_capacity_runs_out() {
     let bands = |size: usize, arguments: &str| {
         let cluster =
             [zone("a", size), zone("b", 1), replicas("web", &names("a", size), cpu("2"))].concat();
         let answer = swept(&cluster, &format!("--only node {arguments}"));
-        let band = |own: &Value| {
-            format!("{}-{} {} {}", own["from"], own["to"], own["eviction"], own["shortOf"])
+        let band = |band: &Value| {
+            format!("{}-{} {} {}", band["from"], band["to"], band["eviction"], band["shortOf"])
                 .replace('"', "")
         };
         answer.all("cliffs")[0]["bands"].as_array().unwrap().iter().map(band).collect::<Vec<_>>()
@@ -213,16 +213,16 @@ fn a_crowd_shares_answers_only_among_alike_workloads() {
     };
     let cluster = [zone("a", 30), zone("b", 30), (0..420).flat_map(app).collect()].concat();
     let (row, whole) = (swept(&cluster, "--only zone"), answer(&cluster, "--zone a"));
-    let fates = [
+    let outcomes = [
         ("degraded", "300s"),
         ("never-recovers", "spread"),
         ("never-recovers", "selector"),
         ("never-recovers", "for ever"),
     ];
     for number in 0..420 {
-        let (verdict, why) = fates[number % 4];
-        let own = whole.expect(&format!("w{number}"), verdict, why);
-        assert_eq!(own["serving"]["before"], 2);
+        let (verdict, why) = outcomes[number % 4];
+        let row = whole.expect(&format!("w{number}"), verdict, why);
+        assert_eq!(row["serving"]["before"], 2);
     }
     let counts = &row.named("losses", "a")["counts"];
     assert_eq!((&counts["neverRecovers"], &counts["degraded"]), (&json!(315), &json!(105)));

@@ -136,7 +136,7 @@ fn a_pending_pod_says_why_and_what_could_change_that() {
 }
 
 #[test]
-fn two_workloads_that_want_the_same_room_may_each_miss_it() {
+fn two_workloads_that_want_the_same_capacity_may_each_miss_it() {
     let filler = replicas("filler", &["b-1", "b-2"], cpu("3"));
     let answer = answer(
         &cluster([
@@ -153,14 +153,18 @@ fn two_workloads_that_want_the_same_room_may_each_miss_it() {
 }
 
 #[test]
-fn a_crowd_that_outgrows_the_room_is_never_promised_recovery() {
+fn pods_that_exceed_the_capacity_are_never_promised_recovery() {
     let many = |count: usize| {
         let (lost, spare) = (names("a", 10), zone("b", count));
         let apps = (0..45).flat_map(|app| replicas(&format!("app{app}"), &lost, cpu("80m")));
         answer(&[zone("a", 10), spare, apps.collect()].concat(), "--zone a")
     };
     let verdicts = |answer: &crate::run::Answer| {
-        answer.all("workloads").iter().map(|own| own["verdict"].clone()).collect::<Vec<_>>()
+        answer
+            .all("workloads")
+            .iter()
+            .map(|workload| workload["verdict"].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(verdicts(&many(10)), vec![json!("down"); 45]);
     let short = many(8);
@@ -216,7 +220,7 @@ fn workloads_go_by_their_top_owner_and_namesakes_by_kind() {
 }
 
 #[test]
-fn services_send_to_dead_pods_until_the_verdict_or_for_ever() {
+fn services_send_to_dead_pods_until_the_node_is_marked_unknown_or_for_ever() {
     let served = |spec| {
         cluster([
             replicas("web", &["a-1", "a-1", "b-1", "b-2"], json!({})),
@@ -267,7 +271,7 @@ fn external_backends_depend_on_the_traffic_policy() {
 }
 
 #[test]
-fn a_budget_is_broken_from_the_verdict_and_stops_nothing() {
+fn a_budget_is_broken_once_the_node_is_marked_unknown_and_stops_nothing() {
     let broken = |limit: Value| {
         let budget = object(
             "policy/v1",
@@ -308,7 +312,7 @@ fn a_partition_runs_deleted_pods_twice_and_kills_them_on_return() {
 }
 
 #[test]
-fn a_namespace_filters_the_report_and_not_the_room() {
+fn a_namespace_filters_the_report_and_not_the_capacity() {
     let elsewhere = |pod: Value| pod.with(json!({"metadata": {"namespace": "other"}}));
     let filler = replicas("filler", &["a-1", "a-2", "b-1", "b-2"], cpu("3"))
         .into_iter()

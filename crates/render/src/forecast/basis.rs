@@ -27,14 +27,16 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
 
 /// Sentences on where the settings came from.
 pub(crate) fn settings(all: &[Setting], detail: Detail) -> Vec<String> {
-    let shown = |own: &&Setting| {
-        own.name != STARTUP
-            && (detail == Detail::All || !own.is_default || [VERSION, GRACE].contains(&own.name))
+    let shown = |setting: &&Setting| {
+        setting.name != STARTUP
+            && (detail == Detail::All
+                || !setting.is_default
+                || [VERSION, GRACE].contains(&setting.name))
     };
     let mut by_origin: Vec<(Option<&str>, Vec<String>)> = Vec::new();
     for setting in all.iter().filter(shown) {
         let origin = setting.from.as_deref();
-        match by_origin.iter_mut().find(|(own, _)| *own == origin) {
+        match by_origin.iter_mut().find(|(seen, _)| *seen == origin) {
             Some((_, settings)) => settings.push(named(setting)),
             None => by_origin.push((origin, vec![named(setting)])),
         }

@@ -7,7 +7,7 @@ use nodeloss_model::{count, listed};
 use crate::clock;
 
 /// What to say of one workload with each verdict, and of several.
-const SAYINGS: [(Verdict, &str, &str); 5] = [
+const PHRASES: [(Verdict, &str, &str); 5] = [
     (Verdict::NeverRecovers, "never recovers", "never recover"),
     (Verdict::MayNotRecover, "may never recover", "may never recover"),
     (Verdict::Unknown, "cannot be judged", "cannot be judged"),
@@ -17,9 +17,9 @@ const SAYINGS: [(Verdict, &str, &str); 5] = [
 
 pub(super) fn headline(forecast: &Forecast) -> String {
     let mut clauses: Vec<String> = Vec::new();
-    for (verdict, one, many) in SAYINGS {
+    for (verdict, one, many) in PHRASES {
         let workloads: Vec<_> =
-            forecast.workloads.iter().filter(|own| own.verdict == verdict).collect();
+            forecast.workloads.iter().filter(|workload| workload.verdict == verdict).collect();
         if workloads.is_empty() {
             continue;
         }
@@ -41,11 +41,14 @@ pub(super) fn headline(forecast: &Forecast) -> String {
         .iter()
         .filter(|service| service.endpoints > 0 && service.empty_for.0.is_none())
         .count();
-    if emptied > 0 && forecast.workloads.iter().all(|own| own.verdict != Verdict::NeverRecovers) {
+    if emptied > 0
+        && forecast.workloads.iter().all(|workload| workload.verdict != Verdict::NeverRecovers)
+    {
         clauses.insert(0, format!("{} left with no endpoint for ever", count(emptied, "Service")));
     }
     if clauses.is_empty() {
-        let has_per_node = forecast.workloads.iter().any(|own| own.verdict == Verdict::PerNode);
+        let has_per_node =
+            forecast.workloads.iter().any(|workload| workload.verdict == Verdict::PerNode);
         clauses.push(
             if has_per_node {
                 "only DaemonSet and static pods are affected"
@@ -56,8 +59,9 @@ pub(super) fn headline(forecast: &Forecast) -> String {
         );
     }
     let scope = forecast.namespace.as_ref().map(|namespace| format!(", in namespace {namespace}"));
-    let control_plane = forecast.knock_on.iter().filter(|own| own.kind.is_control_plane());
-    let proviso = match control_plane.map(|own| own.certain).max() {
+    let control_plane =
+        forecast.knock_on.iter().filter(|knock_on| knock_on.kind.is_control_plane());
+    let proviso = match control_plane.map(|knock_on| knock_on.certain).max() {
         Some(true) => "the control plane fails; ",
         Some(false) => "the control plane may fail. If it survives, ",
         None => "",
@@ -65,7 +69,7 @@ pub(super) fn headline(forecast: &Forecast) -> String {
     let earlier = match forecast
         .workloads
         .iter()
-        .filter(|own| own.predates_loss && own.verdict < Verdict::PerNode)
+        .filter(|workload| workload.predates_loss && workload.verdict < Verdict::PerNode)
         .count()
     {
         0 => String::new(),
@@ -81,9 +85,9 @@ pub(super) fn headline(forecast: &Forecast) -> String {
 }
 
 fn how_long(verdict: Verdict, workloads: &[&WorkloadForecast]) -> Option<Range<i64>> {
-    let lengths = workloads.iter().filter_map(|own| match verdict {
-        Verdict::Down => Some(own.down_for),
-        Verdict::Degraded => Some(own.degraded_for),
+    let lengths = workloads.iter().filter_map(|workload| match verdict {
+        Verdict::Down => Some(workload.down_for),
+        Verdict::Degraded => Some(workload.degraded_for),
         _ => None,
     });
     Range::over(lengths.flat_map(|Lasting(least, most)| [least, most]).flatten())

@@ -10,27 +10,28 @@ const ROWS: usize = 6;
 const NAMES: usize = 3;
 
 pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
-    let is_harmed =
-        |own: &&ServiceForecast| [own.dead_for, own.empty_for] != [Lasting::NOT_AT_ALL; 2];
+    let is_harmed = |service: &&ServiceForecast| {
+        [service.dead_for, service.empty_for] != [Lasting::NOT_AT_ALL; 2]
+    };
     let harmed: Vec<_> = forecast.services.iter().filter(is_harmed).collect();
     let rows = harmed.iter().take(detail.limit(ROWS)).map(|service| row(service)).collect();
     page.table(0, &["SERVICE", "NO ENDPOINT", "REQUESTS TO DEAD PODS"], rows);
     super::more(page, harmed.len(), detail.limit(ROWS), "Service");
     page.gap();
     for (load_balancer, local) in [(true, false), (true, true), (false, false), (false, true)] {
-        let entry = |own: &ServiceForecast| {
+        let entry = |service: &ServiceForecast| {
             let is_wanted = |it: &External| {
                 (it.load_balancer, it.local) == (load_balancer, local) && it.lost_backends > 0
             };
-            let external = own.external.filter(is_wanted)?;
-            Some(format!("{} ({} of {})", own.name, external.lost_backends, external.backends))
+            let external = service.external.filter(is_wanted)?;
+            Some(format!("{} ({} of {})", service.name, external.lost_backends, external.backends))
         };
         let names = listed(forecast.services.iter().filter_map(entry), detail.limit(NAMES));
         if !names.is_empty() {
             let is_dropped = forecast
                 .services
                 .iter()
-                .any(|own| own.external.is_some_and(|own| own.drops_unready));
+                .any(|service| service.external.is_some_and(|external| external.drops_unready));
             let dropped = (load_balancer && is_dropped).then(|| {
                 format!(" {} also drops them once they are marked Unknown.", forecast.provider)
             });

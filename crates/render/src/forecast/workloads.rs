@@ -11,13 +11,13 @@ const NAMES: usize = 4;
 
 pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     let (per_node, others): (Vec<_>, Vec<_>) =
-        forecast.workloads.iter().partition(|own| own.verdict == Verdict::PerNode);
+        forecast.workloads.iter().partition(|workload| workload.verdict == Verdict::PerNode);
     let rows = others.iter().take(detail.limit(ROWS)).map(|workload| row(workload)).collect();
     page.table(0, &["WORKLOAD", "READY", "BACK AFTER", "WHY"], rows);
     super::more(page, others.len(), detail.limit(ROWS), "workload");
     page.gap();
     if !per_node.is_empty() {
-        let names = listed(per_node.iter().map(|own| &own.name), detail.limit(NAMES));
+        let names = listed(per_node.iter().map(|workload| &workload.name), detail.limit(NAMES));
         page.paragraph(PLAIN, &format!("DaemonSet and static pods go with their node: {names}."));
     }
     partition(page, forecast, detail);
@@ -62,9 +62,9 @@ pub(crate) fn style_of(verdict: Verdict) -> anstyle::Style {
 
 fn partition(page: &mut Page, forecast: &Forecast, detail: Detail) {
     let list = |of: fn(Partition) -> Range<usize>| {
-        let entry = |own: &WorkloadForecast| {
-            let pods = own.partition.map(of).filter(|pods| pods.1 > 0)?;
-            Some(format!("{} ({})", own.name, clock::amount(pods)))
+        let entry = |workload: &WorkloadForecast| {
+            let pods = workload.partition.map(of).filter(|pods| pods.1 > 0)?;
+            Some(format!("{} ({})", workload.name, clock::amount(pods)))
         };
         Some(listed(forecast.workloads.iter().filter_map(entry), detail.limit(NAMES)))
             .filter(|list| !list.is_empty())

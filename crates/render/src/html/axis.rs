@@ -93,8 +93,8 @@ impl Axis {
             Some((at, *total))
         });
         let totals: Vec<_> = totals.collect();
-        let most = totals.iter().map(|(_, own)| own[1]).fold(start, i64::max).max(1);
-        let lowest = totals.iter().map(|(_, own)| own[0]).fold(start, i64::min).max(0);
+        let most = totals.iter().map(|(_, total)| total[1]).fold(start, i64::max).max(1);
+        let lowest = totals.iter().map(|(_, total)| total[0]).fold(start, i64::min).max(0);
         // A dip of a few among thousands would not show on a scale from zero.
         let base = if lowest * 10 > most * 9 { (lowest - (most - lowest) - 1).max(0) } else { 0 };
         let path = |side: usize| {

@@ -31,22 +31,23 @@ const WINDOWS: [(Kind, Key); 8] = [
 pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error> {
     let axis = axis(forecast);
     let verdicts: BTreeMap<&str, Verdict> =
-        forecast.workloads.iter().map(|own| (&*own.name, own.verdict)).collect();
+        forecast.workloads.iter().map(|workload| (&*workload.name, workload.verdict)).collect();
     let ownership = Ownership::new(cluster);
     let mut worst: BTreeMap<&str, Verdict> =
         forecast.lost.iter().map(|node| (&**node, Verdict::Unharmed)).collect();
-    let mut homes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut nodes_of: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (pod, (workload, _)) in cluster.pods.iter().zip(&ownership.of_pod) {
         let (workload, node) =
             (&*ownership.workloads[*workload].title, pod.node.as_deref().unwrap_or_default());
-        if let Some((own, verdict)) = worst.get_mut(node).zip(verdicts.get(workload)) {
-            *own = *verdict.min(own);
-            homes.entry(workload).or_default().insert(node);
+        if let Some((so_far, verdict)) = worst.get_mut(node).zip(verdicts.get(workload)) {
+            *so_far = *verdict.min(so_far);
+            nodes_of.entry(workload).or_default().insert(node);
         }
     }
     let tiles = cluster.nodes.iter().map(|node| {
-        let (harm, words) =
-            worst.get(&*node.name).map_or((Harm::Untouched, "stays up"), |own| Harm::of(*own));
+        let (harm, words) = worst
+            .get(&*node.name)
+            .map_or((Harm::Untouched, "stays up"), |verdict| Harm::of(*verdict));
         (group(node, None), Tile { name: node.name.to_string(), harm, words })
     });
     let mut events: BTreeMap<&str, Vec<&Event>> = BTreeMap::new();
@@ -54,19 +55,25 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         events.entry(event.workload.as_deref().unwrap_or(&event.object)).or_default().push(event);
     }
     let windows = |name: &str| windows(&axis, events.get(name).map_or(&[], Vec::as_slice));
-    let workloads = forecast.workloads.iter().map(|own| {
-        let (harm, words) = Harm::of(own.verdict);
-        let ready = format!("{} of {}", clock::amount(own.serving.lowest), own.serving.before);
+    let workloads = forecast.workloads.iter().map(|workload| {
+        let (harm, words) = Harm::of(workload.verdict);
+        let ready =
+            format!("{} of {}", clock::amount(workload.serving.lowest), workload.serving.before);
         let cells = vec![
-            Cell::text(&own.name),
-            Cell::ranked(words, own.verdict as i64),
-            Cell::ranked(ready, own.serving.lowest.0 as i64),
-            Cell::ranked(back_after(own), own.back_after.worst()),
+            Cell::text(&workload.name),
+            Cell::ranked(words, workload.verdict as i64),
+            Cell::ranked(ready, workload.serving.lowest.0 as i64),
+            Cell::ranked(back_after(workload), workload.back_after.worst()),
         ];
-        let tags =
-            homes.get(&*own.name).into_iter().flatten().copied().collect::<Vec<_>>().join(" ");
-        let lane = bands(&axis, own).into_iter().chain(windows(&own.name)).collect();
-        Row { harm, cells, lane, remark: own.why.to_string(), tags }
+        let tags = nodes_of
+            .get(&*workload.name)
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let lane = bands(&axis, workload).into_iter().chain(windows(&workload.name)).collect();
+        Row { harm, cells, lane, remark: workload.why.to_string(), tags }
     });
     let nodes = worst.iter().map(|(name, verdict)| {
         let (harm, words) = Harm::of(*verdict);
@@ -77,22 +84,23 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         let cells = vec![Cell::text(name), Cell::text(zone), Cell::ranked(words, *verdict as i64)];
         Row { harm, cells, lane: windows(name), ..Row::default() }
     });
-    let lasting = |own: Lasting| Cell::ranked(clock::lasting(own, "for ever"), own.worst());
-    let services = forecast.services.iter().map(|own| {
-        let share = (own.dead_share * 100.0).round() as i64;
+    let lasting =
+        |length: Lasting| Cell::ranked(clock::lasting(length, "for ever"), length.worst());
+    let services = forecast.services.iter().map(|service| {
+        let share = (service.dead_share * 100.0).round() as i64;
         let cells = vec![
-            Cell::text(&own.name),
-            lasting(own.empty_for),
+            Cell::text(&service.name),
+            lasting(service.empty_for),
             Cell::ranked(format!("{share}%"), share),
-            lasting(own.dead_for),
+            lasting(service.dead_for),
         ];
         Row { cells, ..Row::default() }
     });
     let keys = |of_pods: bool| {
-        let own = WINDOWS.iter().filter(move |(kind, _)| kind.is_namespaced() == of_pods);
-        BANDS.into_iter().chain(own.map(|(_, key)| *key)).collect::<Vec<_>>()
+        let wanted = WINDOWS.iter().filter(move |(kind, _)| kind.is_namespaced() == of_pods);
+        BANDS.into_iter().chain(wanted.map(|(_, key)| *key)).collect::<Vec<_>>()
     };
-    let knock_on = forecast.knock_on.iter().map(|own| own.detail.clone());
+    let knock_on = forecast.knock_on.iter().map(|knock_on| knock_on.detail.clone());
     finish(&Page {
         title: "Forecast",
         headline: headline(&crate::forecast(forecast, Detail::Brief)),
@@ -125,14 +133,15 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
 }
 
 fn axis(forecast: &Forecast) -> Axis {
-    let changes = forecast.workloads.iter().filter_map(|own| Some(own.serving_over_time.last()?.0));
+    let changes =
+        forecast.workloads.iter().filter_map(|workload| Some(workload.serving_over_time.last()?.0));
     let last = forecast.events.iter().map(|event| event.latest).chain(changes).max().unwrap_or(0);
     Axis::new(forecast.until.unwrap_or(last))
 }
 
 pub(super) fn chart(forecast: &Forecast, title: &str) -> Option<Chart> {
-    let hit = || forecast.workloads.iter().filter(|own| own.verdict != Verdict::PerNode);
-    let series = hit().map(|own| (own.serving.before, &own.serving_over_time[..]));
+    let hit = || forecast.workloads.iter().filter(|workload| workload.verdict != Verdict::PerNode);
+    let series = hit().map(|workload| (workload.serving.before, &workload.serving_over_time[..]));
     hit().next().map(|_| axis(forecast).chart(title.to_owned(), series))
 }
 
@@ -144,29 +153,29 @@ fn bands(axis: &Axis, workload: &WorkloadForecast) -> Vec<Mark> {
         0 => Some((BANDS[0], most > 0)),
         _ => Some((BANDS[1], most >= before)),
     };
-    let spells: Vec<_> =
-        points.chunk_by(|a, b| state(a.1) == state(b.1)).map(|own| own[0]).collect();
+    let periods: Vec<_> =
+        points.chunk_by(|a, b| state(a.1) == state(b.1)).map(|run| run[0]).collect();
     let band = |(place, (from, serving)): (usize, &(i64, Range<usize>))| {
         let (((class, words), is_unsure), until) =
-            (state(*serving)?, spells.get(place + 1).map(|own| own.0));
+            (state(*serving)?, periods.get(place + 1).map(|next| next.0));
         let span = until.map_or(format!("from {}", clock::time(*from)), |until| {
             clock::window(Range(*from, until))
         });
         let title = format!("{}{words}: {span}", if is_unsure { "perhaps " } else { "" });
         Some(axis.mark(class, *from, until, title).unsure(is_unsure))
     };
-    spells.iter().enumerate().filter_map(band).collect()
+    periods.iter().enumerate().filter_map(band).collect()
 }
 
 fn windows(axis: &Axis, events: &[&Event]) -> Vec<Mark> {
     let mut marks = Vec::new();
     for (kind, (class, words)) in WINDOWS {
-        let own = events.iter().filter(|event| event.kind == kind);
+        let of_kind = events.iter().filter(|event| event.kind == kind);
         let mut all: BTreeSet<_> =
-            own.map(|own| (Range(own.earliest, own.latest), own.certain)).collect();
+            of_kind.map(|event| (Range(event.earliest, event.latest), event.certain)).collect();
         if all.len() > WINDOWS_PER_KIND {
-            let whole =
-                Range::over(all.iter().flat_map(|(own, _)| [own.0, own.1])).unwrap_or_default();
+            let whole = Range::over(all.iter().flat_map(|(window, _)| [window.0, window.1]))
+                .unwrap_or_default();
             all = BTreeSet::from([(whole, all.iter().any(|(_, certain)| *certain))]);
         }
         marks.extend(all.into_iter().map(|(window, certain)| {

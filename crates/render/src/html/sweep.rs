@@ -31,27 +31,27 @@ pub fn sweep(
         let (harm, words) = loss.map_or((Harm::Untouched, "not swept"), |loss| harm(loss));
         (zone, Tile { name: node.name.to_string(), harm, words })
     });
-    let drawn = |own: &'_ Exposure| own.node.clone().or(own.zone.clone());
+    let drawn = |exposure: &'_ Exposure| exposure.node.clone().or(exposure.zone.clone());
     let ends = sweep
         .workloads
         .iter()
         .filter_map(drawn)
-        .flat_map(|own| [own.outcome.back_after.0, own.outcome.back_after.1]);
+        .flat_map(|worst| [worst.outcome.back_after.0, worst.outcome.back_after.1]);
     let axis = Axis::new(ends.flatten().max().unwrap_or(0));
-    let cell = |own: &Option<Worst>| {
-        let Some(Worst { loss, outcome }) = own else { return Cell::ranked("-", 0) };
+    let cell = |worst: &Option<Worst>| {
+        let Some(Worst { loss, outcome }) = worst else { return Cell::ranked("-", 0) };
         Cell::ranked(format!("{} ({loss})", back_after(outcome)), outcome.back_after.worst())
     };
-    let workloads = sweep.workloads.iter().filter_map(|own| {
-        let drawn = drawn(own)?;
+    let workloads = sweep.workloads.iter().filter_map(|exposure| {
+        let drawn = drawn(exposure)?;
         let (harm, words) = Harm::of(drawn.outcome.verdict);
         let cells = vec![
-            Cell::text(&own.name),
+            Cell::text(&exposure.name),
             Cell::ranked(words, drawn.outcome.verdict as i64),
-            cell(&own.node),
-            cell(&own.zone),
+            cell(&exposure.node),
+            cell(&exposure.zone),
         ];
-        let missed = if own.misses_objective { "It misses its objective: " } else { "" };
+        let missed = if exposure.misses_objective { "It misses its objective: " } else { "" };
         let remark = format!("{missed}{}", drawn.outcome.why);
         Some(Row { harm, cells, lane: lane(&axis, &drawn), remark, tags: String::new() })
     });
@@ -60,7 +60,11 @@ pub fn sweep(
             [noun, "Worst harm", "Never back", "Down", "Degraded", "Longest recovery", "Worst hit"];
         Table::new(title, &columns, of(domain).map(loss_row))
     };
-    let missed = sweep.workloads.iter().filter(|own| own.misses_objective).map(|own| &own.name);
+    let missed = sweep
+        .workloads
+        .iter()
+        .filter(|exposure| exposure.misses_objective)
+        .map(|exposure| &exposure.name);
     let whose = if nodes.is_empty() { "their zone's" } else { "each one's" };
     finish(&Page {
         title: "Sweep",
@@ -71,8 +75,11 @@ pub fn sweep(
                     .then(|| format!("Objective missed: {}.", listed(missed, 8))),
             )
             .collect(),
-        chart: in_full.and_then(|own| {
-            chart(own, &format!("Ready replicas that are hit by losing {}", listed(&own.lost, 2)))
+        chart: in_full.and_then(|forecast| {
+            chart(
+                forecast,
+                &format!("Ready replicas that are hit by losing {}", listed(&forecast.lost, 2)),
+            )
         }),
         map: Map::new(&format!("Nodes, by the harm of {whose} loss"), tiles, &Harm::KEYS),
         tables: vec![
@@ -105,8 +112,12 @@ fn harm(loss: &Loss) -> (Harm, &'static str) {
 
 fn loss_row(loss: &Loss) -> Row {
     let ((harm, words), counts) = (harm(loss), loss.counts);
-    let first = loss.workloads.first().map(|own| format!("{}: {}", own.name, own.outcome.why));
-    let why: Vec<_> = loss.knock_on.iter().map(|own| own.detail.clone()).chain(first).collect();
+    let first = loss
+        .workloads
+        .first()
+        .map(|workload| format!("{}: {}", workload.name, workload.outcome.why));
+    let why: Vec<_> =
+        loss.knock_on.iter().map(|knock_on| knock_on.detail.clone()).chain(first).collect();
     let cells = vec![
         Cell::text(&loss.name),
         Cell::ranked(words, harm as i64),

@@ -54,7 +54,7 @@ fn outcome(band: &Band, before: Eviction) -> String {
     let wait = band.last_taint_after.filter(|seconds| *seconds > 0);
     let wait =
         wait.map(|seconds| format!(", the last node waiting up to {}", clock::time(seconds)));
-    let room = band.short_of.as_deref().filter(|_| band.eviction != Eviction::AllZonesDown);
-    let room = room.map(|resource| format!("; the other nodes run out of {resource}"));
-    format!("{pace}{}{}", wait.unwrap_or_default(), room.unwrap_or_default())
+    let shortage = band.short_of.as_deref().filter(|_| band.eviction != Eviction::AllZonesDown);
+    let shortage = shortage.map(|resource| format!("; the other nodes run out of {resource}"));
+    format!("{pace}{}{}", wait.unwrap_or_default(), shortage.unwrap_or_default())
 }
