@@ -28,15 +28,16 @@ pub fn facts(
 ) -> Vec<Change> {
     let change = |entry: &Entry| {
         let Entry::Fact(fact) = entry else { return None };
-        let pod = fact.pod.as_ref().and_then(|id| history.pods.get(id)).map(|own| &own.profile);
+        let pod =
+            fact.pod.as_ref().and_then(|id| history.pods.get(id)).map(|timeline| &timeline.profile);
         let object = match (pod, &fact.node) {
-            (Some(pod), _) if namespace.is_some_and(|own| !pod.is_in(own)) => return None,
+            (Some(pod), _) if namespace.is_some_and(|wanted| !pod.is_in(wanted)) => return None,
             (Some(pod), _) => format!("pod/{}", pod.name),
             (_, Some(node)) => format!("node/{node}"),
             _ if fact.what == What::ControllerStarted => "controller".to_owned(),
             _ => "api".to_owned(),
         };
-        let text = words(fact, pod.and_then(|own| own.node.as_deref()))?;
+        let text = words(fact, pod.and_then(|profile| profile.node.as_deref()))?;
         (fact.time() >= since && !fact.or_earlier).then_some(Change {
             at: Stamp::whole(fact.time()),
             object,
@@ -48,7 +49,7 @@ pub fn facts(
     changes
 }
 
-fn words(Fact { what, detail, node, .. }: &Fact, home: Option<&str>) -> Option<String> {
+fn words(Fact { what, detail, node, .. }: &Fact, bound_to: Option<&str>) -> Option<String> {
     let taint = Taint::short_key(detail);
     Some(match what {
         What::Blind => format!("no current view, so all that is shown is stale: {detail}"),
@@ -70,7 +71,7 @@ fn words(Fact { what, detail, node, .. }: &Fact, home: Option<&str>) -> Option<S
         What::Deleted => "deleted".to_owned(),
         What::Gone => "gone".to_owned(),
         What::Created => "created".to_owned(),
-        What::Bound => format!("bound to {}", home?),
+        What::Bound => format!("bound to {}", bound_to?),
         What::Ready => "Ready".to_owned(),
         What::LastHeartbeat | What::EvictionAttempted | What::Other => return None,
     })
@@ -115,11 +116,12 @@ pub fn states(before: Option<&Explanation>, now: &Explanation) -> Vec<Change> {
             add(format!("pod/{name}"), format!("{}{due}: {}", pod.state.name(), pod.why));
         }
     }
-    let keys = |own: &Explanation| {
-        own.findings.iter().map(|it| (it.kind, it.object.clone())).collect::<BTreeSet<_>>()
+    let keys = |report: &Explanation| {
+        report.findings.iter().map(|it| (it.kind, it.object.clone())).collect::<BTreeSet<_>>()
     };
     let (old, new) = (before.map(keys).unwrap_or_default(), keys(now));
-    for finding in now.findings.iter().filter(|own| !old.contains(&(own.kind, own.object.clone())))
+    for finding in
+        now.findings.iter().filter(|finding| !old.contains(&(finding.kind, finding.object.clone())))
     {
         add(finding.object.clone(), format!("{}: {}", finding.kind.name(), finding.text));
     }

@@ -19,7 +19,7 @@ pub struct Demo {
     node: Text,
     events: Vec<Event>,
     /// For each pod on the node that is replaced.
-    successions: Vec<Succession>,
+    replacements: Vec<Replacement>,
     heartbeat: Span,
     /// The node's last heartbeat.
     pub loss: Time,
@@ -27,7 +27,7 @@ pub struct Demo {
     pub end: Time,
 }
 
-struct Succession {
+struct Replacement {
     old: Name,
     new: Pod,
     created: Time,
@@ -51,14 +51,14 @@ impl Demo {
             cluster: cluster.clone(),
             node: node.into(),
             events,
-            successions: Vec::new(),
+            replacements: Vec::new(),
             heartbeat: configuration.settings.heartbeat_interval,
             loss,
             end: loss + Span::secs(last + 10),
         };
         for pod in cluster.node_index(node).into_iter().flat_map(|id| &index.pods_on[id]) {
-            let succession = demo.succession(&index, *pod);
-            demo.successions.extend(succession);
+            let replacement = demo.replacement(&index, *pod);
+            demo.replacements.extend(replacement);
         }
         Ok(demo)
     }
@@ -112,8 +112,8 @@ impl Demo {
                 PodDetail { deleted, disruption, ..PodDetail::default() },
             );
         }
-        for Succession { old, new, created, ready } in
-            self.successions.iter().filter(|own| own.created <= now)
+        for Replacement { old, new, created, ready } in
+            self.replacements.iter().filter(|next| next.created <= now)
         {
             let (uid, is_ready) = (Some(format!("after {old}").into()), *ready <= now);
             let ready_changed = Some(if is_ready { *ready } else { *created });
@@ -131,8 +131,9 @@ impl Demo {
         }
         cluster.pods.sort_by(|a, b| a.name.cmp(&b.name));
         for (name, service) in &cluster.services {
-            let selects =
-                |pod: &&Pod| service.selector.as_ref().is_some_and(|own| own.matches(&pod.labels));
+            let selects = |pod: &&Pod| {
+                service.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+            };
             let pods = cluster
                 .pods
                 .iter()
@@ -149,11 +150,12 @@ impl Demo {
 
     /// Everything happens at the end of its window.
     fn when(&self, kind: Kind, object: &str) -> Option<Time> {
-        let own = self.events.iter().find(|event| event.kind == kind && event.object == object)?;
-        Some(self.loss + Span::secs(own.latest))
+        let found =
+            self.events.iter().find(|event| event.kind == kind && event.object == object)?;
+        Some(self.loss + Span::secs(found.latest))
     }
 
-    fn succession(&self, index: &Index<'_>, id: PodId) -> Option<Succession> {
+    fn replacement(&self, index: &Index<'_>, id: PodId) -> Option<Replacement> {
         let (old, workload, keeps_name) =
             (index.pod(id), index.workload(id), index.replaces(id).waits_until_gone());
         let ready = self.when(Kind::ReplacementReady, &workload.title)?;
@@ -164,7 +166,7 @@ impl Demo {
         let is_taken = |node: &Text| {
             let siblings = workload.pods.iter().map(|pod| index.pod(*pod));
             let newer =
-                self.successions.iter().map(|own| &own.new).filter(|own| own.owner == old.owner);
+                self.replacements.iter().map(|next| &next.new).filter(|pod| pod.owner == old.owner);
             siblings.chain(newer).any(|pod| pod.node.as_ref() == Some(node))
         };
         let node =
@@ -181,6 +183,6 @@ impl Demo {
             startup: None,
             ..old.clone()
         };
-        Some(Succession { old: old.name.clone(), new, created, ready: ready.max(created) })
+        Some(Replacement { old: old.name.clone(), new, created, ready: ready.max(created) })
     }
 }

@@ -25,7 +25,7 @@ pub use steps::Kubectl;
 use zones::Zones;
 
 /// All that is worked out about a scene, on the way to its report.
-struct Inquiry<'a> {
+struct Analysis<'a> {
     scene: &'a Scene<'a>,
     history: &'a History,
     kubectl: &'a Kubectl,
@@ -46,19 +46,20 @@ pub fn explain(
     let zones = Zones::new(scene, history);
     let states = scene.nodes().map(|(id, ..)| nodes::state(scene, &zones, id)).collect();
     let countdowns = countdown::countdowns(scene, history, &zones);
-    let inquiry = Inquiry { scene, history, kubectl, zones, states, countdowns };
+    let analysis = Analysis { scene, history, kubectl, zones, states, countdowns };
 
     let nodes = scene.nodes().filter(|(id, ..)| focus.has_node(*id));
     let nodes: BTreeMap<_, _> =
-        nodes.map(|(id, node, _)| (node.name.to_string(), inquiry.node(id))).collect();
-    let pods = inquiry.countdowns.iter().filter(|(pod, _)| focus.has_pod(scene, **pod));
+        nodes.map(|(id, node, _)| (node.name.to_string(), analysis.node(id))).collect();
+    let pods = analysis.countdowns.iter().filter(|(pod, _)| focus.has_pod(scene, **pod));
     let name = |pod: PodId| scene.index.pod(pod).name.to_string();
-    let findings = inquiry.findings(focus);
-    let named: BTreeSet<_> = findings.iter().map(|own| &own.object).collect();
-    let is_hit =
-        |own: &Replicas| own.lost > 0 || own.ready < own.desired && named.contains(&own.name);
+    let findings = analysis.findings(focus);
+    let named: BTreeSet<_> = findings.iter().map(|finding| &finding.object).collect();
+    let is_hit = |workload: &Replicas| {
+        workload.lost > 0 || workload.ready < workload.desired && named.contains(&workload.name)
+    };
     let mut notes = scene.notes();
-    notes.extend(findings::unjudged(scene));
+    notes.extend(findings::missing_nodes_note(scene));
     Explanation {
         schema: "nodeloss.explain/1",
         at: scene.index.now.map(Stamp::whole),
@@ -66,9 +67,9 @@ pub fn explain(
         subjects: focus.subjects.clone(),
         grace: scene.index.settings.grace,
         basis: basis(scene),
-        zones: inquiry.zone_reports(),
+        zones: analysis.zone_reports(),
         nodes,
-        pods: pods.map(|(pod, own)| (name(*pod), inquiry.pod(*pod, own))).collect(),
+        pods: pods.map(|(pod, countdown)| (name(*pod), analysis.pod(*pod, countdown))).collect(),
         workloads: replicas(scene, focus).into_iter().filter(is_hit).collect(),
         findings,
         notes,

@@ -27,11 +27,11 @@ const MEMORY: Span = Span::secs(3600);
 #[derive(Debug, Clone, Default)]
 pub struct History {
     pub(crate) setup: Setup,
-    pub(crate) nodes: BTreeMap<Text, Story<NodeProfile>>,
+    pub(crate) nodes: BTreeMap<Text, Timeline<NodeProfile>>,
     /// By [`PodProfile::id`].
-    pub(crate) pods: BTreeMap<Text, Story<PodProfile>>,
+    pub(crate) pods: BTreeMap<Text, Timeline<PodProfile>>,
     /// About no one node or pod.
-    pub(crate) general: Story<()>,
+    pub(crate) general: Timeline<()>,
     /// The first and the last moment observed.
     pub(crate) span: Option<(Time, Time)>,
     /// What the first scene lacked.
@@ -41,7 +41,7 @@ pub struct History {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Story<Profile> {
+pub(crate) struct Timeline<Profile> {
     pub profile: Profile,
     /// In the order in which they became known.
     pub facts: Vec<Fact>,
@@ -49,7 +49,7 @@ pub(crate) struct Story<Profile> {
     followed: Time,
 }
 
-impl<Profile> Story<Profile> {
+impl<Profile> Timeline<Profile> {
     pub fn all(&self, what: What) -> impl Iterator<Item = &Fact> {
         self.facts.iter().filter(move |fact| fact.what == what)
     }
@@ -93,15 +93,15 @@ impl History {
             self.add(Entry::Notes(scene.notes()));
         }
         let shown =
-            FLAGS.iter().filter_map(|own| Some((own.name.to_owned(), (own.show)(settings)?)));
+            FLAGS.iter().filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?)));
         let mut setup = Setup {
             version: settings.version.to_string(),
             settings: shown.collect(),
             zones: scene.zones.iter().map(|zone| (zone.clone(), 0)).collect(),
         };
-        for (node, pulse) in cluster.nodes.iter().zip(&scene.pulses) {
+        for (node, status) in cluster.nodes.iter().zip(&scene.statuses) {
             let counted = usize::from(!node.excluded_from_zone_health());
-            *setup.zones.entry(scene.zones[pulse.zone].clone()).or_default() += counted;
+            *setup.zones.entry(scene.zones[status.zone].clone()).or_default() += counted;
         }
         if setup != self.setup {
             self.add(Entry::Setup(setup));
@@ -109,8 +109,8 @@ impl History {
         self.observe_nodes(scene);
         self.observe_pods(scene);
         self.observe_pod_events(scene);
-        self.nodes.retain(|_, story| scene.now - story.followed <= MEMORY);
-        self.pods.retain(|_, story| scene.now - story.followed <= MEMORY);
+        self.nodes.retain(|_, timeline| scene.now - timeline.followed <= MEMORY);
+        self.pods.retain(|_, timeline| scene.now - timeline.followed <= MEMORY);
         let is_due = self.span.is_none_or(|(_, last)| last.0 / 10_000 != scene.now.0 / 10_000);
         let mark = Entry::Watched(Stamp(scene.now));
         // It tells a reader how long the watch went on, should it end in a crash.
@@ -151,17 +151,17 @@ impl History {
                 self.span = Some(self.span.map_or((at, at), |(first, last)| (first, last.max(at))));
             }
             Entry::Node(profile) => {
-                let story = self.nodes.entry(profile.name.clone()).or_default();
-                story.profile = profile;
+                let timeline = self.nodes.entry(profile.name.clone()).or_default();
+                timeline.profile = profile;
             }
             Entry::Pod(profile) => {
-                let story = self.pods.entry(profile.id.clone()).or_default();
-                story.profile = profile;
+                let timeline = self.pods.entry(profile.id.clone()).or_default();
+                timeline.profile = profile;
             }
             Entry::Fact(fact) => {
                 let facts = match (&fact.pod, &fact.node) {
-                    (Some(pod), _) => self.pods.get_mut(pod).map(|story| &mut story.facts),
-                    (_, Some(node)) => self.nodes.get_mut(node).map(|story| &mut story.facts),
+                    (Some(pod), _) => self.pods.get_mut(pod).map(|timeline| &mut timeline.facts),
+                    (_, Some(node)) => self.nodes.get_mut(node).map(|timeline| &mut timeline.facts),
                     _ => Some(&mut self.general.facts),
                 };
                 facts.into_iter().for_each(|facts| facts.push(fact.clone()));
@@ -174,12 +174,15 @@ impl History {
     }
 
     /// The pods that each node has had.
-    pub(crate) fn tenants(&self) -> BTreeMap<&str, Vec<&Story<PodProfile>>> {
-        let mut tenants: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    pub(crate) fn pods_by_node(&self) -> BTreeMap<&str, Vec<&Timeline<PodProfile>>> {
+        let mut pods_by_node: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for pod in self.pods.values() {
-            tenants.entry(pod.profile.node.as_deref().unwrap_or_default()).or_default().push(pod);
+            pods_by_node
+                .entry(pod.profile.node.as_deref().unwrap_or_default())
+                .or_default()
+                .push(pod);
         }
-        tenants
+        pods_by_node
     }
 
     fn add(&mut self, entry: Entry) {
@@ -190,8 +193,8 @@ impl History {
     /// Adds a fact, unless it is known already.
     fn note(&mut self, fact: Fact) {
         let is_known = match (&fact.pod, &fact.node) {
-            (Some(pod), _) => self.pods.get(pod).is_none_or(|story| story.knows(&fact)),
-            (_, Some(node)) => self.nodes.get(node).is_none_or(|story| story.knows(&fact)),
+            (Some(pod), _) => self.pods.get(pod).is_none_or(|timeline| timeline.knows(&fact)),
+            (_, Some(node)) => self.nodes.get(node).is_none_or(|timeline| timeline.knows(&fact)),
             _ => self.general.knows(&fact),
         };
         if !is_known {

@@ -2,11 +2,11 @@
 
 mod episodes;
 mod node_chain;
+mod outages;
 mod phases;
 mod pod_chain;
 mod report;
 mod savings;
-mod victims;
 mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,10 +49,10 @@ pub fn postmortem(history: &History, settings: &Settings, namespace: Option<&str
         episodes,
         delays,
     };
-    let mut victims = review.victims();
-    victims.retain(|own| namespace.is_none_or(|wanted| own.story.profile.is_in(wanted)));
-    let mut pods = review.pod_chains(&victims);
-    let savings = savings::savings(&review, &victims, &pods);
+    let mut outages = review.outages();
+    outages.retain(|outage| namespace.is_none_or(|wanted| outage.timeline.profile.is_in(wanted)));
+    let mut pods = review.pod_chains(&outages);
+    let savings = savings::savings(&review, &outages, &pods);
     pods.sort_by(|a, b| (b.seconds, &a.name).cmp(&(a.seconds, &b.name)));
     let mut notes = history.notes.clone();
     notes.extend(history.general.all(What::Blind).map(|blind| {
@@ -84,16 +84,16 @@ impl Review<'_> {
     fn lost_dates(&self) -> impl Iterator<Item = String> {
         let nodes = |lacks: &dyn Fn(&Episode<'_>) -> bool| {
             let names: BTreeSet<_> =
-                self.episodes.iter().filter(|own| lacks(own)).map(Episode::name).collect();
+                self.episodes.iter().filter(|episode| lacks(episode)).map(Episode::name).collect();
             (!names.is_empty()).then(|| listed(names, 3))
         };
         let unheard = nodes(
-            &|own| matches!(own.verdict, Some((Fault::Unreachable, at)) if at.time() == own.from),
+            &|episode| matches!(episode.detection, Some((Fault::Unreachable, at)) if at.time() == episode.from),
         );
-        let (least, most) = self.delays.verdict;
+        let (least, most) = self.delays.detection;
         let notes = [
             unheard.map(|nodes| format!("The last heartbeat of {nodes} is unknown, so the totals lack {least}-{most} of detection.")),
-            nodes(&|own| own.lost_first_taint()).map(|nodes| {
+            nodes(&|episode| episode.lost_first_taint()).map(|nodes| {
                 format!("The first taint of {nodes} left no date, so any wait in the queue may be counted as toleration.")
             }),
         ];

@@ -13,9 +13,9 @@ use nodeloss_model::{Ready, Settings, Span, Taint, Time, Toleration};
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Delays {
     /// From the last heartbeat to Unknown.
-    pub verdict: (Span, Span),
+    pub detection: (Span, Span),
     /// From Unknown, and from the kubelet's own Ready=False, to joining the zone's queue.
-    after_verdict: (Span, Span),
+    after_unknown: (Span, Span),
     after_report: (Span, Span),
 }
 
@@ -27,14 +27,14 @@ impl Delays {
             |ready| [Span::ZERO, settings.monitor_period].map(|at| fail(&settings, ready, at));
         let ([soon, late], reported) = (both(Ready::True), both(Ready::False));
         Self {
-            verdict: (soon.0, late.0),
-            after_verdict: (soon.1 - soon.0, late.1 - late.0),
+            detection: (soon.0, late.0),
+            after_unknown: (soon.1 - soon.0, late.1 - late.0),
             after_report: (reported[0].1, reported[1].1),
         }
     }
 
     pub fn queueing(&self, fault: Fault) -> (Span, Span) {
-        if fault == Fault::Unreachable { self.after_verdict } else { self.after_report }
+        if fault == Fault::Unreachable { self.after_unknown } else { self.after_report }
     }
 }
 
@@ -51,30 +51,30 @@ fn facts(zone: usize, ready: Ready) -> NodeFacts {
     }
 }
 
-/// The verdict and the taint of a node whose last word is `ready`, `phase` before a health pass.
+/// When a node is marked Unknown and tainted, if it last reported `ready`, `phase` before a pass.
 fn fail(settings: &Settings, ready: Ready, phase: Span) -> (Span, Span) {
     let mut engine = Lifecycle::new(settings, Time::ZERO + phase);
     engine.add_healthy_nodes(ZoneKey(0), 1);
     engine.handle_node(Time::ZERO, NodeKey(0), facts(0, ready));
-    let mut verdict = Span::ZERO;
+    let mut detection = Span::ZERO;
     while let Some(now) = engine.next_pass() {
         engine.begin_pass(now);
         engine.end_pass(now);
         engine.taint_due(now);
         while let Some(action) = engine.poll_action() {
             match action {
-                NodeAction::MarkUnknown { .. } => verdict = now - Time::ZERO,
-                NodeAction::AddTaint { .. } => return (verdict, now - Time::ZERO),
+                NodeAction::MarkUnknown { .. } => detection = now - Time::ZERO,
+                NodeAction::AddTaint { .. } => return (detection, now - Time::ZERO),
                 _ => {}
             }
         }
     }
-    (verdict, verdict)
+    (detection, detection)
 }
 
 /// A node that is not Ready.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Casualty {
+pub(crate) struct DownNode {
     pub zone: usize,
     pub excluded: bool,
     pub fault: Fault,
@@ -82,7 +82,7 @@ pub(crate) struct Casualty {
     pub since: Option<Time>,
 }
 
-/// What the engine needs to know of a zone, beside its casualties.
+/// What the engine needs to know of a zone, besides its down nodes.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct ZoneFacts {
     /// Counted nodes that are Ready.
@@ -94,7 +94,7 @@ pub(crate) struct ZoneFacts {
 pub(crate) struct Queue {
     pub health: ZoneHealth,
     pub pace: Pace,
-    /// The waiting casualties, by their position, each with its turn. Empty at rate 0.
+    /// The waiting nodes, by their position, each with its turn. Empty at rate 0.
     pub turns: Vec<(usize, Time)>,
 }
 
@@ -103,19 +103,19 @@ pub(crate) fn queues(
     settings: &Settings,
     now: Time,
     zones: &[ZoneFacts],
-    casualties: &[Casualty],
+    down_nodes: &[DownNode],
 ) -> Vec<Queue> {
     let mut engine = Lifecycle::new(settings, now);
     for (key, zone) in zones.iter().enumerate() {
         engine.add_healthy_nodes(ZoneKey(key), zone.healthy);
     }
-    for (key, own) in casualties.iter().enumerate() {
-        let ready = if own.fault == Fault::NotReady { Ready::False } else { Ready::Unknown };
+    for (key, down_node) in down_nodes.iter().enumerate() {
+        let ready = if down_node.fault == Fault::NotReady { Ready::False } else { Ready::Unknown };
         let facts = NodeFacts {
-            excluded: own.excluded,
-            tainted: Fault::ALL.map(|fault| own.is_tainted && fault == own.fault),
-            ready_changed: own.since,
-            ..facts(own.zone, ready)
+            excluded: down_node.excluded,
+            tainted: Fault::ALL.map(|fault| down_node.is_tainted && fault == down_node.fault),
+            ready_changed: down_node.since,
+            ..facts(down_node.zone, ready)
         };
         engine.handle_node(now, NodeKey(key), facts);
         engine.assume_renewing(NodeKey(key));
@@ -130,12 +130,12 @@ pub(crate) fn queues(
         queues.push(Queue { health, pace: Pace::Normal, turns: Vec::new() });
     }
     let mut at = now;
-    for _ in 0..=casualties.len() {
+    for _ in 0..=down_nodes.len() {
         while let Some(action) = engine.poll_action() {
             match action {
                 NodeAction::PaceChanged { zone, pace, .. } => queues[zone.0].pace = pace,
                 NodeAction::AddTaint { node, .. } => {
-                    queues[casualties[node.0].zone].turns.push((node.0, at));
+                    queues[down_nodes[node.0].zone].turns.push((node.0, at));
                 }
                 _ => {}
             }
@@ -155,7 +155,7 @@ pub(crate) fn interval(settings: &Settings, pace: Pace) -> Option<Span> {
 
 /// How late a healthy controller can be while it marks so many pods. Generous, since it decides
 /// when to blame the controller.
-pub(crate) fn patience(settings: &Settings, pods: usize) -> Span {
+pub(crate) fn allowed_lag(settings: &Settings, pods: usize) -> Span {
     let writes = Span::from_secs_f64(2.0 * pods as f64 / settings.api_qps);
     Span::secs(5) + settings.monitor_period * 2 + writes
 }
@@ -172,7 +172,7 @@ pub(crate) struct TaintPeriod {
 
 /// What has happened to a pod and its node, as far as its countdown goes.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Tenure<'a> {
+pub(crate) struct CountdownInput<'a> {
     pub taint_periods: &'a [TaintPeriod],
     pub restarts: &'a [Time],
     pub bound: Time,
@@ -183,7 +183,7 @@ pub(crate) struct Tenure<'a> {
 /// The countdown that is running at `moment`, whether or not its time is up.
 pub(crate) fn deadline(
     settings: &Settings,
-    Tenure { taint_periods, restarts, bound, tolerations }: Tenure<'_>,
+    CountdownInput { taint_periods, restarts, bound, tolerations }: CountdownInput<'_>,
     moment: Time,
 ) -> Option<(Time, Deletion)> {
     let (node, pod) = (NodeKey(0), PodKey(0));
@@ -192,7 +192,7 @@ pub(crate) fn deadline(
         .flat_map(|taint_period| [Some(taint_period.from), taint_period.until])
         .flatten();
     let changes =
-        changes.chain(restarts.iter().copied()).chain(tolerations.iter().map(|own| own.0));
+        changes.chain(restarts.iter().copied()).chain(tolerations.iter().map(|version| version.0));
     let changes: BTreeSet<Time> = changes.chain([bound]).filter(|at| *at <= moment).collect();
     let mut engine = Eviction::new(settings.rules);
     for &at in changes.range(bound..) {
@@ -207,7 +207,8 @@ pub(crate) fn deadline(
             .filter(is_on)
             .map(|taint_period| dated(taint_period, taint_periods));
         engine.handle_taints(at, node, taints.collect());
-        let (_, current) = tolerations.iter().rfind(|own| own.0 <= at).or(tolerations.first())?;
+        let (_, current) =
+            tolerations.iter().rfind(|version| version.0 <= at).or(tolerations.first())?;
         engine.handle_pod(at, pod, node, bound, current.clone());
     }
     engine.countdown(pod).cloned()
@@ -220,7 +221,7 @@ pub(crate) fn swapped_from<'a>(
 ) -> Option<&'a TaintPeriod> {
     let fault = Fault::from_key(&taint_period.taint.key)?;
     all.iter().find(|old| {
-        Fault::from_key(&old.taint.key).is_some_and(|own| own != fault)
+        Fault::from_key(&old.taint.key).is_some_and(|other| other != fault)
             && old.from < taint_period.from
             && old.until.is_none_or(|until| until >= taint_period.from)
     })

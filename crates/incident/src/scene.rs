@@ -36,7 +36,7 @@ pub struct Scene<'a> {
     /// Each zone's name, in order.
     pub(crate) zones: Vec<String>,
     /// By node.
-    pub(crate) pulses: Vec<Pulse>,
+    pub(crate) statuses: Vec<NodeStatus>,
     /// The Services whose EndpointSlices list each pod on a troubled node, and whether as ready.
     pub(crate) listings: BTreeMap<PodId, Vec<(Text, bool)>>,
     /// By workload.
@@ -47,7 +47,7 @@ pub struct Scene<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Pulse {
+pub(crate) struct NodeStatus {
     pub zone: usize,
     /// Its last heartbeat. Known only if it has a Lease.
     pub heard: Option<Time>,
@@ -59,7 +59,7 @@ pub(crate) struct Pulse {
     pub is_tainted: bool,
 }
 
-impl Pulse {
+impl NodeStatus {
     pub fn is_lost(&self) -> bool {
         self.is_silent || self.is_down
     }
@@ -91,11 +91,11 @@ impl<'a> Scene<'a> {
             is_live: matches!(present, Present::Clock(_)),
             delays: Delays::new(&configuration.settings),
             zones: Vec::new(),
-            pulses: Vec::new(),
+            statuses: Vec::new(),
             listings: BTreeMap::new(),
             clock_note,
         };
-        scene.take_pulses();
+        scene.find_statuses();
         scene.find_listings();
         scene
     }
@@ -119,13 +119,13 @@ impl<'a> Scene<'a> {
         self.evidence.events.values().filter(move |event| event.reason == reason)
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &'a Node, &Pulse)> {
-        let all = self.index.node_ids().zip(self.index.cluster.nodes.iter().zip(&self.pulses));
-        all.map(|(id, (node, pulse))| (id, node, pulse))
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &'a Node, &NodeStatus)> {
+        let all = self.index.node_ids().zip(self.index.cluster.nodes.iter().zip(&self.statuses));
+        all.map(|(id, (node, status))| (id, node, status))
     }
 
     pub(crate) fn is_on_lost_node(&self, pod: PodId) -> bool {
-        self.index.node_of(pod).is_some_and(|node| self.pulses[node].is_lost())
+        self.index.node_of(pod).is_some_and(|node| self.statuses[node].is_lost())
     }
 
     /// `04:16:53 (2m30s ago)`.
@@ -145,15 +145,15 @@ impl<'a> Scene<'a> {
             false => format!("There are no {what}"),
         };
         let mut notes = Vec::from_iter(self.clock_note.clone());
-        match self.pulses.iter().filter(|pulse| pulse.heard.is_none()).count() {
+        match self.statuses.iter().filter(|status| status.heard.is_none()).count() {
             0 => {}
-            all if all == self.pulses.len() => notes.push(format!(
+            all if all == self.statuses.len() => notes.push(format!(
                 "{}: last heartbeats are unknown, and a dead node that is still Ready goes unseen.",
                 missing("node Leases", "leases")
             )),
             some => notes.push(format!("No Lease, so no heartbeat, for {}.", count(some, "node"))),
         }
-        if self.pulses.iter().any(|pulse| !pulse.is_healthy()) {
+        if self.statuses.iter().any(|status| !status.is_healthy()) {
             if cluster.pods.is_empty() {
                 notes.push(format!("{}, so only nodes are judged.", missing("pods", "pods")));
             }
@@ -171,7 +171,7 @@ impl<'a> Scene<'a> {
         notes
     }
 
-    fn take_pulses(&mut self) {
+    fn find_statuses(&mut self) {
         let (index, cluster) = (&self.index, self.index.cluster);
         let mut zones: Vec<Zone> = cluster.nodes.iter().map(Node::zone).collect();
         zones.sort();
@@ -189,13 +189,13 @@ impl<'a> Scene<'a> {
         };
         let fresh = self.index.node_ids().zip(&cluster.nodes).filter(is_fresh);
         let oldest_fresh = fresh.map(|(_, node)| (version(node), renewed(node))).min();
-        let pulse = |(id, node): (NodeId, &Node)| {
+        let status = |(id, node): (NodeId, &Node)| {
             let mut heard =
-                renewed(node).map(|at| node.status_posted.map_or(at, |own| own.max(at)));
+                renewed(node).map(|at| node.status_posted.map_or(at, |posted| posted.max(at)));
             let mut is_silent = Heartbeat::of(index, id) != Heartbeat::Lately;
             if let Some((since, at)) = oldest_fresh.filter(|(since, _)| *since > 0)
                 && version(node) > since
-                && heard.is_some_and(|own| at > Some(own + CLOCK_TOLERANCE))
+                && heard.is_some_and(|heard| at > Some(heard + CLOCK_TOLERANCE))
             {
                 (heard, is_silent) = (at, false);
             }
@@ -203,15 +203,15 @@ impl<'a> Scene<'a> {
             let posted = node.status_posted.filter(|_| node.ready != Some(Ready::Unknown));
             is_silent &=
                 posted.is_none_or(|at| self.now - at > index.settings.heartbeat_interval * 2);
-            Pulse {
+            NodeStatus {
                 zone: zones.binary_search(&node.zone()).unwrap_or(0),
                 heard,
                 is_silent,
                 is_down: node.ready.is_some_and(|ready| ready != Ready::True),
-                is_tainted: node.taints.iter().any(|(own, _)| own.effect == Effect::NoExecute),
+                is_tainted: node.taints.iter().any(|(taint, _)| taint.effect == Effect::NoExecute),
             }
         };
-        self.pulses = self.index.node_ids().zip(&cluster.nodes).map(pulse).collect();
+        self.statuses = self.index.node_ids().zip(&cluster.nodes).map(status).collect();
         let mut namesakes: BTreeMap<&str, usize> = BTreeMap::new();
         zones.iter().for_each(|zone| *namesakes.entry(&zone.name).or_default() += 1);
         let name = |zone: &Zone| match namesakes[&*zone.name] {
@@ -222,13 +222,13 @@ impl<'a> Scene<'a> {
     }
 
     fn find_listings(&mut self) {
-        if self.pulses.iter().all(Pulse::is_healthy) {
+        if self.statuses.iter().all(NodeStatus::is_healthy) {
             return;
         }
         for (name, slice) in self.evidence.slices.iter() {
             for (pod, ready) in &slice.pods {
                 if let Some(pod) = self.find_pod(&name.sibling(pod))
-                    && self.index.node_of(pod).is_some_and(|node| !self.pulses[node].is_healthy())
+                    && self.index.node_of(pod).is_some_and(|node| !self.statuses[node].is_healthy())
                 {
                     self.listings.entry(pod).or_default().push((slice.service.clone(), *ready));
                 }
@@ -244,11 +244,11 @@ fn find_now(cluster: &Cluster, present: Present) -> (Option<Time>, Option<String
     });
     let server = of_servers.filter_map(|(_, lease)| lease.renewed).max();
     // With every node silent, the newest Lease is older than what the controller has done since.
-    let judged = cluster.nodes.iter().flat_map(|node| {
-        let verdict = node.ready_changed.filter(|_| node.ready == Some(Ready::Unknown));
-        node.taints.iter().map(|(_, added)| *added).chain([verdict])
+    let controller_times = cluster.nodes.iter().flat_map(|node| {
+        let detection = node.ready_changed.filter(|_| node.ready == Some(Ready::Unknown));
+        node.taints.iter().map(|(_, added)| *added).chain([detection])
     });
-    let written = judged.chain([cluster.newest_event]).flatten().max();
+    let written = controller_times.chain([cluster.newest_event]).flatten().max();
     let written = written.filter(|at| server.is_none_or(|server| *at <= server + CLOCK_TOLERANCE));
     let shown = dump_time(cluster).max(written);
     match (present, shown) {

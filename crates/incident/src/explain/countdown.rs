@@ -1,7 +1,7 @@
 //! When each pod on a troubled node is deleted.
 //!
-//! Upstream's timers leave no trace in the API, so a dump may fit several pasts: a taint that was
-//! swapped, a toleration that was edited. Each past is played, and those whose deadline has gone by
+//! Upstream's timers leave no trace in the API, so a dump may fit several histories: a taint that
+//! was swapped, a toleration that was edited. Each is replayed, and those whose deadline has passed
 //! without a deletion are ruled out.
 
 use std::cell::RefCell;
@@ -16,7 +16,7 @@ use nodeloss_model::{NodeId, PodId, Rules, Span, Taint, Time, Toleration};
 use super::PodState;
 use super::zones::Zones;
 use crate::history::{Fact, What};
-use crate::rules::{TaintPeriod, Tenure, deadline, patience};
+use crate::rules::{CountdownInput, TaintPeriod, allowed_lag, deadline};
 use crate::{History, Scene, Window};
 
 type Versions = Vec<(Time, Arc<[Toleration]>)>;
@@ -44,8 +44,8 @@ pub(super) enum Edit {
     PerhapsIgnored,
 }
 
-/// The deadline that follows from one past.
-struct Reading {
+/// The deadline that follows from one possible history.
+struct Candidate {
     due: Time,
     is_undated: bool,
     taint: Taint,
@@ -59,35 +59,36 @@ pub(super) fn countdowns(
     history: &History,
     zones: &Zones,
 ) -> BTreeMap<PodId, Countdown> {
-    let (settings, tenants, restarts) =
-        (scene.index.settings, history.tenants(), history.restarts());
+    let (settings, pods_by_node, restarts) =
+        (scene.index.settings, history.pods_by_node(), history.restarts());
     let siblings = &RefCell::default();
-    let (mut all, mut readings) = (BTreeMap::new(), BTreeMap::new());
-    for (id, node, pulse) in scene.nodes().filter(|(.., pulse)| !pulse.is_healthy()) {
+    let (mut all, mut candidates) = (BTreeMap::new(), BTreeMap::new());
+    for (id, node, status) in scene.nodes().filter(|(.., status)| !status.is_healthy()) {
         let seen = history.taint_periods(&node.name);
-        let own = tenants.get(&*node.name).map_or(&[][..], Vec::as_slice);
-        let before = history.taint_before_swap(&node.name, own, settings, &scene.delays);
+        let pods = pods_by_node.get(&*node.name).map_or(&[][..], Vec::as_slice);
+        let before = history.taint_before_swap(&node.name, pods, settings, &scene.delays);
         let swapped = before.map(|before| [vec![before], seen.clone()].concat());
-        let pasts: Vec<&[TaintPeriod]> = swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
+        let histories: Vec<&[TaintPeriod]> =
+            swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
         for &pod in &scene.index.pods_on[id] {
             let case = Case { scene, history, restarts: &restarts, siblings, pod };
-            let own = if pulse.is_tainted { case.readings(&pasts) } else { Vec::new() };
-            if own.is_empty() {
+            let of_pod = if status.is_tainted { case.candidates(&histories) } else { Vec::new() };
+            if of_pod.is_empty() {
                 all.insert(pod, case.without_timer(zones, id, &seen));
             } else {
-                readings.insert(pod, own);
+                candidates.insert(pod, of_pod);
             }
         }
     }
     let mut batches: BTreeMap<Time, usize> = BTreeMap::new();
-    readings.values().for_each(|own| *batches.entry(own[0].due).or_default() += 1);
+    candidates.values().for_each(|of_pod| *batches.entry(of_pod[0].due).or_default() += 1);
     let batches: Vec<_> = batches.into_iter().collect();
     let lags: BTreeMap<_, _> =
         batches.iter().map(|(at, _)| *at).zip(deletion_lags(settings, &batches)).collect();
-    for (pod, own) in readings {
+    for (pod, of_pod) in candidates {
         let (case, lag) =
-            (Case { scene, history, restarts: &restarts, siblings, pod }, lags[&own[0].due]);
-        all.insert(pod, case.with_timer(own, lag));
+            (Case { scene, history, restarts: &restarts, siblings, pod }, lags[&of_pod[0].due]);
+        all.insert(pod, case.with_timer(of_pod, lag));
     }
     all
 }
@@ -122,10 +123,10 @@ impl Case<'_> {
     /// The state, where the pod's deadline plays no part in it.
     fn settled(&self) -> Option<PodState> {
         let index = &self.scene.index;
-        let pulse = self.scene.pulses[index.node_of(self.pod)?];
+        let status = self.scene.statuses[index.node_of(self.pod)?];
         match () {
             () if index.pod(self.pod).terminating => Some(PodState::Terminating),
-            () if !pulse.is_tainted => Some(PodState::WaitingForTaint),
+            () if !status.is_tainted => Some(PodState::WaitingForTaint),
             () if !index.settings.controllers.taint_eviction() => Some(PodState::EvictionDisabled),
             () => None,
         }
@@ -139,17 +140,20 @@ impl Case<'_> {
 
     fn play(&self, taint_periods: &[TaintPeriod], tolerations: &Versions) -> Option<(Time, Taint)> {
         let bound = self.scene.bound(self.pod).unwrap_or(Time::MIN);
-        let tenure = Tenure { taint_periods, restarts: self.restarts, bound, tolerations };
-        deadline(self.scene.index.settings, tenure, Time::MAX).map(|(at, own)| (at, own.taint))
+        let input = CountdownInput { taint_periods, restarts: self.restarts, bound, tolerations };
+        deadline(self.scene.index.settings, input, Time::MAX)
+            .map(|(at, deletion)| (at, deletion.taint))
     }
 
     fn without_timer(&self, zones: &Zones, id: NodeId, taint_periods: &[TaintPeriod]) -> Countdown {
         let index = &self.scene.index;
-        let (node, pulse) = (index.node(id), self.scene.pulses[id]);
-        let open = || taint_periods.iter().filter(|own| own.until.is_none()).map(|own| &own.taint);
-        let has = open().find(|own| Fault::from_key(&own.key).is_some());
+        let (node, status) = (index.node(id), self.scene.statuses[id]);
+        let open = || {
+            taint_periods.iter().filter(|period| period.until.is_none()).map(|period| &period.taint)
+        };
+        let has = open().find(|taint| Fault::from_key(&taint.key).is_some());
         let awaited = node.ready.and_then(Fault::of).unwrap_or(Fault::Unreachable).taint();
-        let awaits = has.is_none() && pulse.is_lost();
+        let awaits = has.is_none() && status.is_lost();
         let taint = if awaits { Some(awaited) } else { has.or(open().next()) };
         let after = |from| {
             let taint_period =
@@ -165,47 +169,56 @@ impl Case<'_> {
         };
         let evicts =
             state == PodState::WaitingForTaint && index.settings.controllers.taint_eviction();
-        let is_moving = super::nodes::neglect(self.scene, zones, id).is_none();
+        let is_moving = super::nodes::overdue_action(self.scene, zones, id).is_none();
         let turn = zones.turns.get(&id).filter(|_| evicts && is_moving);
-        let window =
-            turn.and_then(|own| Some(Window::new(after(own.window.0.0)?, after(own.window.1.0)?)));
+        let window = turn
+            .and_then(|turn| Some(Window::new(after(turn.window.0.0)?, after(turn.window.1.0)?)));
         Countdown { window, ..self.blank(state, taint.cloned()) }
     }
 
-    /// `readings` are not empty, and the likeliest is first.
-    fn with_timer(&self, mut readings: Vec<Reading>, lag: Span) -> Countdown {
+    /// `candidates` are not empty, and the likeliest is first.
+    fn with_timer(&self, mut candidates: Vec<Candidate>, lag: Span) -> Countdown {
         let (scene, index) = (self.scene, &self.scene.index);
         if let Some(state) = self.settled() {
-            return self.blank(state, Some(readings.swap_remove(0).taint));
+            return self.blank(state, Some(candidates.swap_remove(0).taint));
         }
         let hold = index.node_of(self.pod).and_then(|node| index.hold_on_deletions(node));
-        readings.iter_mut().for_each(|own| own.due = own.due.max(hold.unwrap_or(Time::MIN)));
-        let has_passed = |due: Time| scene.now > due + lag + patience(index.settings, 0);
-        let story = self.history.pods.get(&scene.pod_id(self.pod));
-        let last = |what| story.into_iter().flat_map(|own| own.all(what).map(Fact::time)).max();
+        candidates
+            .iter_mut()
+            .for_each(|candidate| candidate.due = candidate.due.max(hold.unwrap_or(Time::MIN)));
+        let has_passed = |due: Time| scene.now > due + lag + allowed_lag(index.settings, 0);
+        let timeline = self.history.pods.get(&scene.pod_id(self.pod));
+        let last = |what| {
+            timeline.into_iter().flat_map(|timeline| timeline.all(what).map(Fact::time)).max()
+        };
         let node = index.node_of(self.pod).map(|node| index.node(node));
-        let tainted = node.into_iter().flat_map(|own| &own.taints).filter_map(|own| own.1).min();
+        let tainted =
+            node.into_iter().flat_map(|node| &node.taints).filter_map(|(_, added)| *added).min();
         let attempted = last(What::EvictionAttempted)
             .filter(|at| Some(*at) >= tainted.max(last(What::EvictionCancelled)))
             .filter(|at| self.restarts.iter().all(|restart| restart <= at) && has_passed(*at));
-        let is_overdue = attempted.is_some() || readings.iter().all(|own| has_passed(own.due));
-        readings.retain(|own| is_overdue || !has_passed(own.due));
-        let earliest =
-            |own: &Reading| if own.is_undated { own.due.min(scene.now) } else { own.due };
+        let is_overdue =
+            attempted.is_some() || candidates.iter().all(|candidate| has_passed(candidate.due));
+        candidates.retain(|candidate| is_overdue || !has_passed(candidate.due));
+        let earliest = |candidate: &Candidate| {
+            if candidate.is_undated { candidate.due.min(scene.now) } else { candidate.due }
+        };
         let window = Window::new(
-            readings.iter().map(earliest).min().unwrap_or(scene.now),
-            readings.iter().map(|own| own.due + lag).max().unwrap_or(scene.now),
+            candidates.iter().map(earliest).min().unwrap_or(scene.now),
+            candidates.iter().map(|candidate| candidate.due + lag).max().unwrap_or(scene.now),
         );
-        let perhaps =
-            readings.iter().find_map(|own| own.edit).filter(|own| *own == Edit::PerhapsIgnored);
-        let likeliest = readings.swap_remove(0);
+        let perhaps = candidates
+            .iter()
+            .find_map(|candidate| candidate.edit)
+            .filter(|edit| *edit == Edit::PerhapsIgnored);
+        let likeliest = candidates.swap_remove(0);
         // An inferred swap still gives the best guess there is. A taint with no date gives none.
         let is_dated =
             !likeliest.is_undated || likeliest.predates_swap || likeliest.due <= scene.now;
         Countdown {
             state: if is_overdue { PodState::EvictionOverdue } else { PodState::CountingDown },
             due: is_dated.then_some(likeliest.due),
-            window: Some(window).filter(|own| !is_overdue && own.0 != own.1),
+            window: Some(window).filter(|window| !is_overdue && window.0 != window.1),
             taint: Some(likeliest.taint),
             tolerations: likeliest.tolerations,
             predates_swap: likeliest.predates_swap,
@@ -214,19 +227,31 @@ impl Case<'_> {
         }
     }
 
-    fn readings(&self, pasts: &[&[TaintPeriod]]) -> Vec<Reading> {
+    fn candidates(&self, histories: &[&[TaintPeriod]]) -> Vec<Candidate> {
         let current = self.scene.index.tolerations(self.pod);
         let unedited = vec![(Time::MIN, current.clone())];
-        let mut readings = Vec::new();
-        for (number, taint_periods) in pasts.iter().enumerate() {
+        let mut candidates = Vec::new();
+        for (number, taint_periods) in histories.iter().enumerate() {
             let Some(plain) = self.play(taint_periods, &unedited) else { continue };
-            let began =
-                taint_periods.iter().filter(|own| own.taint == plain.1).map(|own| own.from).max();
+            let began = taint_periods
+                .iter()
+                .filter(|period| period.taint == plain.1)
+                .map(|period| period.from)
+                .max();
             let mut add = |(due, taint): (Time, Taint), tolerations, edit, is_vague: bool| {
                 let is_undated = is_vague
-                    || taint_periods.iter().any(|own| own.taint == taint && own.is_undated);
-                let predates_swap = number + 1 < pasts.len() && taint == taint_periods[0].taint;
-                readings.push(Reading { due, is_undated, taint, tolerations, predates_swap, edit });
+                    || taint_periods
+                        .iter()
+                        .any(|period| period.taint == taint && period.is_undated);
+                let predates_swap = number + 1 < histories.len() && taint == taint_periods[0].taint;
+                candidates.push(Candidate {
+                    due,
+                    is_undated,
+                    taint,
+                    tolerations,
+                    predates_swap,
+                    edit,
+                });
             };
             let Some((versions, edit)) = self.edits(began.unwrap_or(Time::MIN), &plain.1) else {
                 add(plain, current.clone(), None, false);
@@ -248,14 +273,13 @@ impl Case<'_> {
                 }
             }
         }
-        // Where the edit is certain, its reading stands alone for as long as it can be true.
-        if readings
-            .first()
-            .is_some_and(|own| own.edit == Some(Edit::Ignored) && own.due >= self.scene.now)
-        {
-            readings.retain(|own| own.edit.is_some());
+        // Where the edit is certain, its deadline is the only one for as long as it can be true.
+        if candidates.first().is_some_and(|candidate| {
+            candidate.edit == Some(Edit::Ignored) && candidate.due >= self.scene.now
+        }) {
+            candidates.retain(|candidate| candidate.edit.is_some());
         }
-        readings
+        candidates
     }
 
     /// The tolerations that it has had, if they may have been edited after the taint `began`. Only
@@ -267,8 +291,8 @@ impl Case<'_> {
             return None;
         }
         let watched = self.history.pods.get(&scene.pod_id(self.pod));
-        if let Some(story) = watched.filter(|own| own.profile.tolerations.len() > 1) {
-            return Some((story.profile.toleration_history(), Edit::Ignored));
+        if let Some(timeline) = watched.filter(|timeline| timeline.profile.tolerations.len() > 1) {
+            return Some((timeline.profile.toleration_history(), Edit::Ignored));
         }
         let (at, edit) = match (detail.tolerations_written, detail.was_edited) {
             (_, Some(false)) => return None,
@@ -301,8 +325,9 @@ impl Case<'_> {
         let mut tolerations = controller.object?.template.tolerations.clone();
         let is_written = first_match(&tolerations, taint).is_some();
         add_default_tolerations(&mut tolerations, index.settings);
-        let is_like =
-            |own: &PodId| stay(index.tolerations(*own), [taint]) == stay(&tolerations, [taint]);
+        let is_like = |sibling: &PodId| {
+            stay(index.tolerations(*sibling), [taint]) == stay(&tolerations, [taint])
+        };
         (is_proven || is_written || siblings.distinct.iter().any(is_like))
             .then(|| tolerations.into())
     }

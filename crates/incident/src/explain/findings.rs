@@ -11,7 +11,7 @@ use nodeloss_index::WorkloadId;
 use nodeloss_model::{Name, Selector};
 use nodeloss_model::{NodeId, PodId, count, listed};
 
-use super::{Finding, FindingKind, Focus, Inquiry, Step};
+use super::{Analysis, Finding, FindingKind, Focus, Step};
 use crate::Scene;
 
 #[derive(Debug, Clone, Copy)]
@@ -23,15 +23,15 @@ enum Scope {
 }
 
 struct Findings<'a> {
-    inquiry: &'a Inquiry<'a>,
+    analysis: &'a Analysis<'a>,
     scene: &'a Scene<'a>,
     focus: &'a Focus,
     found: Vec<Finding>,
 }
 
-impl Inquiry<'_> {
+impl Analysis<'_> {
     pub(super) fn findings(&self, focus: &Focus) -> Vec<Finding> {
-        let mut all = Findings { inquiry: self, scene: self.scene, focus, found: Vec::new() };
+        let mut all = Findings { analysis: self, scene: self.scene, focus, found: Vec::new() };
         all.look_at_controller();
         all.look_at_replacements();
         all.look_at_traffic();
@@ -46,7 +46,7 @@ impl Findings<'_> {
         let (scene, focus) = (self.scene, self.focus);
         let object = match scope {
             Scope::Cluster => {
-                let is_asked = |id| focus.has_node(id) && self.inquiry.is_troubled(id);
+                let is_asked = |id| focus.has_node(id) && self.analysis.is_troubled(id);
                 scene.index.node_ids().any(is_asked).then(|| "cluster".to_owned())
             }
             Scope::Node(id) => focus.has_node(id).then(|| scene.index.node(id).name.to_string()),
@@ -67,16 +67,18 @@ impl Findings<'_> {
         listed(pods.iter().map(|pod| &self.scene.index.pod(*pod).name), 2)
     }
 
-    fn homes(&self, pods: &[PodId]) -> String {
+    fn node_names(&self, pods: &[PodId]) -> String {
         let nodes = pods.iter().filter_map(|pod| self.scene.index.pod(*pod).node.as_ref());
         listed(nodes.collect::<BTreeSet<_>>(), 2)
     }
 
     /// The next step for each of these pods on troubled nodes.
     fn steps_for(&self, pods: &[PodId]) -> Vec<Step> {
-        let state = |pod: &PodId| Some((*pod, self.inquiry.countdowns.get(pod)?.state));
-        let steps =
-            pods.iter().filter_map(state).map(|(pod, own)| self.inquiry.next_step(pod, own, false));
+        let state = |pod: &PodId| Some((*pod, self.analysis.countdowns.get(pod)?.state));
+        let steps = pods
+            .iter()
+            .filter_map(state)
+            .map(|(pod, state)| self.analysis.next_step(pod, state, false));
         let mut steps: Vec<Step> = steps.collect();
         steps.dedup();
         steps
@@ -122,7 +124,7 @@ fn was_deleted(scene: &Scene<'_>, node: &str) -> bool {
 }
 
 /// A note on the pods whose nodes a dump leaves out.
-pub(super) fn unjudged(scene: &Scene<'_>) -> Option<String> {
+pub(super) fn missing_nodes_note(scene: &Scene<'_>) -> Option<String> {
     let mut missing = orphans(scene);
     missing.retain(|node, _| !was_deleted(scene, node));
     let pods = count(missing.values().map(Vec::len).sum(), "pod");

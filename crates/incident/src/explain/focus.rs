@@ -22,7 +22,7 @@ const KINDS: [(&str, &[&str]); 8] = [
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("{0:?} is not KIND/NAME; the kinds are {kinds}", kinds = listed(KINDS.map(|own| own.1[0]), 8))]
+    #[error("{0:?} is not KIND/NAME; the kinds are {kinds}", kinds = listed(KINDS.map(|kind| kind.1[0]), 8))]
     Malformed(String),
     #[error("there is no {subject}{hint}")]
     NotFound { subject: String, hint: String },
@@ -56,7 +56,9 @@ impl Focus {
             let known = KINDS.iter().find(|(_, names)| names.contains(&kind.as_str()));
             let (kind, names) = known.ok_or_else(|| Error::Malformed(subject.clone()))?;
             focus.add(scene, kind, name).map_err(|hint| {
-                let place = namespace.filter(|_| *kind != "Node").map(|own| format!(" in {own}"));
+                let place = namespace
+                    .filter(|_| *kind != "Node")
+                    .map(|namespace| format!(" in {namespace}"));
                 let subject = format!("{} {name:?}{}", names[0], place.unwrap_or_default());
                 Error::NotFound { subject, hint }
             })?;
@@ -79,7 +81,7 @@ impl Focus {
     }
 
     fn is_inside(&self, name: &Name) -> bool {
-        self.namespace.as_deref().is_none_or(|own| own == &*name.namespace)
+        self.namespace.as_deref().is_none_or(|wanted| wanted == &*name.namespace)
     }
 
     /// Fails with a hint.
@@ -94,15 +96,15 @@ impl Focus {
             return Ok(());
         }
         let (namespace, name) =
-            name.split_once('/').map_or((None, name), |(own, it)| (Some(own), it));
+            name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
         // The pod's own name, or that of its owner of this kind.
         let named = |id: PodId| {
             let (pod, workload) = (index.pod(id), index.workload(id));
             let direct =
-                pod.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|own| &*own.name);
+                pod.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &*owner.name);
             let top = (&*workload.kind == kind).then_some(&*workload.name.name);
             let is_there = self.is_inside(&pod.name)
-                && namespace.is_none_or(|own| own == &*pod.name.namespace);
+                && namespace.is_none_or(|wanted| wanted == &*pod.name.namespace);
             if kind == "Pod" { Some(&*pod.name.name) } else { direct.or(top) }.filter(|_| is_there)
         };
         let pods: Vec<PodId> = index.pod_ids().filter(|id| named(*id) == Some(name)).collect();
@@ -119,7 +121,7 @@ impl Focus {
         for workload in waiting.map(|pod| index.workload_id(*pod)).collect::<BTreeSet<_>>() {
             let lost =
                 index.workloads()[workload].pods.iter().filter(|pod| scene.is_on_lost_node(**pod));
-            self.nodes.extend(lost.clone().filter_map(|own| index.node_of(*own)));
+            self.nodes.extend(lost.clone().filter_map(|pod| index.node_of(*pod)));
             self.pods.extend(lost);
         }
         self.pods.extend(pods);

@@ -4,19 +4,19 @@ use nodeloss_engine::{Fault, Pace};
 use nodeloss_model::{Effect, Node, NodeId, OUT_OF_SERVICE, Ready, Span, Taint, Time, listed};
 
 use super::zones::{self, Turn, Zones, fault_tainted};
-use super::{Inquiry, NodeReport, NodeState, PodState, Step, ZoneState};
+use super::{Analysis, NodeReport, NodeState, PodState, Step, ZoneState};
 use crate::{Scene, Stamp, about};
 
 /// A node this young that is not Ready may simply be joining.
 const JOINING: Span = Span::secs(300);
 
 pub(super) fn state(scene: &Scene<'_>, zones: &Zones, id: NodeId) -> NodeState {
-    let pulse = scene.pulses[id];
-    match zones::state(zones.queues[pulse.zone].pace, scene.index.settings) {
-        _ if neglect(scene, zones, id).is_some() => NodeState::ControllerStalled,
-        _ if pulse.is_tainted && (pulse.is_down || !pulse.is_silent) => NodeState::Tainted,
-        _ if !pulse.is_down && pulse.is_silent => NodeState::Overdue,
-        _ if !pulse.is_down => NodeState::Healthy,
+    let status = scene.statuses[id];
+    match zones::state(zones.queues[status.zone].pace, scene.index.settings) {
+        _ if overdue_action(scene, zones, id).is_some() => NodeState::ControllerStalled,
+        _ if status.is_tainted && (status.is_down || !status.is_silent) => NodeState::Tainted,
+        _ if !status.is_down && status.is_silent => NodeState::Overdue,
+        _ if !status.is_down => NodeState::Healthy,
         ZoneState::AllZonesDown => NodeState::AllZonesDown,
         ZoneState::Halted => NodeState::Halted,
         ZoneState::Normal | ZoneState::Slowed => NodeState::Queued,
@@ -24,25 +24,26 @@ pub(super) fn state(scene: &Scene<'_>, zones: &Zones, id: NodeId) -> NodeState {
 }
 
 /// What the controller should have done to the node, and by when, if it is well past that.
-pub(super) fn neglect(
+pub(super) fn overdue_action(
     scene: &Scene<'_>,
     zones: &Zones,
     id: NodeId,
 ) -> Option<(&'static str, Time)> {
-    let (node, pulse, settings) = (scene.index.node(id), scene.pulses[id], scene.index.settings);
-    let missed = |due: Time| Some(due).filter(|due| scene.now > *due + zones.patience);
+    let (node, status, settings) = (scene.index.node(id), scene.statuses[id], scene.index.settings);
+    let missed = |due: Time| Some(due).filter(|due| scene.now > *due + zones.allowed_lag);
     let has_taint = fault_tainted(node).is_some();
-    if pulse.is_silent && node.ready != Some(Ready::Unknown) {
+    if status.is_silent && node.ready != Some(Ready::Unknown) {
         // A node that has never posted its status has a grace period of its own.
         let extra = if node.ready.is_none() { settings.startup_grace } else { Span::ZERO };
-        if let Some(due) = zones.verdict(scene, id).and_then(|own| missed(own.1.0 + extra)) {
+        if let Some(due) = zones.detection(scene, id).and_then(|window| missed(window.1.0 + extra))
+        {
             return Some(("marked Unknown", due));
         }
     }
-    match (pulse.is_down, has_taint) {
-        (true, false) if !pulse.is_tainted => {
+    match (status.is_down, has_taint) {
+        (true, false) if !status.is_tainted => {
             let is_off = !settings.controllers.node_lifecycle();
-            let due = zones.stalled[pulse.zone].or(is_off.then_some(scene.now));
+            let due = zones.stalled[status.zone].or(is_off.then_some(scene.now));
             due.map(|due| ("tainted", due))
         }
         (false, true) => {
@@ -57,40 +58,39 @@ pub(super) fn is_fenced(node: &Node) -> bool {
     node.taints.iter().any(|(taint, _)| &*taint.key == OUT_OF_SERVICE)
 }
 
-impl Inquiry<'_> {
+impl Analysis<'_> {
     pub(super) fn node(&self, id: NodeId) -> NodeReport {
         let (scene, state) = (self.scene, self.states[id]);
-        let (node, pulse) = (scene.index.node(id), scene.pulses[id]);
+        let (node, status) = (scene.index.node(id), scene.statuses[id]);
         let is_troubled = self.is_troubled(id);
         let is_waiting = matches!(state, NodeState::Queued | NodeState::Overdue);
-        let sentences =
-            [self.heartbeat(id), self.readiness(id), self.standing(id), self.taints(id)];
+        let sentences = [self.heartbeat(id), self.readiness(id), self.outlook(id), self.taints(id)];
         let sentences = sentences.into_iter().flatten().filter(|_| state != NodeState::Healthy);
         NodeReport {
             state,
-            zone: scene.zones[pulse.zone].clone(),
+            zone: scene.zones[status.zone].clone(),
             ready: node.ready.map(|ready| match ready {
                 Ready::True => "True",
                 Ready::False => "False",
                 Ready::Unknown => "Unknown",
             }),
             cordoned: node.cordoned,
-            last_heartbeat: pulse.heard.map(Stamp::whole),
-            taint_between: self.zones.turns.get(&id).filter(|_| is_waiting).map(|own| own.window),
+            last_heartbeat: status.heard.map(Stamp::whole),
+            taint_between: self.zones.turns.get(&id).filter(|_| is_waiting).map(|turn| turn.window),
             why: sentences.collect::<Vec<_>>().join(" "),
             steps: if is_troubled { self.node_steps(id) } else { Vec::new() },
             is_troubled,
         }
     }
 
-    /// A sound node may keep a NoExecute taint for good, to reserve it for the pods that stay.
+    /// A healthy node may keep a NoExecute taint for good, to reserve it for the pods that stay.
     pub(super) fn is_troubled(&self, id: NodeId) -> bool {
-        let (node, pulse) = (self.scene.index.node(id), self.scene.pulses[id]);
+        let (node, status) = (self.scene.index.node(id), self.scene.statuses[id]);
         let is_leaving = |pod| {
             matches!(self.countdowns[pod].state, PodState::CountingDown | PodState::EvictionOverdue)
         };
-        pulse.is_lost()
-            || pulse.is_tainted
+        status.is_lost()
+            || status.is_tainted
                 && (is_fenced(node)
                     || fault_tainted(node).is_some()
                     || self.scene.index.pods_on[id].iter().any(is_leaving))
@@ -98,28 +98,28 @@ impl Inquiry<'_> {
 
     /// Whether the evidence points away from the nodes, so that nothing should be done to them.
     pub(super) fn suspects_api_path(&self, id: NodeId) -> bool {
-        self.scene.pulses[id].is_silent && self.zones.stopped_together.is_some()
+        self.scene.statuses[id].is_silent && self.zones.stopped_together.is_some()
     }
 
-    /// Whether it has had its verdict, and its kubelet has not been heard from since.
+    /// Whether it is marked Unknown, and has sent no heartbeat since.
     pub(super) fn may_be_off(&self, id: NodeId) -> bool {
-        let (node, pulse) = (self.scene.index.node(id), self.scene.pulses[id]);
-        node.ready == Some(Ready::Unknown) && (pulse.is_silent || pulse.heard.is_none())
+        let (node, status) = (self.scene.index.node(id), self.scene.statuses[id]);
+        node.ready == Some(Ready::Unknown) && (status.is_silent || status.heard.is_none())
     }
 
     fn node_steps(&self, id: NodeId) -> Vec<Step> {
         let (index, kubectl) = (&self.scene.index, self.kubectl);
-        let (node, pulse) = (index.node(id), self.scene.pulses[id]);
+        let (node, status) = (index.node(id), self.scene.statuses[id]);
         if self.suspects_api_path(id) {
             return vec![kubectl.check_api_path(), kubectl.diagnose()];
         }
         let mut steps = vec![kubectl.describe_node(node)];
         if is_fenced(node) {
-            steps.extend((!pulse.is_lost()).then(|| kubectl.unfence(node)));
-        } else if pulse.is_lost() {
+            steps.extend((!status.is_lost()).then(|| kubectl.unfence(node)));
+        } else if status.is_lost() {
             steps.extend([kubectl.diagnose(), kubectl.restart_kubelet(node)]);
             let needs_fence = index.pods_on[id].iter().any(|pod| self.needs_fence(*pod));
-            if pulse.is_down && needs_fence {
+            if status.is_down && needs_fence {
                 steps.push(kubectl.fence(node, self.may_be_off(id)));
             }
             if self.states[id] == NodeState::Halted && self.may_be_off(id) {
@@ -130,8 +130,8 @@ impl Inquiry<'_> {
     }
 
     fn heartbeat(&self, id: NodeId) -> Option<String> {
-        let (scene, pulse) = (self.scene, self.scene.pulses[id]);
-        Some(match (pulse.heard, scene.index.node(id).status_posted) {
+        let (scene, status) = (self.scene, self.scene.statuses[id]);
+        Some(match (status.heard, scene.index.node(id).status_posted) {
             (Some(heard), _) => format!("Last heartbeat {}.", scene.when(heard)),
             (None, Some(posted)) => format!(
                 "It has no Lease; its last status, of {}, can be minutes older than its last heartbeat.",
@@ -143,7 +143,7 @@ impl Inquiry<'_> {
 
     fn readiness(&self, id: NodeId) -> Option<String> {
         let scene = self.scene;
-        let (node, pulse) = (scene.index.node(id), scene.pulses[id]);
+        let (node, status) = (scene.index.node(id), scene.statuses[id]);
         let since = node.ready_changed.map(|at| format!(" since {}", Stamp(at).near(scene.now)));
         let since = since.unwrap_or_default();
         let mut text = match node.ready? {
@@ -155,8 +155,9 @@ impl Inquiry<'_> {
                 "Ready=Unknown{since}, but its kubelet is heard again: it turns Ready once that posts its status."
             ),
             Ready::False => {
-                let complaint = scene.evidence.complaint(&node.name).map(|own| format!(" ({own})"));
-                let machine = match pulse.is_silent {
+                let complaint =
+                    scene.evidence.complaint(&node.name).map(|message| format!(" ({message})"));
+                let machine = match status.is_silent {
                     true => "It has gone silent since",
                     false => "The machine is up, and its pods may be running",
                 };
@@ -176,17 +177,17 @@ impl Inquiry<'_> {
         Some(text)
     }
 
-    fn standing(&self, id: NodeId) -> Option<String> {
+    fn outlook(&self, id: NodeId) -> Option<String> {
         let (scene, zones) = (self.scene, &self.zones);
         Some(match self.states[id] {
             NodeState::ControllerStalled => {
-                let (deed, due) = neglect(scene, zones, id)?;
-                format!("By the rules it should have been {deed} by {}.", scene.when(due))
+                let (action, due) = overdue_action(scene, zones, id)?;
+                format!("By the rules it should have been {action} by {}.", scene.when(due))
             }
             NodeState::Overdue => {
-                let verdict = zones.verdict(scene, id)?;
+                let detection = zones.detection(scene, id)?;
                 format!(
-                    "It still shows Ready. Unless it is heard from, it is marked Unknown at {verdict}."
+                    "It still shows Ready. Unless it is heard from, it is marked Unknown at {detection}."
                 )
             }
             NodeState::Queued => match zones.turns.get(&id)? {
@@ -210,24 +211,25 @@ impl Inquiry<'_> {
 
     fn taints(&self, id: NodeId) -> Option<String> {
         let scene = self.scene;
-        let (node, pulse) = (scene.index.node(id), scene.pulses[id]);
-        let no_execute = node.taints.iter().filter(|(own, _)| own.effect == Effect::NoExecute);
+        let (node, status) = (scene.index.node(id), scene.statuses[id]);
+        let no_execute = node.taints.iter().filter(|(taint, _)| taint.effect == Effect::NoExecute);
         let shown = no_execute.map(|(taint, added)| {
             let at = added.map(|at| format!(" at {}", Stamp(at).near(scene.now)));
             format!("{}:NoExecute{}", Taint::short_key(&taint.key), at.unwrap_or_default())
         });
-        let mut text = format!("Tainted {}.", Some(listed(shown, 3)).filter(|_| pulse.is_tainted)?);
-        let is_braked = self.zones.queues[pulse.zone].pace >= Pace::Halted;
+        let mut text =
+            format!("Tainted {}.", Some(listed(shown, 3)).filter(|_| status.is_tainted)?);
+        let is_halted = self.zones.queues[status.zone].pace >= Pace::Halted;
         match (fault_tainted(node), node.ready.and_then(Fault::of)) {
             (Some(_), None) if self.states[id] == NodeState::Tainted => {
                 text += " It is Ready again, so the next health pass takes that off.";
             }
-            (Some(_), Some(_)) if is_braked => text += " The zone's brake does not take that off.",
+            (Some(_), Some(_)) if is_halted => text += " The zone's brake does not take that off.",
             _ => {}
         }
         if is_fenced(node) {
             text += " That fence is safe only if you first confirm that the machine is off.";
-            if pulse.heard.is_some() && !pulse.is_silent {
+            if status.heard.is_some() && !status.is_silent {
                 text += " Its kubelet is heard from, so it is not.";
             }
         }

@@ -6,10 +6,10 @@ use nodeloss_model::{Effect, Name, PodId, Replaces, Span, Taint, Toleration};
 
 use super::countdown::Countdown;
 use super::nodes::is_fenced;
-use super::{Inquiry, NodeState, Origin, PodReport, PodState, Step, TolerationReport};
+use super::{Analysis, NodeState, Origin, PodReport, PodState, Step, TolerationReport};
 use crate::Stamp;
 
-impl Inquiry<'_> {
+impl Analysis<'_> {
     pub(super) fn pod(&self, id: PodId, countdown: &Countdown) -> PodReport {
         let (index, state) = (&self.scene.index, countdown.state);
         let (pod, toleration) = (index.pod(id), self.toleration(id, countdown));
@@ -24,7 +24,7 @@ impl Inquiry<'_> {
             PodState::CountingDown | PodState::WaitingForTaint => false,
         };
         let cause = self.cause(id, countdown, toleration.as_ref());
-        let sequel = self.sequel(id, state).filter(|_| is_lost && !is_bystander);
+        let after_deletion = self.after_deletion(id, state).filter(|_| is_lost && !is_bystander);
         PodReport {
             state,
             node: pod.node.clone().unwrap_or_default(),
@@ -33,7 +33,7 @@ impl Inquiry<'_> {
             evict_between: countdown.window,
             toleration,
             stuck: stuck && !is_bystander,
-            why: [Some(cause), sequel].into_iter().flatten().collect::<Vec<_>>().join("; "),
+            why: [Some(cause), after_deletion].into_iter().flatten().collect::<Vec<_>>().join("; "),
             next: self.next_step(id, state, is_bystander),
             is_bystander,
         }
@@ -58,7 +58,7 @@ impl Inquiry<'_> {
     /// Whether the garbage collector is about to remove it from its fenced node.
     pub(super) fn is_being_collected(&self, id: PodId) -> bool {
         let (index, pod) = (&self.scene.index, self.scene.index.pod(id));
-        let node = index.node_of(id).filter(|node| self.scene.pulses[*node].is_down);
+        let node = index.node_of(id).filter(|node| self.scene.statuses[*node].is_down);
         node.is_some_and(|node| is_fenced(index.node(node)))
             && pod.terminating
             && !pod.held_by_finalizer
@@ -80,31 +80,31 @@ impl Inquiry<'_> {
     pub(super) fn next_step(&self, id: PodId, state: PodState, is_bystander: bool) -> Step {
         let (index, kubectl) = (&self.scene.index, self.kubectl);
         let (pod, replaces) = (index.pod(id), index.replaces(id));
-        let Some(home) = index.node_of(id) else { return kubectl.describe_pod(pod) };
-        let (node, pulse) = (index.node(home), self.scene.pulses[home]);
-        let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
+        let Some(node_id) = index.node_of(id) else { return kubectl.describe_pod(pod) };
+        let (node, status) = (index.node(node_id), self.scene.statuses[node_id]);
+        let is_pinned = index.controller(id).object.is_some_and(|owner| owner.pinned_to.is_some());
         let is_replaced =
             matches!(replaces, Replaces::OnDeletion | Replaces::AsJob(_)) && !is_pinned;
         let outlives_fence = !pod.terminating && !releases(index.tolerations(id));
         match () {
-            () if self.suspects_api_path(home) => kubectl.check_api_path(),
-            () if !pulse.is_down && state != PodState::EvictionOverdue => {
+            () if self.suspects_api_path(node_id) => kubectl.check_api_path(),
+            () if !status.is_down && state != PodState::EvictionOverdue => {
                 kubectl.describe_node(node)
             }
-            () if is_bystander || self.states[home] == NodeState::AllZonesDown => {
+            () if is_bystander || self.states[node_id] == NodeState::AllZonesDown => {
                 kubectl.diagnose()
             }
-            () if is_fenced(node) && pulse.is_down && !pod.terminating => {
+            () if is_fenced(node) && status.is_down && !pod.terminating => {
                 kubectl.delete_fenced_pod(pod)
             }
             () if is_fenced(node) => kubectl.describe_pod(pod),
-            () if self.needs_fence(id) && pulse.is_down && !self.may_be_off(home) => {
+            () if self.needs_fence(id) && status.is_down && !self.may_be_off(node_id) => {
                 kubectl.diagnose()
             }
-            () if self.needs_fence(id) && pulse.is_down && outlives_fence => {
+            () if self.needs_fence(id) && status.is_down && outlives_fence => {
                 kubectl.fence_and_delete(node, pod)
             }
-            () if self.needs_fence(id) && pulse.is_down => kubectl.fence(node, true),
+            () if self.needs_fence(id) && status.is_down => kubectl.fence(node, true),
             () if pod.terminating || self.needs_fence(id) => kubectl.describe_node(node),
             () if is_replaced => kubectl.delete_pod(pod),
             () if replaces == Replaces::Never => kubectl.save_pod(pod),
@@ -114,31 +114,36 @@ impl Inquiry<'_> {
 
     fn toleration(&self, id: PodId, countdown: &Countdown) -> Option<TolerationReport> {
         let (index, taint) = (&self.scene.index, countdown.taint.as_ref()?);
-        let own = &countdown.tolerations[first_match(&countdown.tolerations, taint)?];
+        let matched = &countdown.tolerations[first_match(&countdown.tolerations, taint)?];
         let is_same =
-            |other: &Toleration| Toleration { effect: own.effect, ..other.clone() } == *own;
+            |other: &Toleration| Toleration { effect: matched.effect, ..other.clone() } == *matched;
         let template = index.controller(id).object.map(|owner| &owner.template.tolerations);
         let is_stock = Fault::from_key(&taint.key).is_some()
-            && *own == Toleration::exists(&taint.key, Effect::NoExecute, own.seconds);
+            && *matched == Toleration::exists(&taint.key, Effect::NoExecute, matched.seconds);
         let is_edited = countdown.edit.is_none() && self.scene.detail(id).was_edited == Some(true);
-        let is_usual = own.seconds == Some(index.settings.default_toleration(&taint.key));
+        let is_usual = matched.seconds == Some(index.settings.default_toleration(&taint.key));
         let origin = match index.replaces(id) {
             Replaces::FromFile => Origin::StaticPod,
             _ if is_stock && index.pod(id).marks.given.of(&taint.key) => Origin::Policy,
             _ if template.is_some_and(|all| all.iter().any(is_same)) => Origin::Template,
-            Replaces::OnSameNode if is_stock && own.seconds.is_none() => Origin::DaemonSet,
+            Replaces::OnSameNode if is_stock && matched.seconds.is_none() => Origin::DaemonSet,
             _ if is_stock && is_usual => Origin::ClusterDefault,
-            _ if is_stock && own.seconds.is_some() && template.is_some() && !is_edited => {
+            _ if is_stock && matched.seconds.is_some() && template.is_some() && !is_edited => {
                 Origin::ClusterDefault
             }
             _ => Origin::Pod,
         };
-        Some(TolerationReport { taint: taint.key.clone(), seconds: own.seconds, origin })
+        Some(TolerationReport { taint: taint.key.clone(), seconds: matched.seconds, origin })
     }
 
-    fn cause(&self, id: PodId, own: &Countdown, toleration: Option<&TolerationReport>) -> String {
+    fn cause(
+        &self,
+        id: PodId,
+        countdown: &Countdown,
+        toleration: Option<&TolerationReport>,
+    ) -> String {
         let (scene, pod) = (self.scene, self.scene.index.pod(id));
-        let key = own.taint.as_ref().map_or("", |taint| Taint::short_key(&taint.key));
+        let key = countdown.taint.as_ref().map_or("", |taint| Taint::short_key(&taint.key));
         let allowance = match toleration {
             None => format!("does not tolerate {key}"),
             Some(TolerationReport { seconds, origin, .. }) => {
@@ -155,7 +160,7 @@ impl Inquiry<'_> {
             }
         };
         let evicts = scene.index.settings.controllers.taint_eviction();
-        match own.state {
+        match countdown.state {
             PodState::Terminating => {
                 let at =
                     scene.detail(id).deleted.map(|at| format!(" at {}", Stamp(at).near(scene.now)));
@@ -171,10 +176,10 @@ impl Inquiry<'_> {
             }
             _ if !evicts => "taint eviction is switched off, so no taint deletes it".to_owned(),
             PodState::EvictionOverdue => format!("{allowance}, and should be deleted by now"),
-            PodState::CountingDown if own.predates_swap => {
+            PodState::CountingDown if countdown.predates_swap => {
                 format!("{allowance}, probably counted from before its node's taint was swapped")
             }
-            PodState::CountingDown if own.due.is_none() => {
+            PodState::CountingDown if countdown.due.is_none() => {
                 format!("{allowance}, from a time unknown")
             }
             _ => allowance,
@@ -182,7 +187,7 @@ impl Inquiry<'_> {
     }
 
     /// What follows its deletion, where that is not simply a new pod.
-    fn sequel(&self, id: PodId, state: PodState) -> Option<String> {
+    fn after_deletion(&self, id: PodId, state: PodState) -> Option<String> {
         let index = &self.scene.index;
         if matches!(state, PodState::ToleratesForever | PodState::EvictionDisabled)
             || self.is_being_collected(id)
@@ -191,7 +196,7 @@ impl Inquiry<'_> {
         }
         let lingers =
             index.pod(id).spec.termination_grace > Span::ZERO || index.pod(id).terminating;
-        let is_pinned = index.controller(id).object.is_some_and(|own| own.pinned_to.is_some());
+        let is_pinned = index.controller(id).object.is_some_and(|owner| owner.pinned_to.is_some());
         let text = match index.replaces(id) {
             Replaces::Never => "it has no owner to replace it",
             Replaces::Unknown => {

@@ -15,23 +15,23 @@ pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
             return None;
         }
         let name = workload.title.clone();
-        let mut own = Replicas { name, desired: 0, ready: 0, lost: 0, pending: 0, starting: 0 };
+        let mut counts = Replicas { name, desired: 0, ready: 0, lost: 0, pending: 0, starting: 0 };
         for &id in &workload.pods {
             let pod = index.pod(id);
             let is_lost = scene.is_on_lost_node(id);
             let is_wanted = replaces == Replaces::Never || index.replaces(id).waits_until_gone();
-            own.desired += usize::from(!pod.terminating || is_wanted);
+            counts.desired += usize::from(!pod.terminating || is_wanted);
             match () {
-                () if is_lost => own.lost += 1,
+                () if is_lost => counts.lost += 1,
                 () if pod.terminating => {}
-                () if pod.node.is_none() => own.pending += 1,
-                () if pod.ready => own.ready += 1,
-                () => own.starting += 1,
+                () if pod.node.is_none() => counts.pending += 1,
+                () if pod.ready => counts.ready += 1,
+                () => counts.starting += 1,
             }
         }
         let top = index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
         let declared = top.filter(|top| top.job.is_none()).and_then(|top| top.replicas);
-        Some(Replicas { desired: declared.unwrap_or(own.desired), ..own })
+        Some(Replicas { desired: declared.unwrap_or(counts.desired), ..counts })
     };
     index.workload_ids().zip(index.workloads()).filter_map(count).collect()
 }

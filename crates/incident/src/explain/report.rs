@@ -37,10 +37,10 @@ pub struct Explanation {
 
 /// Gives an enum its kebab-case names, for JSON, text and metrics alike.
 macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $text:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, JsonSchema)]
-        pub enum $name { $($(#[$own])* #[serde(rename = $text)] $variant,)* }
+        pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)* }
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
@@ -137,7 +137,7 @@ pub struct ZoneReport {
     /// Those that count towards its health.
     pub nodes: usize,
     pub down: usize,
-    /// Its arithmetic, and what follows from it.
+    /// How many of its nodes are down, and the eviction rate that follows.
     pub why: String,
     /// Its nodes that are Ready, and silent.
     #[serde(skip)]
@@ -162,7 +162,7 @@ pub struct NodeReport {
     pub why: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
-    /// False also for a sound node with a taint that all its pods tolerate for ever.
+    /// False also for a healthy node with a taint that all its pods tolerate for ever.
     #[serde(skip)]
     pub is_troubled: bool,
 }
@@ -185,7 +185,7 @@ pub struct PodReport {
     pub stuck: bool,
     pub why: String,
     pub next: Step,
-    /// Nobody waits for it: it is finished, belongs to its node, or is on a sound one to stay.
+    /// Nobody waits for it: it is finished, belongs to its node, or stays on a healthy one.
     #[serde(skip)]
     pub is_bystander: bool,
 }
@@ -231,6 +231,6 @@ pub struct Replicas {
     pub lost: usize,
     /// With no node.
     pub pending: usize,
-    /// On a sound node, and not yet Ready.
+    /// On a healthy node, and not yet Ready.
     pub starting: usize,
 }

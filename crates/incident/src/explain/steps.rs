@@ -30,7 +30,7 @@ pub struct Kubectl {
 }
 
 /// With its kind in front, a name cannot pass for a flag.
-fn node(node: &Node) -> String {
+fn node_ref(node: &Node) -> String {
     shell_word(&format!("node/{}", node.name))
 }
 
@@ -49,7 +49,7 @@ impl Kubectl {
         let flags = [("--kubeconfig", kubeconfig), ("--context", context)];
         let given = flags
             .into_iter()
-            .filter_map(|(flag, own)| Some(format!(" {flag} {}", shell_word(own?))));
+            .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
         Self { flags: given.collect() }
     }
 
@@ -57,8 +57,8 @@ impl Kubectl {
         format!("kubectl{} {arguments}", self.flags)
     }
 
-    fn fence_command(&self, own: &Node) -> String {
-        format!("nodeloss fence{} --confirmed-off {}", self.flags, bare_name(own))
+    fn fence_command(&self, node: &Node) -> String {
+        format!("nodeloss fence{} --confirmed-off {}", self.flags, bare_name(node))
     }
 
     fn step(
@@ -79,8 +79,8 @@ impl Kubectl {
         Step { stage: Stage::Fence, action, command, risk }
     }
 
-    pub(super) fn describe_node(&self, own: &Node) -> Step {
-        self.read("Read the node's conditions and Events.", &format!("describe {}", node(own)))
+    pub(super) fn describe_node(&self, node: &Node) -> Step {
+        self.read("Read the node's conditions and Events.", &format!("describe {}", node_ref(node)))
     }
 
     pub(super) fn describe_pod(&self, pod: &Pod) -> Step {
@@ -162,11 +162,11 @@ impl Kubectl {
         )
     }
 
-    pub(super) fn drain(&self, own: &Node) -> Step {
+    pub(super) fn drain(&self, node: &Node) -> Step {
         self.step(
             Stage::Repair,
             "Cordon and drain the node, while it is Ready.",
-            &format!("drain {} --ignore-daemonsets", node(own)),
+            &format!("drain {} --ignore-daemonsets", node_ref(node)),
             "Its pods restart elsewhere, if there is room. It stays cordoned until you undo that.",
         )
     }
@@ -181,20 +181,20 @@ impl Kubectl {
         )
     }
 
-    pub(super) fn unfence(&self, own: &Node) -> Step {
+    pub(super) fn unfence(&self, node: &Node) -> Step {
         Step {
             stage: Stage::Repair,
             action: "The node is back. Once its old pods and mounts are gone, take its fence off.",
-            command: match Mark::of(own) {
-                Mark::Own => format!("nodeloss unfence{} {}", self.flags, bare_name(own)),
-                _ => self.kubectl(&format!("taint node {} {OUT_OF_SERVICE}-", bare_name(own))),
+            command: match Mark::of(node) {
+                Mark::Own => format!("nodeloss unfence{} {}", self.flags, bare_name(node)),
+                _ => self.kubectl(&format!("taint node {} {OUT_OF_SERVICE}-", bare_name(node))),
             },
             risk: "If it was never restarted, what its old pods left mounted may still be written to.",
         }
     }
 
     /// Unless `may_be_off`, its kubelet is still heard from.
-    pub(super) fn fence(&self, own: &Node, may_be_off: bool) -> Step {
+    pub(super) fn fence(&self, node: &Node, may_be_off: bool) -> Step {
         let action = match may_be_off {
             true => once_off!(
                 "To release its pods and volumes,",
@@ -202,13 +202,13 @@ impl Kubectl {
             ),
             false => once_off!("It is still running. To give it up, power it off, and", ". Then:"),
         };
-        self.once_off(action, self.fence_command(own), TWO_WRITERS)
+        self.once_off(action, self.fence_command(node), TWO_WRITERS)
     }
 
-    pub(super) fn fence_and_delete(&self, own: &Node, pod: &Pod) -> Step {
+    pub(super) fn fence_and_delete(&self, node: &Node, pod: &Pod) -> Step {
         self.once_off(
             once_off!("No taint deletes this pod. To release it,", ". Then:"),
-            format!("{} && {}", self.fence_command(own), self.delete_pod(pod).command),
+            format!("{} && {}", self.fence_command(node), self.delete_pod(pod).command),
             TWO_WRITERS,
         )
     }
@@ -221,10 +221,10 @@ impl Kubectl {
         )
     }
 
-    pub(super) fn delete_node(&self, own: &Node) -> Step {
+    pub(super) fn delete_node(&self, node: &Node) -> Step {
         self.once_off(
             once_off!("To lift the brake, give up one of these nodes:", ". Then delete its Node:"),
-            self.kubectl(&format!("delete {}", node(own))),
+            self.kubectl(&format!("delete {}", node_ref(node))),
             "Its pods are force-deleted, and eviction resumes on the zone's other lost nodes.",
         )
     }

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use nodeloss_engine::{Fault, Pace, ZoneHealth};
 use nodeloss_model::{Effect, Node, NodeId, Ready, Rules, Settings, Span, Time, count};
 
-use super::{Inquiry, ZoneReport, ZoneState};
+use super::{Analysis, ZoneReport, ZoneState};
 use crate::history::{Fact, What};
-use crate::rules::{Casualty, Queue, ZoneFacts, interval, patience, queues};
-use crate::scene::Pulse;
+use crate::rules::{DownNode, Queue, ZoneFacts, allowed_lag, interval, queues};
+use crate::scene::NodeStatus;
 use crate::{History, Scene, Window};
 
 pub(super) struct Zones {
     pub queues: Vec<Queue>,
-    /// The same, had each silent node its verdict already.
+    /// The same, if each silent node were already marked Unknown.
     pub outlook: Vec<Queue>,
     /// For the nodes that wait for a taint, and for the silent ones that would.
     pub turns: BTreeMap<NodeId, Turn>,
@@ -22,7 +22,7 @@ pub(super) struct Zones {
     /// The last time that every node's grace period began again.
     pub fresh_start: Time,
     /// How late the controller may be, with so many pods to mark.
-    pub patience: Span,
+    pub allowed_lag: Span,
     /// If every worker is silent: how many stopped together, and how far apart.
     pub stopped_together: Option<(usize, Span)>,
 }
@@ -37,10 +37,10 @@ pub(super) struct Turn {
 
 /// When it got its `not-ready` or `unreachable` NoExecute taint, if it has one.
 pub(super) fn fault_tainted(node: &Node) -> Option<Option<Time>> {
-    let own = node.taints.iter().filter(|(taint, _)| {
+    let taints = node.taints.iter().filter(|(taint, _)| {
         taint.effect == Effect::NoExecute && Fault::from_key(&taint.key).is_some()
     });
-    own.map(|(_, added)| *added).max()
+    taints.map(|(_, added)| *added).max()
 }
 
 impl Zones {
@@ -49,18 +49,20 @@ impl Zones {
         let restarted = history.restarts().into_iter().max().unwrap_or(Time::MIN);
         let nodes = || scene.nodes().map(|(_, node, _)| node);
         let ready_since =
-            || nodes().filter(|own| own.ready == Some(Ready::True)).map(|it| it.ready_changed);
-        let deletions = history.nodes.values().flat_map(|own| own.all(What::Gone).map(Fact::time));
-        // A return or a deletion can lift a brake, and a new bucket starts empty.
+            || nodes().filter(|node| node.ready == Some(Ready::True)).map(|it| it.ready_changed);
+        let deletions =
+            history.nodes.values().flat_map(|timeline| timeline.all(What::Gone).map(Fact::time));
+        // A recovery or a deletion can change the rate, and a new token bucket starts empty.
         let lifted = ready_since().flatten().chain(deletions).fold(restarted, Time::max);
         let mut last_taint = vec![None; scene.zones.len()];
         let mut last_change = vec![None; scene.zones.len()];
-        for (_, node, pulse) in scene.nodes().filter(|(.., pulse)| pulse.is_down) {
-            last_taint[pulse.zone] = last_taint[pulse.zone].max(fault_tainted(node).flatten());
-            last_change[pulse.zone] = last_change[pulse.zone].max(node.ready_changed);
+        for (_, node, status) in scene.nodes().filter(|(.., status)| status.is_down) {
+            last_taint[status.zone] = last_taint[status.zone].max(fault_tainted(node).flatten());
+            last_change[status.zone] = last_change[status.zone].max(node.ready_changed);
         }
-        let lost = scene.nodes().filter(|(.., pulse)| pulse.is_lost());
-        let patience = patience(settings, lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum());
+        let lost = scene.nodes().filter(|(.., status)| status.is_lost());
+        let allowed_lag =
+            allowed_lag(settings, lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum());
 
         let (present, _) = play(scene, false, now, &last_taint);
         let mut zones = Self {
@@ -69,7 +71,7 @@ impl Zones {
             stalled: Vec::new(),
             // The first node to return from a whole outage gives all the others a new grace period.
             fresh_start: restarted.max(ready_since().min().flatten().unwrap_or(Time::MIN)),
-            patience,
+            allowed_lag,
             stopped_together: stopped_together(scene),
             queues: present,
         };
@@ -77,11 +79,11 @@ impl Zones {
             let quiet_since =
                 last_change[zone].map(|at| last_taint[zone].unwrap_or(at).max(at).max(lifted));
             // A token can be wasted. A zone of excluded nodes has no bound, and nodeloss's
-            // controller waits for the verdicts that would halt the zone.
+            // controller waits for silent nodes that would halt the zone.
             let due = quiet_since.zip(interval(settings, queue.pace)).map(|(at, gap)| at + gap * 2);
             let is_bound = queue.health.nodes > 0
                 && (settings.rules == Rules::Upstream || zones.outlook[zone].pace == queue.pace);
-            zones.stalled.push(due.filter(|due| is_bound && now > *due + patience));
+            zones.stalled.push(due.filter(|due| is_bound && now > *due + allowed_lag));
         }
         let emptied = |zone: usize| {
             let is_slowed = zones.queues[zone].pace == Pace::Slowed;
@@ -93,9 +95,9 @@ impl Zones {
     }
 
     /// When a silent node is marked Unknown.
-    pub fn verdict(&self, scene: &Scene<'_>, node: NodeId) -> Option<Window> {
-        let heard = scene.pulses[node].heard?;
-        Some(Window::after(heard.max(self.fresh_start), scene.delays.verdict))
+    pub fn detection(&self, scene: &Scene<'_>, node: NodeId) -> Option<Window> {
+        let heard = scene.statuses[node].heard?;
+        Some(Window::after(heard.max(self.fresh_start), scene.delays.detection))
     }
 
     fn find_turns(&mut self, scene: &Scene<'_>, soonest: &[Option<Time>], latest: &[Option<Time>]) {
@@ -106,32 +108,33 @@ impl Zones {
             match node.ready.and_then(Fault::of) {
                 Some(fault) => Some(Window::after(node.ready_changed?, delays.queueing(fault))),
                 None => {
-                    let (verdict, lag) =
-                        (self.verdict(scene, id)?, delays.queueing(Fault::Unreachable));
-                    Some(Window::new(verdict.0.0 + lag.0, verdict.1.0 + lag.1))
+                    let (detection, lag) =
+                        (self.detection(scene, id)?, delays.queueing(Fault::Unreachable));
+                    Some(Window::new(detection.0.0 + lag.0, detection.1.0 + lag.1))
                 }
             }
         };
         let mut turns = BTreeMap::new();
         for with_silent in [true, false] {
-            let counts = |own: &Pulse| own.is_down || with_silent && own.is_silent;
-            let members = scene.index.node_ids().zip(&scene.pulses).filter(|(_, own)| counts(own));
-            let all_in = members.filter_map(|(id, _)| joins(id)).map(|own| own.1.0).max();
+            let counts = |status: &NodeStatus| status.is_down || with_silent && status.is_silent;
+            let members =
+                scene.index.node_ids().zip(&scene.statuses).filter(|(_, status)| counts(status));
+            let all_in = members.filter_map(|(id, _)| joins(id)).map(|window| window.1.0).max();
             let late_start = all_in.unwrap_or(scene.now).max(scene.now);
             let (soon, ids) = play(scene, with_silent, scene.now, soonest);
             let (late, _) = play(scene, with_silent, late_start, latest);
             for (soon, late) in soon.iter().zip(&late) {
                 let (waiting, is_ordered) = (soon.turns.len(), settings.rules == Rules::Nodeloss);
-                for (place, (casualty, _)) in soon.turns.iter().enumerate() {
-                    let id = ids[*casualty];
-                    let is_known = is_ordered && scene.pulses[id].is_down;
+                for (place, (down_node, _)) in soon.turns.iter().enumerate() {
+                    let id = ids[*down_node];
+                    let is_known = is_ordered && scene.statuses[id].is_down;
                     let (first, last) = if is_known { (place, place) } else { (0, waiting - 1) };
                     let earliest =
-                        joins(id).map_or(Time::MIN, |own| own.0.0).max(soon.turns[first].1);
+                        joins(id).map_or(Time::MIN, |window| window.0.0).max(soon.turns[first].1);
                     // The tainter looks for a token ten times a second.
                     let latest = late.turns[last].1 + Span(100) * last as i64 + Span::secs(1);
                     let place = is_known.then_some(place + 1);
-                    if scene.pulses[id].is_down != with_silent {
+                    if scene.statuses[id].is_down != with_silent {
                         turns.insert(
                             id,
                             Turn { window: Window::new(earliest, latest), place, waiting },
@@ -144,7 +147,7 @@ impl Zones {
     }
 }
 
-/// The queues from `now` on, and the node of each casualty in them.
+/// The queues from `now` on, and the id of each down node in them.
 fn play(
     scene: &Scene<'_>,
     with_silent: bool,
@@ -153,46 +156,46 @@ fn play(
 ) -> (Vec<Queue>, Vec<NodeId>) {
     let mut zones: Vec<_> =
         spent.iter().map(|at| ZoneFacts { healthy: 0, token_spent: *at }).collect();
-    let (mut casualties, mut ids) = (Vec::new(), Vec::new());
-    for (id, node, pulse) in scene.nodes() {
+    let (mut down_nodes, mut ids) = (Vec::new(), Vec::new());
+    for (id, node, status) in scene.nodes() {
         let excluded = node.excluded_from_zone_health();
-        let expected = (with_silent && pulse.is_silent).then_some(Fault::Unreachable);
+        let expected = (with_silent && status.is_silent).then_some(Fault::Unreachable);
         let Some(fault) = node.ready.and_then(Fault::of).or(expected) else {
-            zones[pulse.zone].healthy += usize::from(!excluded);
+            zones[status.zone].healthy += usize::from(!excluded);
             continue;
         };
-        let since = if pulse.is_down { node.ready_changed } else { Some(now) };
+        let since = if status.is_down { node.ready_changed } else { Some(now) };
         let is_tainted = fault_tainted(node).is_some();
-        casualties.push(Casualty { zone: pulse.zone, excluded, fault, is_tainted, since });
+        down_nodes.push(DownNode { zone: status.zone, excluded, fault, is_tainted, since });
         ids.push(id);
     }
-    (queues(scene.index.settings, now, &zones, &casualties), ids)
+    (queues(scene.index.settings, now, &zones, &down_nodes), ids)
 }
 
 /// Control-plane nodes often reach the API server by another path, so they may be spared.
 fn stopped_together(scene: &Scene<'_>) -> Option<(usize, Span)> {
     let has_workers = scene.nodes().any(|(_, node, _)| !node.is_control_plane());
     let counts = |node: &Node| !has_workers || !node.is_control_plane();
-    let pulses = || scene.nodes().filter(|(_, node, _)| counts(node)).map(|(.., pulse)| pulse);
-    if pulses().any(|pulse| pulse.heard.is_some() && !pulse.is_silent) {
+    let statuses = || scene.nodes().filter(|(_, node, _)| counts(node)).map(|(.., status)| status);
+    if statuses().any(|status| status.heard.is_some() && !status.is_silent) {
         return None;
     }
-    let last = pulses().filter_map(|pulse| pulse.heard).max()?;
+    let last = statuses().filter_map(|status| status.heard).max()?;
     let reach = scene.index.settings.heartbeat_interval.scaled(1.5);
-    let together = || pulses().filter_map(|pulse| pulse.heard).filter(|at| last - *at <= reach);
+    let together = || statuses().filter_map(|status| status.heard).filter(|at| last - *at <= reach);
     let nodes = together().count();
-    (nodes > 1 && nodes * 2 > pulses().count()).then_some((nodes, last - together().min()?))
+    (nodes > 1 && nodes * 2 > statuses().count()).then_some((nodes, last - together().min()?))
 }
 
-impl Inquiry<'_> {
+impl Analysis<'_> {
     pub(super) fn zone_reports(&self) -> BTreeMap<String, ZoneReport> {
         let (scene, settings) = (self.scene, self.scene.index.settings);
         let report = |(zone, name): (usize, &String)| {
             let (queue, outlook) = (&self.zones.queues[zone], &self.zones.outlook[zone]);
             let silent = outlook.health.not_ready - queue.health.not_ready;
-            let mut why = arithmetic(queue, settings);
+            let mut why = describe_rate(queue, settings);
             if silent > 0 && outlook.pace != queue.pace {
-                let then = arithmetic(outlook, settings);
+                let then = describe_rate(outlook, settings);
                 why += &format!(". With the {} it will be {then}", count(silent, "silent node"));
             }
             let ZoneHealth { nodes, not_ready: down } = queue.health;
@@ -214,7 +217,7 @@ pub(super) fn state(pace: Pace, settings: &Settings) -> ZoneState {
     }
 }
 
-fn arithmetic(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String {
+fn describe_rate(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String {
     let ZoneHealth { nodes, not_ready } = *health;
     if nodes == 0 {
         return "all its nodes are labelled exclude-disruption, so no brake applies".to_owned();
@@ -225,7 +228,10 @@ fn arithmetic(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String
             format!("{sum}, like every zone: nothing more is tainted until some node returns")
         }
         (Pace::Halted, _) => {
-            format!("{sum}, a small zone: eviction is paused until {}", cure(*health, settings))
+            format!(
+                "{sum}, a small zone: eviction is paused until {}",
+                what_resumes_eviction(*health, settings)
+            )
         }
         (_, None) => format!("{sum}: its eviction rate is set to 0"),
         (Pace::Slowed, Some(gap)) => {
@@ -238,8 +244,11 @@ fn arithmetic(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String
     }
 }
 
-/// What would lift a zone's brake.
-fn cure(ZoneHealth { nodes, not_ready }: ZoneHealth, settings: &Settings) -> String {
+/// What would let eviction resume in a halted zone.
+fn what_resumes_eviction(
+    ZoneHealth { nodes, not_ready }: ZoneHealth,
+    settings: &Settings,
+) -> String {
     let fewest = |shrinks: bool| {
         let after = |gone: usize| ZoneHealth {
             nodes: nodes - if shrinks { gone } else { 0 },

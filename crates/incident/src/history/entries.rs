@@ -77,8 +77,8 @@ pub enum Replaced {
 impl Replaced {
     pub fn of(policy: Replaces) -> Self {
         match policy {
-            own if own.is_per_node() => Self::InPlace,
-            own if own.waits_until_gone() => Self::OnceGone,
+            policy if policy.is_per_node() => Self::InPlace,
+            policy if policy.waits_until_gone() => Self::OnceGone,
             Replaces::OnDeletion => Self::AtOnce,
             Replaces::AsJob(_) => Self::AfterBackOff,
             Replaces::Never => Self::Never,
@@ -115,7 +115,9 @@ enum Operator {
 impl Tolerations {
     /// Only those that can match a NoExecute taint are kept.
     pub fn new(since: Option<Time>, all: &[Toleration]) -> Self {
-        let relevant = all.iter().filter(|own| own.effect.is_none_or(|it| it == Effect::NoExecute));
+        let relevant = all
+            .iter()
+            .filter(|toleration| toleration.effect.is_none_or(|it| it == Effect::NoExecute));
         let stored = |Toleration { key, operator, value, seconds, .. }| StoredToleration {
             key,
             operator,
@@ -139,8 +141,11 @@ impl PodProfile {
             effect: Some(Effect::NoExecute),
             seconds,
         };
-        let version = |own: &Tolerations| {
-            (own.since.map_or(Time::MIN, |at| at.0), own.list.iter().cloned().map(model).collect())
+        let version = |stored: &Tolerations| {
+            (
+                stored.since.map_or(Time::MIN, |at| at.0),
+                stored.list.iter().cloned().map(model).collect(),
+            )
         };
         self.tolerations.iter().map(version).collect()
     }

@@ -8,12 +8,12 @@ use nodeloss_model::{Effect, Name, NodeId, Ready, Rules, Span, Taint, Text, Time
 
 use super::taints::{spelled, taint_of};
 use super::{
-    Entry, Fact, History, MEMORY, NodeProfile, SAME_START, SAME_TIME, Source, Story, What,
+    Entry, Fact, History, MEMORY, NodeProfile, SAME_START, SAME_TIME, Source, Timeline, What,
 };
 use crate::Scene;
-use crate::rules::patience;
+use crate::rules::allowed_lag;
 
-impl Story<NodeProfile> {
+impl Timeline<NodeProfile> {
     /// Each time that it turned Unknown or NotReady.
     pub fn failures(&self) -> impl Iterator<Item = (Fault, &Fact)> {
         self.facts.iter().filter_map(|fact| match fact.what {
@@ -24,15 +24,15 @@ impl Story<NodeProfile> {
     }
 }
 
-/// What the Events can show of a verdict.
-struct VerdictEvents<'a> {
+/// What the Events can show of a node being marked Unknown.
+struct NotReadyEvents<'a> {
     /// Of any reason.
     oldest: Option<Time>,
     /// The last NodeNotReady about each name.
     newest: BTreeMap<&'a Text, Time>,
 }
 
-impl<'a> VerdictEvents<'a> {
+impl<'a> NotReadyEvents<'a> {
     fn new(scene: &Scene<'a>) -> Self {
         let mut newest = BTreeMap::new();
         for event in scene.events(Reason::NodeNotReady) {
@@ -42,10 +42,10 @@ impl<'a> VerdictEvents<'a> {
         Self { oldest: scene.evidence.events.values().map(|event| event.last).min(), newest }
     }
 
-    /// Where Events older than the verdict survive, one from the verdict would have too.
-    fn lack(&self, node: &Text, verdict: Time) -> bool {
-        self.oldest.is_some_and(|oldest| oldest <= verdict)
-            && self.newest.get(node).is_none_or(|last| *last < verdict - SAME_TIME)
+    /// If Events older than `detection` survive, one from that moment would have too.
+    fn lack(&self, node: &Text, detection: Time) -> bool {
+        self.oldest.is_some_and(|oldest| oldest <= detection)
+            && self.newest.get(node).is_none_or(|last| *last < detection - SAME_TIME)
     }
 }
 
@@ -54,49 +54,49 @@ impl History {
         self.observe_controller(scene);
         let cluster = scene.index.cluster;
         let failed = scene.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node");
-        let recent = self.nodes.values().filter(|story| {
-            let is_gone = story.facts.last().is_some_and(|fact| fact.what == What::Gone);
-            !is_gone && story.facts.iter().any(|fact| scene.now - fact.time() <= MEMORY)
+        let recent = self.nodes.values().filter(|timeline| {
+            let is_gone = timeline.facts.last().is_some_and(|fact| fact.what == What::Gone);
+            !is_gone && timeline.facts.iter().any(|fact| scene.now - fact.time() <= MEMORY)
         });
-        let troubled = scene.nodes().filter(|(.., pulse)| !pulse.is_healthy());
+        let troubled = scene.nodes().filter(|(.., status)| !status.is_healthy());
         let names: BTreeSet<Text> = (failed.chain(scene.events(Reason::RemovingNode)))
             .map(|event| event.object.name.clone())
-            .chain(recent.map(|story| story.profile.name.clone()))
+            .chain(recent.map(|timeline| timeline.profile.name.clone()))
             .chain(troubled.map(|(_, node, _)| node.name.clone()))
             .collect();
         for name in &names {
             let id = scene.index.node_named(name);
             let profile = NodeProfile {
                 name: name.clone(),
-                zone: id.map(|id| scene.zones[scene.pulses[id].zone].clone()),
+                zone: id.map(|id| scene.zones[scene.statuses[id].zone].clone()),
                 excluded: id.is_some_and(|id| cluster.nodes[id].excluded_from_zone_health()),
             };
             if self.nodes.get(name).is_none_or(|old| id.is_some() && old.profile != profile) {
                 self.add(Entry::Node(profile));
             }
-            self.nodes.entry(name.clone()).and_modify(|story| story.followed = scene.now);
+            self.nodes.entry(name.clone()).and_modify(|timeline| timeline.followed = scene.now);
             id.into_iter().for_each(|id| self.observe_node(scene, id));
         }
         self.observe_node_events(scene);
-        let lost = scene.nodes().filter(|(.., pulse)| pulse.is_down);
+        let lost = scene.nodes().filter(|(.., status)| status.is_down);
         let to_mark = lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum();
-        let (patience, events) =
-            (patience(scene.index.settings, to_mark), VerdictEvents::new(scene));
+        let (allowed_lag, events) =
+            (allowed_lag(scene.index.settings, to_mark), NotReadyEvents::new(scene));
         for name in &names {
             match scene.index.node_named(name) {
-                Some(id) => self.infer_report(scene, id, patience, &events),
+                Some(id) => self.infer_report(scene, id, allowed_lag, &events),
                 None => self.note(self.noticed(scene, What::Gone, Source::Node).of_node(name)),
             }
         }
     }
 
     fn observe_node(&mut self, scene: &Scene<'_>, id: NodeId) {
-        let (node, pulse) = (scene.index.node(id), scene.pulses[id]);
+        let (node, status) = (scene.index.node(id), scene.statuses[id]);
         let name = &node.name;
         let last = |what| self.nodes[name].all(what).map(Fact::time).max();
         let was_silent = last(What::LastHeartbeat) > last(What::Heard);
-        if let Some(heard) = pulse.heard.filter(|_| pulse.is_silent || was_silent) {
-            let what = if pulse.is_silent { What::LastHeartbeat } else { What::Heard };
+        if let Some(heard) = status.heard.filter(|_| status.is_silent || was_silent) {
+            let what = if status.is_silent { What::LastHeartbeat } else { What::Heard };
             self.note(Fact::new(heard, what, Source::Lease).of_node(name));
         }
         if let Some((ready, since)) = node.ready.zip(node.ready_changed) {
@@ -114,13 +114,14 @@ impl History {
         }
         let mut open = self.taint_periods(name);
         open.retain(|taint_period| taint_period.until.is_none());
-        for (taint, added) in node.taints.iter().filter(|own| own.0.effect == Effect::NoExecute) {
+        for (taint, added) in node.taints.iter().filter(|dated| dated.0.effect == Effect::NoExecute)
+        {
             let known = open
                 .iter()
                 .position(|taint_period| taint_period.taint == taint_of(&spelled(taint)));
             let fact = match (added, known.map(|position| open.remove(position))) {
                 (Some(added), _) => {
-                    let since = self.note_own_swap(scene, id, taint, *added).unwrap_or(*added);
+                    let since = self.note_nodeloss_swap(scene, id, taint, *added).unwrap_or(*added);
                     Fact::new(since, What::Tainted, Source::Node)
                 }
                 (None, None) => self.noticed(scene, What::Tainted, Source::Node),
@@ -135,7 +136,7 @@ impl History {
     }
 
     /// nodeloss's controller keeps `timeAdded` in a swap, which only the NoSchedule twin then dates.
-    fn note_own_swap(
+    fn note_nodeloss_swap(
         &mut self,
         scene: &Scene<'_>,
         id: NodeId,
@@ -144,8 +145,8 @@ impl History {
     ) -> Option<Time> {
         let node = scene.index.node(id);
         let fault = Fault::from_key(&taint.key)?;
-        let is_twin = |own: &Taint| own.key == taint.key && own.effect == Effect::NoSchedule;
-        let swapped = node.taints.iter().find(|(own, _)| is_twin(own))?.1?;
+        let is_twin = |other: &Taint| other.key == taint.key && other.effect == Effect::NoSchedule;
+        let swapped = node.taints.iter().find(|(other, _)| is_twin(other))?.1?;
         if scene.index.settings.rules != Rules::Nodeloss || swapped <= added + SAME_TIME {
             return None;
         }
@@ -172,29 +173,29 @@ impl History {
         }
     }
 
-    /// Upstream marks a node's pods, and says so in an Event, only if the node was Ready until its
-    /// verdict. Neither happening means that its last status was Ready=False.
+    /// Upstream marks a node's pods, and says so in an Event, only if the node was Ready until it
+    /// was marked Unknown. If neither happened, it means that its last status was Ready=False.
     fn infer_report(
         &mut self,
         scene: &Scene<'_>,
         id: NodeId,
-        patience: Span,
-        events: &VerdictEvents<'_>,
+        allowed_lag: Span,
+        events: &NotReadyEvents<'_>,
     ) {
         let (index, node) = (&scene.index, scene.index.node(id));
-        let (Some(verdict), Some(posted)) = (node.ready_changed, node.status_posted) else {
+        let (Some(detection), Some(posted)) = (node.ready_changed, node.status_posted) else {
             return;
         };
         let pods =
-            || index.pods_on[id].iter().map(|pod| index.pod(*pod)).filter(|own| !own.finished);
+            || index.pods_on[id].iter().map(|pod| index.pod(*pod)).filter(|pod| !pod.finished);
         let is_unmarked = node.ready == Some(Ready::Unknown)
             && index.settings.rules == Rules::Upstream
-            && scene.now - verdict > patience
+            && scene.now - detection > allowed_lag
             && pods().any(|pod| pod.ready)
-            && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < verdict));
-        let is_known = self.span.is_some_and(|(first, _)| first < verdict)
+            && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < detection));
+        let is_known = self.span.is_some_and(|(first, _)| first < detection)
             || self.nodes[&node.name].first(What::NotReady).is_some();
-        if is_unmarked && !is_known && events.lack(&node.name, verdict) {
+        if is_unmarked && !is_known && events.lack(&node.name, detection) {
             let report = Fact::new(posted, What::NotReady, Source::Inferred).of_node(&node.name);
             self.note(Fact { or_earlier: true, ..report });
         }
@@ -222,8 +223,8 @@ impl History {
             };
             times.retain(|at| *at >= created);
             times.sort();
-            let is_own = times.first().is_some_and(|at| *at - created <= SAME_START * 2);
-            again.extend(times.into_iter().skip(usize::from(is_own)));
+            let is_at_creation = times.first().is_some_and(|at| *at - created <= SAME_START * 2);
+            again.extend(times.into_iter().skip(usize::from(is_at_creation)));
         }
         // Thousands of nodes take minutes to register, and that is still one start.
         let mut last = Time::MIN;

@@ -71,7 +71,7 @@ impl Scene<'_> {
 
     pub(super) fn owner(&self, pod: PodId) -> Option<String> {
         let pod = self.index.pod(pod);
-        pod.owner.as_ref().map(|own| format!("{}/{}", own.kind, pod.name.sibling(&own.name)))
+        pod.owner.as_ref().map(|owner| format!("{}/{}", owner.kind, pod.name.sibling(&owner.name)))
     }
 }
 
@@ -79,16 +79,16 @@ impl History {
     pub(super) fn observe_pods(&mut self, scene: &Scene<'_>) {
         let index = &scene.index;
         // By pod, when its trouble began.
-        let mut victims: BTreeMap<PodId, Time> = BTreeMap::new();
-        for story in self.nodes.values().filter(|story| story.followed == scene.now) {
-            let Some(node) = index.node_named(&story.profile.name) else { continue };
-            let began = story.failures().map(|(_, fact)| fact.time()).min().unwrap_or(scene.now);
-            let well = index.node(node).ready_changed.filter(|_| scene.pulses[node].is_healthy());
+        let mut affected: BTreeMap<PodId, Time> = BTreeMap::new();
+        for timeline in self.nodes.values().filter(|timeline| timeline.followed == scene.now) {
+            let Some(node) = index.node_named(&timeline.profile.name) else { continue };
+            let began = timeline.failures().map(|(_, fact)| fact.time()).min().unwrap_or(scene.now);
+            let well = index.node(node).ready_changed.filter(|_| scene.statuses[node].is_healthy());
             let was_there = |pod: &&PodId| {
                 let pod = index.pod(**pod);
                 !pod.finished && (well.is_none() || pod.bound_at <= well)
             };
-            victims.extend(index.pods_on[node].iter().filter(was_there).map(|pod| (*pod, began)));
+            affected.extend(index.pods_on[node].iter().filter(was_there).map(|pod| (*pod, began)));
         }
         for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             let is_orphan = index.node_of(id).is_none()
@@ -99,34 +99,36 @@ impl History {
                 .flatten()
                 .filter(|at| !pod.finished || !scene.is_live || scene.now - *at <= MEMORY);
             if is_orphan || disrupted.is_some() {
-                victims.entry(id).or_insert(disrupted.unwrap_or(scene.now));
+                affected.entry(id).or_insert(disrupted.unwrap_or(scene.now));
             }
         }
-        for (pod, began) in victims {
+        for (pod, began) in affected {
             self.observe_pod(scene, pod, began);
         }
     }
 
-    /// Call it once every victim is known.
+    /// Call it once every affected pod is known.
     pub(super) fn observe_successors(&mut self, scene: &Scene<'_>) {
-        let mut bereaved: BTreeMap<&str, Time> = BTreeMap::new();
-        for story in self.pods.values() {
+        let mut first_loss: BTreeMap<&str, Time> = BTreeMap::new();
+        for timeline in self.pods.values() {
             let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted, What::NotReady];
-            let ended = ends.iter().filter_map(|what| story.time(*what)).min();
-            if let Some((owner, ended)) = story.profile.owner.as_deref().zip(ended) {
-                bereaved.entry(owner).and_modify(|at| *at = ended.min(*at)).or_insert(ended);
+            let ended = ends.iter().filter_map(|what| timeline.time(*what)).min();
+            if let Some((owner, ended)) = timeline.profile.owner.as_deref().zip(ended) {
+                first_loss.entry(owner).and_modify(|at| *at = ended.min(*at)).or_insert(ended);
             }
         }
         let index = &scene.index;
         let mut since = BTreeMap::new();
         let mut successors = Vec::new();
-        for pod in index.pod_ids().filter(|_| !bereaved.is_empty()) {
+        for pod in index.pod_ids().filter(|_| !first_loss.is_empty()) {
             let ended = *since
                 .entry(index.controller_id(pod))
-                .or_insert_with(|| bereaved.get(scene.owner(pod)?.as_str()).copied());
+                .or_insert_with(|| first_loss.get(scene.owner(pod)?.as_str()).copied());
             let is_new = |at: &Time| {
                 let created = scene.detail(pod).created;
-                created.is_some_and(|own| own >= *at - SAME_TIME && own - *at <= MEMORY * 24)
+                created.is_some_and(|created| {
+                    created >= *at - SAME_TIME && created - *at <= MEMORY * 24
+                })
             };
             successors.extend(ended.filter(is_new).map(|at| (pod, at)));
         }
@@ -137,10 +139,10 @@ impl History {
             let (namespace, name) = name.split_once('/').unwrap_or_default();
             scene.find_pod(&Name::new(namespace, name)).is_none_or(|pod| scene.pod_id(pod) != *id)
         };
-        let there = self.pods.values().filter(|story| story.first(What::Gone).is_none());
-        let gone: BTreeSet<Text> = (there.map(|story| &story.profile))
-            .filter(|own| is_gone(&own.name, &own.id))
-            .map(|own| own.id.clone())
+        let there = self.pods.values().filter(|timeline| timeline.first(What::Gone).is_none());
+        let gone: BTreeSet<Text> = (there.map(|timeline| &timeline.profile))
+            .filter(|profile| is_gone(&profile.name, &profile.id))
+            .map(|profile| profile.id.clone())
             .collect();
         for id in gone {
             self.note(self.noticed(scene, What::Gone, Source::Pod).of_pod(&id));
@@ -151,7 +153,7 @@ impl History {
         let (pod, detail, id) = (scene.index.pod(key), scene.detail(key), &scene.pod_id(key));
         let was_followed = self.pods.contains_key(id);
         self.update_profile(scene, key, trouble);
-        self.pods.entry(id.clone()).and_modify(|story| story.followed = scene.now);
+        self.pods.entry(id.clone()).and_modify(|timeline| timeline.followed = scene.now);
         // A pod starts out unready, which is no news.
         let turned_unready = |at: &Time| !pod.starting && Some(*at - SAME_TIME) > pod.bound_at;
         let dated = [
@@ -171,9 +173,10 @@ impl History {
         }
 
         let listings = scene.listings.get(&key).into_iter().flatten();
-        let left: Vec<&str> = listings.filter(|(_, ready)| !ready).map(|(own, _)| &**own).collect();
-        let story = &self.pods[id];
-        let last = |what| story.all(what).map(Fact::time).max();
+        let left: Vec<&str> =
+            listings.filter(|(_, ready)| !ready).map(|(service, _)| &**service).collect();
+        let timeline = &self.pods[id];
+        let last = |what| timeline.all(what).map(Fact::time).max();
         let left_before = last(What::EndpointRemoved);
         let is_news = left_before.is_none() || left_before < last(What::Ready);
         if is_news && !left.is_empty() && !pod.starting && (!pod.ready || pod.terminating) {
@@ -185,7 +188,7 @@ impl History {
 
     fn update_profile(&mut self, scene: &Scene<'_>, key: PodId, trouble: Time) {
         let id = scene.pod_id(key);
-        let Some(mut profile) = self.pods.get(&id).map(|story| story.profile.clone()) else {
+        let Some(mut profile) = self.pods.get(&id).map(|timeline| timeline.profile.clone()) else {
             return self.add(Entry::Pod(scene.profile(key, trouble)));
         };
         let current = Tolerations::new(Some(scene.now), scene.index.tolerations(key));

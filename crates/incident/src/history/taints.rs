@@ -3,7 +3,7 @@
 use nodeloss_engine::Fault;
 use nodeloss_model::{Effect, Rules, Settings, Span, Taint, Time};
 
-use super::{History, PodProfile, SAME_TIME, Story, What};
+use super::{History, PodProfile, SAME_TIME, Timeline, What};
 use crate::rules::{Delays, TaintPeriod, swapped_from};
 
 pub(super) fn spelled(Taint { key, value, .. }: &Taint) -> String {
@@ -19,7 +19,7 @@ impl History {
     /// Those that were seen, in the order in which they were.
     pub(crate) fn taint_periods(&self, node: &str) -> Vec<TaintPeriod> {
         let mut taint_periods: Vec<TaintPeriod> = Vec::new();
-        let facts = self.nodes.get(node).into_iter().flat_map(|story| &story.facts);
+        let facts = self.nodes.get(node).into_iter().flat_map(|timeline| &timeline.facts);
         for fact in facts.filter(|fact| matches!(fact.what, What::Tainted | What::Untainted)) {
             let (taint, from) = (taint_of(&fact.detail), fact.time());
             // A taint that came again had gone just before, whenever that was noticed.
@@ -46,23 +46,27 @@ impl History {
     pub(crate) fn taint_before_swap(
         &self,
         node: &str,
-        tenants: &[&Story<PodProfile>],
+        pods: &[&Timeline<PodProfile>],
         settings: &Settings,
         delays: &Delays,
     ) -> Option<TaintPeriod> {
-        let (story, taint_periods) = (self.nodes.get(node)?, self.taint_periods(node));
-        let (now_has, taint_period) =
-            taint_periods.iter().find_map(|own| Some((Fault::from_key(&own.taint.key)?, own)))?;
+        let (timeline, taint_periods) = (self.nodes.get(node)?, self.taint_periods(node));
+        let (now_has, taint_period) = taint_periods
+            .iter()
+            .find_map(|period| Some((Fault::from_key(&period.taint.key)?, period)))?;
         let period = settings.monitor_period;
         let before = |time: Time| {
-            story.failures().filter(move |(_, fact)| fact.time() < time).max_by_key(|own| own.1.at)
+            timeline
+                .failures()
+                .filter(move |(_, fact)| fact.time() < time)
+                .max_by_key(|failure| failure.1.at)
         };
         let (fault, change) = before(taint_period.from + SAME_TIME)?;
         let (had, failure) = before(change.time())?;
         // The swap itself cancels the countdown of a pod that tolerates the new taint for ever.
-        let cancelled = tenants.iter().flat_map(|pod| pod.all(What::EvictionCancelled));
-        let resets = (story.all(What::Ready).chain(self.general.all(What::ControllerStarted)))
-            .chain(cancelled.filter(|own| own.time() < taint_period.from - SAME_TIME));
+        let cancelled = pods.iter().flat_map(|pod| pod.all(What::EvictionCancelled));
+        let resets = (timeline.all(What::Ready).chain(self.general.all(What::ControllerStarted)))
+            .chain(cancelled.filter(|fact| fact.time() < taint_period.from - SAME_TIME));
         let is_swap = settings.rules == Rules::Upstream
             && (fault == now_has && had != fault)
             && taint_period.from - change.time() <= period + SAME_TIME
@@ -70,7 +74,7 @@ impl History {
             && self.span.is_none_or(|(watched, _)| watched >= taint_period.from)
             && !resets
                 .into_iter()
-                .any(|own| (failure.time()..=taint_period.from).contains(&own.time()));
+                .any(|fact| (failure.time()..=taint_period.from).contains(&fact.time()));
         // The swap came in a health pass, and so tells when the earlier passes fell.
         let (least, most) = delays.queueing(had);
         let first_pass = Span((taint_period.from - failure.time()).0 % period.0);

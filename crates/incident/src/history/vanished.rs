@@ -10,17 +10,17 @@ use crate::Scene;
 
 pub(crate) const PREEMPTION: &str = "PreemptionByScheduler";
 pub(crate) const EVICTION_API: &str = "EvictionByEvictionAPI";
-/// A node's pods are marked within this long of its verdict.
+/// A node's pods are marked unready within this long of its turning Unknown.
 const MARKING: Span = Span::secs(60);
 
 /// By node, each time that it was cordoned or uncordoned.
 type Cordons<'a> = BTreeMap<&'a Text, BTreeMap<Time, bool>>;
 
 /// Each time that a node was marked Unknown, in order.
-type Verdicts = [(Time, Text)];
+type Detections = [(Time, Text)];
 
-/// One of the pods that have borne a name.
-struct Life {
+/// One of the pods that have had the same name.
+struct PodInstance {
     id: Text,
     since: Time,
     node: Option<Text>,
@@ -45,37 +45,43 @@ impl History {
                     .extend(event.times().map(|at| (at, is_on)));
             }
         }
-        let verdicts = self.nodes.iter().flat_map(|(node, story)| {
-            story.all(What::Unknown).map(move |fact| (fact.time(), node.clone()))
+        let detections = self.nodes.iter().flat_map(|(node, timeline)| {
+            timeline.all(What::Unknown).map(move |fact| (fact.time(), node.clone()))
         });
-        let mut verdicts: Vec<_> = verdicts.collect();
-        verdicts.sort();
+        let mut detections: Vec<_> = detections.collect();
+        detections.sort();
         for (name, events) in by_pod {
-            let facts =
-                events.iter().flat_map(|own| facts_in(own, &cordons).map(move |it| (own, it)));
+            let facts = events
+                .iter()
+                .flat_map(|event| facts_in(event, &cordons).map(move |it| (event, it)));
             let mut facts: Vec<_> = facts.collect();
             facts.sort_by_key(|(_, fact)| fact.source == Source::Inferred);
             if facts.is_empty() {
                 continue;
             }
-            let lives = lives(scene, name, &events);
+            let instances = instances(scene, name, &events);
             for (event, fact) in facts {
                 // The taint controller's Events carry no UID.
-                let by_time =
-                    lives.iter().rfind(|life| life.since <= fact.time()).or(lives.first());
-                let by_uid = lives.iter().find(|life| Some(&life.id) == event.uid.as_ref());
-                let Some(life) = by_uid.or(by_time) else { continue };
-                match life.existing {
+                let by_time = instances
+                    .iter()
+                    .rfind(|instance| instance.since <= fact.time())
+                    .or(instances.first());
+                let by_uid =
+                    instances.iter().find(|instance| Some(&instance.id) == event.uid.as_ref());
+                let Some(instance) = by_uid.or(by_time) else { continue };
+                match instance.existing {
                     Some(pod) => self.observe_pod(scene, pod, fact.time()),
-                    None if self.pods.contains_key(&life.id) => {}
-                    None => self.add_vanished(scene, name, life, &events, &verdicts),
+                    None if self.pods.contains_key(&instance.id) => {}
+                    None => self.add_vanished(scene, name, instance, &events, &detections),
                 }
-                self.pods.entry(life.id.clone()).and_modify(|story| story.followed = scene.now);
+                self.pods
+                    .entry(instance.id.clone())
+                    .and_modify(|timeline| timeline.followed = scene.now);
                 let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted];
-                let is_explained = life.existing.is_some()
-                    || self.pods[&life.id].facts.iter().any(|own| ends.contains(&own.what));
+                let is_explained = instance.existing.is_some()
+                    || self.pods[&instance.id].facts.iter().any(|known| ends.contains(&known.what));
                 if fact.source != Source::Inferred || !is_explained {
-                    self.note(fact.of_pod(&life.id));
+                    self.note(fact.of_pod(&instance.id));
                 }
             }
         }
@@ -87,27 +93,29 @@ impl History {
         &mut self,
         scene: &Scene<'_>,
         name: &Name,
-        life: &Life,
+        instance: &PodInstance,
         events: &[&Event],
-        verdicts: &Verdicts,
+        detections: &Detections,
     ) {
         let marked = events.iter().find(|event| event.reason == Reason::NodeNotReady);
-        let node = life.node.clone().or_else(|| only_node_judged_before(verdicts, marked?.first));
+        let node =
+            instance.node.clone().or_else(|| only_node_marked_before(detections, marked?.first));
         let unknown = || PodProfile { workload: name.to_string(), ..PodProfile::default() };
-        let like = sibling(scene, name).map_or_else(unknown, |pod| scene.profile(pod, life.since));
-        let (id, name) = (life.id.clone(), name.to_string());
+        let like =
+            sibling(scene, name).map_or_else(unknown, |pod| scene.profile(pod, instance.since));
+        let (id, name) = (instance.id.clone(), name.to_string());
         self.add(Entry::Pod(PodProfile { id, name, node, startup: None, ..like }));
-        let is_own = |event: &&&Event| event.uid.as_ref() == Some(&life.id);
+        let is_about_instance = |event: &&&Event| event.uid.as_ref() == Some(&instance.id);
         if let Some(bound) =
-            events.iter().filter(is_own).find(|own| own.reason == Reason::Scheduled)
+            events.iter().filter(is_about_instance).find(|event| event.reason == Reason::Scheduled)
         {
-            self.note(Fact::new(bound.first, What::Bound, Source::Event).of_pod(&life.id));
+            self.note(Fact::new(bound.first, What::Bound, Source::Event).of_pod(&instance.id));
         }
     }
 }
 
-fn only_node_judged_before(verdicts: &Verdicts, marked: Time) -> Option<Text> {
-    let since = &verdicts[verdicts.partition_point(|(at, _)| *at < marked - MARKING)..];
+fn only_node_marked_before(detections: &Detections, marked: Time) -> Option<Text> {
+    let since = &detections[detections.partition_point(|(at, _)| *at < marked - MARKING)..];
     let mut nodes =
         since.iter().take_while(|(at, _)| *at <= marked + SAME_TIME).map(|(_, node)| node);
     let first = nodes.next()?;
@@ -116,7 +124,7 @@ fn only_node_judged_before(verdicts: &Verdicts, marked: Time) -> Option<Text> {
 
 fn facts_in(event: &Event, cordons: &Cordons<'_>) -> impl Iterator<Item = Fact> + use<> {
     let changes = event.host.as_ref().and_then(|host| cordons.get(host));
-    let cordon = changes.and_then(|own| own.range(..=event.first + SAME_TIME).next_back());
+    let cordon = changes.and_then(|changes| changes.range(..=event.first + SAME_TIME).next_back());
     let meaning = match event.reason {
         Reason::NodeNotReady => Some((What::NotReady, "", Source::Event)),
         Reason::TaintManagerEviction if event.message.starts_with("Cancelling") => {
@@ -142,35 +150,36 @@ fn facts_in(event: &Event, cordons: &Cordons<'_>) -> impl Iterator<Item = Fact> 
 }
 
 /// The oldest first.
-fn lives(scene: &Scene<'_>, name: &Name, events: &[&Event]) -> Vec<Life> {
-    let existing = scene.find_pod(name).map(|pod| Life {
+fn instances(scene: &Scene<'_>, name: &Name, events: &[&Event]) -> Vec<PodInstance> {
+    let existing = scene.find_pod(name).map(|pod| PodInstance {
         id: scene.pod_id(pod),
         since: scene.detail(pod).created.unwrap_or(Time::MIN),
         node: None,
         existing: Some(pod),
     });
     let has_uid = scene.find_pod(name).is_none_or(|pod| scene.detail(pod).uid.is_some());
-    let mut lives = Vec::from_iter(existing);
+    let mut instances = Vec::from_iter(existing);
     for event in events.iter().filter(|_| has_uid) {
         let Some(id) = event.uid.clone() else { continue };
         let node = match event.reason {
             Reason::Scheduled => event.message.rsplit_once(" to ").map(|(_, node)| node.into()),
             _ => event.host.clone().filter(|_| event.from_kubelet),
         };
-        match lives.iter_mut().find(|life| life.id == id) {
-            Some(life) => {
-                (life.since, life.node) = (life.since.min(event.first), life.node.take().or(node));
+        match instances.iter_mut().find(|instance| instance.id == id) {
+            Some(instance) => {
+                (instance.since, instance.node) =
+                    (instance.since.min(event.first), instance.node.take().or(node));
             }
-            None => lives.push(Life { id, since: event.first, node, existing: None }),
+            None => instances.push(PodInstance { id, since: event.first, node, existing: None }),
         }
     }
-    lives.sort_by_key(|life| life.since);
+    instances.sort_by_key(|instance| instance.since);
     let earliest = events.iter().map(|event| event.first).min().unwrap_or_default();
-    if lives.first().is_none_or(|life| earliest < life.since - SAME_TIME) {
+    if instances.first().is_none_or(|instance| earliest < instance.since - SAME_TIME) {
         let id = format!("{name}@{}", earliest.0).into();
-        lives.insert(0, Life { id, since: earliest, node: None, existing: None });
+        instances.insert(0, PodInstance { id, since: earliest, node: None, existing: None });
     }
-    lives
+    instances
 }
 
 /// A pod of the same owner, which names its pods after itself.
@@ -182,6 +191,7 @@ fn sibling(scene: &Scene<'_>, name: &Name) -> Option<PodId> {
     let alike = (first..pods.len()).map(PodId::new).take_while(|pod| {
         pods[*pod].name.namespace == name.namespace && pods[*pod].name.name.starts_with(stem)
     });
-    let is_sibling = |pod: &PodId| pods[*pod].owner.as_ref().is_some_and(|own| &*own.name == stem);
+    let is_sibling =
+        |pod: &PodId| pods[*pod].owner.as_ref().is_some_and(|owner| &*owner.name == stem);
     scene.find_pod(name).or(alike.into_iter().find(is_sibling))
 }

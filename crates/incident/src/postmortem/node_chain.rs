@@ -1,4 +1,4 @@
-//! A node's chain: last heartbeat, verdict, taint, and how it ended.
+//! A node's chain: last heartbeat, detection, taint, and how it ended.
 
 use nodeloss_engine::{Pace, ZoneHealth};
 use nodeloss_model::{Rules, Span, Taint, Time};
@@ -6,7 +6,7 @@ use nodeloss_model::{Rules, Span, Taint, Time};
 use super::episodes::Episode;
 use super::{Happening, Link, NodeChain, Review, SLACK};
 use crate::history::{Fact, What};
-use crate::rules::{TaintPeriod, interval, patience, swapped_from};
+use crate::rules::{TaintPeriod, allowed_lag, interval, swapped_from};
 use crate::{Source, Stamp, Window};
 
 const CHECK_FLAGS: &str = "the cluster's settings may differ from those used here";
@@ -14,8 +14,8 @@ const CHECK_FLAGS: &str = "the cluster's settings may differ from those used her
 impl Review<'_> {
     pub(super) fn node_chains(&self) -> Vec<NodeChain> {
         let chain = |episode: &Episode<'_>| NodeChain {
-            name: episode.story.profile.name.clone(),
-            zone: episode.story.profile.zone.clone(),
+            name: episode.timeline.profile.name.clone(),
+            zone: episode.timeline.profile.zone.clone(),
             from: Stamp::whole(episode.from),
             back: episode.back.map(Stamp::whole),
             steps: self.node_links(episode),
@@ -24,16 +24,16 @@ impl Review<'_> {
     }
 
     /// How late a busy controller may have been then.
-    pub(super) fn patience_at(&self, time: Time) -> Span {
+    pub(super) fn allowed_lag_at(&self, time: Time) -> Span {
         let each = self.history.pods.len() / self.history.nodes.len().max(1);
-        patience(self.settings, self.zones.failures_at(time) * each)
+        allowed_lag(self.settings, self.zones.failures_at(time) * each)
     }
 
     fn node_links(&self, episode: &Episode<'_>) -> Vec<Link> {
         let period = self.settings.monitor_period;
         let until = episode.back.map_or(Time::MAX, |back| back + period * 2 + SLACK);
         let facts =
-            episode.story.facts.iter().chain(self.history.general.all(What::ControllerStarted));
+            episode.timeline.facts.iter().chain(self.history.general.all(What::ControllerStarted));
         let is_inside = |fact: &&Fact| match fact.what {
             What::Untainted => (episode.from..=until).contains(&fact.time()),
             What::Ready => Some(fact.time()) == episode.back,
@@ -43,19 +43,19 @@ impl Review<'_> {
             let short = || Taint::short_key(fact.detail.split('=').next().unwrap_or_default());
             Some(match fact.what {
                 What::LastHeartbeat => Link::of(Happening::LastHeartbeat, fact, "last heartbeat"),
-                What::Unknown => self.verdict(episode, Some(fact)),
+                What::Unknown => self.detection(episode, Some(fact)),
                 What::NotReady => {
-                    let complaint = Some(&fact.detail).filter(|own| !own.is_empty());
-                    let complaint = complaint.map(|own| format!(": {own}")).unwrap_or_default();
+                    let complaint = Some(&fact.detail).filter(|message| !message.is_empty());
+                    let complaint =
+                        complaint.map(|message| format!(": {message}")).unwrap_or_default();
                     Link::of(Happening::Verdict, fact, format!("reports Ready=False{complaint}"))
                 }
                 What::Cordoned => Link::of(Happening::Cordon, fact, "cordoned"),
                 What::Tainted => {
                     let link = Link::of(Happening::Taint, fact, format!("tainted {}", short()));
-                    match episode
-                        .fault_taints()
-                        .find(|own| own.from == fact.time() && *own.taint.key == fact.detail)
-                    {
+                    match episode.fault_taints().find(|period| {
+                        period.from == fact.time() && *period.taint.key == fact.detail
+                    }) {
                         Some(taint_period) => self.taint(episode, taint_period, link),
                         None => link,
                     }
@@ -75,24 +75,29 @@ impl Review<'_> {
         facts.sort_by_key(|fact| (Stamp::whole(fact.time()), fact.what));
         let mut links: Vec<Link> = facts.into_iter().filter_map(link).collect();
         links.extend(self.unseen(episode));
-        let likely = |link: &Link| link.predicted.filter(|_| link.or_earlier).map(|own| own.0);
+        let likely =
+            |link: &Link| link.predicted.filter(|_| link.or_earlier).map(|window| window.0);
         links.sort_by_key(|link| likely(link).or(link.at).unwrap_or(Stamp(Time::MAX)));
         links
     }
 
     /// The steps that left no date, or never came.
     fn unseen(&self, episode: &Episode<'_>) -> Option<Link> {
-        let Some((fault, verdict)) = episode.verdict else {
-            return episode.story.first(What::Gone).is_none().then(|| self.verdict(episode, None));
+        let Some((fault, detection)) = episode.detection else {
+            return episode
+                .timeline
+                .first(What::Gone)
+                .is_none()
+                .then(|| self.detection(episode, None));
         };
         let inferred = |at, detail: &str| {
             Link::of(Happening::Taint, &Fact::new(at, What::Tainted, Source::Inferred), detail)
         };
-        let joined = Window::after(verdict.time(), self.delays.queueing(fault));
+        let joined = Window::after(detection.time(), self.delays.queueing(fault));
         if let Some(taint_period) = episode
             .fault_taints()
             .next()
-            .filter(|own| episode.has_implied_taint && **own == episode.taint_periods[0])
+            .filter(|period| episode.has_implied_taint && **period == episode.taint_periods[0])
         {
             let detail =
                 format!("tainted {}, later swapped", Taint::short_key(&taint_period.taint.key));
@@ -102,7 +107,7 @@ impl Review<'_> {
             let link = inferred(sign, "tainted; the date went with the taint");
             return Some(Link { or_earlier: true, predicted: Some(joined), ..link });
         }
-        let end = episode.back.or(episode.story.time(What::Gone)).unwrap_or(self.end);
+        let end = episode.back.or(episode.timeline.time(What::Gone)).unwrap_or(self.end);
         let was_seen = self.history.span.is_some_and(|(first, _)| first <= end);
         if episode.fault_taints().next().is_some() || !was_seen {
             return None;
@@ -120,7 +125,7 @@ impl Review<'_> {
                 )
             }
             _ => match self.turn(episode, joined, end) {
-                Some(turn) if end > turn.1.0 + self.patience_at(end) => {
+                Some(turn) if end > turn.1.0 + self.allowed_lag_at(end) => {
                     let link = Link {
                         predicted: Some(turn),
                         ..Link::missing(Happening::Taint, "not tainted")
@@ -132,37 +137,39 @@ impl Review<'_> {
         })
     }
 
-    fn verdict(&self, episode: &Episode<'_>, fact: Option<&Fact>) -> Link {
+    fn detection(&self, episode: &Episode<'_>, fact: Option<&Fact>) -> Link {
         let at = fact.map_or(self.end, Fact::time);
         let link = match fact {
             Some(fact) => Link::of(Happening::Verdict, fact, "marked Unknown"),
             None => Link::missing(Happening::Verdict, "not marked Unknown"),
         };
-        let heartbeats = episode.story.all(What::LastHeartbeat).map(Fact::time);
-        let Some(heard) = heartbeats.filter(|own| (episode.from..=at).contains(own)).max() else {
+        let heartbeats = episode.timeline.all(What::LastHeartbeat).map(Fact::time);
+        let Some(heard) = heartbeats.filter(|time| (episode.from..=at).contains(time)).max() else {
             return link;
         };
-        let restart = self.restarts.iter().copied().filter(|own| (heard..at).contains(own)).max();
-        let predicted = Window::after(heard, self.delays.verdict);
+        let restart = self.restarts.iter().copied().filter(|time| (heard..at).contains(time)).max();
+        let predicted = Window::after(heard, self.delays.detection);
         let link = link.against(predicted, |is_late| match restart {
             Some(at) if is_late => {
                 format!("the controller restarted at {}, and its grace began again", Stamp(at))
             }
-            _ if is_late && at - predicted.1.0 <= self.patience_at(at) => {
+            _ if is_late && at - predicted.1.0 <= self.allowed_lag_at(at) => {
                 "the controller was busy".to_owned()
             }
             _ if is_late => format!("the controller was stalled, or {CHECK_FLAGS}"),
             _ => format!("the node's clock was fast, or {CHECK_FLAGS}"),
         });
-        match fact.is_none() && at > predicted.1.0 + self.patience_at(at) {
+        match fact.is_none() && at > predicted.1.0 + self.allowed_lag_at(at) {
             true => link.with_gap("it never came: the controller was stalled"),
             false => link,
         }
     }
 
     fn taint(&self, episode: &Episode<'_>, taint_period: &TaintPeriod, link: Link) -> Link {
-        let before =
-            episode.story.failures().filter(|(_, fact)| fact.time() <= taint_period.from + SLACK);
+        let before = episode
+            .timeline
+            .failures()
+            .filter(|(_, fact)| fact.time() <= taint_period.from + SLACK);
         let Some((fault, failure)) = before.max_by_key(|(_, fact)| fact.at) else { return link };
         let joined = Window::after(failure.time(), self.delays.queueing(fault));
         if swapped_from(taint_period, &episode.taint_periods).is_some() {
@@ -180,11 +187,12 @@ impl Review<'_> {
             );
             return link.against(joined, |_| cause);
         }
-        let is_braked =
-            |at| self.pace(episode, at).is_some_and(|own| interval(self.settings, own.0).is_none());
+        let is_halted = |at| {
+            self.pace(episode, at).is_some_and(|pace| interval(self.settings, pace.0).is_none())
+        };
         match self.turn(episode, joined, taint_period.from) {
             Some(turn) => {
-                let slipped = if is_braked(taint_period.from + SLACK) {
+                let slipped = if is_halted(taint_period.from + SLACK) {
                     ", just ahead of its zone's brake"
                 } else {
                     ""
@@ -195,23 +203,23 @@ impl Review<'_> {
                     false => CHECK_FLAGS.to_owned(),
                 })
             }
-            None if episode.story.profile.zone.is_none() => link,
+            None if episode.timeline.profile.zone.is_none() => link,
             None => link.with_gap(format!("its zone's brake should have held: {CHECK_FLAGS}")),
         }
     }
 
     /// When it could be tainted, given what its zone did before `time`. `None` at rate 0.
     fn turn(&self, episode: &Episode<'_>, joined: Window, time: Time) -> Option<Window> {
-        // A brake applies only once a pass has ended.
-        let earlier = time - self.settings.monitor_period - self.patience_at(time);
+        // A lower eviction rate applies only once a pass has ended.
+        let earlier = time - self.settings.monitor_period - self.allowed_lag_at(time);
         let pace = self.pace(episode, time)?.0;
         let gap = interval(self.settings, pace)
             .or(interval(self.settings, self.pace(episode, earlier)?.0))?;
         let (zone, node) =
-            (self.zones.get(episode.story.profile.zone.as_deref()?)?, episode.name());
+            (self.zones.get(episode.timeline.profile.zone.as_deref()?)?, episode.name());
         let previous = zone.taints.last_by(time - Span(1), node);
         // A change of pace starts a new bucket, which may be empty.
-        let slowed = zone.verdicts.last_by(time, node).filter(|_| pace == Pace::Slowed);
+        let slowed = zone.detections.last_by(time, node).filter(|_| pace == Pace::Slowed);
         let emptied = zone.returns.last_by(time, node).max(slowed);
         let soonest = previous
             .zip(interval(self.settings, Pace::Normal))
@@ -224,6 +232,6 @@ impl Review<'_> {
     }
 
     fn pace(&self, episode: &Episode<'_>, time: Time) -> Option<(Pace, ZoneHealth)> {
-        self.zones.pace_at(episode.story.profile.zone.as_deref()?, time, self.settings)
+        self.zones.pace_at(episode.timeline.profile.zone.as_deref()?, time, self.settings)
     }
 }

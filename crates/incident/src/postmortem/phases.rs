@@ -5,28 +5,28 @@ use std::collections::BTreeMap;
 use nodeloss_engine::{Stay, stay};
 use nodeloss_model::{Span, Time};
 
-use super::victims::Victim;
+use super::outages::Outage;
 use super::{Cause, Outcome, Phase, Review, SLACK};
 use crate::Stamp;
 use crate::history::{Fact, Replaced, What};
 
 impl Review<'_> {
     /// And when its outage ended, or the evidence did.
-    pub(super) fn outcome(&self, victim: &Victim<'_>) -> (Outcome, Time) {
-        let back = victim.episode.and_then(|own| own.back);
-        match (victim.end, victim.next(What::Ready), victim.story.profile.replaced) {
+    pub(super) fn outcome(&self, outage: &Outage<'_>) -> (Outcome, Time) {
+        let back = outage.episode.and_then(|episode| episode.back);
+        match (outage.end, outage.next(What::Ready), outage.timeline.profile.replaced) {
             (_, Some(ready), _) => (Outcome::Replaced, ready.time()),
             (Some(end), _, Replaced::Never) => (Outcome::Lost, end.time()),
             (Some(end), ..)
-                if victim.successor.is_none() && victim.story.first(What::Gone).is_some() =>
+                if outage.successor.is_none() && outage.timeline.first(What::Gone).is_some() =>
             {
                 let last_known =
-                    if end.or_earlier { back.unwrap_or(victim.from) } else { end.time() };
+                    if end.or_earlier { back.unwrap_or(outage.from) } else { end.time() };
                 (Outcome::Unknown, last_known)
             }
             (None, ..) if let Some(back) = back => {
-                let ready = victim
-                    .story
+                let ready = outage
+                    .timeline
                     .all(What::Ready)
                     .map(Fact::time)
                     .filter(|at| *at >= back - SLACK)
@@ -39,37 +39,37 @@ impl Review<'_> {
     }
 
     /// When its node was first tainted, or must have been.
-    fn tainted(&self, victim: &Victim<'_>) -> Option<Time> {
-        let episode = victim.episode?;
+    fn tainted(&self, outage: &Outage<'_>) -> Option<Time> {
+        let episode = outage.episode?;
         if !episode.lost_first_taint() {
-            return episode.fault_taints().map(|own| own.from).min();
+            return episode.fault_taints().map(|period| period.from).min();
         }
-        let (fault, verdict) = episode.verdict?;
-        let tolerations = victim.story.profile.toleration_history();
+        let (fault, detection) = episode.detection?;
+        let tolerations = outage.timeline.profile.toleration_history();
         let has_restart = self.restarts.iter().any(|at| episode.covers(*at));
-        let allowed = match tolerations.first().map(|(_, own)| stay(own, [fault.taint()])) {
+        let allowed = match tolerations.first().map(|(_, list)| stay(list, [fault.taint()])) {
             Some(Stay::For { span, .. })
-                if victim.cause == Some(Cause::TaintEviction) && !has_restart =>
+                if outage.cause == Some(Cause::TaintEviction) && !has_restart =>
             {
                 Some(span)
             }
             _ => None,
         };
-        let joined = verdict.time() + self.delays.queueing(fault).0;
-        Some(victim.ended().zip(allowed).map_or(joined, |(ended, span)| joined.max(ended - span)))
+        let joined = detection.time() + self.delays.queueing(fault).0;
+        Some(outage.ended().zip(allowed).map_or(joined, |(ended, span)| joined.max(ended - span)))
     }
 
     /// A phase lasts until any later milestone, so one that never came takes the time up to the next.
-    pub(super) fn phases(&self, victim: &Victim<'_>, until: Time) -> BTreeMap<Phase, i64> {
+    pub(super) fn phases(&self, outage: &Outage<'_>, until: Time) -> BTreeMap<Phase, i64> {
         let milestones = [
-            victim.episode.and_then(|own| Some(own.verdict?.1.time())),
-            self.tainted(victim),
-            victim.ended().or(victim.next(What::Created).map(Fact::time)),
-            victim.next(What::Created).map(Fact::time),
-            victim.next(What::Bound).map(Fact::time),
+            outage.episode.and_then(|episode| Some(episode.detection?.1.time())),
+            self.tainted(outage),
+            outage.ended().or(outage.next(What::Created).map(Fact::time)),
+            outage.next(What::Created).map(Fact::time),
+            outage.next(What::Bound).map(Fact::time),
             Some(until),
         ];
-        let mut reached = Stamp::whole(victim.from).0;
+        let mut reached = Stamp::whole(outage.from).0;
         let phase = |(number, phase): (usize, &Phase)| {
             let next = milestones[number..]
                 .iter()

@@ -6,31 +6,31 @@ use nodeloss_engine::Fault;
 use nodeloss_forecast::deletion_lags;
 use nodeloss_model::{Rules, Span, Time};
 
-use super::victims::Victim;
+use super::outages::Outage;
 use super::{Cause, Happening, Link, Outcome, PodChain, Review, SLACK};
 use crate::history::{Fact, Replaced, SHUTDOWN, What};
-use crate::rules::{Tenure, deadline, patience};
+use crate::rules::{CountdownInput, allowed_lag, deadline};
 use crate::{Source, Stamp, Window};
 
 impl Review<'_> {
-    pub(super) fn pod_chains(&self, victims: &[Victim<'_>]) -> Vec<PodChain> {
-        let deadlines: Vec<_> = victims.iter().map(|own| self.deadline(own)).collect();
+    pub(super) fn pod_chains(&self, outages: &[Outage<'_>]) -> Vec<PodChain> {
+        let deadlines: Vec<_> = outages.iter().map(|outage| self.deadline(outage)).collect();
         let mut batches: BTreeMap<Time, usize> = BTreeMap::new();
         deadlines.iter().flatten().for_each(|due| *batches.entry(*due).or_default() += 1);
         let batches: Vec<_> = batches.into_iter().collect();
         let lags = deletion_lags(self.settings, &batches);
         let lags: BTreeMap<_, _> = batches.iter().map(|(at, _)| *at).zip(lags).collect();
-        let chain = |(victim, due): (&Victim<'_>, Option<Time>)| {
-            let (profile, (outcome, until)) = (&victim.story.profile, self.outcome(victim));
-            let phases = self.phases(victim, until);
-            let mut steps = self.exit(victim, due.map(|at| Window::new(at, at + lags[&at])));
-            steps.extend(self.succession(victim, outcome, until));
+        let chain = |(outage, due): (&Outage<'_>, Option<Time>)| {
+            let (profile, (outcome, until)) = (&outage.timeline.profile, self.outcome(outage));
+            let phases = self.phases(outage, until);
+            let mut steps = self.exit(outage, due.map(|at| Window::new(at, at + lags[&at])));
+            steps.extend(self.replacement(outage, outcome, until));
             // The object may outlast its replacement's start.
             if let Some(gone) = steps.iter().position(|link| link.step == Happening::Gone) {
                 let at = steps[gone].at;
                 let earlier = steps[gone + 1..]
                     .iter()
-                    .take_while(|own| own.at.is_some() && own.at < at)
+                    .take_while(|link| link.at.is_some() && link.at < at)
                     .count();
                 steps[gone..=gone + earlier].rotate_left(1);
             }
@@ -38,80 +38,81 @@ impl Review<'_> {
                 name: profile.name.clone(),
                 workload: profile.workload.clone(),
                 node: profile.node.clone(),
-                cause: victim.cause,
+                cause: outage.cause,
                 outcome,
-                from: Stamp::whole(victim.from),
+                from: Stamp::whole(outage.from),
                 seconds: phases.values().sum(),
                 phases,
                 steps,
             }
         };
-        victims.iter().zip(deadlines).map(chain).collect()
+        outages.iter().zip(deadlines).map(chain).collect()
     }
 
     /// The deadline of the countdown that was running as its outage turned.
-    fn deadline(&self, victim: &Victim<'_>) -> Option<Time> {
-        let (episode, tolerations) = (victim.episode?, victim.story.profile.toleration_history());
-        let moment = victim.ended().or(episode.back).unwrap_or(self.end);
-        let bound = victim.story.time(What::Bound).unwrap_or(Time::MIN);
+    fn deadline(&self, outage: &Outage<'_>) -> Option<Time> {
+        let (episode, tolerations) =
+            (outage.episode?, outage.timeline.profile.toleration_history());
+        let moment = outage.ended().or(episode.back).unwrap_or(self.end);
+        let bound = outage.timeline.time(What::Bound).unwrap_or(Time::MIN);
         let dated: Vec<_> = episode
             .taint_periods
             .iter()
-            .filter(|own| !own.is_undated || episode.has_implied_taint)
+            .filter(|period| !period.is_undated || episode.has_implied_taint)
             .cloned()
             .collect();
-        let tenure = Tenure {
+        let input = CountdownInput {
             taint_periods: &dated,
             restarts: &self.restarts,
             bound,
             tolerations: &tolerations,
         };
         // A deletion is dated to the second, and a taint that a watch saw may be dated later.
-        let after = victim.ended().and_then(|_| deadline(self.settings, tenure, moment + SLACK));
-        let is_due = |own: &(Time, _)| own.0 <= moment + SLACK;
-        let own = after.filter(is_due).or_else(|| deadline(self.settings, tenure, moment));
-        own.map(|(at, _)| at).filter(|_| self.settings.controllers.taint_eviction())
+        let after = outage.ended().and_then(|_| deadline(self.settings, input, moment + SLACK));
+        let is_due = |countdown: &(Time, _)| countdown.0 <= moment + SLACK;
+        let countdown = after.filter(is_due).or_else(|| deadline(self.settings, input, moment));
+        countdown.map(|(at, _)| at).filter(|_| self.settings.controllers.taint_eviction())
     }
 
     /// From its turning unready to its object's going.
-    fn exit(&self, victim: &Victim<'_>, due: Option<Window>) -> Vec<Link> {
+    fn exit(&self, outage: &Outage<'_>, due: Option<Window>) -> Vec<Link> {
         let seen = |what, step, detail: &dyn Fn(&Fact) -> String| {
-            victim.fact(what).map(|own| Link::of(step, own, detail(own)))
+            outage.fact(what).map(|fact| Link::of(step, fact, detail(fact)))
         };
-        let left = seen(What::EndpointRemoved, Happening::Endpoints, &|own| {
-            format!("out of Service {}", own.detail)
+        let left = seen(What::EndpointRemoved, Happening::Endpoints, &|fact| {
+            format!("out of Service {}", fact.detail)
         });
-        let reason = |own: &Fact| match (own.source, own.detail.as_str()) {
+        let reason = |fact: &Fact| match (fact.source, fact.detail.as_str()) {
             (Source::Inferred, _) => "stopped on a cordoned node, so probably drained".to_owned(),
             (_, SHUTDOWN) => "DisruptionTarget: TerminationByKubelet, at shutdown".to_owned(),
             (_, reason) => format!("DisruptionTarget: {reason}"),
         };
-        let gone = victim.story.first(What::Gone).filter(|_| victim.end.is_some()).map(|own| {
+        let gone = outage.timeline.first(What::Gone).filter(|_| outage.end.is_some()).map(|fact| {
             // A name is used again only once it is free.
-            let reused = victim
+            let reused = outage
                 .next(What::Created)
-                .filter(|_| victim.story.profile.replaced == Replaced::OnceGone);
-            let by = reused.map_or(own.at, |created| own.at.min(created.at));
-            Link::of(Happening::Gone, &Fact { at: by, ..own.clone() }, "object removed")
+                .filter(|_| outage.timeline.profile.replaced == Replaced::OnceGone);
+            let by = reused.map_or(fact.at, |created| fact.at.min(created.at));
+            Link::of(Happening::Gone, &Fact { at: by, ..fact.clone() }, "object removed")
         });
         let links = [
-            self.marking(victim),
+            self.marking(outage),
             left,
             seen(What::TolerationsEdited, Happening::TolerationEdit, &|_| {
                 "tolerations edited".to_owned()
             }),
             seen(What::Disrupted, Happening::DisruptionTarget, &reason),
-            self.deletion(victim, due),
+            self.deletion(outage, due),
             gone,
         ];
         links.into_iter().flatten().collect()
     }
 
-    fn marking(&self, victim: &Victim<'_>) -> Option<Link> {
-        let marked = victim
+    fn marking(&self, outage: &Outage<'_>) -> Option<Link> {
+        let marked = outage
             .fact(What::NotReady)
-            .map(|own| Link::of(Happening::NotReady, own, "marked not Ready"));
-        let Some((fault, verdict)) = victim.episode.and_then(|own| own.verdict) else {
+            .map(|fact| Link::of(Happening::NotReady, fact, "marked not Ready"));
+        let Some((fault, detection)) = outage.episode.and_then(|episode| episode.detection) else {
             return marked;
         };
         if fault == Fault::NotReady {
@@ -121,49 +122,50 @@ impl Review<'_> {
                     "left Ready, as on any node that reports NotReady",
                 )
             };
-            return marked.or_else(|| victim.story.first(What::Ready).map(|_| unmarked()));
+            return marked.or_else(|| outage.timeline.first(What::Ready).map(|_| unmarked()));
         }
-        let busy = self.patience_at(verdict.time()) - patience(self.settings, 0);
-        let predicted = Window::after(verdict.time(), (Span::ZERO, busy));
+        let busy = self.allowed_lag_at(detection.time()) - allowed_lag(self.settings, 0);
+        let predicted = Window::after(detection.time(), (Span::ZERO, busy));
         let is_before_end =
-            |link: &Link| victim.ended().is_none_or(|ended| link.at <= Some(Stamp(ended)));
+            |link: &Link| outage.ended().is_none_or(|ended| link.at <= Some(Stamp(ended)));
         Some(marked.filter(is_before_end)?.against(predicted, |is_late| match is_late {
             true => "the controller was slow to mark it".to_owned(),
             false => "it was unready before the verdict".to_owned(),
         }))
     }
 
-    fn deletion(&self, victim: &Victim<'_>, due: Option<Window>) -> Option<Link> {
-        let was_edited = victim.fact(What::TolerationsEdited).is_some()
+    fn deletion(&self, outage: &Outage<'_>, due: Option<Window>) -> Option<Link> {
+        let was_edited = outage.fact(What::TolerationsEdited).is_some()
             && self.settings.rules == Rules::Upstream;
-        let Some((end, cause)) = victim.end.zip(victim.cause) else {
-            let moment = victim.episode?.back.unwrap_or(self.end);
+        let Some((end, cause)) = outage.end.zip(outage.cause) else {
+            let moment = outage.episode?.back.unwrap_or(self.end);
             let link = |detail: &str| Link {
                 predicted: due,
                 ..Link::missing(Happening::Deletion, detail)
             };
             return Some(match due {
-                Some(due) if moment > due.1.0 + patience(self.settings, 0) => link("not deleted")
-                    .with_gap(match victim.fact(What::EvictionAttempted) {
+                Some(due) if moment > due.1.0 + allowed_lag(self.settings, 0) => {
+                    link("not deleted").with_gap(match outage.fact(What::EvictionAttempted) {
                         Some(attempt) => {
                             format!("the controller tried at {}, and failed", attempt.at)
                         }
                         None => "it never came: the controller was stalled".to_owned(),
-                    }),
+                    })
+                }
                 Some(_) => link("not deleted: its toleration had not run out"),
                 None if !self.settings.controllers.taint_eviction() => {
                     link("not deleted: taint eviction is off")
                 }
-                None if victim.episode?.fault_taints().next().is_some() => {
+                None if outage.episode?.fault_taints().next().is_some() => {
                     link("not deleted: it tolerates the taint for ever")
                 }
-                None if victim.episode?.back.is_some() => {
+                None if outage.episode?.back.is_some() => {
                     link("not deleted: its node returned first")
                 }
                 None => link("not deleted: its node had no taint"),
             });
         };
-        let deed = match cause {
+        let action = match cause {
             Cause::TaintEviction if was_edited => {
                 "deleted for the taint, by a timer that ignored the edit"
             }
@@ -175,11 +177,12 @@ impl Review<'_> {
             Cause::NodeDeleted => "collected, its Node being deleted",
             Cause::Unknown => "deleted, by whom is not recorded",
         };
-        let replaced = victim.next(What::Created).filter(|_| end.or_earlier);
+        let replaced = outage.next(What::Created).filter(|_| end.or_earlier);
         let by = replaced.map_or(end.at, |created| created.at.min(end.at));
-        let link = Link::of(Happening::Deletion, &Fact { at: by, ..end.clone() }, deed);
-        let is_fenced =
-            victim.episode.is_some_and(|own| own.taint_periods.iter().any(|it| it.is_undated));
+        let link = Link::of(Happening::Deletion, &Fact { at: by, ..end.clone() }, action);
+        let is_fenced = outage
+            .episode
+            .is_some_and(|episode| episode.taint_periods.iter().any(|it| it.is_undated));
         Some(match due {
             None => link,
             Some(due) => link.against(due, |is_late| match (cause, is_late) {
@@ -199,12 +202,12 @@ impl Review<'_> {
     }
 
     /// From its replacement to its recovery.
-    fn succession(&self, victim: &Victim<'_>, outcome: Outcome, until: Time) -> Vec<Link> {
-        let profile = &victim.story.profile;
-        let Some(successor) = victim.successor else {
+    fn replacement(&self, outage: &Outage<'_>, outcome: Outcome, until: Time) -> Vec<Link> {
+        let profile = &outage.timeline.profile;
+        let Some(successor) = outage.successor else {
             let detail = match (outcome, profile.replaced) {
                 (Outcome::Returned, _) => {
-                    let ready = victim.story.all(What::Ready).find(|own| own.time() == until);
+                    let ready = outage.timeline.all(What::Ready).find(|fact| fact.time() == until);
                     let with_node = Fact::new(until, What::Ready, Source::Node);
                     return vec![Link::of(
                         Happening::Recovery,
@@ -212,7 +215,7 @@ impl Review<'_> {
                         "back with its node",
                     )];
                 }
-                _ if victim.end.is_none() => return Vec::new(),
+                _ if outage.end.is_none() => return Vec::new(),
                 (Outcome::Lost, _) => "not replaced: it has no owner",
                 (Outcome::Unknown, _) => "no replacement is in the evidence",
                 (_, Replaced::OnceGone) => "not replaced: its owner waits until it is gone",
@@ -220,9 +223,10 @@ impl Review<'_> {
             };
             return vec![Link::missing(Happening::Replacement, detail)];
         };
-        let gone = victim.story.first(What::Gone).filter(|own| !own.or_earlier).map(Fact::time);
+        let gone =
+            outage.timeline.first(What::Gone).filter(|fact| !fact.or_earlier).map(Fact::time);
         let released = match profile.replaced {
-            Replaced::AtOnce => victim.ended(),
+            Replaced::AtOnce => outage.ended(),
             Replaced::OnceGone if successor.profile.name == profile.name => gone,
             _ => None,
         };
@@ -232,7 +236,7 @@ impl Review<'_> {
             }),
             None => link,
         };
-        let (created, bound) = (victim.next(What::Created), victim.next(What::Bound));
+        let (created, bound) = (outage.next(What::Created), outage.next(What::Bound));
         let name = successor.profile.name.split_once('/').map_or("", |(_, name)| name);
         let node = successor.profile.node.as_deref().unwrap_or_default();
         let startup = profile.startup.map(|(least, most)| (Span::secs(least), Span::secs(most)));
@@ -243,26 +247,26 @@ impl Review<'_> {
         };
         let prompt = (Span::ZERO, SLACK);
         let links = [
-            created.map(|own| {
+            created.map(|fact| {
                 after(
-                    Link::of(Happening::Replacement, own, format!("replaced by {name}")),
+                    Link::of(Happening::Replacement, fact, format!("replaced by {name}")),
                     released,
                     prompt,
                     "its owner was held up",
                 )
             }),
             Some(match bound {
-                Some(own) => after(
-                    Link::of(Happening::Scheduled, own, format!("which is bound to {node}")),
+                Some(fact) => after(
+                    Link::of(Happening::Scheduled, fact, format!("which is bound to {node}")),
                     created.map(Fact::time),
                     prompt,
                     "no node had room for it",
                 ),
                 None => Link::missing(Happening::Scheduled, "which has no node yet"),
             }),
-            bound.map(|bound| match victim.next(What::Ready) {
-                Some(own) => after(
-                    Link::of(Happening::Recovery, own, "and is Ready"),
+            bound.map(|bound| match outage.next(What::Ready) {
+                Some(fact) => after(
+                    Link::of(Happening::Recovery, fact, "and is Ready"),
                     startup.map(|_| bound.time()),
                     startup.unwrap_or_default(),
                     slow,

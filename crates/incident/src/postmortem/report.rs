@@ -124,7 +124,7 @@ named! {
 
 named! {
     Phase {
-        /// From the last heartbeat to the verdict.
+        /// From the last heartbeat until the node is marked Unknown or NotReady.
         Detection = "detection",
         Queue = "queue",
         Toleration = "toleration",

@@ -46,7 +46,7 @@ impl Moments<'_> {
 
 #[derive(Default)]
 pub(super) struct ZoneHistory<'a> {
-    pub verdicts: Moments<'a>,
+    pub detections: Moments<'a>,
     pub taints: Moments<'a>,
     /// A node was Ready again, or was deleted.
     pub returns: Moments<'a>,
@@ -69,26 +69,26 @@ impl<'a> Zones<'a> {
         let mut failures = Periods::default();
         for episode in episodes {
             failures.add(episode.from, episode.back.map(|back| back + Span(1)));
-            let story = episode.story;
-            let Some(zone) = story.profile.zone.as_deref() else { continue };
-            let (zone, node) = (by_name.entry(zone).or_default(), &*story.profile.name);
-            let (verdict, gone) =
-                (episode.verdict.map(|(_, fact)| fact.time()), story.time(What::Gone));
+            let timeline = episode.timeline;
+            let Some(zone) = timeline.profile.zone.as_deref() else { continue };
+            let (zone, node) = (by_name.entry(zone).or_default(), &*timeline.profile.name);
+            let (detection, gone) =
+                (episode.detection.map(|(_, fact)| fact.time()), timeline.time(What::Gone));
             let ends = || [episode.back, gone].into_iter().flatten();
-            zone.verdicts.0.extend(verdict.map(|at| (at, node)));
+            zone.detections.0.extend(detection.map(|at| (at, node)));
             zone.taints.0.extend(episode.fault_taints().map(|taint| (taint.from, node)));
             zone.returns.0.extend(ends().map(|at| (at, node)));
-            if let Some(verdict) = verdict.filter(|_| !story.profile.excluded) {
+            if let Some(detection) = detection.filter(|_| !timeline.profile.excluded) {
                 let down =
                     if gone.is_some() { &mut zone.down_until_deleted } else { &mut zone.down };
-                down.add(verdict, ends().min());
+                down.add(detection, ends().min());
             }
         }
         failures.sort();
-        for ZoneHistory { verdicts, taints, returns, down, down_until_deleted } in
+        for ZoneHistory { detections, taints, returns, down, down_until_deleted } in
             by_name.values_mut()
         {
-            [verdicts, taints, returns].into_iter().for_each(|moments| moments.0.sort_unstable());
+            [detections, taints, returns].into_iter().for_each(|moments| moments.0.sort_unstable());
             [down, down_until_deleted].into_iter().for_each(Periods::sort);
         }
         Self { sizes: &history.setup.zones, by_name, failures }
@@ -117,7 +117,7 @@ impl<'a> Zones<'a> {
         };
         let all: Vec<_> = self.sizes.iter().map(health).collect();
         let health = health(self.sizes.get_key_value(zone)?);
-        // No brake applies to a zone without counted nodes.
+        // Eviction is never slowed in a zone without counted nodes.
         let pace =
             if health.nodes == 0 { Pace::Normal } else { Pace::among(&all, health, settings) };
         Some((pace, health))

@@ -58,7 +58,7 @@ pub fn run(
         Some(path) => read_recording(&path)?,
         None => observe(&source, &settings.0)?,
     };
-    if let Some(namespace) = source.namespace.as_ref().filter(|own| !history.has_namespace(own)) {
+    if let Some(namespace) = source.namespace.as_ref().filter(|name| !history.has_namespace(name)) {
         bail!("the incident touched no pod in the namespace {namespace:?}");
     }
     let settings = configure(&Cluster::default(), &history.overrides(&settings.0))?.settings;

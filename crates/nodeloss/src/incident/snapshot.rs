@@ -76,7 +76,9 @@ pub fn mirror_of(target: &Target) -> anyhow::Result<Mirror> {
     let advice = "Without a cluster, try --demo.".to_owned();
     let mirror = Mirror::start(target)
         .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })?;
-    if let Some(resource) = ["nodes", "pods"].into_iter().find(|own| mirror.is_forbidden(own)) {
+    if let Some(resource) =
+        ["nodes", "pods"].into_iter().find(|resource| mirror.is_forbidden(resource))
+    {
         bail!("not allowed to list {resource} in the whole cluster");
     }
     Ok(mirror)

@@ -79,7 +79,7 @@ impl Display {
             self.log.drain(..self.log.len().saturating_sub(LONGEST_LOG));
             return Ok(());
         }
-        let lines: String = changes.iter().map(|own| change(own) + "\n").collect();
+        let lines: String = changes.iter().map(|entry| change(entry) + "\n").collect();
         match io::stdout().write_all(lines.as_bytes()) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_abandoned = true,
             written => written.context("cannot write the changes")?,

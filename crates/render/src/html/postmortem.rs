@@ -34,8 +34,11 @@ fn harm(pod: &PodChain) -> Harm {
 }
 
 pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
-    let starts =
-        report.nodes.iter().map(|own| own.from).chain(report.pods.iter().map(|own| own.from));
+    let starts = report
+        .nodes
+        .iter()
+        .map(|chain| chain.from)
+        .chain(report.pods.iter().map(|chain| chain.from));
     let zero = starts.min().unwrap_or(report.until);
     let second = |at: Stamp| (at.0 - zero.0).0 / 1000;
     let axis =
@@ -54,7 +57,7 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
             Cell::text(outcome(pod)),
             Cell::ranked(length(pod.seconds), pod.seconds),
         ];
-        let nodes: BTreeSet<&str> = pods.iter().filter_map(|own| own.node.as_deref()).collect();
+        let nodes: BTreeSet<&str> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
         let deletion =
             pod.steps.iter().find(|link| link.step == Happening::Deletion).map(|link| &link.detail);
         let gaps = pod.steps.iter().filter_map(|link| link.gap.as_ref());
@@ -69,14 +72,14 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
     });
     let keys: Vec<Key> = PHASES
         .into_iter()
-        .zip(Phase::ALL.iter().map(|own| own.name()))
+        .zip(Phase::ALL.iter().map(|phase| phase.name()))
         .chain([PREDICTED])
         .collect();
-    let savings = report.savings.iter().map(|own| {
+    let savings = report.savings.iter().map(|saving| {
         let cells = vec![
-            Cell::text(&own.text),
-            Cell::ranked(length(own.pod_seconds), own.pod_seconds),
-            Cell::count(own.pods),
+            Cell::text(&saving.text),
+            Cell::ranked(length(saving.pod_seconds), saving.pod_seconds),
+            Cell::count(saving.pods),
         ];
         Row { cells, ..Row::default() }
     });
@@ -103,7 +106,7 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
     let node_chains = report
         .nodes
         .iter()
-        .map(|own| chain(format!("Node {}, from {}", own.name, own.from), &own.steps));
+        .map(|node| chain(format!("Node {}, from {}", node.name, node.from), &node.steps));
     let pod_chains =
         workloads.iter().map(|pods| chain(format!("Pod {}", pods[0].name), &pods[0].steps));
 
@@ -154,7 +157,7 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
 fn lane(axis: &Axis, pod: &PodChain, second: &impl Fn(Stamp) -> i64) -> Vec<Mark> {
     let (mut marks, mut from) = (Vec::new(), second(pod.from));
     for (class, (phase, seconds)) in
-        PHASES.into_iter().zip(&pod.phases).filter(|(_, own)| *own.1 > 0)
+        PHASES.into_iter().zip(&pod.phases).filter(|(_, seconds)| *seconds.1 > 0)
     {
         marks.push(axis.mark(
             class,
@@ -186,7 +189,7 @@ fn tiles(report: &Postmortem) -> Vec<(String, Tile)> {
         (zone.to_owned(), Tile { name: name.to_owned(), harm, words })
     };
     let sound = report.zones.iter().flat_map(|(zone, all)| {
-        let down = failed.values().filter(|own| own.0 == zone).count();
+        let down = failed.values().filter(|node| node.0 == zone).count();
         (down..*all.min(&MOST_NODES)).map(move |_| tile(zone, "", Harm::Untouched))
     });
     failed.iter().map(|(name, (zone, harm))| tile(zone, name, *harm)).chain(sound).collect()

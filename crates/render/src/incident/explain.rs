@@ -62,7 +62,7 @@ pub(super) fn troubled(report: &Explanation) -> Vec<(&String, &NodeReport)> {
 
 fn all_is_well(report: &Explanation) -> String {
     let (all, cordoned) =
-        (report.nodes.len(), report.nodes.values().filter(|own| own.cordoned).count());
+        (report.nodes.len(), report.nodes.values().filter(|node| node.cordoned).count());
     let is_heard = report.nodes.values().any(|node| node.last_heartbeat.is_some());
     let word = if is_heard { "healthy" } else { "Ready" };
     let nodes = match (report.nodes.keys().next(), &report.subjects[..]) {
@@ -93,7 +93,7 @@ pub(super) fn headline(report: &Explanation, now: Time) -> String {
         }
         [(name, node)] => format!("{name} is {}", condition(node)),
         _ => {
-            let states = states.map(|own| format!("{} {}", own.len(), own[0].1.state.name()));
+            let states = states.map(|group| format!("{} {}", group.len(), group[0].1.state.name()));
             format!(
                 "{} nodes are in trouble ({})",
                 nodes.len(),
@@ -161,7 +161,7 @@ pub(super) fn due(pod: &PodReport, now: Time) -> String {
         (.., PodState::CountingDown) => "unknown".to_owned(),
         (.., PodState::Terminating) => "-".to_owned(),
         (.., PodState::WaitingForTaint)
-            if pod.toleration.as_ref().is_none_or(|own| own.seconds.is_some()) =>
+            if pod.toleration.as_ref().is_none_or(|toleration| toleration.seconds.is_some()) =>
         {
             "not yet".to_owned()
         }
@@ -178,7 +178,7 @@ fn write_nodes<'a>(
     let nodes = troubled(report);
     // One of each state, before a second of any.
     let alike = nodes.chunk_by(|a, b| a.1.state == b.1.state);
-    let mut ranked: Vec<_> = alike.flat_map(|own| own.iter().enumerate()).collect();
+    let mut ranked: Vec<_> = alike.flat_map(|group| group.iter().enumerate()).collect();
     ranked.sort_by_key(|(place, _)| *place);
     ranked.truncate(detail.limit(NODES));
     ranked.sort_by_key(|(place, (_, node))| (node.state, *place));
@@ -193,7 +193,7 @@ fn write_nodes<'a>(
     more(page, nodes.len(), ranked.len(), "node");
     let names: BTreeSet<&String> = nodes
         .iter()
-        .filter(|own| own.1.ready != Some("True") || own.1.state != NodeState::Tainted)
+        .filter(|entry| entry.1.ready != Some("True") || entry.1.state != NodeState::Tainted)
         .map(|(_, node)| &node.zone)
         .collect();
     for (name, zone) in
@@ -213,7 +213,7 @@ fn capital(word: &str) -> String {
 pub(super) fn pod_groups(report: &Explanation, is_split: bool) -> Vec<Vec<(&String, &PodReport)>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (name, pod) in report.pods.iter().filter(|(_, pod)| !pod.is_bystander || is_split) {
-        let when = pod.evict_at.or(pod.evict_between.map(|own| own.0));
+        let when = pod.evict_at.or(pod.evict_between.map(|window| window.0));
         let order =
             (pod.is_bystander, !pod.stuck, pod.state == PodState::Terminating, pod.state, when);
         groups
@@ -252,7 +252,7 @@ fn write_pods<'a>(page: &mut Page, steps: &mut Steps<'a>, report: &'a Explanatio
     page.table(0, &["POD", "STATE", "DELETED", "STEP", "WHY"], groups.iter().map(row).collect());
     more(page, all, groups.iter().map(Vec::len).sum(), "pod");
     let aside = report.pods.iter().filter(|(_, pod)| {
-        pod.is_bystander && report.nodes.get(&*pod.node).is_some_and(|own| own.is_troubled)
+        pod.is_bystander && report.nodes.get(&*pod.node).is_some_and(|node| node.is_troubled)
     });
     let aside: BTreeSet<_> = aside.map(|(_, pod)| &pod.workload).filter(|_| !is_split).collect();
     if !aside.is_empty() {

@@ -25,14 +25,14 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
             Block::Heading("Where the time went, summed over the pods".to_owned()),
             Block::Table(
                 &["Phase", "Total", "Share", "Longest"],
-                time_rows(report).into_iter().map(|own| (own, false)).collect(),
+                time_rows(report).into_iter().map(|cells| (cells, false)).collect(),
             ),
         ]);
     }
     if !report.savings.is_empty() {
         let rows = report.savings.iter().take(detail.limit(SAVINGS));
-        let rows = rows.map(|own| {
-            (vec![length(own.pod_seconds), own.pods.to_string(), own.text.clone()], false)
+        let rows = rows.map(|saving| {
+            (vec![length(saving.pod_seconds), saving.pods.to_string(), saving.text.clone()], false)
         });
         blocks.push(Block::Heading("What would have saved most".to_owned()));
         blocks.push(Block::Table(&["Up to", "Pods", "Change"], rows.collect()));
@@ -62,8 +62,8 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
     }
     let has_gap = |steps: &[Link]| steps.iter().any(|link| link.gap.is_some());
     let mut nodes: Vec<&NodeChain> = report.nodes.iter().collect();
-    nodes.sort_by_key(|own| {
-        detail == Detail::Brief && report.nodes.len() > NODES && !has_gap(&own.steps)
+    nodes.sort_by_key(|node| {
+        detail == Detail::Brief && report.nodes.len() > NODES && !has_gap(&node.steps)
     });
     for node in nodes.iter().take(detail.limit(NODES)) {
         blocks.extend([Block::Heading(format!("Node {}", node.name)), chain(&node.steps)]);
@@ -72,9 +72,9 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
         left_out(nodes.len().saturating_sub(detail.limit(NODES)), "node failure").map(Block::Aside),
     );
     let mut pods: Vec<&PodChain> = alike.iter().map(|(pod, _)| *pod).collect();
-    // One of each fate, before a second of any.
-    let mut fates = BTreeSet::new();
-    pods.sort_by_cached_key(|own| !fates.insert((own.cause, own.outcome, has_gap(&own.steps))));
+    // One of each outcome, before a second of any.
+    let mut outcomes = BTreeSet::new();
+    pods.sort_by_cached_key(|pod| !outcomes.insert((pod.cause, pod.outcome, has_gap(&pod.steps))));
     pods.truncate(detail.limit(PODS));
     for pod in &pods {
         let node = pod.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
@@ -96,7 +96,7 @@ pub(crate) fn basis(report: &Postmortem) -> String {
     format!("The evidence ends at {}. {}", report.until.dated(), report.basis)
 }
 
-/// The longest outage among each workload's pods of one fate, and how many those are.
+/// The longest outage among each workload's pods with one outcome, and how many those are.
 fn alike(report: &Postmortem, detail: Detail) -> Vec<(&PodChain, usize)> {
     let (mut places, mut rows) = (BTreeMap::new(), Vec::new());
     for (number, pod) in report.pods.iter().enumerate() {
@@ -122,9 +122,9 @@ pub(crate) fn outcome(pod: &PodChain) -> &'static str {
 }
 
 pub(crate) fn headline(report: &Postmortem) -> String {
-    let nodes: BTreeSet<_> = report.nodes.iter().map(|own| &own.name).collect();
+    let nodes: BTreeSet<_> = report.nodes.iter().map(|node| &node.name).collect();
     let began =
-        report.nodes.iter().map(|own| own.from).min().map(|at| at.dated()).unwrap_or_default();
+        report.nodes.iter().map(|node| node.from).min().map(|at| at.dated()).unwrap_or_default();
     let mut text = match (nodes.len(), report.nodes.len()) {
         (0, _) if report.pods.is_empty() => {
             return "The evidence shows no node loss, and no disrupted pod.".to_owned();
@@ -136,7 +136,7 @@ pub(crate) fn headline(report: &Postmortem) -> String {
     };
     let of = |outcome| report.pods.iter().filter(move |pod| pod.outcome == outcome);
     let back = || of(Outcome::Replaced).chain(of(Outcome::Returned));
-    let fates = [
+    let outcomes = [
         (
             back().count(),
             format!(
@@ -148,17 +148,17 @@ pub(crate) fn headline(report: &Postmortem) -> String {
         (of(Outcome::Lost).count(), "lost".to_owned()),
         (of(Outcome::Unknown).count(), "of unknown fate".to_owned()),
     ];
-    let fates: Vec<_> = fates
+    let outcomes: Vec<_> = outcomes
         .iter()
-        .filter(|own| own.0 > 0)
-        .map(|(pods, fate)| format!("{} {fate}", count(*pods, "pod")))
+        .filter(|words| words.0 > 0)
+        .map(|(pods, words)| format!("{} {words}", count(*pods, "pod")))
         .collect();
-    if !fates.is_empty() {
-        text += &format!(" {}.", fates.join(", "));
+    if !outcomes.is_empty() {
+        text += &format!(" {}.", outcomes.join(", "));
     }
-    let total: i64 = report.time.values().map(|own| own.pod_seconds).sum();
+    let total: i64 = report.time.values().map(|spent| spent.pod_seconds).sum();
     if let Some((phase, spent)) =
-        report.time.iter().max_by_key(|(_, own)| own.pod_seconds).filter(|_| total > 0)
+        report.time.iter().max_by_key(|(_, spent)| spent.pod_seconds).filter(|_| total > 0)
     {
         text +=
             &format!(" Most time went to {} ({}%).", phase.name(), share(spent.pod_seconds, total));
@@ -171,7 +171,7 @@ fn share(part: i64, total: i64) -> i64 {
 }
 
 pub(crate) fn time_rows(report: &Postmortem) -> Vec<Vec<String>> {
-    let total: i64 = report.time.values().map(|own| own.pod_seconds).sum();
+    let total: i64 = report.time.values().map(|spent| spent.pod_seconds).sum();
     let row = |phase: &Phase| {
         let spent = report.time[phase];
         let share = format!("{}%", share(spent.pod_seconds, total));

@@ -49,7 +49,7 @@ fn colour(is_grave: bool, is_amiss: bool) -> Style {
 impl Screen<'_> {
     pub fn draw(&self, frame: &mut Frame<'_>) {
         let panes = self.explanation.map(|report| self.panes(report)).unwrap_or_default();
-        let banner = self.stale.map(|why| match self.explanation.and_then(|own| own.at) {
+        let banner = self.stale.map(|why| match self.explanation.and_then(|report| report.at) {
             Some(at) => format!("STALE for {}, as of {at}: {why}", about(self.now - at.0)),
             None => format!("Waiting: {why}"),
         });
@@ -103,8 +103,9 @@ impl Screen<'_> {
             (vec![name.clone(), zone.state.name().to_owned(), zone.why.clone()], style)
         });
         let nodes = troubled(report).into_iter().map(|(name, node)| {
-            let ready = node.ready.map(|own| format!("Ready={own}")).unwrap_or_default();
-            let taint = node.taint_between.map(|own| format!("taint at {own}")).unwrap_or_default();
+            let ready = node.ready.map(|status| format!("Ready={status}")).unwrap_or_default();
+            let taint =
+                node.taint_between.map(|window| format!("taint at {window}")).unwrap_or_default();
             let cells = vec![
                 name.clone(),
                 node.state.name().to_owned(),
@@ -122,24 +123,33 @@ impl Screen<'_> {
             )
         });
         let mut workloads: Vec<_> = report.workloads.iter().collect();
-        workloads.sort_by_key(|own| (own.ready >= own.desired, own.ready));
-        let workloads = workloads.into_iter().map(|own| {
-            let others =
-                [(own.starting, "starting"), (own.pending, "Pending"), (own.lost, "on lost nodes")];
+        workloads.sort_by_key(|workload| (workload.ready >= workload.desired, workload.ready));
+        let workloads = workloads.into_iter().map(|workload| {
+            let others = [
+                (workload.starting, "starting"),
+                (workload.pending, "Pending"),
+                (workload.lost, "on lost nodes"),
+            ];
             let others: Vec<_> = others
                 .iter()
-                .filter(|own| own.0 > 0)
+                .filter(|other| other.0 > 0)
                 .map(|(pods, what)| format!("{pods} {what}"))
                 .collect();
             let cells = vec![
-                own.name.clone(),
-                format!("{}/{} ready", own.ready, own.desired),
+                workload.name.clone(),
+                format!("{}/{} ready", workload.ready, workload.desired),
                 others.join(", "),
             ];
-            (cells, colour(own.ready == 0 && own.desired > 0, own.ready < own.desired))
+            (
+                cells,
+                colour(
+                    workload.ready == 0 && workload.desired > 0,
+                    workload.ready < workload.desired,
+                ),
+            )
         });
         let findings =
-            report.findings.iter().map(|own| (vec![own.text.clone()], colour(false, true)));
+            report.findings.iter().map(|finding| (vec![finding.text.clone()], colour(false, true)));
         let panes = [
             Pane { title: "Zones", rows: zones.collect() },
             Pane { title: "Nodes, and Lease age against the grace period", rows: nodes.collect() },
@@ -164,15 +174,15 @@ fn lease(report: &Explanation, node: &NodeReport, now: Time) -> String {
     )
 }
 
-/// Each pane's lines, with its title. They take turns at the room that there is.
+/// Each pane's lines, with its title. They take the available lines in turn.
 fn heights(panes: &[Pane], lines: usize) -> Vec<usize> {
-    let (mut heights, mut room) = (vec![0; panes.len()], lines);
+    let (mut heights, mut free_lines) = (vec![0; panes.len()], lines);
     for line in 1..=lines {
         for (height, _) in heights.iter_mut().zip(panes).filter(|(_, pane)| line <= pane.rows.len())
         {
             let wanted = if line == 1 { 2 } else { 1 };
-            if wanted <= room && (line == 1 || *height > 0) {
-                (*height, room) = (*height + wanted, room - wanted);
+            if wanted <= free_lines && (line == 1 || *height > 0) {
+                (*height, free_lines) = (*height + wanted, free_lines - wanted);
             }
         }
     }
@@ -187,8 +197,8 @@ fn rule(title: String) -> Block<'static> {
 }
 
 impl Pane {
-    fn table(&self, room: usize, is_stale: bool) -> Table<'static> {
-        let shown = &self.rows[..room.min(self.rows.len())];
+    fn table(&self, free_lines: usize, is_stale: bool) -> Table<'static> {
+        let shown = &self.rows[..free_lines.min(self.rows.len())];
         let width = |column: usize| {
             shown.iter().map(|(cells, _)| inert(&cells[column]).width()).max().unwrap_or(0)
         };

@@ -12,7 +12,7 @@ use nodeloss_model::inert;
 
 const COMMANDS: usize = 5;
 const INDENT: &str = "      ";
-/// With room for a backslash.
+/// Leaves space for a backslash.
 const WIDTH: usize = 98;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub(super) struct Steps<'a> {
 impl<'a> Steps<'a> {
     pub fn extend(&mut self, steps: impl IntoIterator<Item = &'a Step>) {
         for step in steps {
-            let known = self.groups.iter().find(|(_, own)| own[0].action == step.action);
+            let known = self.groups.iter().find(|(_, group)| group[0].action == step.action);
             let key = known.map_or((step.stage, self.groups.len()), |(key, _)| *key);
             self.groups.entry(key).or_default().push(step);
         }
@@ -32,14 +32,15 @@ impl<'a> Steps<'a> {
 
     /// Final once every step is in.
     pub fn number(&self, step: &Step) -> usize {
-        1 + self.groups.values().take_while(|own| own[0].action != step.action).count()
+        1 + self.groups.values().take_while(|group| group[0].action != step.action).count()
     }
 
     pub fn write(&self, page: &mut Page, detail: Detail) {
         for (number, alike) in self.groups.values().enumerate() {
             let Step { stage, action, risk, .. } = alike[0];
             let mut seen = BTreeSet::new();
-            let commands = alike.iter().map(|own| &own.command).filter(|own| seen.insert(*own));
+            let commands =
+                alike.iter().map(|step| &step.command).filter(|command| seen.insert(*command));
             let commands: Vec<_> = commands.collect();
             let row = |lead: String, text| {
                 vec![Row { cells: vec![format!("{lead:>2}"), text], style: BOLD }]

@@ -21,13 +21,13 @@ const FLAP_GAP: Span = Span::secs(20 * 60);
 
 impl Findings<'_> {
     pub(super) fn look_at_controller(&mut self) {
-        if let Some((nodes, apart)) = self.inquiry.zones.stopped_together {
+        if let Some((nodes, apart)) = self.analysis.zones.stopped_together {
             let text = format!(
                 "The Leases of {nodes} nodes stopped within {} of each other, and no worker is heard \
                  from. Suspect the path to the API server, not the nodes.",
                 about(apart + Span(999))
             );
-            let steps = vec![self.inquiry.kubectl.check_api_path()];
+            let steps = vec![self.analysis.kubectl.check_api_path()];
             self.add(FindingKind::LeasesStoppedTogether, Scope::Cluster, text, steps);
         }
         self.stall();
@@ -38,13 +38,16 @@ impl Findings<'_> {
     }
 
     fn stall(&mut self) {
-        let (scene, inquiry, kubectl) = (self.scene, self.inquiry, self.inquiry.kubectl);
+        let (scene, analysis, kubectl) = (self.scene, self.analysis, self.analysis.kubectl);
         let (cluster, settings) = (scene.index.cluster, scene.index.settings);
         let nodes =
-            scene.nodes().filter(|(id, ..)| inquiry.states[*id] == NodeState::ControllerStalled);
+            scene.nodes().filter(|(id, ..)| analysis.states[*id] == NodeState::ControllerStalled);
         let nodes: Vec<_> = nodes.map(|(_, node, _)| &node.name).collect();
-        let late = inquiry.countdowns.values().filter(|own| own.state == PodState::EvictionOverdue);
-        let late = late.filter(|own| own.attempted.is_none()).count();
+        let late = analysis
+            .countdowns
+            .values()
+            .filter(|countdown| countdown.state == PodState::EvictionOverdue);
+        let late = late.filter(|countdown| countdown.attempted.is_none()).count();
         let signs = [
             (!nodes.is_empty()).then(|| format!("has not acted on {}", listed(&nodes, 3))),
             (late > 0).then(|| format!("has not deleted {} whose time is up", count(late, "pod"))),
@@ -53,28 +56,29 @@ impl Findings<'_> {
         if signs.is_empty() {
             return;
         }
-        let is_own = settings.rules == Rules::Nodeloss;
+        let is_nodeloss = settings.rules == Rules::Nodeloss;
         let name = Name::new(
             "kube-system",
-            if is_own { CONTROLLER_LEASE } else { "kube-controller-manager" },
+            if is_nodeloss { CONTROLLER_LEASE } else { "kube-controller-manager" },
         );
         let lease = cluster
             .leases
             .get(&name)
-            .filter(|own| own.holder.as_deref().is_some_and(|it| !it.is_empty()));
-        let leader = match lease.map(|own| (own.holders_host().unwrap_or_default(), own.renewed)) {
-            _ if !settings.controllers.node_lifecycle() => {
-                "It is switched off by --controllers".to_owned()
-            }
-            Some((host, Some(at))) if scene.now - at > settings.leader_lease => {
-                format!(
-                    "Its leader, {host}, last renewed at {}, and none has taken over",
-                    scene.when(at)
-                )
-            }
-            Some((host, _)) => format!("Its leader is {host}, which still renews its Lease"),
-            None => format!("Who leads it is unknown: there is no holder of the Lease {name}"),
-        };
+            .filter(|lease| lease.holder.as_deref().is_some_and(|it| !it.is_empty()));
+        let leader =
+            match lease.map(|lease| (lease.holders_host().unwrap_or_default(), lease.renewed)) {
+                _ if !settings.controllers.node_lifecycle() => {
+                    "It is switched off by --controllers".to_owned()
+                }
+                Some((host, Some(at))) if scene.now - at > settings.leader_lease => {
+                    format!(
+                        "Its leader, {host}, last renewed at {}, and none has taken over",
+                        scene.when(at)
+                    )
+                }
+                Some((host, _)) => format!("Its leader is {host}, which still renews its Lease"),
+                None => format!("Who leads it is unknown: there is no holder of the Lease {name}"),
+            };
         let text = format!(
             "The controller is stalled: it {signs}. {leader}. Or its settings are not those below, \
              and need giving as flags."
@@ -82,14 +86,14 @@ impl Findings<'_> {
         let is_static =
             cluster.control_plane.values().any(|pod| pod.component == Component::ControllerManager);
         let distribution = cluster.nodes.iter().find_map(Distribution::of_node);
-        let restart = (is_static && !is_own).then(|| kubectl.restart_manager(distribution));
+        let restart = (is_static && !is_nodeloss).then(|| kubectl.restart_manager(distribution));
         let steps = [kubectl.find_leader(&name)].into_iter().chain(restart).collect();
         self.add(FindingKind::ControllerStalled, Scope::Cluster, text, steps);
     }
 
     fn failed_evictions(&mut self) {
-        let countdowns = &self.inquiry.countdowns;
-        let failed = countdowns.iter().filter(|(_, own)| own.attempted.is_some());
+        let countdowns = &self.analysis.countdowns;
+        let failed = countdowns.iter().filter(|(_, countdown)| countdown.attempted.is_some());
         for (workload, pods) in self.by_workload(failed.map(|(pod, _)| *pod)) {
             let text = format!(
                 "The controller set out to delete {} at {}, and failed, perhaps at a webhook. It \
@@ -107,19 +111,19 @@ impl Findings<'_> {
     }
 
     fn restarts(&mut self) {
-        let (scene, inquiry) = (self.scene, self.inquiry);
-        let starts = inquiry.history.general.all(What::ControllerStarted);
+        let (scene, analysis) = (self.scene, self.analysis);
+        let starts = analysis.history.general.all(What::ControllerStarted);
         let Some(start) = starts.max_by_key(|fact| fact.at) else { return };
-        for (id, node, pulse) in
+        for (id, node, status) in
             scene.nodes().filter(|_| scene.index.settings.rules == Rules::Upstream)
         {
-            let Some(failed) = node.ready_changed.filter(|at| pulse.is_down && *at < start.time())
+            let Some(failed) = node.ready_changed.filter(|at| status.is_down && *at < start.time())
             else {
                 continue;
             };
             let is_waiting = |pod| {
                 matches!(
-                    inquiry.countdowns[pod].state,
+                    analysis.countdowns[pod].state,
                     PodState::CountingDown | PodState::WaitingForTaint
                 )
             };
@@ -130,7 +134,7 @@ impl Findings<'_> {
                 "" => "restarted".to_owned(),
                 leader => format!("got a new leader, {leader},"),
             };
-            let effect = match pulse.is_tainted {
+            let effect = match status.is_tainted {
                 true => "Every countdown there began again, and would with another restart",
                 false => "That takes off any taint, and ends any countdown",
             };
@@ -144,14 +148,15 @@ impl Findings<'_> {
     }
 
     fn edits(&mut self) {
-        let (scene, inquiry) = (self.scene, self.inquiry);
-        for (&id, countdown) in &inquiry.countdowns {
+        let (scene, analysis) = (self.scene, self.analysis);
+        for (&id, countdown) in &analysis.countdowns {
             let (pod, current) = (scene.index.pod(id), scene.index.tolerations(id));
             let Some((edit, taint)) = countdown.edit.zip(countdown.taint.as_ref()) else {
                 continue;
             };
             let position = first_match(current, taint);
-            let seconds = position.and_then(|own| current[own].seconds).unwrap_or_default();
+            let seconds =
+                position.and_then(|position| current[position].seconds).unwrap_or_default();
             let text = match (edit, countdown.due) {
                 (Edit::Ignored, Some(due)) => format!(
                     "The toleration of {} was edited to {seconds}s, which the running timer ignores: \
@@ -165,7 +170,8 @@ impl Findings<'_> {
                     pod.name
                 ),
             };
-            let steps = Vec::from_iter(position.map(|own| inquiry.kubectl.hold_pod(pod, own)));
+            let steps =
+                Vec::from_iter(position.map(|position| analysis.kubectl.hold_pod(pod, position)));
             self.add(
                 FindingKind::EditIgnored,
                 Scope::Workload(scene.index.workload_id(id)),
@@ -176,23 +182,27 @@ impl Findings<'_> {
     }
 
     fn flapping(&mut self) {
-        let (scene, inquiry) = (self.scene, self.inquiry);
+        let (scene, analysis) = (self.scene, self.analysis);
         let mut reports: BTreeMap<&Text, Vec<&Event>> = BTreeMap::new();
         for event in scene.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node") {
             reports.entry(&event.object.name).or_default().push(event);
         }
-        for (name, story) in &inquiry.history.nodes {
+        for (name, timeline) in &analysis.history.nodes {
             let Some(id) = scene.index.node_named(name) else { continue };
             // Only a return in between makes two failures two.
             let mut outages: BTreeMap<Option<Stamp>, Time> = BTreeMap::new();
-            for (_, failure) in story.failures() {
-                let back =
-                    story.all(What::Ready).map(|own| own.at).filter(|at| *at <= failure.at).max();
+            for (_, failure) in timeline.failures() {
+                let back = timeline
+                    .all(What::Ready)
+                    .map(|fact| fact.at)
+                    .filter(|at| *at <= failure.at)
+                    .max();
                 outages.entry(back).or_insert(failure.time());
             }
-            let folded: usize = reports.get(name).into_iter().flatten().map(|own| own.count).sum();
+            let folded: usize =
+                reports.get(name).into_iter().flatten().map(|event| event.count).sum();
             let flaps = outages.len().max(folded);
-            let times = || story.failures().map(|(_, fact)| fact.time());
+            let times = || timeline.failures().map(|(_, fact)| fact.time());
             let Some((first, last)) = times().min().zip(times().max()) else { continue };
             let is_flapping = flaps >= FLAPS
                 && last - first <= FLAP_GAP * (flaps as i64 - 1)
@@ -204,11 +214,11 @@ impl Findings<'_> {
     }
 
     fn flaps(&mut self, id: NodeId, flaps: usize, first: Time) {
-        let (scene, kubectl) = (self.scene, self.inquiry.kubectl);
+        let (scene, kubectl) = (self.scene, self.analysis.kubectl);
         let (index, node) = (&scene.index, scene.index.node(id));
         let has_stayed = |pod: &&PodId| {
-            let own = index.pod(**pod);
-            !own.terminating && !own.finished && !index.replaces(**pod).is_per_node()
+            let object = index.pod(**pod);
+            !object.terminating && !object.finished && !index.replaces(**pod).is_per_node()
         };
         let stayed: Vec<_> = index.pods_on[id].iter().filter(has_stayed).collect();
         let mut text =
@@ -221,7 +231,7 @@ impl Findings<'_> {
                 agreeing(&stayed, "its", "their")
             );
         }
-        let drain = (!stayed.is_empty() && !self.inquiry.suspects_api_path(id))
+        let drain = (!stayed.is_empty() && !self.analysis.suspects_api_path(id))
             .then(|| kubectl.drain(node));
         let steps = [kubectl.diagnose()].into_iter().chain(drain).collect();
         self.add(FindingKind::Flapping, Scope::Node(id), text, steps);

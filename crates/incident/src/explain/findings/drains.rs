@@ -23,11 +23,11 @@ impl Findings<'_> {
         let budgets = LazyCell::new(|| {
             selected_by(scene, &scene.index.cluster.budgets, |budget| &budget.selector)
         });
-        for (id, node, pulse) in scene.nodes().filter(|(_, node, _)| node.cordoned) {
-            if pulse.is_down {
+        for (id, node, status) in scene.nodes().filter(|(_, node, _)| node.cordoned) {
+            if status.is_down {
                 let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
                 let at = cordon
-                    .and_then(|own| own.1)
+                    .and_then(|cordon| cordon.1)
                     .map(|at| format!(" at {}", Stamp(at).near(scene.now)));
                 let text = format!(
                     "{} shows NotReady,SchedulingDisabled, which are two facts. It is down; and someone \
@@ -42,7 +42,7 @@ impl Findings<'_> {
     }
 
     fn blocked_drain(&mut self, id: NodeId, budgets: &BTreeMap<PodId, Vec<(&Name, &Budget)>>) {
-        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.inquiry.kubectl);
+        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.analysis.kubectl);
         let mut blocked: BTreeMap<&Name, (BudgetStatus, Vec<PodId>)> = BTreeMap::new();
         for &key in &index.pods_on[id] {
             let pod = index.pod(key);

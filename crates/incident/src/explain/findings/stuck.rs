@@ -23,24 +23,25 @@ impl Findings<'_> {
     pub(super) fn look_at_replacements(&mut self) {
         self.owners_that_wait();
         self.volumes();
-        self.room();
+        self.unschedulable();
         self.refusals();
         self.deleted_nodes();
     }
 
     fn owners_that_wait(&mut self) {
-        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
-        let lingering = inquiry.countdowns.keys().copied().filter(|id| {
+        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
+        let lingering = analysis.countdowns.keys().copied().filter(|id| {
             let pod = index.pod(*id);
             pod.terminating
                 && !pod.finished
                 && scene.is_on_lost_node(*id)
-                && !inquiry.is_being_collected(*id)
+                && !analysis.is_being_collected(*id)
         });
         for (workload, pods) in self.by_workload(lingering) {
             let is = agreeing(&pods, "is", "are");
-            let stuck = format!("{} {is} Terminating on {}", self.names(&pods), self.homes(&pods));
-            let (kind, effect) = match (index.replaces(pods[0]), inquiry.recreate(pods[0])) {
+            let stuck =
+                format!("{} {is} Terminating on {}", self.names(&pods), self.node_names(&pods));
+            let (kind, effect) = match (index.replaces(pods[0]), analysis.recreate(pods[0])) {
                 (Replaces::OnRemoval { ordered }, _) => {
                     let order =
                         if ordered { " Until then it neither scales nor updates." } else { "" };
@@ -53,8 +54,9 @@ impl Findings<'_> {
                     (FindingKind::JobStuck, effect.to_owned())
                 }
                 (_, Some((name, _))) => {
-                    let is_rolling_out =
-                        pods.iter().any(|pod| inquiry.recreate(*pod).is_some_and(|own| own.1));
+                    let is_rolling_out = pods
+                        .iter()
+                        .any(|pod| analysis.recreate(*pod).is_some_and(|rollout| rollout.1));
                     let effect = match is_rolling_out {
                         true => {
                             format!("The Recreate rollout of {name} starts no pod until that ends.")
@@ -80,24 +82,28 @@ impl Findings<'_> {
     fn volumes(&mut self) {
         let (scene, index) = (self.scene, &self.scene.index);
         let mut holders: BTreeMap<Name, PodId> = BTreeMap::new();
-        for &pod in self.inquiry.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod)) {
+        for &pod in self.analysis.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod)) {
             holders.extend(
                 scene
                     .exclusive_claims(pod)
                     .filter(|_| !index.pod(pod).finished)
-                    .map(|own| (own, pod)),
+                    .map(|claim| (claim, pod)),
             );
         }
         let is_lost =
-            |node: &str| index.node_named(node).is_none_or(|id| scene.pulses[id].is_lost());
-        let attachments =
-            scene.evidence.attachments.values().filter(|own| own.attached && is_lost(&own.node));
-        let attached: BTreeMap<_, _> = attachments.map(|own| (&own.volume, &own.node)).collect();
+            |node: &str| index.node_named(node).is_none_or(|id| scene.statuses[id].is_lost());
+        let attachments = scene
+            .evidence
+            .attachments
+            .values()
+            .filter(|attachment| attachment.attached && is_lost(&attachment.node));
+        let attached: BTreeMap<_, _> =
+            attachments.map(|attachment| (&attachment.volume, &attachment.node)).collect();
         let refused = scene.evidence.events.values().filter(|event| event.waits_for_detach());
         let refused: BTreeMap<_, _> = refused.map(|event| (&event.object, event)).collect();
-        let lost = self.inquiry.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod));
+        let lost = self.analysis.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod));
         let with_lost_pod: BTreeSet<_> = lost.map(|pod| index.workload_id(*pod)).collect();
-        let history = self.inquiry.history;
+        let history = self.analysis.history;
         let last_gone = LazyCell::new(|| last_gone(history));
         for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             if !pod.starting || pod.terminating || scene.is_on_lost_node(id) {
@@ -110,7 +116,7 @@ impl Findings<'_> {
             });
             let (text, steps) = match (held, left, refused.get(&pod.name)) {
                 (Some((claim, holder)), ..) => {
-                    let (old, node) = (self.names(&[holder]), self.homes(&[holder]));
+                    let (old, node) = (self.names(&[holder]), self.node_names(&[holder]));
                     let text = format!(
                         "{} waits for the volume of {claim}, the volume for {old}, and that pod for \
                          the kubelet on {node}. No timer runs until the old pod is gone.",
@@ -121,7 +127,7 @@ impl Findings<'_> {
                 (_, Some((claim, node)), _) => self.detaching(id, claim, node, &last_gone),
                 (.., Some(event)) if with_lost_pod.contains(&index.workload_id(id)) => {
                     let text = format!("{} waits for a volume: {}", pod.name, event.message);
-                    (text, vec![self.inquiry.kubectl.describe_pod(pod)])
+                    (text, vec![self.analysis.kubectl.describe_pod(pod)])
                 }
                 _ => continue,
             };
@@ -142,13 +148,13 @@ impl Findings<'_> {
         node: &str,
         last_gone: &LastGone<'_>,
     ) -> (String, Vec<Step>) {
-        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
-        let (pod, home) = (index.pod(id), index.node_named(node));
+        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
+        let (pod, node_id) = (index.pod(id), index.node_named(node));
         let seen = last_gone.get(&(&*index.workload(id).title, node)).copied();
         // A StatefulSet makes the new pod as the old one goes.
         let gone =
             seen.or(scene.detail(id).created.filter(|_| index.replaces(id).waits_until_gone()));
-        let is_fenced = home.is_some_and(|own| nodes::is_fenced(index.node(own)));
+        let is_fenced = node_id.is_some_and(|id| nodes::is_fenced(index.node(id)));
         let end = match (index.settings.force_detach, gone) {
             _ if is_fenced => "The node is fenced, so it is being detached now".to_owned(),
             (false, _) => "Forced detach is switched off, so no timer ends that".to_owned(),
@@ -163,18 +169,18 @@ impl Findings<'_> {
             "{} waits for the volume of {claim}, which is still attached to {node}. {end}.",
             pod.name
         );
-        let step = match home.filter(|own| {
-            !is_fenced && inquiry.may_be_off(*own) && !inquiry.suspects_api_path(*own)
-        }) {
-            Some(home) => inquiry.kubectl.fence(index.node(home), true),
-            None => inquiry.kubectl.describe_pod(pod),
+        let step = match node_id
+            .filter(|id| !is_fenced && analysis.may_be_off(*id) && !analysis.suspects_api_path(*id))
+        {
+            Some(node_id) => analysis.kubectl.fence(index.node(node_id), true),
+            None => analysis.kubectl.describe_pod(pod),
         };
         (text, vec![step])
     }
 
     /// By workload: when it first lost a pod to a node that failed.
-    fn bereaved(&self) -> BTreeMap<&str, Time> {
-        let history = self.inquiry.history;
+    fn first_loss(&self) -> BTreeMap<&str, Time> {
+        let history = self.analysis.history;
         let mut since: BTreeMap<&str, Time> = BTreeMap::new();
         for pod in history.pods.values() {
             let Some(node) = pod.profile.node.as_ref().and_then(|name| history.nodes.get(name))
@@ -188,7 +194,7 @@ impl Findings<'_> {
                 .index
                 .cluster
                 .node_index(&node.profile.name)
-                .is_none_or(|id| self.scene.pulses[id].is_lost());
+                .is_none_or(|id| self.scene.statuses[id].is_lost());
             if ended.iter().any(Option::is_some) && is_lost {
                 let failed =
                     node.failures().map(|(_, fact)| fact.time()).min().unwrap_or(Time::MIN);
@@ -201,15 +207,15 @@ impl Findings<'_> {
         since
     }
 
-    fn room(&mut self) {
+    fn unschedulable(&mut self) {
         let (scene, index) = (self.scene, &self.scene.index);
-        let bereaved = self.bereaved();
+        let first_loss = self.first_loss();
         let is_waiting = |id: &PodId| {
             let pod = index.pod(*id);
             pod.node.is_none()
                 && !pod.terminating
                 && !pod.finished
-                && bereaved
+                && first_loss
                     .get(&*index.workload(*id).title)
                     .is_some_and(|since| scene.detail(*id).created.is_none_or(|at| at >= *since))
         };
@@ -222,7 +228,9 @@ impl Findings<'_> {
         for (workload, pods) in groups {
             let why = snapshot.why_pending(scheduler.class_of(pods[0])).map(|why| why.to_string());
             let reported = scene.detail(pods[0]).unschedulable.as_deref();
-            let Some(why) = why.or(reported.map(|own| format!("the scheduler says: {own}"))) else {
+            let Some(why) =
+                why.or(reported.map(|message| format!("the scheduler says: {message}")))
+            else {
                 continue;
             };
             let waited =
@@ -234,18 +242,19 @@ impl Findings<'_> {
                 waited.unwrap_or_default(),
                 why.trim_end_matches('.')
             );
-            let steps = vec![self.inquiry.kubectl.describe_pod(index.pod(pods[0]))];
+            let steps = vec![self.analysis.kubectl.describe_pod(index.pod(pods[0]))];
             self.add(FindingKind::WaitingForRoom, Scope::Workload(workload), text, steps);
         }
     }
 
     fn refusals(&mut self) {
         let (scene, index) = (self.scene, &self.scene.index);
-        let recent =
-            scene.events(Reason::FailedCreate).filter(|own| scene.now - own.last <= STALE_REFUSAL);
+        let recent = scene
+            .events(Reason::FailedCreate)
+            .filter(|event| scene.now - event.last <= STALE_REFUSAL);
         let mut refusals: BTreeMap<_, _> =
-            recent.map(|own| ((&own.kind, own.object.clone()), own)).collect();
-        for &id in self.inquiry.countdowns.keys().filter(|own| index.pod(**own).terminating) {
+            recent.map(|event| ((&event.kind, event.object.clone()), event)).collect();
+        for &id in self.analysis.countdowns.keys().filter(|id| index.pod(**id).terminating) {
             let (pod, controller) = (index.pod(id), index.controller(id));
             let key = pod.owner.as_ref().map(|owner| (&owner.kind, pod.name.sibling(&owner.name)));
             let Some(event) = key.and_then(|key| refusals.remove(&key)) else { continue };
@@ -259,7 +268,7 @@ impl Findings<'_> {
             let text =
                 format!("A replacement for {} was refused at {at}: {}", pod.name, event.message);
             let steps =
-                vec![self.inquiry.kubectl.describe(&event.kind.to_lowercase(), &event.object)];
+                vec![self.analysis.kubectl.describe(&event.kind.to_lowercase(), &event.object)];
             self.add(
                 FindingKind::ReplacementRefused,
                 Scope::Workload(index.workload_id(id)),
@@ -282,7 +291,7 @@ impl Findings<'_> {
                 }
                 false => "The garbage collector, which would remove such pods, is switched off",
             };
-            let (title, nodes) = (&scene.index.workloads()[workload].title, self.homes(&pods));
+            let (title, nodes) = (&scene.index.workloads()[workload].title, self.node_names(&pods));
             let text = format!(
                 "{title} has {} on {nodes}, whose Node is deleted. {end}.",
                 count(pods.len(), "pod")
@@ -295,10 +304,10 @@ impl Findings<'_> {
 /// When each workload was last seen to lose a pod on each node.
 fn last_gone(history: &History) -> LastGone<'_> {
     let mut last = LastGone::new();
-    for story in history.pods.values() {
-        let Some(node) = story.profile.node.as_deref() else { continue };
-        for gone in story.all(What::Gone).filter(|fact| !fact.or_earlier) {
-            let at = last.entry((&story.profile.workload, node)).or_insert(gone.time());
+    for timeline in history.pods.values() {
+        let Some(node) = timeline.profile.node.as_deref() else { continue };
+        for gone in timeline.all(What::Gone).filter(|fact| !fact.or_earlier) {
+            let at = last.entry((&timeline.profile.workload, node)).or_insert(gone.time());
             *at = gone.time().max(*at);
         }
     }

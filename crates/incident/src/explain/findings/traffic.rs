@@ -22,7 +22,7 @@ impl Findings<'_> {
     }
 
     fn served_on_lost_nodes(&mut self) {
-        let (scene, inquiry, index) = (self.scene, self.inquiry, &self.scene.index);
+        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
         let selecting = LazyCell::new(|| {
             selected_by(scene, &index.cluster.services, |service| &service.selector)
         });
@@ -39,8 +39,9 @@ impl Findings<'_> {
             });
             serving.map(|(name, _)| (*name).clone()).collect()
         };
-        for (id, node, _) in
-            scene.nodes().filter(|(id, _, own)| own.is_lost() && !inquiry.suspects_api_path(*id))
+        for (id, node, _) in scene
+            .nodes()
+            .filter(|(id, _, status)| status.is_lost() && !analysis.suspects_api_path(*id))
         {
             let served = index.pods_on[id].iter().map(|pod| (*pod, services_of(*pod)));
             let (pods, services): (Vec<_>, Vec<_>) = served
@@ -49,10 +50,11 @@ impl Findings<'_> {
             let services: BTreeSet<Name> = services.into_iter().flatten().collect();
             let ready: Vec<PodId> =
                 pods.iter().copied().filter(|pod| index.pod(*pod).ready).collect();
-            let publishes =
-                |name| index.cluster.services.get(name).is_some_and(|own| own.publishes_not_ready);
+            let publishes = |name| {
+                index.cluster.services.get(name).is_some_and(|service| service.publishes_not_ready)
+            };
             let is_marking =
-                node.ready_changed.is_some_and(|at| scene.now - at <= inquiry.zones.patience);
+                node.ready_changed.is_some_and(|at| scene.now - at <= analysis.zones.allowed_lag);
             let why = match node.ready {
                 _ if ready.is_empty() && !services.iter().any(publishes) => continue,
                 _ if ready.is_empty() => {
@@ -73,7 +75,7 @@ impl Findings<'_> {
                     "They were not marked at the verdict, as happens if the node was NotReady first, \
                      and stay Ready until they are deleted"
                 }
-                _ if inquiry.states[id] == NodeState::Overdue => "That ends at its verdict",
+                _ if analysis.states[id] == NodeState::Overdue => "That ends at its verdict",
                 _ => "That goes on until the controller acts",
             };
             let text = format!(
@@ -96,16 +98,16 @@ impl Findings<'_> {
     }
 
     fn unready_on_recovered_nodes(&mut self) {
-        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.inquiry.kubectl);
-        for (id, node, _) in scene.nodes().filter(|(.., pulse)| !pulse.is_lost()) {
+        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.analysis.kubectl);
+        for (id, node, _) in scene.nodes().filter(|(.., status)| !status.is_lost()) {
             let Some(back) = node.ready_changed.filter(|at| scene.now - *at > RESYNC) else {
                 continue;
             };
             let is_left_behind = |pod: &PodId| {
-                let own = index.pod(*pod);
-                !(own.ready || own.terminating || own.finished)
+                let object = index.pod(*pod);
+                !(object.ready || object.terminating || object.finished)
                     && scene.detail(*pod).should_be_ready
-                    && own.ready_changed.is_some_and(|at| at <= back + RACE)
+                    && object.ready_changed.is_some_and(|at| at <= back + RACE)
                     && self.focus.has_pod(scene, *pod)
             };
             let pods: Vec<PodId> =

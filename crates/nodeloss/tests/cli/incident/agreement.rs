@@ -9,7 +9,7 @@ use crate::run::play;
 
 const NOW: i64 = 100;
 
-/// One zone, in which some nodes are tainted, some wait for that, and some have no verdict yet.
+/// One zone, in which some nodes are tainted, some wait for that, and some are not yet Unknown.
 fn incident(random: &mut fastrand::Rng) -> World {
     let nodes = random.usize(4..12);
     // The forecast's present is the newest heartbeat.

@@ -165,8 +165,8 @@ fn owners_that_wait_for_a_deleted_pod_are_stuck() {
     returned
         .says("Its kubelet is heard from, so it is not")
         .says("node.kubernetes.io/out-of-service-");
-    let own = json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeloss", "effect": "NoExecute"});
-    let returned = World::new(900, 3).patch("Node", "a-1", json!({"spec": {"taints": [own]}}));
+    let fence = json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeloss", "effect": "NoExecute"});
+    let returned = World::new(900, 3).patch("Node", "a-1", json!({"spec": {"taints": [fence]}}));
     returned.explain("").says("nodeloss unfence a-1");
 }
 

@@ -208,7 +208,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|own| own["kind"] == "edit-ignored" && own["object"] == "prod/held");
+        .find(|finding| finding["kind"] == "edit-ignored" && finding["object"] == "prod/held");
     // The command must name its own cluster.
     let elsewhere = Path::new("/nonexistent/kubeconfig");
     paste(&edit.unwrap_or_else(|| panic!("{answer:#}"))["steps"][0], elsewhere, folder.path());
@@ -218,7 +218,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
             .list(PODS)
             .unwrap()
             .into_iter()
-            .find(|own| own["metadata"]["name"] == name)
+            .find(|pod| pod["metadata"]["name"] == name)
             .unwrap_or_default()
     };
     eventually("the old deadline", || is_deleted(&pod("edited-0")));
@@ -244,7 +244,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
         review
             .all("pods")
             .iter()
-            .find(|own| own["workload"] == workload)
+            .find(|pod| pod["workload"] == workload)
             .unwrap_or_else(|| panic!("{:#}", review.0))
     };
     let steps = |chain: &Value| {
@@ -252,7 +252,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|own| own["step"].as_str().unwrap().to_owned())
+            .map(|step| step["step"].as_str().unwrap().to_owned())
             .collect::<Vec<_>>()
             .join(" ")
     };

@@ -39,7 +39,7 @@ fn an_incident_shows_in_the_metrics() {
         r#"nodeloss_workload_worst_recovery_seconds{workload="prod/odd",loss="node"} NaN"#,
     ];
     for line in expected {
-        assert!(text.lines().any(|own| own == line), "{line} in {text}");
+        assert!(text.lines().any(|printed| printed == line), "{line} in {text}");
     }
 }
 
@@ -96,9 +96,9 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
         .as_array()
         .unwrap()
         .iter()
-        .flat_map(|own| own["targets"].as_array().unwrap());
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
     let rules: Vec<Value> =
-        targets.map(|own| json!({"record": "panel", "expr": own["expr"]})).collect();
+        targets.map(|target| json!({"record": "panel", "expr": target["expr"]})).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string())
         .unwrap();
@@ -106,7 +106,8 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
 
     // Only a running exporter has the age of its view.
     let names = |text: &str| -> BTreeSet<String> {
-        let words = text.split(|own: char| !own.is_ascii_lowercase() && own != '_');
+        let words =
+            text.split(|character: char| !character.is_ascii_lowercase() && character != '_');
         words.filter(|word| word.starts_with("nodeloss_")).map(str::to_owned).collect()
     };
     let used = names(&(read("helm/nodeloss/exporter-alerts.yaml") + &read("dashboard.json")));

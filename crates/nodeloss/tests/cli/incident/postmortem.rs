@@ -89,7 +89,7 @@ fn it_totals_the_phases_and_ranks_the_changes() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|own| json!([own["change"], own["podSeconds"]]));
+        .map(|saving| json!([saving["change"], saving["podSeconds"]]));
     let expected = json!([
         ["spare-room", 570],
         ["shorter-toleration", 270],
@@ -166,7 +166,7 @@ fn a_recording_is_read_up_to_any_crash() {
         assert_eq!(report.0["notes"].to_string().contains("is cut short"), !is_whole);
         for pod in report.all("pods") {
             let phases = pod["phases"].as_object().unwrap().values();
-            assert_eq!(phases.map(|own| own.as_u64().unwrap()).sum::<u64>(), pod["seconds"]);
+            assert_eq!(phases.map(|phase| phase.as_u64().unwrap()).sum::<u64>(), pod["seconds"]);
         }
     }
 }

@@ -20,7 +20,8 @@ struct Trace {
 
 fn traces_with(dump: &str) -> Vec<Trace> {
     let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/traces")).unwrap();
-    let folders = folders.map(|entry| entry.unwrap().path()).filter(|own| own.join(dump).exists());
+    let folders =
+        folders.map(|entry| entry.unwrap().path()).filter(|folder| folder.join(dump).exists());
     let trace = |folder: PathBuf| {
         let read = |name| fs::read_to_string(folder.join(name)).unwrap();
         let (case, observed) =
@@ -55,9 +56,10 @@ impl Trace {
 
     /// The first time for each object.
     fn times(&self, kind: &str) -> BTreeMap<&str, f64> {
-        let own: Vec<_> =
+        let events: Vec<_> =
             items(&self.observed["events"]).filter(|event| event["kind"] == kind).collect();
-        own.into_iter()
+        events
+            .into_iter()
             .rev()
             .map(|event| (event["object"].as_str().unwrap(), self.instant(&event["at"])))
             .collect()
@@ -70,24 +72,25 @@ impl Trace {
         let answer = self.ask(&[&["explain", "--at", &now], flags].concat(), "during.json.gz");
         let file = File::open(self.folder.join("during.json.gz")).unwrap();
         let dump: Value = serde_json::from_reader(flate2::read::GzDecoder::new(file)).unwrap();
-        let of = |kind| items(&dump["items"]).filter(move |own| own["kind"] == kind);
+        let of = |kind| items(&dump["items"]).filter(move |item| item["kind"] == kind);
         let (limits, evicted, mut faults) =
             (&self.case["judge"], self.times("pod-evicted"), Vec::new());
         let state = |node: &Value| match () {
-            () if items(&node["spec"]["taints"]).any(|own| own["effect"] == "NoExecute") => {
+            () if items(&node["spec"]["taints"]).any(|taint| taint["effect"] == "NoExecute") => {
                 json!("tainted")
             }
             () if nodeloss_sandbox::has_condition(node, "Ready", "True") => json!("healthy"),
             () => limits["untainted"].clone(),
         };
-        let states: BTreeMap<_, _> =
-            of("Node").map(|own| (own["metadata"]["name"].as_str().unwrap(), state(own))).collect();
+        let states: BTreeMap<_, _> = of("Node")
+            .map(|node| (node["metadata"]["name"].as_str().unwrap(), state(node)))
+            .collect();
         let wrong = states.iter().filter(|(name, state)| answer["nodes"][name]["state"] != **state);
         faults.extend(
             wrong.map(|(name, state)| format!("{name} was {state}: {}", answer["nodes"][name])),
         );
         let is_undisturbed = items(&self.case["scenario"]["steps"])
-            .all(|own| own["at"].as_f64() < self.observed["dumpAt"].as_f64());
+            .all(|step| step["at"].as_f64() < self.observed["dumpAt"].as_f64());
         for pod in of("Pod") {
             let home = pod["spec"]["nodeName"].as_str().and_then(|name| states.get(name));
             let Some(home) = home.filter(|state| *state != "healthy") else { continue };
@@ -106,7 +109,8 @@ impl Trace {
                 faults.push(format!("{name} was {right}, deleted at {when:?}: {said}"));
             }
         }
-        let alarms = items(&answer["findings"]).filter(|own| own["kind"] == "controller-stalled");
+        let alarms =
+            items(&answer["findings"]).filter(|finding| finding["kind"] == "controller-stalled");
         faults.extend(alarms.map(ToString::to_string));
         faults.into_iter().map(|fault| format!("{}: {fault}", self.folder.display())).collect()
     }
@@ -116,13 +120,16 @@ impl Trace {
 fn explain_agrees_with_what_each_cluster_went_on_to_do() {
     let traces = traces_with("during.json.gz");
     assert!(traces.len() >= 15);
-    assert_eq!(traces.iter().flat_map(|own| own.explain_faults(&[])).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        traces.iter().flat_map(|trace| trace.explain_faults(&[])).collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
 
 #[test]
 fn the_wrong_rules_fail_a_recording() {
     let traces = traces_with("during.json.gz");
-    let swapped = traces.iter().find(|own| own.folder.ends_with("dumped-after-swap")).unwrap();
+    let swapped = traces.iter().find(|trace| trace.folder.ends_with("dumped-after-swap")).unwrap();
     assert!(!swapped.explain_faults(&["--rules=nodeloss"]).is_empty());
 }
 
@@ -133,11 +140,12 @@ fn a_postmortem_of_the_last_dump_has_each_recorded_deletion_and_recovery() {
     for trace in traces {
         let (answer, name) =
             (trace.ask(&["postmortem"], "after.json.gz"), trace.folder.file_name().unwrap());
-        let steps =
-            |pod: &Value, kind: &str| items(&pod["steps"]).find(|own| own["step"] == kind).cloned();
+        let steps = |pod: &Value, kind: &str| {
+            items(&pod["steps"]).find(|step| step["step"] == kind).cloned()
+        };
         for (pod, when) in trace.times("pod-evicted") {
             let chain = items(&answer["pods"])
-                .find(|own| own["name"] == pod)
+                .find(|chain| chain["name"] == pod)
                 .unwrap_or_else(|| panic!("{name:?}: {pod}"));
             let deletion = steps(chain, "deletion").unwrap();
             assert!(
@@ -145,13 +153,13 @@ fn a_postmortem_of_the_last_dump_has_each_recorded_deletion_and_recovery() {
                 "{name:?}: {deletion} was at {when}"
             );
         }
-        let replaced = items(&answer["pods"]).filter(|own| own["outcome"] == "replaced");
+        let replaced = items(&answer["pods"]).filter(|pod| pod["outcome"] == "replaced");
         assert_eq!(replaced.count(), trace.times("replacement-ready").len(), "{name:?}");
 
         let chains = items(&answer["nodes"]).chain(items(&answer["pods"]));
         let gaps: Vec<_> = chains
-            .flat_map(|own| items(&own["steps"]))
-            .filter_map(|own| own["gap"].as_str())
+            .flat_map(|chain| items(&chain["steps"]))
+            .filter_map(|step| step["gap"].as_str())
             .collect();
         match name.to_str().unwrap() {
             "controller-restart" => assert!(

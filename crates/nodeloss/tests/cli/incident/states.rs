@@ -14,7 +14,7 @@ fn web() -> Value {
 #[test]
 fn a_healthy_cluster_gets_one_line_whatever_its_vendors_conditions() {
     let conditions = ["Ready", "KernelReady", "EtcdIsVoter", "NetworkingReady"]
-        .map(|own| condition(own, "True", -60));
+        .map(|kind| condition(kind, "True", -60));
     let reserved = json!({"spec": {"taints": [{"key": "gpu", "effect": "NoExecute"}]}});
     let answer = World::new(0, 3)
         .patch("Node", "a-1", json!({"status": {"conditions": conditions}}))
@@ -87,8 +87,9 @@ fn a_nodes_wrong_clock_is_not_silence() {
     let version = |world: World, name, version: &str| {
         world.patch("Lease", name, json!({"metadata": {"resourceVersion": version}}))
     };
-    let ordered =
-        |own| version(version(version(slow.clone(), "a-1", own), "a-2", "50"), "a-3", "52");
+    let ordered = |of_slow_node| {
+        version(version(version(slow.clone(), "a-1", of_slow_node), "a-2", "50"), "a-3", "52")
+    };
     assert_eq!(ordered("51").explain("").node("a-1"), "healthy");
     assert_eq!(ordered("7").explain("").node("a-1"), "controller-stalled");
     let written = json!([{"manager": "kubelet", "time": at(-3), "fieldsV1": {"f:spec": {"f:renewTime": {}}}}]);

@@ -44,7 +44,7 @@ pub fn condition(kind: &str, status: &str, since: i64) -> Value {
     json!({"type": kind, "status": status, "lastTransitionTime": at(since)})
 }
 
-/// As the controller leaves it at a verdict.
+/// As the controller leaves it when its node is marked Unknown.
 pub fn marked(pod: Value, second: i64) -> Value {
     let conditions =
         [condition("Ready", "False", second), condition("ContainersReady", "True", -900)];
@@ -99,17 +99,17 @@ impl World {
     }
 
     pub fn without(mut self, kind: &str) -> Self {
-        self.objects.retain(|own| own["kind"] != kind);
+        self.objects.retain(|object| object["kind"] != kind);
         self
     }
 
     pub fn patch(mut self, kind: &str, name: &str, patch: Value) -> Self {
-        let own = self
+        let object = self
             .objects
             .iter_mut()
-            .find(|own| own["kind"] == kind && own["metadata"]["name"] == name);
-        let own = own.unwrap();
-        *own = own.take().with(patch);
+            .find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+        let object = object.unwrap();
+        *object = object.take().with(patch);
         self
     }
 
@@ -151,7 +151,7 @@ impl World {
             let command = step["command"].as_str().unwrap();
             let forces = ["--confirmed-off", "--force", "delete node"]
                 .iter()
-                .any(|own| command.contains(own));
+                .any(|word| command.contains(word));
             assert!(!forces || step["action"].as_str().unwrap().contains(WARNING), "{step}");
         }
         assert!(!explained.text.contains("out-of-service") || explained.text.contains(WARNING));
@@ -186,14 +186,14 @@ impl Explained {
             .as_array()
             .unwrap()
             .iter()
-            .map(|own| own["kind"].as_str().unwrap())
+            .map(|finding| finding["kind"].as_str().unwrap())
             .collect()
     }
 
     pub fn steps(&self) -> Vec<&Value> {
         let all = |field: &str| self.json[field].as_object().unwrap().values();
         let holders = all("nodes").chain(self.json["findings"].as_array().unwrap());
-        let lists = holders.filter_map(|own| own["steps"].as_array()).flatten();
+        let lists = holders.filter_map(|holder| holder["steps"].as_array()).flatten();
         lists.chain(all("pods").map(|pod| &pod["next"])).collect()
     }
 

@@ -9,14 +9,16 @@ use nodeloss_model::Time;
 
 use super::episodes::Episode;
 use super::{Cause, Review, SLACK};
-use crate::history::{EVICTION_API, Fact, PREEMPTION, PodProfile, Replaced, SHUTDOWN, Story, What};
+use crate::history::{
+    EVICTION_API, Fact, PREEMPTION, PodProfile, Replaced, SHUTDOWN, Timeline, What,
+};
 
-type Pod = Story<PodProfile>;
+type Pod = Timeline<PodProfile>;
 
 /// One outage of one pod.
-pub(super) struct Victim<'a> {
-    pub story: &'a Pod,
-    /// `None` if its node was sound.
+pub(super) struct Outage<'a> {
+    pub timeline: &'a Pod,
+    /// `None` if its node was healthy.
     pub episode: Option<&'a Episode<'a>>,
     pub from: Time,
     /// The best evidence of when it was deleted or stopped.
@@ -25,14 +27,14 @@ pub(super) struct Victim<'a> {
     pub successor: Option<&'a Pod>,
 }
 
-impl Victim<'_> {
+impl Outage<'_> {
     /// Its first fact of a kind in this outage.
     pub fn fact(&self, what: What) -> Option<&Fact> {
-        let until = self.episode.and_then(|own| own.back).filter(|_| self.end.is_none());
-        let is_inside = |own: &&Fact| {
-            own.time() >= self.from - SLACK && until.is_none_or(|back| own.time() <= back)
+        let until = self.episode.and_then(|episode| episode.back).filter(|_| self.end.is_none());
+        let is_inside = |fact: &&Fact| {
+            fact.time() >= self.from - SLACK && until.is_none_or(|back| fact.time() <= back)
         };
-        self.story.all(what).filter(is_inside).min_by_key(|own| own.at)
+        self.timeline.all(what).filter(is_inside).min_by_key(|fact| fact.at)
     }
 
     pub fn next(&self, what: What) -> Option<&Fact> {
@@ -41,12 +43,12 @@ impl Victim<'_> {
 
     /// When it was deleted or stopped, if that is known.
     pub fn ended(&self) -> Option<Time> {
-        self.end.filter(|own| !own.or_earlier).map(Fact::time)
+        self.end.filter(|fact| !fact.or_earlier).map(Fact::time)
     }
 }
 
 /// Its owner, and its name if its replacement keeps that.
-fn line_of_succession(pod: &Pod) -> Option<(&str, Option<&str>)> {
+fn replacement_key(pod: &Pod) -> Option<(&str, Option<&str>)> {
     let owner = pod.profile.owner.as_deref()?;
     Some((owner, owner.starts_with("StatefulSet/").then_some(&*pod.profile.name)))
 }
@@ -59,7 +61,7 @@ fn end_of(pod: &Pod) -> Option<&Fact> {
 }
 
 fn cause_of(pod: &Pod, end: &Fact) -> Cause {
-    let reason = pod.first(What::Disrupted).filter(|own| own.time() <= end.time() + SLACK);
+    let reason = pod.first(What::Disrupted).filter(|fact| fact.time() <= end.time() + SLACK);
     match reason.map(|fact| fact.detail.as_str()) {
         Some(DELETION_BY_TAINT) => Cause::TaintEviction,
         Some(EVICTION_API) => Cause::Drain,
@@ -73,40 +75,47 @@ fn cause_of(pod: &Pod, end: &Fact) -> Cause {
 }
 
 impl Review<'_> {
-    pub(super) fn victims(&self) -> Vec<Victim<'_>> {
+    pub(super) fn outages(&self) -> Vec<Outage<'_>> {
         let mut by_node: BTreeMap<&str, Vec<&Episode<'_>>> = BTreeMap::new();
-        self.episodes.iter().for_each(|own| by_node.entry(own.name()).or_default().push(own));
-        let mut victims = Vec::new();
-        for story in
-            self.history.pods.values().filter(|own| own.profile.replaced != Replaced::InPlace)
+        self.episodes
+            .iter()
+            .for_each(|episode| by_node.entry(episode.name()).or_default().push(episode));
+        let mut outages = Vec::new();
+        for timeline in
+            self.history.pods.values().filter(|pod| pod.profile.replaced != Replaced::InPlace)
         {
-            let (end, bound) = (end_of(story), story.time(What::Bound).unwrap_or(Time::MIN));
+            let (end, bound) = (end_of(timeline), timeline.time(What::Bound).unwrap_or(Time::MIN));
             let ended = end.map_or(Time::MAX, Fact::time);
-            let cause = end.map(|end| cause_of(story, end));
-            let episodes = story.profile.node.as_deref().and_then(|node| by_node.get(node));
+            let cause = end.map(|end| cause_of(timeline, end));
+            let episodes = timeline.profile.node.as_deref().and_then(|node| by_node.get(node));
             let mut is_explained = false;
-            for &episode in episodes.into_iter().flatten().filter(|own| own.from <= ended) {
+            for &episode in episodes.into_iter().flatten().filter(|episode| episode.from <= ended) {
                 if episode.back.is_some_and(|back| back <= bound) {
                     continue;
                 }
                 // A pod that is merely found gone went in the last failure that it lived to see.
-                let is_vague = end.is_some_and(|own| own.what == What::Gone && own.or_earlier);
+                let is_vague = end.is_some_and(|fact| fact.what == What::Gone && fact.or_earlier);
                 let ends_here = end.is_some()
                     && !is_explained
                     && (episode.covers(ended - SLACK) || episode.covers(ended) || is_vague);
                 let was_hit = episode.back.is_none()
-                    || matches!(episode.verdict, Some((Fault::Unreachable, _)))
-                    || story.all(What::NotReady).any(|own| episode.covers(own.time()));
+                    || matches!(episode.detection, Some((Fault::Unreachable, _)))
+                    || timeline.all(What::NotReady).any(|fact| episode.covers(fact.time()));
                 if ends_here || was_hit && !is_explained {
                     is_explained |= ends_here;
-                    let is_deleted = episode.story.time(What::Gone).is_some_and(|at| at <= ended);
-                    let cause = cause.map(|own| {
-                        if own == Cause::Unknown && is_deleted { Cause::NodeDeleted } else { own }
+                    let is_deleted =
+                        episode.timeline.time(What::Gone).is_some_and(|at| at <= ended);
+                    let cause = cause.map(|cause| {
+                        if cause == Cause::Unknown && is_deleted {
+                            Cause::NodeDeleted
+                        } else {
+                            cause
+                        }
                     });
                     let (end, cause) = (end.filter(|_| ends_here), cause.filter(|_| ends_here));
                     let from = episode.from.max(bound);
-                    victims.push(Victim {
-                        story,
+                    outages.push(Outage {
+                        timeline,
                         episode: Some(episode),
                         from,
                         end,
@@ -115,9 +124,9 @@ impl Review<'_> {
                     });
                 }
             }
-            if !is_explained && cause.is_some_and(|own| own != Cause::Unknown) {
-                victims.push(Victim {
-                    story,
+            if !is_explained && cause.is_some_and(|cause| cause != Cause::Unknown) {
+                outages.push(Outage {
+                    timeline,
                     episode: None,
                     from: ended,
                     end,
@@ -126,32 +135,32 @@ impl Review<'_> {
                 });
             }
         }
-        self.find_successors(&mut victims);
+        self.find_successors(&mut outages);
         // A replacement that lands on a lost node is the same outage, and not another.
-        let stillborn: BTreeSet<_> = (victims.iter().filter_map(|own| own.successor))
-            .filter(|own| own.first(What::Ready).is_none())
-            .map(|own| &own.profile.id)
+        let never_ready: BTreeSet<_> = (outages.iter().filter_map(|outage| outage.successor))
+            .filter(|pod| pod.first(What::Ready).is_none())
+            .map(|pod| &pod.profile.id)
             .collect();
-        victims.retain(|own| !stillborn.contains(&own.story.profile.id));
-        victims
+        outages.retain(|outage| !never_ready.contains(&outage.timeline.profile.id));
+        outages
     }
 
     /// An owner's pods are alike, so the first to go gets the first to come.
-    fn find_successors<'a>(&'a self, victims: &mut [Victim<'a>]) {
+    fn find_successors<'a>(&'a self, outages: &mut [Outage<'a>]) {
         let mut free: BTreeMap<_, BTreeMap<(Time, &str), &Pod>> = BTreeMap::new();
         for pod in self.history.pods.values() {
-            if let Some((line, created)) = line_of_succession(pod).zip(pod.time(What::Created)) {
+            if let Some((line, created)) = replacement_key(pod).zip(pod.time(What::Created)) {
                 free.entry(line).or_default().insert((created, &pod.profile.id), pod);
             }
         }
-        victims.sort_by_key(|victim| victim.end.map(|end| end.at));
-        for victim in victims {
-            let pods = line_of_succession(victim.story).and_then(|line| free.get_mut(&line));
-            let Some((end, pods)) = victim.end.zip(pods) else { continue };
-            let since = if end.what == What::Gone { victim.from } else { end.time() - SLACK };
+        outages.sort_by_key(|outage| outage.end.map(|end| end.at));
+        for outage in outages {
+            let pods = replacement_key(outage.timeline).and_then(|line| free.get_mut(&line));
+            let Some((end, pods)) = outage.end.zip(pods) else { continue };
+            let since = if end.what == What::Gone { outage.from } else { end.time() - SLACK };
             let mut later = pods.range((since, "")..).map(|(key, _)| *key);
-            let next = later.find(|(_, id)| *id != &*victim.story.profile.id);
-            victim.successor = next.and_then(|key| pods.remove(&key));
+            let next = later.find(|(_, id)| *id != &*outage.timeline.profile.id);
+            outage.successor = next.and_then(|key| pods.remove(&key));
         }
     }
 }
