@@ -1,7 +1,7 @@
 //! A pre-launch sheet for one workload, with each line answered from the input.
 
+mod capacity;
 mod commands;
-mod room;
 
 use std::collections::BTreeSet;
 
@@ -63,18 +63,23 @@ pub(crate) fn choose<'s, 'a>(
     workloads: &[&'s CheckedWorkload<'a>],
     name: &str,
 ) -> Result<&'s CheckedWorkload<'a>, ChoiceError> {
-    let is_named = |own: &&&CheckedWorkload<'_>| {
-        ["", &own.site.title, &own.site.name.name, &own.site.name.to_string()].contains(&name)
+    let is_named = |workload: &&&CheckedWorkload<'_>| {
+        ["", &workload.site.title, &workload.site.name.name, &workload.site.name.to_string()]
+            .contains(&name)
     };
     let named: Vec<_> = workloads.iter().filter(is_named).collect();
-    let titles: BTreeSet<&str> = named.iter().map(|own| &*own.site.title).collect();
+    let titles: BTreeSet<&str> = named.iter().map(|workload| &*workload.site.title).collect();
     match named.first() {
         _ if workloads.is_empty() => Err(ChoiceError::Empty),
         None => {
             let hint = did_you_mean(
                 name,
-                workloads.iter().map(|own| {
-                    if name.contains('/') { &*own.site.title } else { &own.site.name.name }
+                workloads.iter().map(|workload| {
+                    if name.contains('/') {
+                        &*workload.site.title
+                    } else {
+                        &workload.site.name.name
+                    }
                 }),
             );
             Err(ChoiceError::NotFound { name: name.to_owned(), hint })
@@ -93,12 +98,13 @@ pub(crate) fn checklist(
     findings: &[Finding],
 ) -> Checklist {
     let line = |item, rules: &[&str], (status, answer): Answer| {
-        let related: Vec<_> = findings.iter().filter(|own| rules.contains(&own.rule)).collect();
-        let grade = |own: &&Finding| {
-            if own.severity == Severity::Note { Status::Note } else { Status::Fail }
+        let related: Vec<_> =
+            findings.iter().filter(|finding| rules.contains(&finding.rule)).collect();
+        let grade = |finding: &&Finding| {
+            if finding.severity == Severity::Note { Status::Note } else { Status::Fail }
         };
         let status = related.iter().map(grade).fold(status, Status::max);
-        let ids: BTreeSet<_> = related.iter().map(|own| own.rule).collect();
+        let ids: BTreeSet<_> = related.iter().map(|finding| finding.rule).collect();
         let answer =
             if ids.is_empty() { answer } else { format!("{answer}. See {}", listed(ids, 9)) };
         Line { item, status, answer }
@@ -113,9 +119,10 @@ pub(crate) fn checklist(
             "half-tolerated",
         ];
         let is_about = |rule: &&str| {
-            let names =
-                |own: &Finding| own.message.contains(words::taint(fault)) || *rule == rules[0];
-            findings.iter().any(|own| own.rule == *rule && names(own))
+            let names = |finding: &Finding| {
+                finding.message.contains(words::taint(fault)) || *rule == rules[0]
+            };
+            findings.iter().any(|finding| finding.rule == *rule && names(finding))
         };
         line(
             words::taint(fault),
@@ -141,7 +148,7 @@ pub(crate) fn checklist(
         for_taint(Fault::Unreachable),
         for_taint(Fault::NotReady),
         line("spread", &placement, spread(context, workload)),
-        line("spare-room", &[], room::spare_room(context, workload)),
+        line("spare-room", &[], capacity::spare_capacity(context, workload)),
         line("budget", &["no-budget", "budget-blocks-drain"], budget(context, workload)),
         line("readiness", &["no-readiness-probe"], readiness(context, workload)),
         line("stateful-safety", &["needs-fencing", "split-brain-risk"], state(workload)),
@@ -186,8 +193,9 @@ fn spread(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
         };
     };
     let keys = |spec| -> BTreeSet<&Text> {
-        let repulsions = workload.repulsions(spec).into_iter().map(|(_, term)| &term.topology_key);
-        repulsions
+        let anti_affinity_terms =
+            workload.anti_affinity_terms(spec).into_iter().map(|(_, term)| &term.topology_key);
+        anti_affinity_terms
             .chain(workload.spreads(spec).into_iter().map(|(_, rule)| &rule.topology_key))
             .collect()
     };
@@ -196,7 +204,7 @@ fn spread(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
         let firmness = if hard.contains(key) { "required" } else { "preferred" };
         format!("{firmness} over {}", key.rsplit('/').next().unwrap_or(key))
     };
-    let rules = listed(keys(&workload.wishes).into_iter().map(rule), 4);
+    let rules = listed(keys(&workload.with_preferences).into_iter().map(rule), 4);
     let hosts = workload.hosts(context).collect::<BTreeSet<_>>().len();
     let placed = if hosts > 0 { format!(" on {}", count(hosts, "node")) } else { String::new() };
     let rules = if rules.is_empty() {
@@ -272,14 +280,15 @@ fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     if !workload.rejections.is_empty() {
         return (Status::Unknown, "it depends on the tolerations".into());
     }
-    let (silent, sick) = (context.silence(workload), context.timeline(workload, Fault::NotReady));
+    let (silent, not_ready) =
+        (context.silent_timeline(workload), context.timeline(workload, Fault::NotReady));
     let at = |what: &str, when: Option<_>| {
         when.map(|when| format!("{what} after {}, ", words::window(when)))
     };
     let early = [at("out of its Services", silent.unready), at("node tainted", silent.tainted)];
-    let back = |own: &crate::trial::Timeline| match workload.replaces().is_per_node() {
+    let back = |timeline: &crate::trial::Timeline| match workload.replaces().is_per_node() {
         true => "back with its node".to_owned(),
-        false => words::back(own.back),
+        false => words::back(timeline.back),
     };
     let guess = match silent.assumed_startup {
         0 => String::new(),
@@ -290,8 +299,8 @@ fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
         early.into_iter().flatten().collect::<String>(),
         silent.deletion(),
         back(&silent),
-        sick.deletion(),
-        back(&sick),
+        not_ready.deletion(),
+        back(&not_ready),
     );
     let status = match context.slowest(workload).1.back {
         None if !workload.replaces().is_per_node() => Status::Unknown,

@@ -98,7 +98,7 @@ pub fn objective(text: &str) -> Result<Span, ParseError> {
 impl Config {
     pub fn read(source_file: &SourceFile) -> Result<Self, ConfigError> {
         let documents: Vec<Value> =
-            source_file.documents().into_iter().filter(|own| !own.is_null()).collect();
+            source_file.documents().into_iter().filter(|document| !document.is_null()).collect();
         let reader = Reader { source_file, root: documents.first().unwrap_or(&Value::Null) };
         if documents.len() > 1 {
             return Err(reader.error(&Field::default(), "expected one YAML document"));
@@ -111,7 +111,8 @@ impl Config {
             return Err(reader.error(&Field::of("version"), cause));
         }
         reader.keys(&Field::default(), &["version", "fail-on", "max-recovery", "ignore"])?;
-        let ignore = reader.list(&Field::of("ignore"))?.into_iter().map(|own| reader.ignore(&own));
+        let ignore =
+            reader.list(&Field::of("ignore"))?.into_iter().map(|entry| reader.ignore(&entry));
         Ok(Self {
             fail_on: reader.optional(&Field::of("fail-on"), str::parse)?,
             max_recovery: reader.optional(&Field::of("max-recovery"), objective)?,
@@ -134,7 +135,7 @@ impl Reader<'_> {
         self.keys(entry, &["rule", "objects"])?;
         let objects = self.list(&entry.key("objects"))?.into_iter();
         let objects =
-            objects.map(|own| self.text(&own, str::parse)).collect::<Result<Vec<_>, _>>()?;
+            objects.map(|item| self.text(&item, str::parse)).collect::<Result<Vec<_>, _>>()?;
         if objects.is_empty() || entry.get(self.root)["rule"].is_null() {
             return Err(self.error(entry, "expected a rule, and the objects to silence it for"));
         }

@@ -100,7 +100,8 @@ impl<'a> Context<'a> {
     pub fn selected(&self, selector: &Selector, affinity: &Option<NodeSelector>) -> Rc<[NodeId]> {
         let allows = |id: &NodeId| {
             let node = &self.cluster.nodes[*id];
-            selector.matches(&node.labels) && affinity.as_ref().is_none_or(|own| own.matches(node))
+            selector.matches(&node.labels)
+                && affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
         };
         let mut known = self.selected.borrow_mut();
         let nodes = || self.index.node_ids().filter(allows).collect();
@@ -115,7 +116,7 @@ impl<'a> Context<'a> {
     /// Whether the report is to speak of it.
     pub fn covers(&self, target: &Target) -> bool {
         let is_inside = |namespace: &String| {
-            target.title.split_once('/').is_some_and(|(own, _)| own == namespace)
+            target.title.split_once('/').is_some_and(|(prefix, _)| prefix == namespace)
         };
         let is_among = |first: usize| target.source.is_some_and(|source| source < first);
         self.options.namespace.as_ref().is_none_or(is_inside)

@@ -69,7 +69,8 @@ pub fn check(
     let context = Context::new(manifests, cluster, configuration, options);
     let mut report = Report::default();
     let workloads = CheckedWorkload::all(&context, &mut report.notes);
-    let covered: Vec<_> = workloads.iter().filter(|own| context.covers(&own.target())).collect();
+    let covered: Vec<_> =
+        workloads.iter().filter(|workload| context.covers(&workload.target())).collect();
     let chosen =
         options.checklist.as_ref().map(|name| checklist::choose(&covered, name)).transpose()?;
     report.notes.extend(workload::policy_notes(&context, &covered));
@@ -97,13 +98,14 @@ pub fn check(
             false => report.findings.push(hit.finding()),
         }
     }
-    report.notes.extend(context.exposure_note());
+    report.notes.extend(context.worst_loss_note());
     if !manifests.cluster.forbidden.is_empty() {
         let resources = listed(&manifests.cluster.forbidden, usize::MAX);
         report.notes.push(format!("Not allowed to list {resources}, so those were not checked."));
     }
     report.basis = words::basis(configuration, manifests.cluster.nodes.len());
     report.put_in_order();
-    report.checklist = chosen.map(|own| checklist::checklist(&context, own, &report.findings));
+    report.checklist =
+        chosen.map(|workload| checklist::checklist(&context, workload, &report.findings));
     Ok(report)
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::rules::{self, Fix, Hit};
 use crate::silence::silences;
-use crate::sites::Nature;
+use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 use crate::{Finding, Repair, Severity, command};
 
@@ -68,12 +68,12 @@ impl Repairer {
         while let Some(next) = last.improved(context, &mut withheld) {
             last = next;
         }
-        let is_mended = |hit: &Hit| {
-            let remains = |own: &Hit| own.rule == hit.rule && own.message == hit.message;
+        let is_fixed = |hit: &Hit| {
+            let remains = |other: &Hit| other.rule == hit.rule && other.message == hit.message;
             last.count(hit.rule) < first.count(hit.rule) && !last.hits.iter().any(remains)
         };
         let finding = |hit: &Hit| {
-            let mut finding = Finding { fixable: is_mended(hit), ..hit.finding() };
+            let mut finding = Finding { fixable: is_fixed(hit), ..hit.finding() };
             let obstacle =
                 || hit.fixes.iter().find_map(|fix| patches::obstacle(context, workload, fix));
             let reason = match withheld.contains(&hit.rule) {
@@ -90,7 +90,7 @@ impl Repairer {
             return (findings, None);
         }
         let (site, mut rules) = (&workload.site, Vec::new());
-        rules.extend(findings.iter().filter(|own| own.fixable).map(|own| own.rule));
+        rules.extend(findings.iter().filter(|finding| finding.fixable).map(|finding| finding.rule));
         rules.dedup();
         let edits: Vec<Edit> = last.fixes.iter().flat_map(|fix| fix.edits.clone()).collect();
         let edited = self.edited.entry(site.source).or_insert_with(|| site.object.json.clone());
@@ -118,7 +118,7 @@ impl Repairer {
 fn is_editable(workload: &CheckedWorkload<'_>) -> bool {
     let site = &workload.site;
     !site.is_owned
-        && site.nature != Nature::Running
+        && site.template_kind != TemplateKind::Running
         && !(site.object.is("Job") && site.object.is_stored())
 }
 
@@ -126,12 +126,16 @@ impl<'a> Draft<'a> {
     /// With one more fault mended. Each step leaves fewer, so this ends.
     fn improved(&self, context: &Context<'a>, withheld: &mut Vec<&'static str>) -> Option<Self> {
         self.hits.iter().filter(|hit| hit.severity > Severity::Note).find_map(|hit| {
-            let next =
-                self.mended(context, hit, &Goal { start: self, rule: hit.rule }, LONGEST_CHAIN)?;
+            let next = self.with_fix_for(
+                context,
+                hit,
+                &Goal { start: self, rule: hit.rule },
+                LONGEST_CHAIN,
+            )?;
             let may_keep_data =
                 self.workload.is_stateful() || patches::may_gain_volumes(&self.workload);
-            let is_hasty = may_keep_data && next.evicts_sooner_than(self);
-            if is_hasty && !context.options.fix_stateful {
+            let is_unsafe = may_keep_data && next.evicts_sooner_than(self);
+            if is_unsafe && !context.options.fix_stateful {
                 withheld.push(hit.rule);
                 return None;
             }
@@ -140,7 +144,7 @@ impl<'a> Draft<'a> {
     }
 
     /// By the first of the hit's fixes that, with any that it calls for, ends in an improvement.
-    fn mended(
+    fn with_fix_for(
         &self,
         context: &Context<'a>,
         hit: &Hit,
@@ -149,8 +153,8 @@ impl<'a> Draft<'a> {
     ) -> Option<Self> {
         hit.fixes.iter().find_map(|fix| {
             let next = self.with(context, fix)?;
-            match next.hits.iter().find(|own| goal.is_missed(&next, own.rule)) {
-                Some(further) => next.mended(context, further, goal, depth.checked_sub(1)?),
+            match next.hits.iter().find(|remaining| goal.is_missed(&next, remaining.rule)) {
+                Some(further) => next.with_fix_for(context, further, goal, depth.checked_sub(1)?),
                 None => Some(next),
             }
         })

@@ -72,8 +72,9 @@ impl Report {
         self.findings.sort_by_key(|finding| (Reverse(finding.severity), finding.source));
         // An operator's objects, such as the Jobs of one CronJob, repeat each other's faults.
         let mut seen = HashSet::new();
-        self.findings.retain(|own| {
-            !own.is_derived || seen.insert((own.rule, own.object.clone(), own.message.clone()))
+        self.findings.retain(|finding| {
+            !finding.is_derived
+                || seen.insert((finding.rule, finding.object.clone(), finding.message.clone()))
         });
         self.notes.dedup();
     }
@@ -131,7 +132,7 @@ impl Location {
         let line = object.line;
         let start = Place { line, column: 1, end_line: line, end_column: 1, excerpt: None };
         let Place { line, column, end_line, end_column, excerpt } = place.unwrap_or(start);
-        let excerpt = excerpt.map(|own| (own.text, own.marked));
+        let excerpt = excerpt.map(|excerpt| (excerpt.text, excerpt.marked));
         Self {
             file: file.to_owned(),
             line,

@@ -28,7 +28,7 @@ use nodeloss_model::did_you_mean;
 
 use crate::Severity;
 use crate::context::Context;
-use crate::sites::Nature;
+use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 pub(crate) use hit::{Fix, Hit, Target};
 
@@ -114,7 +114,7 @@ pub(crate) fn on_workload(
         let hits = match check {
             Check::Tolerations(run) => run(context, workload),
             Check::Timing(run) if workload.rejections.is_empty() => run(context, workload),
-            Check::Workload(run) if workload.site.nature != Nature::Fragment => {
+            Check::Workload(run) if workload.site.template_kind != TemplateKind::Fragment => {
                 run(context, workload)
             }
             _ => Vec::new(),

@@ -33,8 +33,9 @@ pub(crate) fn silences(context: &Context<'_>, hit: &Hit) -> bool {
                     pattern.matches(title) || pattern.matches(plain)
                 }))
     };
-    let own = hit.target.source.map(|source| listed(&context.objects[source].json));
-    let annotated = own.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
+    let on_object = hit.target.source.map(|source| listed(&context.objects[source].json));
+    let annotated =
+        on_object.into_iter().flatten().chain(hit.target.ignores.iter().map(String::as_str));
     context.options.ignore.iter().any(applies)
         || annotated.into_iter().any(|id| id == hit.rule || id == ALL)
 }

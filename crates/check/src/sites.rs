@@ -20,7 +20,7 @@ pub(crate) struct Site<'a> {
     pub source: usize,
     /// It has the pods' `metadata` and `spec`.
     pub template: Field,
-    pub nature: Nature,
+    pub template_kind: TemplateKind,
     pub replaces: Replaces,
     /// Of the top owner.
     pub name: Name,
@@ -35,7 +35,7 @@ pub(crate) struct Site<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Nature {
+pub(crate) enum TemplateKind {
     /// A template, or the manifest of a pod.
     Written,
     /// A patch for a manifest elsewhere, so what it lacks means nothing.
@@ -85,7 +85,7 @@ impl<'a, 's> Finder<'a, 's> {
         for (id, pod) in pods.filter(|(_, pod)| !pod.finished && !pod.terminating) {
             let top = context.index.workload(id);
             let direct =
-                pod.owner.as_ref().map(|own| (own.kind.clone(), pod.name.sibling(&own.name)));
+                pod.owner.as_ref().map(|owner| (owner.kind.clone(), pod.name.sibling(&owner.name)));
             let mut keys = direct.map(|direct| finder.chain(direct)).unwrap_or_default();
             keys.push((top.kind.clone(), top.name.clone()));
             for key in keys.into_iter().collect::<BTreeSet<_>>() {
@@ -111,7 +111,7 @@ impl<'a, 's> Finder<'a, 's> {
         let mut templates = templates::in_object(object);
         let mut chain = vec![key_of(object)];
         chain.extend(owner_of(object).map(|owner| self.chain(owner)).unwrap_or_default());
-        let mut nature = Nature::Written;
+        let mut template_kind = TemplateKind::Written;
         if object.is("Pod") {
             let found = context.cluster.pods.binary_search_by(|pod| pod.name.cmp(&object.name));
             let Ok(id) = found.map(PodId::new) else {
@@ -126,19 +126,21 @@ impl<'a, 's> Finder<'a, 's> {
             chain.truncate(if replaces == Replaces::FromFile { 1 } else { LONGEST_CHAIN });
             chain.extend(Some(top).filter(|top| !chain.contains(top)));
             if object.is_stored() || object.has_status || chain.len() > 1 {
-                nature = Nature::Running;
+                template_kind = TemplateKind::Running;
             }
             templates = vec![(Field::default(), replaces)];
         } else if object.json["spec"]["selector"].is_null() && self.whole.contains(&chain[0]) {
-            nature = Nature::Fragment;
+            template_kind = TemplateKind::Fragment;
         }
-        nature = match object.kustomize {
-            KustomizeRole::Patch(_) => Nature::Fragment,
+        template_kind = match object.kustomize {
+            KustomizeRole::Patch(_) => TemplateKind::Fragment,
             // A kustomization's labels can supply the selector.
-            KustomizeRole::Resource(_) if nature == Nature::Fragment => Nature::Written,
-            _ => nature,
+            KustomizeRole::Resource(_) if template_kind == TemplateKind::Fragment => {
+                TemplateKind::Written
+            }
+            _ => template_kind,
         };
-        if chain[1..].iter().any(|owner| self.speaks_for_its_pods(owner)) {
+        if chain[1..].iter().any(|owner| self.has_known_template(owner)) {
             return Vec::new();
         }
         // A pod or a ReplicaSet is only a part of what its owner runs.
@@ -149,7 +151,7 @@ impl<'a, 's> Finder<'a, 's> {
             object,
             source,
             template,
-            nature,
+            template_kind,
             replaces,
             title: name.to_string(),
             name: name.clone(),
@@ -161,7 +163,7 @@ impl<'a, 's> Finder<'a, 's> {
         templates.into_iter().map(site).collect()
     }
 
-    fn speaks_for_its_pods(&self, (kind, name): &Key) -> bool {
+    fn has_known_template(&self, (kind, name): &Key) -> bool {
         let templates =
             self.context.object(kind, name).map(templates::in_object).unwrap_or_default();
         templates.iter().any(|(_, replaces)| !matches!(replaces, Replaces::Unknown))
@@ -181,8 +183,9 @@ pub(crate) fn owner_of(object: &Object) -> Option<Key> {
 /// A finished Job, or a ReplicaSet that a rollout has emptied.
 fn has_ended(object: &Object) -> bool {
     let conditions = object.json["status"]["conditions"].as_array().into_iter().flatten();
-    let is_final = |own: &Value| {
-        own["status"] == "True" && (own["type"] == "Complete" || own["type"] == "Failed")
+    let is_final = |condition: &Value| {
+        condition["status"] == "True"
+            && (condition["type"] == "Complete" || condition["type"] == "Failed")
     };
     conditions.into_iter().any(is_final)
         || object.json["spec"]["replicas"] == 0 && object.is("ReplicaSet")

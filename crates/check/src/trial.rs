@@ -1,7 +1,7 @@
 //! Asks the forecast what a loss does to one workload, on the smallest cluster that shows it.
 
-mod crowding;
-mod exposure;
+mod domain_loss;
+mod worst_loss;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -20,19 +20,19 @@ use nodeloss_model::{
 use crate::context::Context;
 use crate::words;
 use crate::workload::{CheckedWorkload, HOSTNAME, PinnedBy};
-pub(crate) use crowding::{Crowding, DomainQuery, Domains, Hold};
-use exposure::Exposures;
+pub(crate) use domain_loss::{DomainLoss, DomainQuery, Domains, PlacementRule};
+use worst_loss::WorstLosses;
 
 const LOST: &str = "its node";
 
 pub(crate) struct Trials {
     /// Without a provider's node repair, which is far too slow to be a workload's plan.
-    pub unaided: Configuration,
+    pub without_repair: Configuration,
     /// The same, with the leading controller on no node that is lost.
     configuration: Configuration,
-    exposures: OnceCell<Exposures>,
+    worst_losses: OnceCell<WorstLosses>,
     timelines: RefCell<HashMap<String, Rc<Timeline>>>,
-    stranded: RefCell<HashMap<Crowding, usize>>,
+    stranded: RefCell<HashMap<DomainLoss, usize>>,
     pub domains: RefCell<HashMap<DomainQuery, Domains>>,
 }
 
@@ -71,12 +71,12 @@ struct Shape {
 
 impl Trials {
     pub fn new(configuration: &Configuration) -> Self {
-        let mut unaided = configuration.clone();
-        unaided.settings.node_repair = RepairSetting::Off;
+        let mut without_repair = configuration.clone();
+        without_repair.settings.node_repair = RepairSetting::Off;
         Self {
-            configuration: Configuration { leader_host: None, ..unaided.clone() },
-            unaided,
-            exposures: OnceCell::new(),
+            configuration: Configuration { leader_host: None, ..without_repair.clone() },
+            without_repair,
+            worst_losses: OnceCell::new(),
             timelines: RefCell::default(),
             stranded: RefCell::default(),
             domains: RefCell::default(),
@@ -103,24 +103,25 @@ impl Context<'_> {
             .clone()
     }
 
-    pub fn silence(&self, workload: &CheckedWorkload<'_>) -> Rc<Timeline> {
+    pub fn silent_timeline(&self, workload: &CheckedWorkload<'_>) -> Rc<Timeline> {
         self.timeline(workload, Fault::Unreachable)
     }
 
     /// Of the two ways for a node to fail, the one that it takes longer to recover from.
     pub fn slowest(&self, workload: &CheckedWorkload<'_>) -> (Fault, Rc<Timeline>) {
-        let [sick, silent] = Fault::ALL.map(|fault| (fault, self.timeline(workload, fault)));
-        let length = |own: &Timeline| {
-            own.back.map(|Lasting(least, most)| (most.unwrap_or(i64::MAX), least.is_none()))
+        let [not_ready, silent] = Fault::ALL.map(|fault| (fault, self.timeline(workload, fault)));
+        let length = |timeline: &Timeline| {
+            timeline.back.map(|Lasting(least, most)| (most.unwrap_or(i64::MAX), least.is_none()))
         };
-        if length(&sick.1) > length(&silent.1) { sick } else { silent }
+        if length(&not_ready.1) > length(&silent.1) { not_ready } else { silent }
     }
 }
 
 impl Shape {
     fn of(context: &Context<'_>, workload: &CheckedWorkload<'_>, fault: Fault) -> Self {
         let pin = workload.pin.as_ref();
-        let keeps_apart = workload.repulsions(&workload.spec).first().map(|_| repulsion());
+        let keeps_apart =
+            workload.anti_affinity_terms(&workload.spec).first().map(|_| anti_affinity_term());
         let spec = PodSpec {
             tolerations: workload.tolerations.all.clone(),
             termination_grace: workload.spec.termination_grace,
@@ -179,7 +180,8 @@ impl Shape {
         let action = if self.fault == Fault::NotReady { Action::NotReady } else { Action::Silence };
         let forecast = trials.play(cluster, action);
         let when = |kind, object: &str| {
-            let event = forecast.events.iter().find(|own| own.kind == kind && own.object == object);
+            let event =
+                forecast.events.iter().find(|event| event.kind == kind && event.object == object);
             event.map(|event| Range(event.earliest, event.latest))
         };
         let workload = forecast.workloads.first();
@@ -191,13 +193,13 @@ impl Shape {
             tainted: when(Kind::NodeTainted, LOST),
             deleted: when(Kind::PodEvicted, &name.to_string()),
             back: workload
-                .filter(|own| is_known && own.verdict != Verdict::PerNode)
-                .map(|own| own.back_after),
+                .filter(|row| is_known && row.verdict != Verdict::PerNode)
+                .map(|row| row.back_after),
             why: workload.map(|row| row.why.cause.clone()).unwrap_or_default(),
             assumed_startup: workload
-                .and_then(|own| own.startup)
+                .and_then(|row| row.startup)
                 .filter(|_| is_guess)
-                .map_or(0, |own| own.took.1),
+                .map_or(0, |startup| startup.took.1),
         }
     }
 }
@@ -206,13 +208,13 @@ fn on(node: &str) -> Requirement {
     Requirement::equals(HOSTNAME.into(), node.into())
 }
 
-fn own_pods() -> Option<Selector> {
+fn app_selector() -> Option<Selector> {
     Some(Selector(vec![Requirement::equals("app".into(), "app".into())]))
 }
 
-fn repulsion() -> AffinityTerm {
+fn anti_affinity_term() -> AffinityTerm {
     AffinityTerm {
-        selector: own_pods(),
+        selector: app_selector(),
         namespaces: Vec::new(),
         namespace_selector: None,
         topology_key: HOSTNAME.into(),

@@ -18,10 +18,10 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::rules::Target;
 use crate::silence;
-use crate::sites::{Nature, Site, sites};
+use crate::sites::{Site, TemplateKind, sites};
 pub(crate) use admitted::Tolerations;
 pub(crate) use pin::{HOSTNAME, Pin, PinnedBy};
-use policy::Ruling;
+use policy::PolicyOutcome;
 pub(crate) use policy::policy_notes;
 pub(crate) use storage::Storage;
 
@@ -33,9 +33,9 @@ pub(crate) struct CheckedWorkload<'a> {
     pub labels: Labels,
     pub spec: Arc<PodSpec>,
     /// The same, as if each preference for where it runs were a requirement.
-    pub wishes: Arc<PodSpec>,
+    pub with_preferences: Arc<PodSpec>,
     pub tolerations: Tolerations,
-    ruling: Ruling<'a>,
+    policy_outcome: PolicyOutcome<'a>,
     /// What the API server would refuse in them. If there is any, their times mean nothing.
     pub rejections: Vec<validity::Rejection>,
     pub storage: Storage,
@@ -61,19 +61,19 @@ impl<'a> CheckedWorkload<'a> {
     ) -> Result<Self, String> {
         let list = site.template.then("spec.tolerations");
         let rejections = validity::rejections(context, &list, &json);
-        let (owner, wishes) = reading::read(&site, &json, rejections.is_empty())?;
-        if let Some(job) = owner.job.filter(|_| site.nature != Nature::Running) {
+        let (owner, with_preferences) = reading::read(&site, &json, rejections.is_empty())?;
+        if let Some(job) = owner.job.filter(|_| site.template_kind != TemplateKind::Running) {
             site.replaces = Replaces::AsJob(job);
         }
         let storage = Storage::of(context, &site, &json, &owner.template);
         let mut tolerations = Tolerations::new(context, &site, list, &owner.template);
         Ok(Self {
-            ruling: policy::apply(context, &site, &json, &owner, &mut tolerations),
+            policy_outcome: policy::apply(context, &site, &json, &owner, &mut tolerations),
             tolerations,
             pin: Pin::of(context, &site, &owner, &storage),
             labels: owner.labels,
             spec: owner.template,
-            wishes,
+            with_preferences,
             rejections,
             storage,
             site,
@@ -124,8 +124,9 @@ impl<'a> CheckedWorkload<'a> {
     /// With sidecars.
     pub fn containers(&self) -> impl Iterator<Item = &Value> {
         let list = |key| self.get(key).as_array().into_iter().flatten();
-        list("containers")
-            .chain(list("initContainers").filter(|own| own["restartPolicy"] == "Always"))
+        list("containers").chain(
+            list("initContainers").filter(|container| container["restartPolicy"] == "Always"),
+        )
     }
 
     /// How many pods it keeps running. `None` unless it is known to work like a Deployment or a
@@ -137,7 +138,7 @@ impl<'a> CheckedWorkload<'a> {
         let (least, most) = self.site.autoscaled.unwrap_or((1, usize::MAX));
         let written = self.json["spec"]["replicas"].as_u64().and_then(crate::sites::replicas);
         Some(match written {
-            _ if self.site.nature == Nature::Running => self.site.pods.len(),
+            _ if self.site.template_kind == TemplateKind::Running => self.site.pods.len(),
             Some(0) => 0,
             // In mid-rollout a ReplicaSet has only some of its owner's pods.
             Some(count) if self.site.object.is("ReplicaSet") => count.max(self.site.pods.len()),
@@ -166,27 +167,29 @@ impl<'a> CheckedWorkload<'a> {
     }
 
     /// The anti-affinity terms of `spec` that keep its own pods apart, with their positions.
-    pub fn repulsions<'s>(&self, spec: &'s PodSpec) -> Vec<(usize, &'s AffinityTerm)> {
+    pub fn anti_affinity_terms<'s>(&self, spec: &'s PodSpec) -> Vec<(usize, &'s AffinityTerm)> {
         let is_at_home = |term: &AffinityTerm| {
             term.namespaces.is_empty()
                 || term.namespace_selector.is_some()
                 || term.namespaces.contains(self.namespace())
         };
         let terms = spec.anti_affinity.iter().enumerate();
-        terms.filter(|(_, term)| self.is_own(&term.selector) && is_at_home(term)).collect()
+        terms.filter(|(_, term)| self.is_selected_by(&term.selector) && is_at_home(term)).collect()
     }
 
     /// The spread constraints of `spec` that count its own pods, with their positions.
     pub fn spreads<'s>(&self, spec: &'s PodSpec) -> Vec<(usize, &'s Spread)> {
         // The scheduler counts no pod for an empty selector.
         let counts = |rule: &Spread| {
-            rule.selector.as_ref().is_some_and(|own| own.0.len() + rule.match_label_keys.len() > 0)
+            rule.selector
+                .as_ref()
+                .is_some_and(|selector| selector.0.len() + rule.match_label_keys.len() > 0)
         };
         let rules = spec.spread.iter().enumerate();
-        rules.filter(|(_, rule)| self.is_own(&rule.selector) && counts(rule)).collect()
+        rules.filter(|(_, rule)| self.is_selected_by(&rule.selector) && counts(rule)).collect()
     }
 
-    pub fn is_own(&self, selector: &Option<Selector>) -> bool {
+    pub fn is_selected_by(&self, selector: &Option<Selector>) -> bool {
         selector.as_ref().is_some_and(|selector| selector.matches(&self.labels))
     }
 }

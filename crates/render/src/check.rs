@@ -19,11 +19,11 @@ const WIDTH: usize = 100;
 
 pub fn text(report: &Report, detail: Detail) -> String {
     let applied: Vec<&Repair> = report.fixes.iter().filter(|repair| repair.applied).collect();
-    let sheet = report.checklist.as_ref().map(checklist);
+    let checklist_text = report.checklist.as_ref().map(checklist);
     let parts = [
         fixed(&applied),
         findings::findings(report, detail),
-        sheet.unwrap_or_default(),
+        checklist_text.unwrap_or_default(),
         summary(report),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
@@ -96,8 +96,8 @@ fn checklist(checklist: &Checklist) -> String {
     page.gap();
     page.paragraph(BOLD, "Verify it on the running pods:");
     let mut text = page.finish();
-    for own in &checklist.commands {
-        text += &format!("  {DIM}# {}{DIM:#}\n  {}\n", own.shows, inert(&own.command));
+    for command in &checklist.commands {
+        text += &format!("  {DIM}# {}{DIM:#}\n  {}\n", command.shows, inert(&command.command));
     }
     text
 }

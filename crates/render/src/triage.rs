@@ -96,7 +96,7 @@ fn remarks(remarks: &[Remark], with_evidence: bool) -> Vec<Row> {
         rows.push(row([suspect, &remark.summary]));
         let shown = remark.evidence.iter().take(if with_evidence { 2 } else { 0 });
         rows.extend(
-            shown.map(|own| row(["", &format!("{}: {}", own.source, shortened(&own.text))])),
+            shown.map(|quote| row(["", &format!("{}: {}", quote.source, shortened(&quote.text))])),
         );
     }
     rows

@@ -41,8 +41,8 @@ impl Bundle {
     }
 
     pub fn set_cluster(&mut self, mut view: View) {
-        let conditions = view.conditions.iter_mut().map(|own| &mut own.message);
-        for message in conditions.chain(view.events.iter_mut().map(|own| &mut own.message)) {
+        let conditions = view.conditions.iter_mut().map(|condition| &mut condition.message);
+        for message in conditions.chain(view.events.iter_mut().map(|event| &mut event.message)) {
             *message = redact(message);
         }
         self.facts.cluster = Some(view);

@@ -171,7 +171,7 @@ impl Expiry {
             Listing { certificate: certificate.clone(), state, left }
         };
         let mut certificates: Vec<Listing> = facts.certificates.iter().map(listing).collect();
-        certificates.sort_by_cached_key(|own| (own.left, own.certificate.path.clone()));
+        certificates.sort_by_cached_key(|listing| (listing.left, listing.certificate.path.clone()));
         Ok(Self {
             schema: "nodeloss.certs/1",
             node: facts.host.clone(),
@@ -185,6 +185,6 @@ impl Expiry {
     pub fn has_findings(&self) -> bool {
         self.certificates
             .iter()
-            .any(|own| own.state != State::Valid || own.certificate.stale.is_some())
+            .any(|listing| listing.state != State::Valid || listing.certificate.stale.is_some())
     }
 }

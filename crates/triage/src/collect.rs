@@ -48,9 +48,9 @@ pub struct Target {
 
 /// Whether this machine has that node's name.
 pub fn is_this_machine(node: &str) -> bool {
-    let own = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let own = own.trim().to_lowercase();
-    !own.is_empty() && (node == own || node.split('.').next() == Some(&own))
+    let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let hostname = hostname.trim().to_lowercase();
+    !hostname.is_empty() && (node == hostname || node.split('.').next() == Some(&hostname))
 }
 
 struct Collector {
@@ -223,7 +223,7 @@ impl Collector {
     fn api_path(&mut self, server: Option<(String, String)>, layout: &Layout, target: &Target) {
         let facts = &mut self.bundle.facts;
         let (began, since) = self.began;
-        let ahead = facts.collected_at.map(|own| own.as_second() - began.as_second());
+        let ahead = facts.collected_at.map(|node_time| node_time.as_second() - began.as_second());
         let offset = |seconds, against: &str| ClockOffset { seconds, against: against.to_owned() };
         facts.clock_offset = ahead
             .filter(|_| target.ssh.is_some())

@@ -239,7 +239,8 @@ impl Evidence {
     /// Of the kubelets, the one whose failure says most.
     pub(crate) fn failing_kubelet(&self) -> Option<&Service> {
         let blames_child = |words: &Entry| words.message.to_lowercase().contains("kubelet exited");
-        if self.child.state == State::Failing && self.kubelet.last_words().is_some_and(blames_child)
+        if self.child.state == State::Failing
+            && self.kubelet.exit_message().is_some_and(blames_child)
         {
             return Some(&self.child);
         }

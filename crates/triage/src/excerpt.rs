@@ -47,7 +47,7 @@ fn status(lines: &[&str]) -> Vec<String> {
 /// Whole lines where they are a sign of something, come from systemd, or are the program's last
 /// before it exited. Of the others the rules need only the time, the process and the level.
 fn log(lines: &[&str]) -> Vec<String> {
-    let (mut kept, mut last_words) = (Vec::new(), None::<usize>);
+    let (mut kept, mut exit_message) = (Vec::new(), None::<usize>);
     for (number, line) in lines.iter().enumerate() {
         let prefix = Prefix::of(line);
         let (message, is_systemd) =
@@ -74,11 +74,11 @@ fn log(lines: &[&str]) -> Vec<String> {
             },
         );
         if prefix.as_ref().is_some_and(Prefix::is_crash) {
-            if let Some(last) = last_words.take() {
+            if let Some(last) = exit_message.take() {
                 kept[last] = lines[last].to_owned();
             }
         } else if prefix.as_ref().map_or(!stamp.is_empty() || !signs.is_empty(), Prefix::is_main) {
-            last_words = Some(number);
+            exit_message = Some(number);
         }
     }
     kept

@@ -60,8 +60,11 @@ impl Facts {
     /// How much of `total` the kubelet wants free. Setting any threshold drops the defaults of the
     /// others, and 100% turns one off (`pkg/kubelet/eviction/helpers.go`).
     pub fn eviction_threshold(&self, signal: &str, default: &str, total: f64) -> f64 {
-        let given =
-            self.settings.as_ref().map(|own| &own.eviction_hard).filter(|all| !all.is_empty());
+        let given = self
+            .settings
+            .as_ref()
+            .map(|settings| &settings.eviction_hard)
+            .filter(|all| !all.is_empty());
         let text = given.map_or(default, |all| all.get(signal).map_or("0", String::as_str));
         match text.strip_suffix('%').map(str::parse::<f64>) {
             Some(Ok(percent)) if percent < 100.0 => total * percent / 100.0,

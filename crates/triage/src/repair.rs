@@ -17,9 +17,9 @@ pub(crate) enum Remedy {
     StartKubelet,
     RestartKubelet,
     RestoreProgram,
-    MendConfig,
-    MendEndpoint,
-    MendKubeconfig,
+    FixConfig,
+    FixEndpoint,
+    FixKubeconfig,
     MatchCgroupDrivers,
     UseCgroupV2,
     RaiseLimits,
@@ -48,7 +48,7 @@ impl Remedy {
             StartKubelet | RestartKubelet | RestoreProgram => {
                 (Suspect::Kubelet, Cause::KubeletStopped)
             }
-            MendConfig | MendEndpoint | MendKubeconfig | MatchCgroupDrivers | UseCgroupV2
+            FixConfig | FixEndpoint | FixKubeconfig | MatchCgroupDrivers | UseCgroupV2
             | RaiseLimits => (Suspect::Kubelet, Cause::KubeletConfig),
             SwapOff => (Suspect::Swap, Cause::SwapEnabled),
             StartRuntime | EnableCri => (Suspect::Runtime, Cause::RuntimeDown),
@@ -102,8 +102,10 @@ impl Plan<'_> {
     fn config_files(&self) -> String {
         match (self.evidence.distribution(), &self.evidence.facts.settings) {
             (Some(distribution), _) => distribution.config_file(),
-            (None, own) => {
-                let config = own.as_ref().map_or("/var/lib/kubelet/config.yaml", |own| &own.source);
+            (None, settings) => {
+                let config = settings
+                    .as_ref()
+                    .map_or("/var/lib/kubelet/config.yaml", |settings| &settings.source);
                 format!("{} /var/lib/kubelet/kubeadm-flags.env", shell_word(config))
             }
         }
@@ -131,12 +133,12 @@ impl Plan<'_> {
                     version, or correct the path.";
                 self.step(summary, &["systemctl cat {KUBELET}"]);
             }
-            Remedy::MendConfig => {
+            Remedy::FixConfig => {
                 let summary = "Correct or remove what the error names, in these files or in one \
                     that the unit reads.";
                 self.step(summary, &["systemctl cat {KUBELET}", &format!("cat {files}")]);
             }
-            Remedy::MendEndpoint => {
+            Remedy::FixEndpoint => {
                 let summary = "Set the kubelet's runtime endpoint to the socket that answers.";
                 self.step(
                     summary,
@@ -289,7 +291,7 @@ pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
         );
     }
     match remedy.treats().0 {
-        _ if matches!(remedy, Remedy::MendKubeconfig) => plan.credentials(remedy),
+        _ if matches!(remedy, Remedy::FixKubeconfig) => plan.credentials(remedy),
         Suspect::Kubelet => plan.kubelet(remedy),
         Suspect::Runtime => plan.runtime(remedy),
         Suspect::Swap | Suspect::Disk | Suspect::Memory => plan.resources(remedy),

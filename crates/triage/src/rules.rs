@@ -6,11 +6,11 @@ mod certificates;
 mod clock;
 mod cluster;
 mod disk;
-mod gauges;
 mod kubelet;
 mod memory;
 mod runtime;
 mod swap;
+mod usages;
 
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;

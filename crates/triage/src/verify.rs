@@ -11,7 +11,7 @@ use crate::view::{Heartbeat, View};
 use crate::words::{roughly, some_of};
 
 /// Taints that Kubernetes adds to a node in trouble, and removes by itself.
-const OWN_PREFIX: &str = "node.kubernetes.io/";
+const KUBERNETES_PREFIX: &str = "node.kubernetes.io/";
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 const MOST_COMMANDS: usize = 5;
 
@@ -63,12 +63,12 @@ pub struct Pods {
     /// Pod and Service, where the Service selects the pod and sends it no traffic. `None` if no
     /// EndpointSlice could be read.
     pub unserved: Option<Vec<(String, String)>>,
-    pub bunches: Vec<Bunch>,
+    pub uneven: Vec<UnevenWorkload>,
 }
 
 /// A workload with more of its replicas on one other node than it need have.
 #[derive(Debug, Clone)]
-pub struct Bunch {
+pub struct UnevenWorkload {
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -82,7 +82,7 @@ fn check(check: &'static str, result: Outcome, summary: impl Into<String>) -> Ch
 }
 
 impl Check {
-    fn mended_by(self, commands: impl IntoIterator<Item = String>) -> Self {
+    fn fixed_by(self, commands: impl IntoIterator<Item = String>) -> Self {
         Self { commands: commands.into_iter().take(MOST_COMMANDS).collect(), ..self }
     }
 }
@@ -115,7 +115,7 @@ impl Checklist {
 }
 
 fn ready(Recovery { view, watched, ready_changed, .. }: &Recovery) -> Check {
-    let troubles: Vec<&str> = view.troubles().map(|own| &*own.kind).collect();
+    let troubles: Vec<&str> = view.troubles().map(|condition| &*condition.kind).collect();
     let (result, summary) = match view.condition("Ready") {
         None => (Outcome::Fail, "It has never posted its status.".to_owned()),
         Some(ready) if ready.status != "True" => (Outcome::Fail, ready.quote().text),
@@ -153,12 +153,12 @@ fn lease(recovery: &Recovery) -> Check {
 fn taints(view: &View) -> Check {
     let is_trouble = |taint: &&String| {
         // The cordon's taint is the next check's.
-        taint.starts_with(OWN_PREFIX) && !taint.contains("/unschedulable:")
+        taint.starts_with(KUBERNETES_PREFIX) && !taint.contains("/unschedulable:")
             || taint.starts_with("node.cloudprovider.kubernetes.io/")
     };
     let (left, others): (Vec<&String>, Vec<&String>) = view.taints.iter().partition(is_trouble);
     let others: Vec<_> =
-        others.into_iter().filter(|taint| !taint.starts_with(OWN_PREFIX)).collect();
+        others.into_iter().filter(|taint| !taint.starts_with(KUBERNETES_PREFIX)).collect();
     let by_hand = left.iter().filter(|taint| taint.starts_with(OUT_OF_SERVICE));
     let remove = |taint: &&String| {
         format!(
@@ -175,14 +175,14 @@ fn taints(view: &View) -> Check {
             format!("None from the outage. It keeps {}.", some_of(&others)),
         ),
         _ => check("taints", Outcome::Fail, format!("It still has {}.", some_of(&left)))
-            .mended_by(by_hand.map(remove)),
+            .fixed_by(by_hand.map(remove)),
     }
 }
 
 fn cordon(view: &View) -> Check {
     if view.cordoned {
         check("cordon", Outcome::Fail, "It is still cordoned, and takes no new pods.")
-            .mended_by([format!("kubectl uncordon {}", shell_word(&view.name))])
+            .fixed_by([format!("kubectl uncordon {}", shell_word(&view.name))])
     } else {
         check("cordon", Outcome::Pass, "It is not cordoned.")
     }
@@ -201,7 +201,7 @@ fn of_pods(pods: &Pods) -> [Check; 4] {
         ([], 0) => check("pods", Outcome::Pass, "It has no pods."),
         ([], ready) => check("pods", Outcome::Pass, format!("{ready} of {ready} are Ready.")),
         (names, _) => check("pods", Outcome::Fail, format!("Not Ready: {}.", some_of(names)))
-            .mended_by(each("describe pod", names)),
+            .fixed_by(each("describe pod", names)),
     };
     let services = match pods.unserved.as_deref() {
         None => check("services", Outcome::Unknown, "No EndpointSlices could be read."),
@@ -220,31 +220,31 @@ fn of_pods(pods: &Pods) -> [Check; 4] {
                     not unmount.",
                 some_of(names)
             );
-            check("terminating", Outcome::Fail, summary).mended_by(each("describe pod", names))
+            check("terminating", Outcome::Fail, summary).fixed_by(each("describe pod", names))
         }
     };
-    [ready, services, terminating, spread(&pods.bunches)]
+    [ready, services, terminating, spread(&pods.uneven)]
 }
 
-fn spread(bunches: &[Bunch]) -> Check {
-    if bunches.is_empty() {
+fn spread(workloads: &[UnevenWorkload]) -> Check {
+    if workloads.is_empty() {
         return check("spread", Outcome::Pass, "No replicas are bunched on another node.");
     }
-    let describe = |own: &Bunch| {
+    let describe = |uneven: &UnevenWorkload| {
         format!(
             "{}/{} has {} of {} on {}",
-            own.namespace, own.name, own.together, own.replicas, own.node
+            uneven.namespace, uneven.name, uneven.together, uneven.replicas, uneven.node
         )
     };
-    let restart = |own: &Bunch| {
-        let workload = shell_word(&format!("{}/{}", own.kind.to_lowercase(), own.name));
-        format!("kubectl -n {} rollout restart {workload}", shell_word(&own.namespace))
+    let restart = |uneven: &UnevenWorkload| {
+        let workload = shell_word(&format!("{}/{}", uneven.kind.to_lowercase(), uneven.name));
+        format!("kubectl -n {} rollout restart {workload}", shell_word(&uneven.namespace))
     };
-    let all = bunches.iter().map(describe).collect::<Vec<_>>().join("; ");
+    let all = workloads.iter().map(describe).collect::<Vec<_>>().join("; ");
     let summary =
         format!("{all}. Nothing moves them back. A restart replaces every pod of the workload.");
     Check {
-        commands: bunches.iter().map(restart).collect(),
+        commands: workloads.iter().map(restart).collect(),
         ..check("spread", Outcome::Advice, summary)
     }
 }

@@ -126,7 +126,9 @@ impl View {
         // Others, such as k3s's EtcdIsVoter, are good news when true.
         let is_trouble =
             pattern!("Pressure|Unavailable|Problem|Deadlock|Readonly|Unhealthy|Corrupt|Frequent");
-        self.conditions.iter().filter(|own| own.status == "True" && is_trouble.is_match(&own.kind))
+        self.conditions
+            .iter()
+            .filter(|condition| condition.status == "True" && is_trouble.is_match(&condition.kind))
     }
 
     pub(crate) fn describe(&self) -> Vec<String> {
@@ -147,7 +149,7 @@ impl View {
             Some(lease) => format!("Its Lease was last renewed {} ago.", roughly(lease.age)),
         };
         let mut lines = vec![format!("{state} {lease}")];
-        lines.extend(self.troubles().map(|own| own.quote().text));
+        lines.extend(self.troubles().map(|condition| condition.quote().text));
         lines.extend(self.cordoned.then(|| "It is cordoned.".to_owned()));
         lines.extend(
             (!self.taints.is_empty()).then(|| format!("Taints: {}.", self.taints.join(", "))),

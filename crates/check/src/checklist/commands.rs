@@ -7,7 +7,7 @@ use crate::rules::{no_budget, no_readiness_probe};
 use crate::workload::CheckedWorkload;
 
 /// Labels that differ between the pods of one workload.
-const OWN_TO_A_POD: [&str; 4] = [
+const PER_POD_LABELS: [&str; 4] = [
     "pod-template-hash",
     "controller-revision-hash",
     "statefulset.kubernetes.io/pod-name",
@@ -51,8 +51,9 @@ pub(super) fn commands(context: &Context<'_>, workload: &CheckedWorkload<'_>) ->
 
 fn selector(workload: &CheckedWorkload<'_>) -> String {
     let chosen = workload.json["spec"]["selector"]["matchLabels"].as_object();
-    let is_wanted =
-        |key: &str| !OWN_TO_A_POD.contains(&key) && chosen.is_none_or(|own| own.contains_key(key));
+    let is_wanted = |key: &str| {
+        !PER_POD_LABELS.contains(&key) && chosen.is_none_or(|labels| labels.contains_key(key))
+    };
     let labels = workload.labels.iter().filter(|(key, _)| is_wanted(key));
     labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }

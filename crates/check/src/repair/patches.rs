@@ -7,7 +7,7 @@ use nodeloss_input::manifest::KustomizeRole;
 
 use crate::context::Context;
 use crate::rules::Fix;
-use crate::sites::Nature;
+use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 
 /// Why `--fix` must not make this fix, as a sentence.
@@ -34,7 +34,7 @@ pub(super) fn obstacle(
         KustomizeRole::Unused => {
             let lacks_selector =
                 object.group == "apps" && object.json["spec"]["selector"].is_null();
-            let is_patch = lacks_selector || workload.site.nature == Nature::Fragment;
+            let is_patch = lacks_selector || workload.site.template_kind == TemplateKind::Fragment;
             is_patch.then(|| "it has no selector, so it may be a patch".to_owned())?
         }
     };

@@ -26,7 +26,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     }
     let hit = workload.hit(Field::of("kind"), "is a pod without an owner").so(format!(
         "If its node goes silent, it is {}, and nothing replaces it.",
-        context.silence(workload).deletion()
+        context.silent_timeline(workload).deletion()
     ));
     vec![hit.help("Run it from a Deployment, or from a Job if it is meant to end.")]
 }

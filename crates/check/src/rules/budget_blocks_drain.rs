@@ -8,7 +8,7 @@ use super::no_budget::budgets;
 use super::{Check, Hit, Rule};
 use crate::Severity;
 use crate::context::Context;
-use crate::sites::{Nature, replicas};
+use crate::sites::{TemplateKind, replicas};
 use crate::workload::CheckedWorkload;
 
 pub(super) const RULE: Rule = Rule {
@@ -32,11 +32,14 @@ type WrittenReplicas<'a> = HashMap<(&'a str, &'a Name), Option<usize>>;
 fn exhausted(context: &Context<'_>, workloads: &[CheckedWorkload<'_>]) -> Vec<Hit> {
     let mut covered: HashMap<&Name, Vec<&CheckedWorkload<'_>>> = HashMap::new();
     // Two files may each have a manifest of one workload, which still runs once.
-    let is_chosen = |own: &&CheckedWorkload<'_>| {
-        context.find(&own.site.object.kind, &own.site.object.name) == Some(own.site.source)
+    let is_chosen = |workload: &&CheckedWorkload<'_>| {
+        context.find(&workload.site.object.kind, &workload.site.object.name)
+            == Some(workload.site.source)
     };
-    for workload in
-        workloads.iter().filter(is_chosen).filter(|own| own.site.nature != Nature::Fragment)
+    for workload in workloads
+        .iter()
+        .filter(is_chosen)
+        .filter(|workload| workload.site.template_kind != TemplateKind::Fragment)
     {
         for budget in budgets(context, workload) {
             covered.entry(budget).or_default().push(workload);
@@ -67,7 +70,7 @@ fn judge(
     // An owner's ReplicaSets, and a dump's pods of them, all stand for the same pods.
     let mut units: Vec<_> = covered.to_vec();
     units.dedup_by(|a, b| !a.site.pods.is_empty() && a.site.pods == b.site.pods);
-    let counted = units.iter().map(|own| counted(context, own, selector));
+    let counted = units.iter().map(|workload| counted(context, workload, selector));
     let scale = counted.sum::<Option<usize>>().filter(|_| !units.is_empty());
     let blocks = |scale: usize| budget.required(scale).is_some_and(|required| required >= scale);
     let allows_none = matches!(budget.max_unavailable, Some(Amount::Pods(0) | Amount::Percent(0)))
@@ -88,8 +91,8 @@ fn judge(
     let most = units.iter().map(|unit| most(written, unit)).sum::<Option<usize>>();
     let may_grow = most.is_some_and(|most| most > 0 && !blocks(most));
     let is_managed =
-        object.is_some_and(|own| own.json["metadata"]["ownerReferences"][0].is_object());
-    let ignores = covered.iter().flat_map(|own| own.target().ignores).collect();
+        object.is_some_and(|object| object.json["metadata"]["ownerReferences"][0].is_object());
+    let ignores = covered.iter().flat_map(|workload| workload.target().ignores).collect();
     let key =
         if budget.max_unavailable.is_some() { "spec.maxUnavailable" } else { "spec.minAvailable" };
     let hit = Target { ignores, ..context.target("PodDisruptionBudget", name) }
@@ -107,7 +110,7 @@ fn counted(
     selector: &Selector,
 ) -> Option<usize> {
     let takes_template =
-        workload.site.nature == Nature::Written && selector.matches(&workload.labels);
+        workload.site.template_kind == TemplateKind::Written && selector.matches(&workload.labels);
     let takes = |pod: &PodId| selector.matches(&context.index.pod(*pod).labels);
     workload.replicas().filter(|_| takes_template || workload.site.pods.iter().all(takes))
 }
@@ -128,8 +131,9 @@ fn overlapping(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit
     let names = budgets(context, workload);
     // Budgets that each take some of its pods, such as by their role, do not overlap.
     let shared = workload.label_sets(context).find_map(|labels| {
-        let covering =
-            names.iter().filter(|name| selector(name).is_some_and(|own| own.matches(labels)));
+        let covering = names
+            .iter()
+            .filter(|name| selector(name).is_some_and(|selector| selector.matches(labels)));
         Some(covering.map(|name| &name.name).collect::<Vec<_>>()).filter(|all| all.len() > 1)
     });
     let is_evicted = !workload.replaces().is_per_node() && workload.replicas() != Some(0);

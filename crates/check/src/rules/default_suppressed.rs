@@ -25,19 +25,21 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let tolerations = &workload.tolerations;
     let hit = |fault: Fault| {
         let Stay::Untolerated(_) = tolerations.stay(fault) else { return None };
-        let suppresses = |own: &Toleration| {
-            let mut admitted = vec![own.clone()];
+        let suppresses = |toleration: &Toleration| {
+            let mut admitted = vec![toleration.clone()];
             add_default_tolerations(&mut admitted, context.settings);
             admitted[1..].iter().all(|added| &*added.key != fault.key())
         };
-        let (position, own) = tolerations.written().find(|(_, own)| suppresses(own))?;
+        let (position, toleration) =
+            tolerations.written().find(|(_, toleration)| suppresses(toleration))?;
         let (field, taint) = (tolerations.field(position), words::taint(fault));
-        let seconds = own.seconds.unwrap_or(context.settings.default_toleration(fault.key()));
+        let seconds =
+            toleration.seconds.unwrap_or(context.settings.default_toleration(fault.key()));
         let mut edits = vec![
             Edit::Set(field.key("operator"), "Exists".into()),
             Edit::Remove(field.key("value")),
         ];
-        if own.seconds.is_none() {
+        if toleration.seconds.is_none() {
             edits.extend(tolerations.limit(position, seconds));
         }
         let hit = workload

@@ -35,7 +35,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         return Vec::new();
     };
     let faults: Vec<Fault> = all.iter().map(|(fault, ..)| *fault).collect();
-    let (taints, is_even) = (words::taints(&faults), all.iter().all(|own| own.1 == span));
+    let (taints, is_even) = (words::taints(&faults), all.iter().all(|other| other.1 == span));
     let length = if is_even { format!("only {span}") } else { format!("under {SHORTEST}") };
     let mut hit = workload
         .hit(

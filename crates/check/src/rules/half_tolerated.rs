@@ -28,7 +28,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             .time(left)
             .filter(|default| tolerations.is_default(left) && *default != span)?;
         // Then the fault is the spelling, which has its own finding.
-        if tolerations.written().any(|(_, own)| meant(context, own) == Some(left)) {
+        if tolerations.written().any(|(_, toleration)| meant(context, toleration) == Some(left)) {
             return None;
         }
         let (seconds, other) = (span.0 / 1000, words::taint(left));

@@ -39,14 +39,14 @@ const PREFIXES: [&str; 7] = [
     "kubernetes.io",
     "",
 ];
-const MOST_SLIPS: usize = 2;
+const MOST_TYPOS: usize = 2;
 
 fn rejected(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
-    let hit = |Rejection { field, cause, mend }: &Rejection| {
+    let hit = |Rejection { field, cause, correction }: &Rejection| {
         let hit = workload
             .hit(field.clone(), format!("has a toleration that the API server rejects: {cause}"))
             .so("No pod is created from this template.");
-        match mend {
+        match correction {
             Some((how, edit)) => {
                 hit.help(format!("Correct it: {how}.")).fix(how, vec![edit.clone()])
             }
@@ -58,14 +58,16 @@ fn rejected(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
 
 fn misspelt(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let tolerations = &workload.tolerations;
-    let hit = |(position, own): (usize, &Toleration)| {
-        let fault = meant(context, own)?;
+    let hit = |(position, toleration): (usize, &Toleration)| {
+        let fault = meant(context, toleration)?;
         let (field, taint) = (tolerations.field(position).key("key"), words::taint(fault));
         let is_covered = tolerations.author(fault).is_some() || workload.replaces().is_per_node();
-        let flaw = if own.key.contains(".alpha.") { "is obsolete" } else { "no node ever gets" };
+        let flaw =
+            if toleration.key.contains(".alpha.") { "is obsolete" } else { "no node ever gets" };
         let edits = vec![Edit::Set(field.clone(), fault.key().into())];
-        let hit =
-            workload.hit(field, format!("tolerates {}, which {flaw}", own.key)).note_if(is_covered);
+        let hit = workload
+            .hit(field, format!("tolerates {}, which {flaw}", toleration.key))
+            .note_if(is_covered);
         Some(match is_covered {
             true => hit
                 .so(format!("It does nothing, and another toleration covers {taint}."))
@@ -88,15 +90,15 @@ pub(super) fn meant(context: &Context<'_>, toleration: &Toleration) -> Option<Fa
     let (prefix, name) = toleration.key.rsplit_once('/').unwrap_or(("", &toleration.key));
     let name: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
     // A bare word may be anybody's own taint, so it has to be exact, and to be about eviction.
-    let most = if prefix.is_empty() { 0 } else { MOST_SLIPS };
-    let slips = |typed: &str, known: &str| strsim::damerau_levenshtein(typed, known);
+    let most = if prefix.is_empty() { 0 } else { MOST_TYPOS };
+    let typos = |typed: &str, known: &str| strsim::damerau_levenshtein(typed, known);
     let by_name =
-        NAMES.iter().find(|(known, _)| slips(&name, known) <= most).map(|(_, fault)| *fault);
+        NAMES.iter().find(|(known, _)| typos(&name, known) <= most).map(|(_, fault)| *fault);
     let fault = by_name
-        .filter(|_| PREFIXES.iter().any(|known| slips(prefix, known) <= most))
+        .filter(|_| PREFIXES.iter().any(|known| typos(prefix, known) <= most))
         .filter(|_| !prefix.is_empty() || toleration.effect == Some(Effect::NoExecute))
         .or_else(|| {
-            Fault::ALL.into_iter().find(|own| slips(&toleration.key, own.key()) <= MOST_SLIPS)
+            Fault::ALL.into_iter().find(|fault| typos(&toleration.key, fault.key()) <= MOST_TYPOS)
         })
         .filter(|fault| fault.key() != &*toleration.key)?;
     (!context.taint_keys.contains(&*toleration.key)).then_some(fault)

@@ -49,7 +49,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = workload.hit(field, message).so(format!(
         "If its node goes silent, the pod is {}, and no new one runs until the node is fenced or \
          deleted.",
-        context.silence(workload).deletion(),
+        context.silent_timeline(workload).deletion(),
     ));
     vec![hit.help(
         "Have a way to confirm that the machine is off, and then to taint it out-of-service.",

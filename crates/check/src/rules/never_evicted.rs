@@ -29,7 +29,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let is_replaceable =
         !workload.replaces().is_per_node() && workload.replaces() != Replaces::Never;
     let Some((fault, position)) =
-        endless.last().and_then(|own| Some((*own, tolerations.author(*own)?)))
+        endless.last().and_then(|fault| Some((*fault, tolerations.author(*fault)?)))
     else {
         return Vec::new();
     };
@@ -49,9 +49,9 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         .timeline(workload, fault)
         .unready
         .map_or(String::new(), |at| format!(" is marked unready after {}, but", words::window(at)));
-    let own_time = Fault::ALL.into_iter().find_map(|other| tolerations.time(other));
+    let written_time = Fault::ALL.into_iter().find_map(|other| tolerations.time(other));
     let seconds =
-        own_time.map_or(context.settings.default_toleration(fault.key()), |span| span.0 / 1000);
+        written_time.map_or(context.settings.default_toleration(fault.key()), |span| span.0 / 1000);
     let taints = words::taints(&endless);
     let hit = workload
         .hit(tolerations.field(position), format!("tolerates {taints} for ever"))

@@ -35,8 +35,9 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
 }
 
 pub(crate) fn is_probed(workload: &CheckedWorkload<'_>) -> bool {
-    let has_probe =
-        |own: &Value| own["readinessProbe"].is_object() || own["startupProbe"].is_object();
+    let has_probe = |container: &Value| {
+        container["readinessProbe"].is_object() || container["startupProbe"].is_object()
+    };
     workload.containers().any(has_probe) || workload.get("readinessGates")[0].is_object()
 }
 

@@ -34,7 +34,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             "Use storage that several nodes reach, or keep copies of the data elsewhere.",
         ),
     };
-    let timeline = context.silence(workload);
+    let timeline = context.silent_timeline(workload);
     let piles_up = pin.by == PinnedBy::NodeName
         && workload.replaces() == Replaces::OnDeletion
         && timeline.deleted.is_some();

@@ -32,21 +32,21 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     };
     let (placed, hosts) =
         (workload.hosts(context).count(), workload.hosts(context).collect::<BTreeSet<_>>());
-    let is_spread = !workload.repulsions(&workload.wishes).is_empty()
-        || !workload.spreads(&workload.wishes).is_empty()
+    let is_spread = !workload.anti_affinity_terms(&workload.with_preferences).is_empty()
+        || !workload.spreads(&workload.with_preferences).is_empty()
         || !workload.spec.host_ports.is_empty();
     let has_choice =
         context.selected(&workload.spec.node_selector, &workload.spec.node_affinity).len() > 1;
-    let will_part = workload.is_patched(context) && is_spread && has_choice;
-    let only_host = hosts.first().filter(|_| hosts.len() == 1 && placed > 1 && !will_part);
+    let will_spread = workload.is_patched(context) && is_spread && has_choice;
+    let only_host = hosts.first().filter(|_| hosts.len() == 1 && placed > 1 && !will_spread);
     let all = if placed == 2 { "both".to_owned() } else { format!("all {placed}") };
-    let has_dead_rule = !workload.wishes.spread.is_empty();
+    let has_unmatched_spread = !workload.with_preferences.spread.is_empty();
     let (field, message) = match only_host {
         Some(host) => {
             (Field::of("spec.replicas"), format!("runs {all} of its pods on node {host}"))
         }
         None if is_spread => return Vec::new(),
-        None if has_dead_rule => (
+        None if has_unmatched_spread => (
             workload.field("topologySpreadConstraints"),
             "has a spread whose labelSelector does not select its own pods".to_owned(),
         ),
@@ -55,7 +55,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             format!("has nothing to keep its {replicas} replicas on different nodes"),
         ),
     };
-    let back = words::back(context.silence(workload).back);
+    let back = words::back(context.silent_timeline(workload).back);
     let hit = workload.hit(field, message).note_if(hosts.len() > 1).so(match hosts.len() {
         _ if only_host.is_some() => {
             format!("If that node goes silent, nothing serves, and it is {back}.")
@@ -80,7 +80,9 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         )),
         None if is_spread => hit
             .help("Restart the rollout once there is room elsewhere: nothing moves running pods."),
-        None if has_dead_rule => hit.help("Make the labelSelector match the template's labels."),
+        None if has_unmatched_spread => {
+            hit.help("Make the labelSelector match the template's labels.")
+        }
         None => with_fix(
             workload,
             hit.help(format!("Add a topology spread or an anti-affinity over {HOSTNAME}.")),
@@ -99,7 +101,7 @@ fn with_fix(workload: &CheckedWorkload<'_>, hit: Hit) -> Hit {
         }
     };
     if workload.labels.iter().next().is_none()
-        || workload.spec.affinity.iter().any(|term| workload.is_own(&term.selector))
+        || workload.spec.affinity.iter().any(|term| workload.is_selected_by(&term.selector))
     {
         return hit;
     }

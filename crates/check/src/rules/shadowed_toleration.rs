@@ -26,14 +26,18 @@ const ANY: &str = "*";
 
 fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let tolerations = &workload.tolerations;
-    let hit = |(position, own): (usize, &Toleration)| {
-        let taint = aim(own)?;
+    let hit = |(position, toleration): (usize, &Toleration)| {
+        let taint = aim(toleration)?;
         let first = first_match(&tolerations.all, &taint).filter(|first| *first < position)?;
-        let [meant, actual] = [own, &tolerations.all[first]].map(|one| length(one, &taint));
+        let [meant, actual] = [toleration, &tolerations.all[first]].map(|one| length(one, &taint));
         if meant == actual {
             return None;
         }
-        let what = if own.key.is_empty() { "every taint" } else { Taint::short_key(&own.key) };
+        let what = if toleration.key.is_empty() {
+            "every taint"
+        } else {
+            Taint::short_key(&toleration.key)
+        };
         let raise = Edit::Raise { list: tolerations.list.clone(), from: position, to: first };
         let mut hit = workload
             .hit(
@@ -50,11 +54,13 @@ fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 first + 1
             ));
         let earlier = &tolerations.all[first];
-        let is_alike = earlier.key == own.key && earlier.effect == own.effect;
+        let is_alike = earlier.key == toleration.key && earlier.effect == toleration.effect;
         // Of two for the very same taint, a move would only shadow the other.
         let is_repeat = is_alike && aim(earlier).as_ref() == Some(&taint);
         // One that is for every effect does other work where it is.
-        if !is_repeat && (own.effect.is_some() || !own.key.is_empty() && earlier.key.is_empty()) {
+        if !is_repeat
+            && (toleration.effect.is_some() || !toleration.key.is_empty() && earlier.key.is_empty())
+        {
             hit = hit.fix(format!("move the toleration of {what} up"), vec![raise]);
         }
         if is_alike {

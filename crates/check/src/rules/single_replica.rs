@@ -21,7 +21,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     }
     let hit = workload.hit(Field::of("spec.replicas"), "has one replica").so(format!(
         "If its node goes silent, nothing serves, and it is {}.",
-        words::back(context.silence(workload).back)
+        words::back(context.silent_timeline(workload).back)
     ));
     vec![hit.help("Run two or more if it can.")]
 }

@@ -9,7 +9,7 @@ use super::spread_blocks_replacement;
 use super::{Check, Hit, Rule};
 use crate::command::nodeloss;
 use crate::context::Context;
-use crate::sites::Nature;
+use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
@@ -82,12 +82,13 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let is_late = most > limit;
     // The pods that run say nothing of how long a manifest's new tolerations will take.
     let is_as_it_runs = !workload.is_patched(context)
-        && (workload.site.nature == Nature::Running || context.takes_patches(workload.site.object));
+        && (workload.site.template_kind == TemplateKind::Running
+            || context.takes_patches(workload.site.object));
     let is_worse = |worst: &&Worst| match worst.outcome.back_after.1 {
         None => !is_late || worst.outcome.verdict != Verdict::Unknown,
         Some(real) => is_as_it_runs && real > limit && !is_late,
     };
-    match context.exposure(workload).filter(is_worse) {
+    match context.worst_loss(workload).filter(is_worse) {
         Some(Worst { loss, outcome }) => {
             let hit = match outcome.verdict {
                 Verdict::Unknown => in_doubt(),

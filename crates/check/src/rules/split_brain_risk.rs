@@ -21,7 +21,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let overlap = || {
-        let deletion = context.silence(workload).deletion();
+        let deletion = context.silent_timeline(workload).deletion();
         format!(
             "If its node is only cut off, the pod is {deletion}, and a new one starts while the \
              old one still runs."
@@ -35,7 +35,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                     field.clone(),
                     "is a StatefulSet whose pods are deleted without waiting for their kubelet",
                 )
-                .so(match context.silence(workload).deleted {
+                .so(match context.silent_timeline(workload).deleted {
                     Some(_) => overlap(),
                     None => "If its pod is deleted while the node is only cut off, a new one \
                              starts while the old one still runs."
@@ -50,7 +50,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         (Replaces::OnDeletion, Some((volume, field)))
             if workload.replicas() == Some(1)
                 && workload.pin.is_none()
-                && context.silence(workload).deleted.is_some() =>
+                && context.silent_timeline(workload).deleted.is_some() =>
         {
             let hit = workload
                 .hit(

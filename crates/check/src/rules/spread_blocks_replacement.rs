@@ -7,7 +7,7 @@ use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS, count};
 use super::{Check, Hit, Rule};
 use crate::Severity;
 use crate::context::Context;
-use crate::trial::{Crowding, DomainQuery, Domains, Hold};
+use crate::trial::{DomainLoss, DomainQuery, Domains, PlacementRule};
 use crate::workload::{CheckedWorkload, HOSTNAME};
 
 pub(super) const RULE: Rule = Rule {
@@ -33,19 +33,20 @@ const ASSUMED_ZONES: usize = 3;
 struct Blockage {
     field: Field,
     key: Text,
-    crowding: Crowding,
+    domain_loss: DomainLoss,
     stranded: usize,
 }
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
-    let hit = |Blockage { field, key, crowding, stranded }| {
-        let Crowding { hold, replicas, domains } = crowding;
+    let hit = |Blockage { field, key, domain_loss, stranded }| {
+        let DomainLoss { placement, replicas, domains } = domain_loss;
         let unit = match &*key {
             HOSTNAME => "node".to_owned(),
             key if ZONE_LABELS.contains(&key) => "zone".to_owned(),
             key => format!("{key} domain"),
         };
-        let rule = if hold == Hold::AntiAffinity { "an anti-affinity" } else { "a spread" };
+        let rule =
+            if placement == PlacementRule::AntiAffinity { "an anti-affinity" } else { "a spread" };
         let assumed = if context.cluster.nodes.is_empty() { " (assumed)" } else { "" };
         let may_grow = &*key == HOSTNAME && context.has_autoscaler;
         let until = if may_grow { "the autoscaler adds a node" } else { "it returns" };
@@ -59,16 +60,18 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                  until {until}. The old pod is {}.",
                 count(domains.open, &unit),
                 count(stranded, "replacement"),
-                context.silence(workload).deletion(),
+                context.silent_timeline(workload).deletion(),
             ))
             .note_if(may_grow);
-        match hold {
-            Hold::AntiAffinity => hit.help(format!("Make it preferred, or keep a spare {unit}.")),
-            Hold::Spread(rule) if rule.min_domains >= domains.open => hit.help(format!(
+        match placement {
+            PlacementRule::AntiAffinity => {
+                hit.help(format!("Make it preferred, or keep a spare {unit}."))
+            }
+            PlacementRule::Spread(rule) if rule.min_domains >= domains.open => hit.help(format!(
                 "Set minDomains below {}, and nodeTaintsPolicy: Honor.",
                 domains.open
             )),
-            Hold::Spread(_) => {
+            PlacementRule::Spread(_) => {
                 hit.help("Set nodeTaintsPolicy: Honor, so that a lost node does not count.").fix(
                     format!("leave lost nodes out of the spread over {unit}s"),
                     vec![Edit::Set(field.key("nodeTaintsPolicy"), "Honor".into())],
@@ -83,7 +86,8 @@ pub(super) fn strands_after_one_node(
     context: &Context<'_>,
     workload: &CheckedWorkload<'_>,
 ) -> bool {
-    !context.has_autoscaler && blockages(context, workload).iter().any(|own| &*own.key == HOSTNAME)
+    !context.has_autoscaler
+        && blockages(context, workload).iter().any(|blockage| &*blockage.key == HOSTNAME)
 }
 
 fn blockages(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Blockage> {
@@ -96,24 +100,31 @@ fn blockages(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Block
     let Some(replicas) = replicas.filter(|replicas| *replicas > 0) else { return Vec::new() };
     // The model keeps only the hard constraints, so their places are found again.
     let constraints = workload.get("topologySpreadConstraints").as_array().into_iter().flatten();
-    let hard: Vec<usize> =
-        (constraints.enumerate().filter(|(_, own)| own["whenUnsatisfiable"] != "ScheduleAnyway"))
-            .map(|(at, _)| at)
-            .collect();
+    let hard: Vec<usize> = (constraints
+        .enumerate()
+        .filter(|(_, constraint)| constraint["whenUnsatisfiable"] != "ScheduleAnyway"))
+    .map(|(at, _)| at)
+    .collect();
     let spreads = workload.spreads(&workload.spec).into_iter().map(|(position, rule)| {
         let field = workload.field("topologySpreadConstraints").item(hard[position]);
-        (field, &rule.topology_key, Hold::Spread(rule.clone()))
+        (field, &rule.topology_key, PlacementRule::Spread(rule.clone()))
     });
-    let repulsions = workload.repulsions(&workload.spec).into_iter().map(|(position, term)| {
-        (workload.field(REQUIRED).item(position), &term.topology_key, Hold::AntiAffinity)
-    });
-    let blockage = |(field, key, hold): (Field, &Text, Hold)| {
-        let domains = domains(context, workload, key, &hold).filter(|domains| domains.open > 1)?;
-        let crowding = Crowding { hold, replicas, domains };
-        let stranded = context.trials.stranded(crowding.clone());
-        (stranded > 0).then(|| Blockage { field, key: key.clone(), crowding, stranded })
+    let anti_affinity_terms =
+        workload.anti_affinity_terms(&workload.spec).into_iter().map(|(position, term)| {
+            (
+                workload.field(REQUIRED).item(position),
+                &term.topology_key,
+                PlacementRule::AntiAffinity,
+            )
+        });
+    let blockage = |(field, key, placement): (Field, &Text, PlacementRule)| {
+        let domains =
+            domains(context, workload, key, &placement).filter(|domains| domains.open > 1)?;
+        let domain_loss = DomainLoss { placement, replicas, domains };
+        let stranded = context.trials.stranded(domain_loss.clone());
+        (stranded > 0).then(|| Blockage { field, key: key.clone(), domain_loss, stranded })
     };
-    spreads.chain(repulsions).filter_map(blockage).collect()
+    spreads.chain(anti_affinity_terms).filter_map(blockage).collect()
 }
 
 /// As they are with every node healthy. `None` if that is not known.
@@ -121,14 +132,15 @@ fn domains(
     context: &Context<'_>,
     workload: &CheckedWorkload<'_>,
     key: &str,
-    hold: &Hold,
+    placement: &PlacementRule,
 ) -> Option<Domains> {
     let spec = &workload.spec;
     if context.cluster.nodes.is_empty() {
         let terms = spec.node_affinity.iter().flat_map(|affinity| &affinity.0);
         let mut asked = terms.flat_map(|term| &term.labels.0).chain(&spec.node_selector.0);
         let picks_zones = asked.any(|requirement| ZONE_LABELS.contains(&&*requirement.key));
-        let is_usual = ZONE_LABELS.contains(&key) && *hold != Hold::AntiAffinity && !picks_zones;
+        let is_usual =
+            ZONE_LABELS.contains(&key) && *placement != PlacementRule::AntiAffinity && !picks_zones;
         return is_usual.then_some(Domains { open: ASSUMED_ZONES, ..Domains::default() });
     }
     let query = DomainQuery {

@@ -7,7 +7,7 @@ use super::Target;
 use super::hair_trigger::SHORTEST;
 use super::{Check, Hit, Rule};
 use crate::context::Context;
-use crate::sites::Nature;
+use crate::sites::TemplateKind;
 use crate::workload::{CheckedWorkload, Tolerations};
 use crate::{Severity, words};
 
@@ -55,7 +55,7 @@ fn at_flag(context: &Context<'_>, pod: Option<&Name>, flag: &str, message: Strin
             (0..list.get(json).as_array().map_or(0, Vec::len)).map(move |at| list.item(at))
         };
         let lists = items(Field::of("spec.containers"))
-            .flat_map(|own| [own.key("command"), own.key("args")]);
+            .flat_map(|container| [container.key("command"), container.key("args")]);
         lists.flat_map(items).find(|word| {
             word.get(json).as_str().is_some_and(|word| word.contains(&format!("--{flag}")))
         })
@@ -187,13 +187,18 @@ fn old_defaults(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hi
         let current = context.settings.default_toleration(fault.key());
         let carried = |pod: &PodId| {
             let all = context.index.tolerations(*pod);
-            let own = &all[first_match(all, fault.taint())?];
-            let is_admissions = match workload.site.nature {
-                Nature::Running => upstream.contains(own),
-                _ => *own == Toleration::exists(fault.key(), Effect::NoExecute, own.seconds),
+            let toleration = &all[first_match(all, fault.taint())?];
+            let is_admissions = match workload.site.template_kind {
+                TemplateKind::Running => upstream.contains(toleration),
+                _ => {
+                    *toleration
+                        == Toleration::exists(fault.key(), Effect::NoExecute, toleration.seconds)
+                }
             };
             let is_by_policy = context.index.pod(*pod).marks.given.of(fault.key());
-            own.seconds.filter(|seconds| is_admissions && !is_by_policy && *seconds != current)
+            toleration
+                .seconds
+                .filter(|seconds| is_admissions && !is_by_policy && *seconds != current)
         };
         let old: Vec<i64> = workload.site.pods.iter().filter_map(carried).collect();
         let (seconds, taint) = (old.first()?, words::taint(fault));

@@ -25,12 +25,12 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let (cluster, namespace) = (context.cluster, workload.namespace());
-    let is_own = |webhook: &Webhook| {
+    let is_served_by_it = |webhook: &Webhook| {
         let service = cluster
             .services
             .get(&webhook.service)
             .filter(|_| webhook.service.namespace == *namespace);
-        service.is_some_and(|service| workload.is_own(&service.selector))
+        service.is_some_and(|service| workload.is_selected_by(&service.selector))
     };
     let covers = |webhook: &Webhook| {
         let is_known = cluster.namespaces.contains_key(namespace)
@@ -44,9 +44,11 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             && webhook.namespace_selector.matches(&cluster.namespace_labels(namespace))
             && webhook.object_selector.matches(&workload.labels)
     };
-    let mut webhooks =
-        cluster.webhooks.iter().flat_map(|(owner, all)| all.iter().map(move |own| (owner, own)));
-    let found = webhooks.find(|(_, webhook)| is_own(webhook) && covers(webhook));
+    let mut webhooks = cluster
+        .webhooks
+        .iter()
+        .flat_map(|(owner, all)| all.iter().map(move |webhook| (owner, webhook)));
+    let found = webhooks.find(|(_, webhook)| is_served_by_it(webhook) && covers(webhook));
     let Some(((kind, configuration), webhook)) =
         found.filter(|_| workload.replaces() != Replaces::FromFile)
     else {
@@ -65,7 +67,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         .so(format!(
             "If {lost} silent, the pod is {}, and its replacement is refused for ever, like every \
              other new pod that the webhook covers.",
-            context.silence(workload).deletion(),
+            context.silent_timeline(workload).deletion(),
         ))
         .help(format!(
             "In {kind} {configuration}, add a namespaceSelector with {NAME_LABEL} NotIn \

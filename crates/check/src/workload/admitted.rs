@@ -8,7 +8,7 @@ use nodeloss_model::{ByTaint, Effect, PodSpec, Replaces, Settings, Span, Tolerat
 use serde_json::json;
 
 use crate::context::Context;
-use crate::sites::{Nature, Site};
+use crate::sites::{Site, TemplateKind};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Tolerations {
@@ -35,13 +35,14 @@ impl Tolerations {
         // On a running pod only their values tell admission's from its writer's.
         add_default_tolerations(&mut added, context.settings);
         added.extend(Self::upstream_defaults(context));
-        let is_written = |own| site.nature != Nature::Running || !added.contains(own);
+        let is_written =
+            |toleration| site.template_kind != TemplateKind::Running || !added.contains(toleration);
         let written = spec.tolerations.iter().map(is_written).collect();
         Self { written, all, list, by_policy: ByTaint::default() }
     }
 
     /// On a running pod, what a policy has `given` was written by nobody.
-    pub fn disown(&mut self, given: ByTaint<bool>) {
+    pub fn mark_as_unwritten(&mut self, given: ByTaint<bool>) {
         for fault in Fault::ALL.into_iter().filter(|fault| given.of(fault.key())) {
             if let Some(position) = self.author(fault) {
                 self.written[position] = false;
@@ -49,7 +50,7 @@ impl Tolerations {
         }
     }
 
-    pub fn credit_policy(&mut self, given: ByTaint<bool>) {
+    pub fn set_by_policy(&mut self, given: ByTaint<bool>) {
         self.by_policy = given;
     }
 

@@ -5,7 +5,7 @@ use nodeloss_model::{NodeSelector, NodeTerm, Operator, Owner, Requirement, Selec
 
 use super::Storage;
 use crate::context::Context;
-use crate::sites::{Nature, Site};
+use crate::sites::{Site, TemplateKind};
 
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -33,7 +33,9 @@ impl Pin {
     ) -> Option<Self> {
         let (spec, field) = (&owner.template, |keys| site.template.key("spec").then(keys));
         // The scheduler has given every running pod a node's name.
-        if let Some(node) = owner.pinned_to.clone().filter(|_| site.nature != Nature::Running) {
+        if let Some(node) =
+            owner.pinned_to.clone().filter(|_| site.template_kind != TemplateKind::Running)
+        {
             return Some(Self { node, by: PinnedBy::NodeName, field: field("nodeName") });
         }
         if let Some(node) = only_node(context, &spec.node_selector, &spec.node_affinity) {

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{CheckedWorkload, Tolerations};
 use crate::context::Context;
-use crate::sites::{Nature, Site, owner_of};
+use crate::sites::{Site, TemplateKind, owner_of};
 
 #[derive(Clone)]
-pub(super) enum Ruling<'a> {
+pub(super) enum PolicyOutcome<'a> {
     NoPolicy,
     /// An operator may make its pods itself, or through a StatefulSet, and label them as it likes.
     Unknown,
@@ -24,19 +24,20 @@ pub(super) fn apply<'a>(
     json: &Value,
     template: &Owner,
     tolerations: &mut Tolerations,
-) -> Ruling<'a> {
+) -> PolicyOutcome<'a> {
     let annotations = &site.template.get(json)["metadata"]["annotations"];
     let marks =
         marks(&annotations[KEEP_TOLERATIONS], &annotations[POLICY_RECORD], &tolerations.all);
-    let given = if site.nature == Nature::Running { marks.given } else { ByTaint::default() };
-    tolerations.disown(given);
-    tolerations.credit_policy(given);
-    let Some(policy) = &context.options.policy else { return Ruling::NoPolicy };
+    let given =
+        if site.template_kind == TemplateKind::Running { marks.given } else { ByTaint::default() };
+    tolerations.mark_as_unwritten(given);
+    tolerations.set_by_policy(given);
+    let Some(policy) = &context.options.policy else { return PolicyOutcome::NoPolicy };
     let pods_owner = owner_of(site.object).map(|(kind, _)| kind);
     let owner = match site.replaces {
         _ if site.object.is("Pod") => pods_owner.as_deref().unwrap_or(BARE),
-        Replaces::OnSameNode => return Ruling::Made(Decision::PerNode),
-        Replaces::Unknown => return Ruling::Unknown,
+        Replaces::OnSameNode => return PolicyOutcome::Made(Decision::PerNode),
+        Replaces::Unknown => return PolicyOutcome::Unknown,
         _ => OwnerKind::named(&site.object.kind).map_or(&*site.object.kind, |row| row.makes),
     };
     let pod = AdmittedPod {
@@ -49,8 +50,8 @@ pub(super) fn apply<'a>(
         spec: &template.template,
     };
     let decision = readmit(policy, &pod, &mut tolerations.all, given, context.configuration);
-    tolerations.credit_policy(decision.written());
-    Ruling::Made(decision)
+    tolerations.set_by_policy(decision.written());
+    PolicyOutcome::Made(decision)
 }
 
 pub(crate) fn policy_notes<'a>(
@@ -61,13 +62,13 @@ pub(crate) fn policy_notes<'a>(
         return missing_policy(context.cluster).into_iter().collect();
     };
     let mut tally = PolicyChanges::new(policy, context.configuration);
-    for CheckedWorkload { site, ruling, .. } in workloads {
-        match ruling {
-            Ruling::Made(decision) => tally.add(&site.title, decision),
-            Ruling::Unknown => {
+    for CheckedWorkload { site, policy_outcome, .. } in workloads {
+        match policy_outcome {
+            PolicyOutcome::Made(decision) => tally.add(&site.title, decision),
+            PolicyOutcome::Unknown => {
                 tally.leave(&site.title, "in this check, as their pods' owner is not known")
             }
-            Ruling::NoPolicy => {}
+            PolicyOutcome::NoPolicy => {}
         }
     }
     tally.notes()

@@ -23,16 +23,17 @@ pub(super) fn read(
         spec.remove("tolerations");
     }
     let template = json!({"metadata": {"labels": written["metadata"]["labels"]}, "spec": spec});
-    let mut own = json!({"kind": "ReplicaSet", "metadata": {"name": "own"}, "spec": {}});
+    let mut wrapper = json!({"kind": "ReplicaSet", "metadata": {"name": "own"}, "spec": {}});
     if site.job().is_some() && !site.object.is("Pod") {
-        own["kind"] = "Job".into();
-        own["spec"] = site.template.parent().get(json).clone();
-        own["status"] = json!({"failed": json["status"]["failed"]});
+        wrapper["kind"] = "Job".into();
+        wrapper["spec"] = site.template.parent().get(json).clone();
+        wrapper["status"] = json!({"failed": json["status"]["failed"]});
     }
-    own["spec"]["template"] = template;
-    let wishes = json!({"template": {"spec": as_requirements(&written["spec"])}});
-    let wishes = json!({"kind": "ReplicaSet", "metadata": {"name": "wishes"}, "spec": wishes});
-    Ok((owner(&own)?, owner(&wishes)?.template))
+    wrapper["spec"]["template"] = template;
+    let with_preferences = json!({"template": {"spec": as_requirements(&written["spec"])}});
+    let with_preferences =
+        json!({"kind": "ReplicaSet", "metadata": {"name": "wishes"}, "spec": with_preferences});
+    Ok((owner(&wrapper)?, owner(&with_preferences)?.template))
 }
 
 fn owner(object: &Value) -> Result<Owner, String> {
@@ -50,7 +51,7 @@ fn as_requirements(spec: &Value) -> Value {
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let anti_affinity = &spec["affinity"]["podAntiAffinity"];
     let preferred =
-        items(&anti_affinity[PREFERRED]).into_iter().map(|own| own["podAffinityTerm"].clone());
+        items(&anti_affinity[PREFERRED]).into_iter().map(|term| term["podAffinityTerm"].clone());
     let terms: Value = items(&anti_affinity[REQUIRED])
         .into_iter()
         .chain(preferred)

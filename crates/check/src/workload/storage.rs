@@ -36,8 +36,9 @@ impl Storage {
             |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Text::from);
         let running = site.pods.iter().flat_map(|pod| &context.index.pod(*pod).spec.claims);
         let place = |claim: &Text| {
-            let own = volumes().find(|(_, volume)| claim_of(volume).as_ref() == Some(claim));
-            let field = own.map_or(Field::of("spec.volumeClaimTemplates"), |(at, _)| list.item(at));
+            let found = volumes().find(|(_, volume)| claim_of(volume).as_ref() == Some(claim));
+            let field =
+                found.map_or(Field::of("spec.volumeClaimTemplates"), |(at, _)| list.item(at));
             (site.name.sibling(claim), field)
         };
         let names: BTreeSet<&Text> = spec.claims.iter().chain(running).collect();
@@ -57,8 +58,9 @@ impl Storage {
                 || json["spec"]["volumeClaimTemplates"].is_array(),
             exclusive: (claims.iter().find(|(claim, _)| is_exclusive(context, claim)))
                 .map(|(claim, field)| (claim.name.clone(), field.clone())),
-            shared: shared
-                .map(|(at, own)| (own["name"].as_str().unwrap_or_default().into(), list.item(at))),
+            shared: shared.map(|(at, volume)| {
+                (volume["name"].as_str().unwrap_or_default().into(), list.item(at))
+            }),
             unknown: (claims.iter().find(|(claim, _)| !context.cluster.claims.contains_key(claim)))
                 .map(|(claim, _)| claim.name.clone()),
             claims,
@@ -67,8 +69,9 @@ impl Storage {
 }
 
 fn modes<'a>(context: &Context<'a>, claim: &Name) -> Vec<&'a str> {
-    let modes =
-        context.object("PersistentVolumeClaim", claim).map(|own| &own.json["spec"]["accessModes"]);
+    let modes = context
+        .object("PersistentVolumeClaim", claim)
+        .map(|object| &object.json["spec"]["accessModes"]);
     modes.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
 }
 

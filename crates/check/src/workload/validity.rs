@@ -19,7 +19,7 @@ pub(crate) struct Rejection {
     pub field: Field,
     pub cause: String,
     /// In words and as an edit, where only one thing can have been meant.
-    pub mend: Option<(String, Edit)>,
+    pub correction: Option<(String, Edit)>,
 }
 
 /// The first fault of each toleration.
@@ -29,17 +29,23 @@ pub(super) fn rejections(context: &Context<'_>, list: &Field, json: &Value) -> V
     match list.get(json) {
         Value::Null => Vec::new(),
         Value::Array(items) => (items.iter().enumerate())
-            .filter_map(|(at, own)| Entry { own, field: list.item(at), may_compare }.check().err())
+            .filter_map(|(at, toleration)| {
+                Entry { toleration, field: list.item(at), may_compare }.check().err()
+            })
             .map(|rejection| *rejection)
             .collect(),
         _ => {
-            vec![Rejection { field: list.clone(), cause: "this must be a list".into(), mend: None }]
+            vec![Rejection {
+                field: list.clone(),
+                cause: "this must be a list".into(),
+                correction: None,
+            }]
         }
     }
 }
 
 struct Entry<'a> {
-    own: &'a Value,
+    toleration: &'a Value,
     field: Field,
     may_compare: bool,
 }
@@ -52,7 +58,7 @@ impl Entry<'_> {
         let [key, operator, value, effect] =
             ["key", "operator", "value", "effect"].map(|key| self.text(key));
         let (key, operator, value, effect) = (key?, operator?, value?, effect?);
-        let seconds = &self.own["tolerationSeconds"];
+        let seconds = &self.toleration["tolerationSeconds"];
         if !seconds.is_null() && !seconds.is_i64() {
             let number = seconds.as_str().and_then(|text| text.trim().parse::<i64>().ok());
             let cause = format!("tolerationSeconds must be a whole number, not {seconds}");
@@ -81,10 +87,10 @@ impl Entry<'_> {
             let (field, cause) =
                 (self.field.key("value"), "the operator Exists takes no value".into());
             // For any other key it may be the operator that is wrong.
-            let mend = key
+            let correction = key
                 .starts_with("node.kubernetes.io/")
                 .then(|| ("remove the value".into(), Edit::Remove(field.clone())));
-            return Err(Rejection { field, cause, mend }.into());
+            return Err(Rejection { field, cause, correction }.into());
         }
         if ["", "Equal"].contains(&operator) && !value.is_empty() && !is_name(value) {
             return self.refuse("value", format!("{value:?} is not a valid value"), None);
@@ -100,23 +106,23 @@ impl Entry<'_> {
 
     /// kubectl refuses an unknown field. Other clients drop it, which is no better.
     fn check_keys(&self) -> Checked {
-        let Some(entries) = self.own.as_object() else {
+        let Some(entries) = self.toleration.as_object() else {
             let cause = "a toleration must be a mapping".into();
-            return Err(Rejection { field: self.field.clone(), cause, mend: None }.into());
+            return Err(Rejection { field: self.field.clone(), cause, correction: None }.into());
         };
         let Some(unknown) = entries.keys().find(|key| !KEYS.contains(&&***key)) else {
             return Ok(());
         };
         let field = self.field.key(unknown);
         let meant = closest(unknown, &KEYS).filter(|meant| !entries.contains_key(*meant));
-        let mend = meant.map(|meant| {
+        let correction = meant.map(|meant| {
             (format!("spell {unknown} as {meant}"), Edit::Rename(field.clone(), meant.to_owned()))
         });
-        Err(Rejection { field, cause: format!("there is no field {unknown:?}"), mend }.into())
+        Err(Rejection { field, cause: format!("there is no field {unknown:?}"), correction }.into())
     }
 
     fn text(&self, key: &str) -> Checked<&str> {
-        match &self.own[key] {
+        match &self.toleration[key] {
             Value::Null => Ok(""),
             Value::String(text) => Ok(text),
             // Its text is lost: `yes` and `true` are the same here, as are `010` and `8`.
@@ -139,10 +145,10 @@ impl Entry<'_> {
 
     fn refuse<T>(&self, key: &str, cause: String, meant: Option<Value>) -> Checked<T> {
         let field = self.field.key(key);
-        let mend =
+        let correction =
             meant.map(|value| (format!("set {key} to {value}"), Edit::Set(field.clone(), value)));
-        let field = if self.own[key].is_null() { self.field.clone() } else { field };
-        Err(Rejection { field, cause, mend }.into())
+        let field = if self.toleration[key].is_null() { self.field.clone() } else { field };
+        Err(Rejection { field, cause, correction }.into())
     }
 }
 

@@ -43,11 +43,13 @@ pub fn apply(input: &mut Input, checked: Checked, arguments: &Arguments) -> anyh
     if !edited.is_empty() {
         edited.iter().for_each(|file| input.files[file.position].hold(file.new.to_bytes()));
         let after = input.check().context("a fix broke its file, so nothing was written")?.report;
-        let applied: Vec<Repair> = edited.iter().flat_map(|own| own.repairs.clone()).collect();
+        let applied: Vec<Repair> = edited.iter().flat_map(|file| file.repairs.clone()).collect();
         prove(&applied, &report, &after)?;
         write(&input.files, &edited, is_filter)?;
         report = after;
-        report.fixes.splice(..0, applied.into_iter().map(|own| Repair { applied: true, ..own }));
+        report
+            .fixes
+            .splice(..0, applied.into_iter().map(|repair| Repair { applied: true, ..repair }));
     }
     if is_filter {
         let fixed = input.files[0].bytes().context("standard input is too large to fix")?;

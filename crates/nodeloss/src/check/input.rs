@@ -58,7 +58,9 @@ impl Input {
                 let mut tap = |seen: Tapped<'_>| gatherer.see(seen);
                 let mut cluster = source.read_tapped(&EXTRA, Some(&mut tap))?;
                 // RBAC refuses before the server says that it has no such kind.
-                cluster.forbidden.retain(|own| !EXTRA[2..].iter().any(|(_, custom)| custom == own));
+                cluster
+                    .forbidden
+                    .retain(|resource| !EXTRA[2..].iter().any(|(_, custom)| custom == resource));
                 Some(gatherer.finish(cluster))
             }
         };
@@ -153,7 +155,9 @@ impl Input {
             of_objects.chain(cluster.namespaces.keys().map(|name| &**name))
         };
         match &self.options.namespace {
-            Some(name) if known().next().is_some() && known().all(|own| own != name) => {
+            Some(name)
+                if known().next().is_some() && known().all(|namespace| namespace != name) =>
+            {
                 bail!("there is no namespace {name:?} in the input{}", did_you_mean(name, known()))
             }
             _ => Ok(()),

@@ -47,7 +47,7 @@ fn seconds(text: &str) -> anyhow::Result<i64> {
     let (days, rest) = text.split_once('d').unwrap_or(("0", text));
     let rest = if rest.is_empty() && !text.is_empty() { "0" } else { rest };
     let parts =
-        days.parse::<u16>().ok().zip(rest.parse::<Span>().ok().filter(|own| *own >= Span::ZERO));
+        days.parse::<u16>().ok().zip(rest.parse::<Span>().ok().filter(|span| *span >= Span::ZERO));
     let (days, rest) = parts.context("it must be a duration such as 30d, 12h or 1d12h")?;
     Ok(i64::from(days) * 24 * 3600 + rest.0 / 1000)
 }

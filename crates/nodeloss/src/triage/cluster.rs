@@ -77,10 +77,11 @@ impl Details {
             "EndpointSlice" => {
                 let service =
                     name.sibling(&text(&metadata["labels"]["kubernetes.io/service-name"]).into());
-                let ready =
-                    items(&value["endpoints"]).filter(|own| own["conditions"]["ready"] != false);
-                let pods =
-                    ready.map(|own| (service.clone(), text(&own["targetRef"]["name"]).to_owned()));
+                let ready = items(&value["endpoints"])
+                    .filter(|endpoint| endpoint["conditions"]["ready"] != false);
+                let pods = ready.map(|endpoint| {
+                    (service.clone(), text(&endpoint["targetRef"]["name"]).to_owned())
+                });
                 self.endpoints.get_or_insert_default().extend(pods);
             }
             _ if subject(&value)["kind"] == "Node" => self.events.push(value.take()),
@@ -116,7 +117,7 @@ impl Snapshot {
     }
 
     pub fn is_reported(&self, name: &Name) -> bool {
-        self.namespace.as_ref().is_none_or(|own| **own == *name.namespace)
+        self.namespace.as_ref().is_none_or(|namespace| **namespace == *name.namespace)
     }
 
     pub fn view(&self, name: &str) -> anyhow::Result<View> {
@@ -124,20 +125,20 @@ impl Snapshot {
         let (node, now) = (index.node(id), index.now);
         let age = |at: Option<Time>| Some((now? - at?).0 / 1000);
         let [conditions, addresses] = self.details.statuses.get(name).cloned().unwrap_or_default();
-        let condition = |own: &Value| Condition {
-            kind: text(&own["type"]).to_owned(),
-            status: text(&own["status"]).to_owned(),
-            message: text(&own["message"]).to_owned(),
-            age: age(time(&own["lastTransitionTime"])),
+        let condition = |json: &Value| Condition {
+            kind: text(&json["type"]).to_owned(),
+            status: text(&json["status"]).to_owned(),
+            message: text(&json["message"]).to_owned(),
+            age: age(time(&json["lastTransitionTime"])),
         };
-        let event = |own: &Value| Event {
-            reason: text(&own["reason"]).to_owned(),
-            message: text(own.get("message").unwrap_or(&own["note"])).to_owned(),
-            count: own["count"].as_u64().or(own["series"]["count"].as_u64()).unwrap_or(1),
+        let event = |json: &Value| Event {
+            reason: text(&json["reason"]).to_owned(),
+            message: text(json.get("message").unwrap_or(&json["note"])).to_owned(),
+            count: json["count"].as_u64().or(json["series"]["count"].as_u64()).unwrap_or(1),
             age: age([
-                &own["series"]["lastObservedTime"],
-                &own["lastTimestamp"],
-                &own["eventTime"],
+                &json["series"]["lastObservedTime"],
+                &json["lastTimestamp"],
+                &json["eventTime"],
             ]
             .into_iter()
             .find_map(time)),
@@ -146,7 +147,7 @@ impl Snapshot {
             .details
             .events
             .iter()
-            .filter(|own| subject(own)["name"] == name)
+            .filter(|event| subject(event)["name"] == name)
             .map(event)
             .collect();
         events.sort_by_key(|event| event.age.unwrap_or(i64::MAX));
@@ -159,13 +160,13 @@ impl Snapshot {
         let renewed = self.cluster.node_lease(node).and_then(|lease| lease.renewed);
         let forbidden = ["leases", "events", "pods"]
             .into_iter()
-            .filter(|own| self.cluster.forbidden.contains(own));
+            .filter(|resource| self.cluster.forbidden.contains(resource));
         let mut view = View {
             name: name.to_owned(),
             as_of: now.and_then(|now| Timestamp::from_second(now.0 / 1000).ok()),
             address: items(&addresses)
-                .find(|own| own["type"] == "InternalIP")
-                .map(|own| text(&own["address"]).to_owned()),
+                .find(|address| address["type"] == "InternalIP")
+                .map(|address| text(&address["address"]).to_owned()),
             unit: Some(kubelet_unit(node).to_owned()),
             conditions: items(&conditions).map(condition).collect(),
             lease: age(renewed).map(|age| Lease { age, heartbeat }),
@@ -189,20 +190,20 @@ impl Snapshot {
 
     fn add_neighbours(&self, node: &Node, view: &mut View) {
         let all = &self.cluster.nodes;
-        let is_down = |own: &&Node| own.ready.is_some_and(|ready| ready != Ready::True);
+        let is_down = |other: &&Node| other.ready.is_some_and(|ready| ready != Ready::True);
         let down: Vec<&Node> =
-            all.iter().filter(|own| own.name != node.name).filter(is_down).collect();
-        let is_close = |own: &&Node| {
+            all.iter().filter(|other| other.name != node.name).filter(is_down).collect();
+        let is_close = |other: &&Node| {
             let changes =
-                own.ready_changed.zip(node.ready_changed).filter(|_| own.ready == node.ready);
+                other.ready_changed.zip(node.ready_changed).filter(|_| other.ready == node.ready);
             changes.is_some_and(|(a, b)| a.max(b) - a.min(b) <= TOGETHER)
         };
         let together: Vec<&Node> = down.iter().copied().filter(is_close).collect();
-        let is_beside = |own: &Node| own.zone() == node.zone();
+        let is_beside = |other: &Node| other.zone() == node.zone();
         let is_one_zone = !together.is_empty()
-            && together.iter().all(|own| is_beside(own))
+            && together.iter().all(|other| is_beside(other))
             && !all.iter().all(is_beside);
-        let names = |nodes: &[&Node]| nodes.iter().map(|own| own.name.to_string()).collect();
+        let names = |nodes: &[&Node]| nodes.iter().map(|other| other.name.to_string()).collect();
         view.neighbours = all.len() - 1;
         view.shared_zone = is_one_zone.then(|| node.zone().to_string());
         (view.also_down, view.went_together) = (names(&down), names(&together));

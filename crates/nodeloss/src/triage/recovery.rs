@@ -7,27 +7,27 @@ use anyhow::bail;
 use nodeloss_index::{Index, Overrides, Workload};
 use nodeloss_live::Resource;
 use nodeloss_model::{Cluster, Effect, Name, Node, NodeId, Pod, Ready, Span, Taint, Time};
-use nodeloss_triage::verify::{Bunch, Pods, Recovery};
+use nodeloss_triage::verify::{Pods, Recovery, UnevenWorkload};
 
 use super::cluster::{SLICES, Snapshot, find};
 use crate::output::remark;
 use crate::source::Source;
 
-const PULSE: [Resource<'static>; 2] =
+const HEARTBEAT_RESOURCES: [Resource<'static>; 2] =
     [("/api/v1", "nodes"), ("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease", "leases")];
 /// A working kubelet needs no longer to confirm a deletion, once the grace period is over.
 const CLEANUP: Span = Span::secs(30);
 /// The kinds that `kubectl rollout restart` takes, and that the scheduler spreads.
 const RESTARTABLE: [&str; 2] = ["Deployment", "StatefulSet"];
 
-struct Pulse {
+struct Heartbeat {
     ready: (Option<Ready>, Option<Time>),
     renewed: Option<Time>,
     /// The longest that a working kubelet leaves between renewals, and a little more.
     interval: Span,
 }
 
-impl Pulse {
+impl Heartbeat {
     fn of(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
         let node = &cluster.nodes[find(cluster, name)?];
         let lease = cluster.node_lease(node);
@@ -38,7 +38,8 @@ impl Pulse {
     }
 
     fn take(source: &Source, name: &str) -> anyhow::Result<Self> {
-        let cluster = nodeloss_live::read_only(&source.connection.target(), &PULSE, None)?;
+        let cluster =
+            nodeloss_live::read_only(&source.connection.target(), &HEARTBEAT_RESOURCES, None)?;
         if cluster.forbidden.contains("nodes") {
             bail!("not allowed to list nodes");
         }
@@ -55,7 +56,7 @@ pub fn watch(
 ) -> anyhow::Result<Recovery> {
     let sleep = |span: Span| std::thread::sleep(Duration::from_secs_f64(span.as_secs_f64()));
     let first = (source.is_live() && lasting > Span::ZERO)
-        .then(|| Pulse::take(source, name))
+        .then(|| Heartbeat::take(source, name))
         .transpose()?;
     let first = first.filter(|first| first.ready.0 == Some(Ready::True));
     let mut late = None;
@@ -64,11 +65,11 @@ pub fn watch(
         // A kubelet that renewed once and then died must not pass.
         let end = first.interval.min(lasting);
         sleep(lasting - end);
-        late = (end == first.interval).then(|| Pulse::take(source, name)).transpose()?;
+        late = (end == first.interval).then(|| Heartbeat::take(source, name)).transpose()?;
         sleep(end);
     }
     let snapshot = Snapshot::read(source, overrides, &[SLICES])?;
-    let last = Pulse::of(&snapshot.cluster, name)?;
+    let last = Heartbeat::of(&snapshot.cluster, name)?;
     let has_pods = !snapshot.cluster.forbidden.contains("pods")
         && (source.is_live() || !snapshot.cluster.pods.is_empty());
     Ok(Recovery {
@@ -84,7 +85,7 @@ pub fn watch(
 
 fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
     let (index, details) = (snapshot.index(), &snapshot.details);
-    let own = index.pods_on[node]
+    let on_node = index.pods_on[node]
         .iter()
         .map(|pod| index.pod(*pod))
         .filter(|pod| snapshot.is_reported(&pod.name));
@@ -94,12 +95,12 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
             .get(&pod.name)
             .is_some_and(|due| index.now.is_none_or(|now| now > *due + CLEANUP))
     };
-    let stuck = own.clone().filter(is_stuck).map(|pod| pod.name.to_string()).collect();
-    let running = own.filter(|pod| !pod.finished && !pod.terminating);
+    let stuck = on_node.clone().filter(is_stuck).map(|pod| pod.name.to_string()).collect();
+    let running = on_node.filter(|pod| !pod.finished && !pod.terminating);
     let selected = running.clone().flat_map(|pod| {
         let services = snapshot.cluster.services.iter().filter(move |(name, service)| {
             name.namespace == pod.name.namespace
-                && service.selector.as_ref().is_some_and(|own| own.matches(&pod.labels))
+                && service.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
         });
         services.map(move |(service, _)| (pod, service))
     });
@@ -111,7 +112,8 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
         is_served(pod, service).map(|_| (pod.name.to_string(), service.to_string()))
     });
     let may_list = !snapshot.cluster.forbidden.contains("services");
-    let workloads = index.workloads().iter().filter(|own| snapshot.is_reported(&own.name));
+    let workloads =
+        index.workloads().iter().filter(|workload| snapshot.is_reported(&workload.name));
     Pods {
         ready: running.clone().filter(|pod| pod.ready).count(),
         not_ready: running
@@ -121,12 +123,16 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
             .collect(),
         stuck,
         unserved: unserved.collect::<Option<_>>().filter(|_| may_list),
-        bunches: workloads.filter_map(|workload| bunch(&index, workload, node)).collect(),
+        uneven: workloads.filter_map(|workload| uneven_workload(&index, workload, node)).collect(),
     }
 }
 
 /// Some node has at least two more of its replicas than the repaired one, which could take one.
-fn bunch(index: &Index<'_>, workload: &Workload, repaired: NodeId) -> Option<Bunch> {
+fn uneven_workload(
+    index: &Index<'_>,
+    workload: &Workload,
+    repaired: NodeId,
+) -> Option<UnevenWorkload> {
     let live = workload.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
     let mut counts: BTreeMap<NodeId, usize> = BTreeMap::new();
     for node in live.clone().filter_map(|pod| index.node_of(pod)) {
@@ -138,19 +144,22 @@ fn bunch(index: &Index<'_>, workload: &Workload, repaired: NodeId) -> Option<Bun
         index.node_of(pod) == Some(fullest) && fits(index, index.pod(pod), index.node(repaired))
     });
     // A taint that its pods do not live with now may well keep them off.
-    let has_too = |taint: &Taint| index.node(fullest).taints.iter().any(|(own, _)| own == taint);
+    let has_too =
+        |taint: &Taint| index.node(fullest).taints.iter().any(|(other, _)| other == taint);
     let is_passing = |taint: &Taint| {
         taint.effect == Effect::PreferNoSchedule || Taint::short_key(&taint.key) != &*taint.key
     };
     let is_open =
-        index.node(repaired).taints.iter().all(|(own, _)| is_passing(own) || has_too(own));
-    (RESTARTABLE.contains(&&*workload.kind) && is_uneven && could_move && is_open).then(|| Bunch {
-        kind: workload.kind.to_string(),
-        namespace: workload.name.namespace.to_string(),
-        name: workload.name.name.to_string(),
-        node: index.node(fullest).name.to_string(),
-        together,
-        replicas: live.count(),
+        index.node(repaired).taints.iter().all(|(taint, _)| is_passing(taint) || has_too(taint));
+    (RESTARTABLE.contains(&&*workload.kind) && is_uneven && could_move && is_open).then(|| {
+        UnevenWorkload {
+            kind: workload.kind.to_string(),
+            namespace: workload.name.namespace.to_string(),
+            name: workload.name.name.to_string(),
+            node: index.node(fullest).name.to_string(),
+            together,
+            replicas: live.count(),
+        }
     })
 }
 
@@ -164,5 +173,5 @@ fn fits(index: &Index<'_>, pod: &Pod, node: &Node) -> bool {
         volumes.filter_map(|volume| volume.node_affinity.as_ref()).chain(&spec.node_affinity);
     spec.node_selector.matches(&node.labels)
         && spec.affinity.is_empty()
-        && affinities.all(|own| own.matches(node))
+        && affinities.all(|affinity| affinity.matches(node))
 }

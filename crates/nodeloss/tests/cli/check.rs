@@ -66,12 +66,16 @@ impl Found {
     /// namespace is left out if it is `prod`.
     #[track_caller]
     fn only(&self, rule: &str, expected: &[&str]) -> &Self {
-        let brief = |own: &Value| {
-            let object = own["object"].as_str().unwrap();
-            format!("{} {}", own["severity"].as_str().unwrap(), object.trim_start_matches("prod/"))
+        let brief = |finding: &Value| {
+            let object = finding["object"].as_str().unwrap();
+            format!(
+                "{} {}",
+                finding["severity"].as_str().unwrap(),
+                object.trim_start_matches("prod/")
+            )
         };
         let mut actual: Vec<_> =
-            self.all().iter().filter(|own| own["rule"] == rule).map(brief).collect();
+            self.all().iter().filter(|finding| finding["rule"] == rule).map(brief).collect();
         let mut expected = expected.to_vec();
         actual.sort();
         expected.sort();
@@ -81,9 +85,9 @@ impl Found {
 
     #[track_caller]
     fn says(&self, rule: &str, object: &str, text: &str) -> &Self {
-        let is_it = |own: &&Value| {
-            own["rule"] == rule
-                && own["object"].as_str().unwrap().trim_start_matches("prod/") == object
+        let is_it = |finding: &&Value| {
+            finding["rule"] == rule
+                && finding["object"].as_str().unwrap().trim_start_matches("prod/") == object
         };
         let finding =
             self.all().iter().find(is_it).unwrap_or_else(|| panic!("no {rule} on {object}"));
@@ -92,7 +96,7 @@ impl Found {
     }
 
     fn grave(&self) -> Vec<&Value> {
-        self.all().iter().filter(|own| own["severity"] != "note").collect()
+        self.all().iter().filter(|finding| finding["severity"] != "note").collect()
     }
 }
 

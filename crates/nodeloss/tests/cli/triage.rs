@@ -46,8 +46,8 @@ impl Report {
     /// The checks of a checklist that have this result.
     fn checks(&self, result: &str) -> Vec<&str> {
         let all = self.0["checks"].as_array().unwrap().iter();
-        all.filter(|own| own["result"] == result)
-            .map(|own| own["check"].as_str().unwrap())
+        all.filter(|check| check["result"] == result)
+            .map(|check| check["check"].as_str().unwrap())
             .collect()
     }
 }

@@ -129,20 +129,24 @@ fn shown(text: &str, marked: &Range<usize>) -> (String, Range<usize>) {
     (before + &within + &after, marked)
 }
 
-fn cut(line: &str, mut room: usize) -> String {
-    let mut fits =
-        |own: &char| room.checked_sub(own.width().unwrap_or(4)).map(|left| room = left).is_some();
+fn cut(line: &str, mut columns: usize) -> String {
+    let mut fits = |character: &char| {
+        columns.checked_sub(character.width().unwrap_or(4)).map(|left| columns = left).is_some()
+    };
     let kept: String = line.chars().take_while(&mut fits).collect();
     if kept.len() < line.len() { kept + "..." } else { kept }
 }
 
 /// One character for one, so that columns hold.
 fn harmless(source: &str) -> String {
-    let shown = |own: char| match own {
+    let shown = |character: char| match character {
         '\r' => None,
-        '\n' | '\t' => Some(own),
-        _ if own == ' ' || own.is_ascii_graphic() || inert(&own.to_string()).starts_with(own) => {
-            Some(own)
+        '\n' | '\t' => Some(character),
+        _ if character == ' '
+            || character.is_ascii_graphic()
+            || inert(&character.to_string()).starts_with(character) =>
+        {
+            Some(character)
         }
         _ => Some(char::REPLACEMENT_CHARACTER),
     };

@@ -44,7 +44,7 @@ fn result(finding: &Finding) -> Value {
     });
     json!({
         "ruleId": rule,
-        "ruleIndex": RULES.iter().position(|own| own.id == *rule),
+        "ruleIndex": RULES.iter().position(|known| known.id == *rule),
         "level": finding.severity.name(),
         "message": {"text": plain(&format!("{object} {message}. {consequence} {help}"))},
         "locations": [location],

@@ -16,16 +16,20 @@ const LONGEST_LINE: usize = 75;
 pub fn calendar(expiry: &Expiry) -> String {
     let node = expiry.node.as_deref().unwrap_or("a Kubernetes node");
     let mut days: BTreeMap<String, Vec<&Certificate>> = BTreeMap::new();
-    for own in expiry.certificates.iter().map(|own| &own.certificate) {
-        days.entry(own.not_after.strftime("%Y%m%d").to_string()).or_default().push(own);
+    for certificate in expiry.certificates.iter().map(|certificate| &certificate.certificate) {
+        days.entry(certificate.not_after.strftime("%Y%m%d").to_string())
+            .or_default()
+            .push(certificate);
     }
     let mut lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//nodeloss//certs//EN"]
         .map(str::to_owned)
         .to_vec();
     for (day, all) in days {
         let summary = text(&format!("Expiry of {} on {node}", count(all.len(), "certificate")));
-        let files: Vec<String> =
-            all.iter().map(|own| text(&format!("{} at {}", own.path, own.not_after))).collect();
+        let files: Vec<String> = all
+            .iter()
+            .map(|certificate| text(&format!("{} at {}", certificate.path, certificate.not_after)))
+            .collect();
         lines.extend([
             "BEGIN:VEVENT".to_owned(),
             // The same in each export, so that importing again updates the event.

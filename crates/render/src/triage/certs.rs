@@ -12,23 +12,23 @@ pub fn expiry(expiry: &Expiry) -> String {
     let node = expiry.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
     page.paragraph(BOLD, &format!("{node}{}.", headline(expiry)));
     page.gap();
-    let listing = |own: &Listing| {
-        let (left, style) = match own.state {
-            State::Expired => (format!("expired {} ago", roughly(own.left)), RED),
+    let listing = |listing: &Listing| {
+        let (left, style) = match listing.state {
+            State::Expired => (format!("expired {} ago", roughly(listing.left)), RED),
             State::NotYetValid => ("not yet valid".to_owned(), RED),
-            State::Expiring => (roughly(own.left), YELLOW),
-            State::Valid => (roughly(own.left), PLAIN),
+            State::Expiring => (roughly(listing.left), YELLOW),
+            State::Valid => (roughly(listing.left), PLAIN),
         };
-        let date = own.certificate.not_after.strftime("%F %R").to_string();
-        Row { style, ..row([&date, &left, &own.certificate.path]) }
+        let date = listing.certificate.not_after.strftime("%F %R").to_string();
+        Row { style, ..row([&date, &left, &listing.certificate.path]) }
     };
     page.table(
         0,
         &["EXPIRES (UTC)", "LEFT", "FILE"],
         expiry.certificates.iter().map(listing).collect(),
     );
-    let stale = |own: &Listing| {
-        let (stale, path) = (own.certificate.stale.as_ref()?, &own.certificate.path);
+    let stale = |listing: &Listing| {
+        let (stale, path) = (listing.certificate.stale.as_ref()?, &listing.certificate.path);
         let why = match stale.not_after {
             Some(at) => format!(
                 "still serves the certificate that ends {}, and not {path}",
@@ -45,8 +45,8 @@ pub fn expiry(expiry: &Expiry) -> String {
 
 fn headline(expiry: &Expiry) -> String {
     let all = &expiry.certificates;
-    let number = |state| all.iter().filter(|own| own.state == state).count();
-    let stale = all.iter().filter(|own| own.certificate.stale.is_some()).count();
+    let number = |state| all.iter().filter(|listing| listing.state == state).count();
+    let stale = all.iter().filter(|listing| listing.certificate.stale.is_some()).count();
     let counts = [
         (number(State::Expired), "expired".to_owned()),
         (number(State::NotYetValid), "not yet valid".to_owned()),

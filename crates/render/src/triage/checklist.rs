@@ -9,12 +9,12 @@ use crate::page::{BOLD, DIM, Page, RED, Row, YELLOW};
 pub fn checklist(list: &Checklist) -> String {
     let mut page = Page::default();
     let node = list.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-    let verdict = match (list.count(Outcome::Fail), list.count(Outcome::Unknown)) {
+    let headline = match (list.count(Outcome::Fail), list.count(Outcome::Unknown)) {
         (0, 0) => "every check passes".to_owned(),
         (0, unknown) => format!("nothing fails, but {} could not be made", count(unknown, "check")),
         (failed, _) => format!("{} of {} failed", failed, count(list.checks.len(), "check")),
     };
-    page.paragraph(BOLD, &format!("{node}{verdict}."));
+    page.paragraph(BOLD, &format!("{node}{headline}."));
     page.gap();
     for check in &list.checks {
         let (result, style) = match check.result {
@@ -26,8 +26,8 @@ pub fn checklist(list: &Checklist) -> String {
         // Each is a table of its own, with commands between, so the columns are set by hand.
         let label = format!("{result:<4}  {:<11}", check.check);
         page.table(0, &[], vec![Row { style, ..row([&label, &check.summary]) }]);
-        for own in &check.commands {
-            command(&mut page, own);
+        for line in &check.commands {
+            command(&mut page, line);
         }
     }
     let has = |name| list.checks.iter().any(|check| check.check == name);

@@ -72,10 +72,16 @@ async fn converse(stream: UnixStream) -> Result<String, String> {
     let reply = StatusResponse::decode(reply.get(FRAME_HEAD..).unwrap_or_default());
     let conditions =
         reply.map_err(|error| error.to_string())?.status.unwrap_or_default().conditions;
-    let line = |own: &RuntimeCondition| {
-        format!("{}={} {} {}", own.kind, own.status, own.reason, own.message)
+    let line = |condition: &RuntimeCondition| {
+        format!(
+            "{}={} {} {}",
+            condition.kind, condition.status, condition.reason, condition.message
+        )
     };
-    Ok(conditions.iter().map(|own| line(own).trim_end().replace('\n', " ") + "\n").collect())
+    Ok(conditions
+        .iter()
+        .map(|condition| line(condition).trim_end().replace('\n', " ") + "\n")
+        .collect())
 }
 
 fn broken(error: h2::Error) -> String {

@@ -58,7 +58,10 @@ fn measure(text: &str) -> Option<Measure> {
 }
 
 fn mount_of<'a>(mounts: &'a [Mount], folder: &str) -> Option<&'a Mount> {
-    mounts.iter().filter(|own| is_within(folder, &own.point)).max_by_key(|own| own.point.len())
+    mounts
+        .iter()
+        .filter(|mount| is_within(folder, &mount.point))
+        .max_by_key(|mount| mount.point.len())
 }
 
 /// `vital` are the kubelet's folder and the runtime's.
@@ -88,15 +91,15 @@ pub(super) fn collect(session: &mut Session, vital: &[String; 2], bundle: &mut B
             .and_then(self::measure)
             .is_some_and(|root| root.bytes[0] == measure.bytes[0]);
         let guess = if is_root { "/" } else { &measure.folder };
-        let (device, point) = mount.map_or(("-", guess), |own| (&own.device, &own.point));
-        if let Some(own) = resolved.get_mut(index) {
-            own.clone_from(&measure.folder);
+        let (device, point) = mount.map_or(("-", guess), |mount| (&mount.device, &mount.point));
+        if let Some(path) = resolved.get_mut(index) {
+            path.clone_from(&measure.folder);
         }
         if seen.contains(&point.to_owned()) {
             continue;
         }
         seen.push(point.to_owned());
-        let options = mount.and_then(|own| own.line.split(' ').nth(3)).unwrap_or_default();
+        let options = mount.and_then(|mount| mount.line.split(' ').nth(3)).unwrap_or_default();
         let is_read_only =
             options.split(',').any(|option| ["ro", "emergency_ro"].contains(&option));
         match mount {
@@ -161,7 +164,7 @@ fn largest(
             .map(|name| format!("{point}/{name}"))
             .collect()
     };
-    folders.retain(|folder| mount_of(mounts, folder).is_none_or(|own| own.point == point));
+    folders.retain(|folder| mount_of(mounts, folder).is_none_or(|mount| mount.point == point));
     let probe = |folder: &String| Probe::Usage { folder: folder.clone(), inodes };
     session.send(folders.iter().map(probe));
     let measured = |folder: &String| match session.text(probe(folder)) {

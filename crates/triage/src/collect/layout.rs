@@ -111,8 +111,8 @@ impl Layout {
     }
 
     fn read_flags(&mut self, session: &mut Session) -> Flags {
-        let own_unit = format!("/etc/systemd/system/{}.service", self.unit.unwrap_or("kubelet"));
-        let mut files = vec![own_unit];
+        let unit_file = format!("/etc/systemd/system/{}.service", self.unit.unwrap_or("kubelet"));
+        let mut files = vec![unit_file];
         let config = self.distribution.map(Distribution::config_file);
         if config.is_none() {
             for folder in DROP_INS {
@@ -215,7 +215,7 @@ impl Layout {
         Some(Settings {
             source: self.source.clone()?,
             fail_swap_on: fail_swap_on
-                .map_or(self.distribution.is_none(), |own| !own.eq_ignore_ascii_case("false")),
+                .map_or(self.distribution.is_none(), |value| !value.eq_ignore_ascii_case("false")),
             cgroup_driver: self
                 .setting("cgroup-driver", "cgroupDriver")
                 .or(self.distribution.is_none().then(|| "cgroupfs".to_owned())),

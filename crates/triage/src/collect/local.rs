@@ -76,14 +76,14 @@ impl Local {
             Probe::Processes => self.processes()?,
             Probe::Clock => jiff::Timestamp::now().as_second().to_string(),
             Probe::Statfs(path) => {
-                let own = rustix::fs::statvfs(self.at(path)).map_err(io::Error::from)?;
+                let stats = rustix::fs::statvfs(self.at(path)).map_err(io::Error::from)?;
                 let numbers = [
-                    own.f_frsize,
-                    own.f_blocks,
-                    own.f_bfree,
-                    own.f_bavail,
-                    own.f_files,
-                    own.f_ffree,
+                    stats.f_frsize,
+                    stats.f_blocks,
+                    stats.f_bfree,
+                    stats.f_bavail,
+                    stats.f_files,
+                    stats.f_ffree,
                 ];
                 let resolved = Path::new("/").join(self.resolve(path));
                 format!(
@@ -129,8 +129,9 @@ impl Local {
         for entry in fs::read_dir(self.at("/proc"))?.flatten() {
             let Ok(id) = entry.file_name().to_string_lossy().parse::<u32>() else { continue };
             let status = fs::read_to_string(entry.path().join("status")).unwrap_or_default();
-            let is_wanted =
-                |line: &&str| ["Name:", "State:", "VmRSS:"].iter().any(|own| line.starts_with(own));
+            let is_wanted = |line: &&str| {
+                ["Name:", "State:", "VmRSS:"].iter().any(|field| line.starts_with(field))
+            };
             text.extend(
                 status.lines().filter(is_wanted).map(|line| format!("/proc/{id}/status:{line}\n")),
             );
@@ -146,7 +147,11 @@ impl Local {
             if Instant::now() > deadline {
                 return Err(Failure::TimedOut);
             }
-            total += if inodes { 1 } else { entry.metadata().map_or(0, |own| own.blocks() / 2) };
+            total += if inodes {
+                1
+            } else {
+                entry.metadata().map_or(0, |metadata| metadata.blocks() / 2)
+            };
         }
         Ok(total)
     }
@@ -158,10 +163,10 @@ impl Local {
         if is_mounted {
             command.arg(&self.root).arg(&words[0]);
         }
-        let own_path = std::env::var("PATH").map(|path| path + ":").unwrap_or_default();
+        let inherited_path = std::env::var("PATH").map(|path| path + ":").unwrap_or_default();
         command
             .args(&words[1..])
-            .env("PATH", own_path + TOOL_FOLDERS)
+            .env("PATH", inherited_path + TOOL_FOLDERS)
             .env("LC_ALL", "C")
             .env_remove("TZ");
         let (output, writer) = io::pipe()?;

@@ -31,15 +31,15 @@ pub(super) fn server(session: &mut Session, layout: &Layout) -> Option<String> {
 }
 
 pub(super) fn certificates(session: &mut Session, layout: &Layout) -> Vec<Certificate> {
-    let own_folder =
+    let kubelet_pki =
         layout.flag("cert-dir").map_or(layout.kubelet_folder() + "/pki", str::to_owned);
     let mut folders: Vec<String> = KUBEADM_FOLDERS.map(str::to_owned).into();
-    folders.push(own_folder.clone());
+    folders.push(kubelet_pki.clone());
     folders.extend(
         layout
             .data_folder()
             .iter()
-            .flat_map(|data| DATA_FOLDERS.map(|own| format!("{data}/{own}"))),
+            .flat_map(|data| DATA_FOLDERS.map(|folder| format!("{data}/{folder}"))),
     );
     session.send(folders.iter().map(|folder| Probe::list(folder)));
     let mut paths = vec![layout.kubeconfig()];
@@ -62,7 +62,7 @@ pub(super) fn certificates(session: &mut Session, layout: &Layout) -> Vec<Certif
         let is_kubelets = *path == layout.kubeconfig();
         let role = if is_kubelets { Role::KubeletClient } else { Role::of_path(path) };
         let Some(text) = session.if_present(path, Probe::Public(path.clone())) else { continue };
-        let own = if is_kubelets || path.ends_with(".conf") {
+        let certificate = if is_kubelets || path.ends_with(".conf") {
             authorities.extend(
                 is_kubelets
                     .then(|| {
@@ -74,21 +74,28 @@ pub(super) fn certificates(session: &mut Session, layout: &Layout) -> Vec<Certif
         } else {
             parsed(session, path, role, &text)
         };
-        all.extend(own.filter(|own| !all.iter().any(|other| other.path == own.path)));
+        all.extend(
+            certificate
+                .filter(|certificate| !all.iter().any(|other| other.path == certificate.path)),
+        );
     }
-    authorities.retain(|own| {
-        !all.iter().any(|other| (&other.serial, &other.subject) == (&own.serial, &own.subject))
+    authorities.retain(|authority| {
+        !all.iter()
+            .any(|other| (&other.serial, &other.subject) == (&authority.serial, &authority.subject))
     });
     all.extend(authorities);
     // A kubelet that rotates uses its newest certificate, whatever its kubeconfig embeds.
-    let newest =
-        all.iter().filter(|own| own.role == Role::KubeletClient).map(|own| own.not_after).max();
-    for own in
-        all.iter_mut().filter(|own| own.role == Role::KubeletClient && Some(own.not_after) < newest)
-    {
-        own.role = Role::Other;
+    let newest = all
+        .iter()
+        .filter(|certificate| certificate.role == Role::KubeletClient)
+        .map(|certificate| certificate.not_after)
+        .max();
+    for certificate in all.iter_mut().filter(|certificate| {
+        certificate.role == Role::KubeletClient && Some(certificate.not_after) < newest
+    }) {
+        certificate.role = Role::Other;
     }
-    mark_stale_servers(session, layout, &own_folder, &mut all);
+    mark_stale_servers(session, layout, &kubelet_pki, &mut all);
     mark_stale_clients(session, layout, &mut all);
     all
 }
@@ -96,12 +103,15 @@ pub(super) fn certificates(session: &mut Session, layout: &Layout) -> Vec<Certif
 /// A file's own certificate: its first, or of a bundle of authorities the one that lasts longest.
 fn parsed(session: &mut Session, path: &str, role: Role, pem: &str) -> Option<Certificate> {
     let mut all = Certificate::from_pem(path, role, pem).into_iter();
-    let own =
-        if role == Role::Authority { all.max_by_key(|own| own.not_after) } else { all.next() };
-    if own.is_none() {
+    let certificate = if role == Role::Authority {
+        all.max_by_key(|certificate| certificate.not_after)
+    } else {
+        all.next()
+    };
+    if certificate.is_none() {
         session.gaps.push(format!("{path}: it holds no certificate that can be parsed"));
     }
-    own
+    certificate
 }
 
 /// The certificate that a kubeconfig embeds, or names.
@@ -140,7 +150,7 @@ fn servers(
     if layout.main_process().is_some() {
         let is_rotated = layout
             .setting("rotate-server-certificates", "serverTLSBootstrap")
-            .is_some_and(|own| own == "true");
+            .is_some_and(|value| value == "true");
         let file = (layout.setting("tls-cert-file", "tlsCertFile"))
             .or(layout.data_folder().map(|data| format!("{data}/agent/serving-kubelet.crt")))
             .unwrap_or(format!(
@@ -182,7 +192,7 @@ fn mark_stale_servers(
     all: &mut [Certificate],
 ) {
     let mut servers = servers(session, layout, kubelet_pki);
-    servers.retain(|(.., file)| all.iter().any(|own| own.path == *file));
+    servers.retain(|(.., file)| all.iter().any(|certificate| certificate.path == *file));
     session.send(servers.iter().map(|(_, address, _)| Probe::Tls(address.clone())));
     for (component, address, file) in servers {
         let served = session
@@ -192,10 +202,11 @@ fn mark_stale_servers(
             session.gap(&format!("what {component} serves at {address}"), failure)
         });
         let served = served.ok().and_then(|chain| chain.into_iter().next());
-        if let Some((own, served)) = all.iter_mut().find(|own| own.path == file).zip(served)
-            && served.not_after < own.not_after
+        if let Some((certificate, served)) =
+            all.iter_mut().find(|certificate| certificate.path == file).zip(served)
+            && served.not_after < certificate.not_after
         {
-            own.stale =
+            certificate.stale =
                 Some(Stale { component: component.to_owned(), not_after: Some(served.not_after) });
         }
     }
@@ -203,8 +214,10 @@ fn mark_stale_servers(
 
 fn mark_stale_clients(session: &mut Session, layout: &Layout, all: &mut [Certificate]) {
     for (name, component, file) in CLIENTS {
-        let own = all.iter_mut().find(|own| own.path == file);
-        let Some((own, process)) = own.zip(layout.processes.find(&[name])) else { continue };
+        let certificate = all.iter_mut().find(|certificate| certificate.path == file);
+        let Some((certificate, process)) = certificate.zip(layout.processes.find(&[name])) else {
+            continue;
+        };
         let probe = Probe::Modified(file.to_owned());
         session.send(process.start_probes().into_iter().chain([probe.clone()]));
         let changed = session.text(probe).ok().and_then(|text| text.trim().parse::<i64>().ok());
@@ -212,7 +225,7 @@ fn mark_stale_clients(session: &mut Session, layout: &Layout, all: &mut [Certifi
             .zip(process.started(session))
             .is_some_and(|(changed, started)| changed - START_ERROR > started)
         {
-            own.stale = Some(Stale { component: component.to_owned(), not_after: None });
+            certificate.stale = Some(Stale { component: component.to_owned(), not_after: None });
         }
     }
 }

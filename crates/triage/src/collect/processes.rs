@@ -42,14 +42,20 @@ impl Processes {
 
     /// The first by one of these names.
     pub fn find(&self, names: &[&str]) -> Option<&Process> {
-        self.0.values().find(|own| names.contains(&&*own.name) && own.state != "Z")
+        self.0.values().find(|process| names.contains(&&*process.name) && process.state != "Z")
     }
 
     pub fn largest(&self) -> Vec<String> {
-        let mut all: Vec<&Process> = self.0.values().filter(|own| own.kibibytes > 0).collect();
-        all.sort_by_key(|own| std::cmp::Reverse(own.kibibytes));
-        let line = |own: &&Process| {
-            format!("{} {} (PID {})", size(own.kibibytes as f64 * 1024.0), own.name, own.id)
+        let mut all: Vec<&Process> =
+            self.0.values().filter(|process| process.kibibytes > 0).collect();
+        all.sort_by_key(|process| std::cmp::Reverse(process.kibibytes));
+        let line = |process: &&Process| {
+            format!(
+                "{} {} (PID {})",
+                size(process.kibibytes as f64 * 1024.0),
+                process.name,
+                process.id
+            )
         };
         all.iter().take(LARGEST_SHOWN).map(line).collect()
     }
@@ -71,9 +77,9 @@ impl Process {
     /// Seconds since 1970.
     pub fn started(&self, session: &mut Session) -> Option<i64> {
         const TICKS_A_SECOND: i64 = 100;
-        let [machine, own] = self.start_probes().map(|probe| session.text(probe).ok());
+        let [machine, process] = self.start_probes().map(|probe| session.text(probe).ok());
         let booted: i64 = pattern!(r"btime ([0-9]+)").captures(&machine?)?[1].parse().ok()?;
-        let ticks: i64 = own?.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+        let ticks: i64 = process?.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
         booted.checked_add(ticks / TICKS_A_SECOND)
     }
 }

@@ -47,14 +47,14 @@ pub(super) struct Runtime {
 
 impl Runtime {
     pub fn first_probes() -> impl Iterator<Item = Probe> {
-        let own = KINDS.iter().flat_map(|kind| [status(kind.unit), Probe::read(kind.config)]);
-        own.chain([Probe::list(CRIO_DROP_INS)])
+        let per_kind = KINDS.iter().flat_map(|kind| [status(kind.unit), Probe::read(kind.config)]);
+        per_kind.chain([Probe::list(CRIO_DROP_INS)])
     }
 
     pub fn discover(session: &mut Session, layout: &Layout) -> Self {
         let endpoint = layout.setting("container-runtime-endpoint", "containerRuntimeEndpoint");
         let named =
-            endpoint.map(|own| own.trim_start_matches("unix://").replacen("/var/run/", "/run/", 1));
+            endpoint.map(|url| url.trim_start_matches("unix://").replacen("/var/run/", "/run/", 1));
         let is_embedded = named.as_ref().is_none_or(|socket| socket == EMBEDDED_SOCKET);
         if let Some(data) = layout.data_folder().filter(|_| is_embedded) {
             let (socket, folder) = (EMBEDDED_SOCKET.to_owned(), format!("{data}/agent/containerd"));

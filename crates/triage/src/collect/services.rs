@@ -43,10 +43,10 @@ pub(super) fn collect(
 
 /// For a host without a journal, or without a way to read it.
 fn log_file(session: &mut Session, unit: &str) -> Option<String> {
-    let own = Probe::Tail(format!("/var/log/{unit}.log"));
+    let unit_log = Probe::Tail(format!("/var/log/{unit}.log"));
     let syslogs = SYSLOGS.map(|path| Probe::Tail(path.to_owned()));
-    session.send(syslogs.iter().cloned().chain([own.clone()]));
-    if let Ok(text) = session.text(own) {
+    session.send(syslogs.iter().cloned().chain([unit_log.clone()]));
+    if let Ok(text) = session.text(unit_log) {
         return Some(text);
     }
     let program = unit.trim_end_matches("-agent").trim_end_matches("-server");

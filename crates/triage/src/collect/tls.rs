@@ -16,12 +16,12 @@ const LONGEST_HEAD: u64 = 4096;
 
 /// Keeps the certificate, since a server that wants one from its client ends the handshake early.
 #[derive(Debug)]
-struct Onlooker {
+struct CertificateRecorder {
     served: OnceLock<Vec<u8>>,
     schemes: Vec<SignatureScheme>,
 }
 
-impl ServerCertVerifier for Onlooker {
+impl ServerCertVerifier for CertificateRecorder {
     fn verify_server_cert(
         &self,
         served: &CertificateDer<'_>,
@@ -64,19 +64,19 @@ pub(super) fn greet(address: &str, limit: Duration) -> io::Result<String> {
     #[allow(deprecated, reason = "it lacks post-quantum key exchange, and no secret is sent")]
     let provider = rustls::crypto::ring::default_provider();
     let schemes = provider.signature_verification_algorithms.supported_schemes();
-    let onlooker = Arc::new(Onlooker { served: OnceLock::new(), schemes });
+    let recorder = Arc::new(CertificateRecorder { served: OnceLock::new(), schemes });
     let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .dangerous()
-        .with_custom_certificate_verifier(onlooker.clone())
+        .with_custom_certificate_verifier(recorder.clone())
         .with_no_client_auth();
     let connection = ClientConnection::new(config.into(), name).map_err(io::Error::other)?;
     let mut stream = StreamOwned::new(connection, connect(address, limit)?);
     let mut answer = Vec::new();
     let exchanged = (stream.write_all(b"GET /livez HTTP/1.0\r\n\r\n"))
         .and_then(|()| stream.take(LONGEST_HEAD).read_to_end(&mut answer));
-    let Some(served) = onlooker.served.get() else {
+    let Some(served) = recorder.served.get() else {
         return Err(exchanged.err().unwrap_or(io::ErrorKind::UnexpectedEof.into()));
     };
     let (served, answer) = (BASE64_STANDARD.encode(served), String::from_utf8_lossy(&answer));
@@ -86,8 +86,8 @@ pub(super) fn greet(address: &str, limit: Duration) -> io::Result<String> {
 fn connect(address: &str, limit: Duration) -> io::Result<TcpStream> {
     let addresses: Vec<_> = address.to_socket_addrs()?.take(2).collect();
     let mut failure = io::Error::other("no such host");
-    for own in &addresses {
-        match TcpStream::connect_timeout(own, limit / addresses.len() as u32) {
+    for resolved in &addresses {
+        match TcpStream::connect_timeout(resolved, limit / addresses.len() as u32) {
             Ok(stream) => return stream.set_read_timeout(Some(limit)).map(|()| stream),
             Err(error) => failure = error,
         }

@@ -213,8 +213,8 @@ impl Journal {
         }
         let run = self.run();
         run.process = process.or(run.process);
-        let previous = run.last_own.replace(entry.clone());
-        let time = |entry: &Entry| entry.own_time().or(entry.at);
+        let previous = run.last_program_line.replace(entry.clone());
+        let time = |entry: &Entry| entry.embedded_time().or(entry.at);
         if let Some(previous) = previous
             && time(&previous).zip(time(entry)).is_some_and(|(from, to)| to - from > CLOCK_LEAP)
         {

@@ -23,7 +23,7 @@ impl Entry {
     }
 
     /// A logrus line has the year, which the journal's stamp lacks.
-    pub fn own_time(&self) -> Option<Stamp> {
+    pub fn embedded_time(&self) -> Option<Stamp> {
         iso(self.message.strip_prefix("time=\"")?)
     }
 
@@ -55,7 +55,7 @@ pub(crate) struct Run {
     /// Two lines in a row that are weeks apart.
     pub leap: Option<[Entry; 2]>,
     /// The program's last line, as opposed to systemd's.
-    pub last_own: Option<Entry>,
+    pub last_program_line: Option<Entry>,
     pub process: Option<u32>,
     /// systemd has said Starting, so that its Started is about the same run.
     pub awaits_started: bool,
@@ -78,16 +78,16 @@ impl Run {
     }
 
     /// Why it exited, in its own words. A program that was killed had no say.
-    pub fn last_words(&self) -> Option<&Entry> {
+    pub fn exit_message(&self) -> Option<&Entry> {
         let exit = self.crash.as_ref().filter(|crash| !crash.message.contains("code=killed"));
-        let is_just_before = |own: &&Entry| {
-            exit.is_some_and(|exit| exit.at.zip(own.at).is_none_or(|(end, at)| end - at <= 2))
+        let is_just_before = |entry: &&Entry| {
+            exit.is_some_and(|exit| exit.at.zip(entry.at).is_none_or(|(end, at)| end - at <= 2))
         };
-        let is_routine = |own: &&Entry| pattern!(r"^I\d{4} |level=info").is_match(&own.message);
+        let is_routine = |entry: &&Entry| pattern!(r"^I\d{4} |level=info").is_match(&entry.message);
         self.fatal().or(self
-            .last_own
+            .last_program_line
             .as_ref()
             .filter(is_just_before)
-            .filter(|own| !is_routine(own)))
+            .filter(|entry| !is_routine(entry)))
     }
 }

@@ -129,12 +129,12 @@ impl Service {
         unsettled.find(|run| run.has_failed())
     }
 
-    pub fn last_words(&self) -> Option<&Entry> {
-        self.failure()?.last_words()
+    pub fn exit_message(&self) -> Option<&Entry> {
+        self.failure()?.exit_message()
     }
 
     pub fn died_of(&self, sign: Sign) -> Option<&Entry> {
-        self.last_words().filter(|words| words.shows(sign))
+        self.exit_message().filter(|words| words.shows(sign))
     }
 
     /// The sign's last line, if that came within `seconds` of now, or of the failure.

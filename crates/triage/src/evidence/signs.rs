@@ -190,7 +190,7 @@ pub(crate) fn signs(message: &str) -> Vec<Sign> {
     }
     let to_runtime = is_node_wide && has(RuntimeCall);
     let to_api = is_node_wide && !to_runtime && (has(ApiCall) || has(Heartbeat));
-    let own_dates = is_node_wide && has(Validity) && !has(Peer);
+    let is_invalid_here = is_node_wide && has(Validity) && !has(Peer);
     let is_disk = !has(NotTheNodesDisk);
     let is_oom = has(Oom) && !has(CgroupOom);
     let refuses = has(Refused) || has(NoSuchFile);
@@ -210,9 +210,9 @@ pub(crate) fn signs(message: &str) -> Vec<Sign> {
         (Sign::ApiRejects, to_api && has(Rejected) && !has(Peer)),
         (Sign::ApiUntrusted, to_api && has(Untrusted) && !has(Peer)),
         (Sign::HeartbeatFails, to_api && has(Heartbeat) && has(Failure)),
-        (Sign::Expired, own_dates && has(After) || has(OwnExpiry) && !has(Validity)),
+        (Sign::Expired, is_invalid_here && has(After) || has(OwnExpiry) && !has(Validity)),
         (Sign::NotYetValid, is_node_wide && has(Before)),
-        (Sign::OutsideValidity, own_dates && !has(Before) && !has(After)),
+        (Sign::OutsideValidity, is_invalid_here && !has(Before) && !has(After)),
         (Sign::PeerExpired, has(Validity) && has(Peer) && !has(Before)),
     ];
     signs.extend(combined.into_iter().filter(|(_, holds)| *holds).map(|(sign, _)| sign));

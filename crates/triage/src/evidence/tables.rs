@@ -65,7 +65,9 @@ pub(crate) fn is_within(path: &str, folder: &str) -> bool {
 }
 
 pub(crate) fn holding<'a>(all: &'a [Filesystem], path: &str) -> Option<&'a Filesystem> {
-    all.iter().filter(|own| is_within(path, &own.mount)).max_by_key(|own| own.mount.len())
+    all.iter()
+        .filter(|filesystem| is_within(path, &filesystem.mount))
+        .max_by_key(|filesystem| filesystem.mount.len())
 }
 
 #[derive(Debug, Clone)]
@@ -108,7 +110,8 @@ pub(crate) fn swap_areas(swaps: &[Row], free: &[Row]) -> Option<Vec<Row>> {
 pub(crate) fn boot_swap(fstab: &[Row]) -> Vec<Row> {
     let is_swap = |row: &&Row| {
         let fields: Vec<&str> = row.text.split_whitespace().collect();
-        let is_manual = fields.get(3).is_some_and(|all| all.split(',').any(|own| own == "noauto"));
+        let is_manual =
+            fields.get(3).is_some_and(|all| all.split(',').any(|option| option == "noauto"));
         !row.text.starts_with('#') && fields.get(2) == Some(&"swap") && !is_manual
     };
     fstab.iter().filter(is_swap).cloned().collect()

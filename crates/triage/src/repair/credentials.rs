@@ -16,12 +16,12 @@ impl Plan<'_> {
                 self.step("Once it is right, store it for the next boot.", &["hwclock --systohc"]);
                 self.restart_kubelet();
             }
-            (Remedy::MendKubeconfig, Some(distribution)) => {
+            (Remedy::FixKubeconfig, Some(distribution)) => {
                 let summary = "Compare the server and the token with those of a healthy node.";
                 self.step(summary, &[&format!("cat {}", distribution.config_file())]);
                 self.restart_kubelet();
             }
-            (Remedy::MendKubeconfig, None) => {
+            (Remedy::FixKubeconfig, None) => {
                 let summary = "Compare the server and the authority with a healthy node's. If \
                     they differ, go on.";
                 self.step(

@@ -30,10 +30,10 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         } else {
             Rank::Api
         };
-        assessment.fault(rank, Remedy::MendKubeconfig, summary).quoting([entry.quote()]);
+        assessment.fault(rank, Remedy::FixKubeconfig, summary).quoting([entry.quote()]);
     } else if logged.or(cut_off).is_some() || probe.is_some() && !evidence.hears_kubelet() {
         let entry = logged.or(cut_off);
-        let text = entry.map(|entry| &entry.message).or(probe.as_ref().map(|own| &own.text));
+        let text = entry.map(|entry| &entry.message).or(probe.as_ref().map(|quote| &quote.text));
         let text = text.map(|text| text.to_lowercase()).unwrap_or_default();
         let how = match () {
             () if text.contains("lookup") || text.contains("no such host") => {
@@ -94,7 +94,7 @@ pub(super) fn examine_pod_network(evidence: &Evidence, assessment: &mut Assessme
     } else if let Some(entry) = evidence.ongoing(Sign::NetworkFails) {
         let summary = "The plugin fails for new pods. That does not make a node NotReady.";
         assessment.notice(Suspect::Cni, summary, [entry.quote()]);
-    } else if evidence.hears_kubelet() && !evidence.runtime_suffers() {
+    } else if evidence.hears_kubelet() && !evidence.runtime_is_starved() {
         assessment.clear(Suspect::Cni, "the kubelet has no complaint of it");
     }
 }

@@ -37,7 +37,7 @@ impl Evidence {
                     && (!words.shows(Sign::BadConfig)
                         || pattern!("bootstrap|kubeconfig").is_match(&words.message))
             };
-            service.recent(sign, MINUTE).filter(|_| service.last_words().is_none_or(is_fallback))
+            service.recent(sign, MINUTE).filter(|_| service.exit_message().is_none_or(is_fallback))
         };
         // An expiry may be logged only once, and then shows as the refusals that follow it.
         let once = |sign: Sign| {
@@ -52,27 +52,28 @@ impl Evidence {
         let is_logged = self.certificate_complaint(&COMPLAINTS).is_some();
         let is_cut_off = [Sign::ApiRejects, Sign::HeartbeatFails]
             .iter()
-            .any(|own| self.complaint(*own).is_some());
-        let is_mute = !self.hears_kubelet() && self.kubelet.last_words().is_none();
+            .any(|sign| self.complaint(*sign).is_some());
+        let is_silent = !self.hears_kubelet() && self.kubelet.exit_message().is_none();
         match () {
             () if is_failing && is_logged => Rank::Decisive,
-            () if is_logged || is_cut_off || is_mute => Rank::Root,
+            () if is_logged || is_cut_off || is_silent => Rank::Root,
             () => Rank::Pressure,
         }
     }
 
     fn dated_certificates(&self) -> Vec<Dated> {
-        let parsed = |own: &Certificate| {
-            let left = own.not_after.as_second() - self.facts.collected_at?.as_second();
-            let (name, role, quote) = (own.path.clone(), own.role, own.quote());
+        let parsed = |certificate: &Certificate| {
+            let left = certificate.not_after.as_second() - self.facts.collected_at?.as_second();
+            let (name, role, quote) =
+                (certificate.path.clone(), certificate.role, certificate.quote());
             Some(Dated { name, role, left: Some(left), has_expired: left < 0, quote })
         };
-        let listed = |own: &Listed| Dated {
-            name: own.name.clone(),
-            role: Role::of_kubeadm_name(&own.name),
-            left: self.now.map(|now| own.expires - now),
-            has_expired: own.has_expired,
-            quote: own.row.quote(),
+        let listed = |certificate: &Listed| Dated {
+            name: certificate.name.clone(),
+            role: Role::of_kubeadm_name(&certificate.name),
+            left: self.now.map(|now| certificate.expires - now),
+            has_expired: certificate.has_expired,
+            quote: certificate.row.quote(),
         };
         let all = self.facts.certificates.iter().filter_map(parsed);
         all.chain(self.kubeadm_certificates.iter().map(listed)).collect()
@@ -86,14 +87,14 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     }
     let all = evidence.dated_certificates();
     let (vital, minor): (Vec<&Dated>, Vec<&Dated>) =
-        all.iter().filter(|own| own.has_expired).partition(|own| own.role.is_vital());
+        all.iter().filter(|dated| dated.has_expired).partition(|dated| dated.role.is_vital());
     let logged = evidence.certificate_complaint(&[Sign::Expired, Sign::OutsideValidity]);
     let rejected = evidence.complaint(Sign::ApiRejects);
     let peer = evidence.ongoing(Sign::PeerExpired);
-    let client = all.iter().find(|own| own.role == Role::KubeletClient);
+    let client = all.iter().find(|dated| dated.role == Role::KubeletClient);
     // Only the kubelet's own call to the API can fail on the server's certificate.
-    let is_servers = logged.is_some_and(|own| own.message.contains("x509"))
-        || vital.iter().any(|own| own.role != Role::KubeletClient);
+    let is_servers = logged.is_some_and(|entry| entry.message.contains("x509"))
+        || vital.iter().any(|dated| dated.role != Role::KubeletClient);
     let remedy = if is_servers { Remedy::RenewControlPlane } else { Remedy::RenewKubelet };
     let whose = if is_servers {
         "A certificate of the control plane"
@@ -101,10 +102,10 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         "The kubelet's client certificate"
     };
     let rank = evidence.rank_of_certificate_fault();
-    let quotes = vital.iter().take(QUOTED).map(|own| own.quote.clone());
+    let quotes = vital.iter().take(QUOTED).map(|dated| dated.quote.clone());
 
     if logged.is_some() || !vital.is_empty() {
-        let is_sure = logged.is_some_and(|own| own.shows(Sign::Expired))
+        let is_sure = logged.is_some_and(|entry| entry.shows(Sign::Expired))
             || !vital.is_empty() && logged.or(rejected).is_some();
         let effect = logged.or(rejected).or(evidence.complaint(Sign::ApiUnreachable));
         let is_vague = !is_sure && vital.is_empty();
@@ -121,7 +122,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     } else if let Some(rejected) = rejected {
         let finding = if client.is_some() {
             let summary = "The API server refuses the kubelet, though its certificate is in date.";
-            assessment.fault(Rank::Api, Remedy::MendKubeconfig, summary)
+            assessment.fault(Rank::Api, Remedy::FixKubeconfig, summary)
         } else {
             let summary = "The API server refuses the kubelet's credentials. Most often, its client \
                 certificate has expired.";
@@ -146,8 +147,10 @@ fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], assessment: &
     let mut notice = |summary: String, quotes: Vec<Quote>| {
         assessment.notice(Suspect::Certificates, summary, quotes)
     };
-    let quotes = |some: &[&Dated]| some.iter().take(QUOTED).map(|own| own.quote.clone()).collect();
-    let names = |some: &[&Dated]| some_of(&some.iter().map(|own| &own.name).collect::<Vec<_>>());
+    let quotes =
+        |some: &[&Dated]| some.iter().take(QUOTED).map(|dated| dated.quote.clone()).collect();
+    let names =
+        |some: &[&Dated]| some_of(&some.iter().map(|dated| &dated.name).collect::<Vec<_>>());
     if !expired.is_empty() {
         notice(
             format!("Expired, but not needed for the node to be Ready: {}.", names(expired)),
@@ -156,16 +159,17 @@ fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], assessment: &
     }
     let soon: Vec<&Dated> = all
         .iter()
-        .filter(|own| !own.has_expired && own.left.is_some_and(|left| left < SOON))
+        .filter(|dated| !dated.has_expired && dated.left.is_some_and(|left| left < SOON))
         .collect();
-    let least = |some: &mut dyn Iterator<Item = &Dated>| some.filter_map(|own| own.left).min();
+    let least = |some: &mut dyn Iterator<Item = &Dated>| some.filter_map(|dated| dated.left).min();
     if let Some(left) = least(&mut soon.iter().copied()) {
         notice(format!("Expiring in {}: {}.", roughly(left), names(&soon)), Vec::new());
     }
-    let is_overdue = |own: &&Certificate| {
-        let (from, to) = (own.not_before.as_second() as f64, own.not_after.as_second() as f64);
+    let is_overdue = |certificate: &&Certificate| {
+        let (from, to) =
+            (certificate.not_before.as_second() as f64, certificate.not_after.as_second() as f64);
         let now = evidence.facts.collected_at.map(|now| now.as_second() as f64);
-        own.path.ends_with("-current.pem")
+        certificate.path.ends_with("-current.pem")
             && now.is_some_and(|now| now - from > (to - from) * ROTATES_BY)
     };
     let overdue = evidence.facts.certificates.iter().filter(is_overdue).map(Certificate::quote);

@@ -25,15 +25,16 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let expired = evidence.certificate_complaint(&[Sign::Expired]);
     let vague = evidence.certificate_complaint(&[Sign::OutsideValidity, Sign::ApiRejects]);
     let early = evidence.certificate_complaint(&[Sign::NotYetValid]).map(Entry::quote);
-    let unborn = evidence.facts.collected_at.and_then(|now| {
-        let mut vital = evidence.facts.certificates.iter().filter(|own| own.is_vital());
-        Some(vital.find(|own| own.not_before > now)?.quote())
+    let not_yet_valid = evidence.facts.collected_at.and_then(|now| {
+        let mut vital =
+            evidence.facts.certificates.iter().filter(|certificate| certificate.is_vital());
+        Some(vital.find(|certificate| certificate.not_before > now)?.quote())
     });
     let is_far_off = offset.is_some_and(|offset| offset.seconds.abs() > BACKDATING);
     let (behind, ahead) = (signs_of_lag(evidence), signs_of_lead(evidence, expired));
     let rank = evidence.rank_of_certificate_fault();
 
-    let finding = if early.is_some() || unborn.is_some() {
+    let finding = if early.is_some() || not_yet_valid.is_some() {
         let summary = if offset.is_some() && measured.is_none() {
             "A certificate is not valid yet. This node's clock is right, so its issuer's was ahead."
         } else {
@@ -43,7 +44,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         assessment
             .fault(rank, Remedy::SetClock, summary)
             .sure_if(is_sure)
-            .quoting(early.into_iter().chain(unborn).chain(behind))
+            .quoting(early.into_iter().chain(not_yet_valid).chain(behind))
     } else if let Some(vague) =
         vague.filter(|_| !behind.is_empty() || is_far_off && expired.is_none())
     {
@@ -71,19 +72,20 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
 /// Things that have happened, by the clock, in the future.
 fn signs_of_lag(evidence: &Evidence) -> Vec<Quote> {
     let Some(now) = evidence.now else { return Vec::new() };
-    let units =
-        [&evidence.kubelet, &evidence.runtime].into_iter().filter_map(|own| own.unit.as_ref());
+    let units = [&evidence.kubelet, &evidence.runtime]
+        .into_iter()
+        .filter_map(|service| service.unit.as_ref());
     let started = units.filter(|unit| unit.since.is_some_and(|since| since > now + HOUR));
     let is_too_early = year_of(now).is_some_and(|year| year < FIRST_YEAR_OF_KUBERNETES);
     // kubeadm's authorities last ten years, though one that was made by hand may last longer.
     let is_refused = evidence.certificate_complaint(&[Sign::OutsideValidity]).is_some();
-    let outlasting = evidence.kubeadm_certificates.iter().filter(|own| {
+    let outlasting = evidence.kubeadm_certificates.iter().filter(|listed| {
         is_refused
-            && own.name == "ca"
-            && (10 * YEAR + 5 * DAY..30 * YEAR).contains(&(own.expires - now))
+            && listed.name == "ca"
+            && (10 * YEAR + 5 * DAY..30 * YEAR).contains(&(listed.expires - now))
     });
     (started.map(|unit| unit.active.quote()).take(1))
-        .chain(outlasting.map(|own| own.row.quote()))
+        .chain(outlasting.map(|listed| listed.row.quote()))
         .chain(evidence.date.clone().filter(|_| is_too_early))
         .collect()
 }
@@ -93,10 +95,15 @@ fn signs_of_lead(evidence: &Evidence, expired: Option<&Entry>) -> Vec<Quote> {
     let facts = &evidence.facts;
     let complaint = expired.or(evidence.certificate_complaint(&[Sign::OutsideValidity]));
     let parsed = facts.collected_at.and_then(|now| {
-        let vital = facts.certificates.iter().filter(|own| own.is_vital() && own.not_after < now);
+        let vital = facts
+            .certificates
+            .iter()
+            .filter(|certificate| certificate.is_vital() && certificate.not_after < now);
         vital
-            .map(|own| (now.as_second() - own.not_after.as_second(), own.quote()))
-            .max_by_key(|own| own.0)
+            .map(|certificate| {
+                (now.as_second() - certificate.not_after.as_second(), certificate.quote())
+            })
+            .max_by_key(|expired| expired.0)
     });
     let overdue = expired.and_then(|entry| overdue(evidence, entry));
     if let Some(offset) = &facts.clock_offset {
@@ -112,7 +119,7 @@ fn signs_of_lead(evidence: &Evidence, expired: Option<&Entry>) -> Vec<Quote> {
     if complaint.is_none() || overdue.is_some_and(|overdue| overdue < DAY) {
         return Vec::new();
     }
-    let runs = [&evidence.kubelet, &evidence.runtime].map(|own| own.journal.current());
+    let runs = [&evidence.kubelet, &evidence.runtime].map(|service| service.journal.current());
     // An excerpt may skip the weeks between a failed rotation and the expiry that it led to.
     let is_foretold =
         runs[0].leap.as_ref().is_some_and(|[before, _]| before.shows(Sign::RotationFails));
@@ -121,13 +128,20 @@ fn signs_of_lead(evidence: &Evidence, expired: Option<&Entry>) -> Vec<Quote> {
     // The runtime may be quiet for weeks. But by the journal this line is from today, and by its
     // own date from another year.
     let today = |entry: &&Entry| entry.at.zip(evidence.now).is_some_and(|(at, now)| now - at < DAY);
-    let other_year = (runs[1].leap.iter().flatten().chain(&runs[1].last_own).filter(today))
-        .find(|entry| entry.at.zip(entry.own_time()).is_some_and(|(at, own)| at - own > YEAR / 2));
+    let other_year = (runs[1]
+        .leap
+        .iter()
+        .flatten()
+        .chain(&runs[1].last_program_line)
+        .filter(today))
+    .find(|entry| {
+        entry.at.zip(entry.embedded_time()).is_some_and(|(at, logged)| at - logged > YEAR / 2)
+    });
     // This very process was accepted, when by the clock the certificate had long expired.
     let accepted = runs[0]
         .last_of(Sign::Registered)
         .filter(today)
-        .filter(|_| overdue.is_some_and(|own| own > 2 * DAY));
+        .filter(|_| overdue.is_some_and(|overdue| overdue > 2 * DAY));
     let leap = leap.chain(other_year).chain(accepted).map(Entry::quote);
     let stepped = (runs.iter().find_map(|run| run.last_of(Sign::ClockStepped)))
         .or(evidence

@@ -31,7 +31,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     }
     if view.troubles().next().is_some() {
         let summary = "The node has a condition that reports trouble, and no rule explains it.";
-        assessment.doubt(summary, view.troubles().map(|own| own.quote()));
+        assessment.doubt(summary, view.troubles().map(|condition| condition.quote()));
     }
     let flaps = view
         .events
@@ -53,7 +53,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             "The kubelet has missed its heartbeats, and is about to be marked Unknown."
         }
         () if heartbeat == Some(Heartbeat::Stale)
-            && ready.is_some_and(|own| own.status == "True") =>
+            && ready.is_some_and(|condition| condition.status == "True") =>
         {
             "The node is Ready with a stale Lease: its clock is behind, or the node controller \
                 is not at work."
@@ -71,8 +71,11 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
 
 /// The conditions of a kubelet that still posts them.
 fn reported(view: &View, assessment: &mut Assessment) {
-    let holds =
-        |kind| view.condition(kind).filter(|own| own.status == "True").map(|own| own.quote());
+    let holds = |kind| {
+        view.condition(kind)
+            .filter(|condition| condition.status == "True")
+            .map(|condition| condition.quote())
+    };
     if let Some(quote) = holds("MemoryPressure") {
         assessment
             .fault(Rank::Remote, Remedy::FreeMemory, "The kubelet reports memory pressure.")
@@ -93,7 +96,10 @@ fn reported(view: &View, assessment: &mut Assessment) {
             .quoting([quote])
             .quoting(inodes.map(|event| event.quote()));
     }
-    let Some(ready) = view.condition("Ready").filter(|own| own.status == "False") else { return };
+    let Some(ready) = view.condition("Ready").filter(|condition| condition.status == "False")
+    else {
+        return;
+    };
     let said = signs(&ready.message);
     if said.contains(&Sign::RuntimeFails) {
         let summary = "The kubelet reports that its runtime fails. Only the node can show whether \

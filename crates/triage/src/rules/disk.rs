@@ -1,7 +1,7 @@
 //! A file system that the node needs has no bytes or no inodes left, or has gone read-only.
 
 use super::assessment::{Assessment, Rank};
-use super::gauges::{Gauge, Resource, gauges};
+use super::usages::{DiskUsage, Resource, usages};
 use crate::evidence::run::Entry;
 use crate::evidence::signs::Sign;
 use crate::evidence::unit::State;
@@ -13,13 +13,13 @@ const LATELY: i64 = 15 * MINUTE;
 /// With more than this free, "no space left" was about something else, or is over.
 const NEARLY_FULL: f64 = 0.05;
 /// With more than this free, evictions are over another file system.
-const ROOMY: f64 = 0.25;
+const AMPLE: f64 = 0.25;
 
 pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     read_only(evidence, assessment);
     let failed_write =
         evidence.recent(Sign::NoSpace, LATELY).or(evidence.runtime.recent(Sign::NoSpace, LATELY));
-    let gauges = gauges(evidence, failed_write);
+    let usages = usages(evidence, failed_write);
     let sign_of = |resource| match resource {
         Resource::Bytes => Sign::DiskPressure,
         Resource::Inodes => Sign::InodePressure,
@@ -28,47 +28,47 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let root = if is_fatal { Rank::Decisive } else { Rank::Root };
     let users = evidence.facts.largest_folders.iter().map(|line| Quote::new("largest", line));
     // etcd and a crashing kubelet leave no word of it in these logs.
-    let suffers = evidence.runtime_suffers()
+    let is_impaired = evidence.runtime_is_starved()
         || evidence.kubelet.state == State::Failing
         || evidence
             .ongoing(Sign::ApiUnreachable)
-            .is_some_and(|own| own.message.contains("refused"));
+            .is_some_and(|entry| entry.message.contains("refused"));
 
     let before = assessment.findings.len();
-    for gauge in &gauges {
-        let row = gauge.filesystem.row.quote();
-        let evicts = evidence.recent(sign_of(gauge.resource), LATELY / 3);
-        let is_nearly_full = gauge.filesystem.free_share() < NEARLY_FULL;
+    for usage in &usages {
+        let row = usage.filesystem.row.quote();
+        let evicts = evidence.recent(sign_of(usage.resource), LATELY / 3);
+        let is_nearly_full = usage.filesystem.free_share() < NEARLY_FULL;
         let write = failed_write.filter(|_| {
-            gauge.is_exhausted() || is_nearly_full && !gauges.iter().any(Gauge::is_exhausted)
+            usage.is_exhausted() || is_nearly_full && !usages.iter().any(DiskUsage::is_exhausted)
         });
-        let is_spent = gauge.is_vital && gauge.is_exhausted();
+        let is_spent = usage.is_vital && usage.is_exhausted();
         // Its threshold may not be the default, but hardly any is below this.
         let is_surely_short = is_nearly_full
             && (!evidence.hears_kubelet()
                 || evidence.recent(Sign::ImageCleanupFails, LATELY).is_some());
         let is_known_short =
-            gauge.is_short() && (evidence.facts.settings.is_some() || is_surely_short);
+            usage.is_short() && (evidence.facts.settings.is_some() || is_surely_short);
         // Above the default threshold, only evictions that go on show that it has a higher one.
-        let is_evicting = evicts.is_some() && gauge.is_short()
-            || evidence.ongoing(sign_of(gauge.resource)).is_some()
-                && gauge.filesystem.free_share() < ROOMY;
+        let is_evicting = evicts.is_some() && usage.is_short()
+            || evidence.ongoing(sign_of(usage.resource)).is_some()
+                && usage.filesystem.free_share() < AMPLE;
         let (rank, effect) = match () {
             () if write.is_some() => (root, ", and writes to it fail"),
-            () if is_spent && suffers => (Rank::Root, ""),
+            () if is_spent && is_impaired => (Rank::Root, ""),
             () if is_spent => (Rank::Pressure, ""),
-            () if gauge.is_vital && (is_known_short || is_evicting) => {
+            () if usage.is_vital && (is_known_short || is_evicting) => {
                 (Rank::Pressure, ", so the kubelet evicts pods")
             }
-            () if gauge.is_short() => {
+            () if usage.is_short() => {
                 let limit =
-                    if gauge.is_vital { ", less than the kubelet wants by default" } else { "" };
-                assessment.notice(Suspect::Disk, format!("{}{limit}.", gauge.describe()), [row]);
+                    if usage.is_vital { ", less than the kubelet wants by default" } else { "" };
+                assessment.notice(Suspect::Disk, format!("{}{limit}.", usage.describe()), [row]);
                 continue;
             }
             () => continue,
         };
-        (assessment.fault(rank, gauge.remedy(), format!("{}{effect}.", gauge.describe())))
+        (assessment.fault(rank, usage.remedy(), format!("{}{effect}.", usage.describe())))
             .sure_if(write.or(evicts).is_some())
             .quoting([row].into_iter().chain(write.into_iter().chain(evicts).map(Entry::quote)))
             .quoting(users.clone());
@@ -80,8 +80,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         assessment.unseen.extend(rows.is_empty().then_some(part));
     }
     let least_free = |resource, noun| {
-        let own = gauges.iter().filter(|gauge| gauge.resource == resource && gauge.is_vital);
-        let share = own.map(|gauge| gauge.filesystem.free_share()).reduce(f64::min)?;
+        let vital = usages.iter().filter(|usage| usage.resource == resource && usage.is_vital);
+        let share = vital.map(|usage| usage.filesystem.free_share()).reduce(f64::min)?;
         Some(format!("{:.0}% of {noun}", share * 100.0))
     };
     let free = [least_free(Resource::Bytes, "bytes"), least_free(Resource::Inodes, "inodes")];
@@ -111,7 +111,7 @@ fn unmeasured(
         assessment.fault(rank, Remedy::FreeBytes(mount()), summary)
     } else if no_inodes
         && (evidence.complaint(Sign::NoSpace).is_some()
-            || write.is_some() && evidence.runtime_suffers())
+            || write.is_some() && evidence.runtime_is_starved())
     {
         let summary = "Writes fail for lack of space while bytes are free, which leaves inodes.";
         assessment.fault(rank, Remedy::FreeInodes(mount()), summary)
@@ -141,7 +141,8 @@ fn read_only(evidence: &Evidence, assessment: &mut Assessment) {
     let remount = evidence.kernel_said(Sign::RemountedReadOnly).map(|(entry, _)| entry);
     let mounts = &evidence.facts.read_only_mounts;
     let is_confirmed = write.is_some() && (remount.is_some() || fatal.is_some());
-    let keeps_failing = evidence.ongoing(sign).is_some_and(|own| own.message.contains("read-only"));
+    let keeps_failing =
+        evidence.ongoing(sign).is_some_and(|entry| entry.message.contains("read-only"));
     if !mounts.is_empty() || is_confirmed || keeps_failing {
         let summary = "A file system that the node needs takes no writes: it is read-only, or its \
             disk is failing.";

@@ -100,7 +100,7 @@ fn stopped(evidence: &Evidence, assessment: &mut Assessment) {
 }
 
 fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) {
-    let (name, run, words) = (evidence.unit_name(), service.failure(), service.last_words());
+    let (name, run, words) = (evidence.unit_name(), service.failure(), service.exit_message());
     let says = |sign| words.is_some_and(|words| words.shows(sign));
     let exits = service.unit.iter().flat_map(|unit| &unit.exits);
     let cannot_execute = (run.and_then(|run| run.last_of(Sign::CannotExecute)).map(Entry::quote))
@@ -136,15 +136,15 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
         let rank = if may_be_cut { Rank::Crash } else { Rank::Decisive };
         let summary =
             format!("{name} rejects its flags or configuration, and exits at each start.");
-        assessment.fault(rank, Remedy::MendConfig, summary).sure_if(says(Sign::Fatal))
+        assessment.fault(rank, Remedy::FixConfig, summary).sure_if(says(Sign::Fatal))
     } else if let Some(quote) = evidence.facts.broken_config.clone() {
         let summary = "The kubelet fails, and its config file cannot be loaded.";
-        assessment.fault(Rank::Decisive, Remedy::MendConfig, summary).quoting([quote])
+        assessment.fault(Rank::Decisive, Remedy::FixConfig, summary).quoting([quote])
     } else if says(Sign::Fatal) && !is_elsewhere && !panicked {
         let summary = format!(
             "{name} exits with an error that no rule knows. Most such are about how it is set up."
         );
-        let finding = assessment.fault(Rank::Crash, Remedy::MendConfig, summary).lead_if(true);
+        let finding = assessment.fault(Rank::Crash, Remedy::FixConfig, summary).lead_if(true);
         finding.is_consequence = true;
         finding
     } else {
@@ -170,12 +170,14 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
 /// Faults of configuration that do not stop the process, or have not yet.
 fn settings(evidence: &Evidence, assessment: &mut Assessment) {
     let facts = &evidence.facts;
-    let own =
-        facts.settings.as_ref().and_then(|own| Some((&own.source, own.cgroup_driver.as_ref()?)));
-    let differing = (own.zip(facts.runtime_cgroup_driver.as_ref()))
-        .filter(|((_, own), runtimes)| !runtimes.text.ends_with(*own))
-        .map(|((source, own), runtimes)| {
-            [Quote::new(source, &format!("cgroup driver: {own}")), runtimes.clone()]
+    let kubelets = facts
+        .settings
+        .as_ref()
+        .and_then(|settings| Some((&settings.source, settings.cgroup_driver.as_ref()?)));
+    let differing = (kubelets.zip(facts.runtime_cgroup_driver.as_ref()))
+        .filter(|((_, driver), runtimes)| !runtimes.text.ends_with(*driver))
+        .map(|((source, driver), runtimes)| {
+            [Quote::new(source, &format!("cgroup driver: {driver}")), runtimes.clone()]
         });
     let logged =
         evidence.ongoing(Sign::CgroupMismatch).or(evidence.runtime.ongoing(Sign::CgroupMismatch));
@@ -197,7 +199,7 @@ fn settings(evidence: &Evidence, assessment: &mut Assessment) {
             assessment.notice(Suspect::Kubelet, summary, [quote]);
         } else {
             let summary = "The kubelet's config file cannot be loaded.";
-            assessment.fault(Rank::Dependency, Remedy::MendConfig, summary).quoting([quote]);
+            assessment.fault(Rank::Dependency, Remedy::FixConfig, summary).quoting([quote]);
         }
     }
     let unit = evidence.kubelet.unit.as_ref();

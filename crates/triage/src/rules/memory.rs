@@ -27,37 +27,41 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let eviction = evidence.recent(Sign::MemoryPressure, LATELY / 2);
     let victim = victim(evidence).filter(|_| kernel.is_some() || evidence.kernel.length == 0);
     // A service that names another reason for its exit is not starved.
-    let is_starved =
-        |service: &Service| service.last_words().is_none_or(|words| words.shows(Sign::OutOfMemory));
-    let suffers = evidence.runtime_suffers() && is_starved(&evidence.runtime)
+    let is_starved = |service: &Service| {
+        service.exit_message().is_none_or(|words| words.shows(Sign::OutOfMemory))
+    };
+    let is_impaired = evidence.runtime_is_starved() && is_starved(&evidence.runtime)
         || evidence.kubelet.state == State::Failing && is_starved(&evidence.kubelet)
-        || evidence.ongoing(Sign::ApiUnreachable).is_some_and(|own| !own.message.contains("dial"));
+        || evidence
+            .ongoing(Sign::ApiUnreachable)
+            .is_some_and(|entry| !entry.message.contains("dial"));
 
     let is_signalled = any_kill.or(eviction).is_some();
     let is_short =
-        memory.map_or(kill.or(eviction).is_some() || any_kill.is_some() && suffers, |memory| {
+        memory.map_or(kill.or(eviction).is_some() || any_kill.is_some() && is_impaired, |memory| {
             let share = memory.available / memory.total;
             let is_below =
                 |(most_share, most_bytes)| share < most_share && memory.available < most_bytes;
             let threshold =
                 evidence.facts.eviction_threshold("memory.available", "100Mi", memory.total);
             memory.available < threshold
-                || is_below(GONE) && suffers
+                || is_below(GONE) && is_impaired
                 || is_below(TIGHT) && is_signalled
-                || share < JUST_FREED && kill.or(eviction).is_some() && suffers
-                || is_below((JUST_FREED, GONE.1)) && is_signalled && suffers
+                || share < JUST_FREED && kill.or(eviction).is_some() && is_impaired
+                || is_below((JUST_FREED, GONE.1)) && is_signalled && is_impaired
         });
     let said = any_kill.into_iter().chain(eviction).map(Entry::quote);
     let users = evidence.facts.largest_processes.iter().map(|line| Quote::new("largest", line));
-    let amounts = memory.map(|own| format!("{} of {}", size(own.available), size(own.total)));
+    let amounts =
+        memory.map(|memory| format!("{} of {}", size(memory.available), size(memory.total)));
     if is_short {
         let left = amounts.map(|amounts| format!(": {amounts} is available")).unwrap_or_default();
-        let rank = if suffers || victim.is_some() { Rank::Root } else { Rank::Pressure };
+        let rank = if is_impaired || victim.is_some() { Rank::Root } else { Rank::Pressure };
         (assessment.fault(rank, Remedy::FreeMemory, format!("The node is out of memory{left}.")))
             .sure_if(memory.is_some() && is_signalled)
             .quoting(
                 memory
-                    .map(|own| own.row.quote())
+                    .map(|memory| memory.row.quote())
                     .into_iter()
                     .chain(said)
                     .chain(victim)
@@ -85,14 +89,14 @@ fn victim(evidence: &Evidence) -> Option<Quote> {
     let sign = Sign::ServiceKilledForMemory;
     let mut failing = [&evidence.kubelet, &evidence.runtime]
         .into_iter()
-        .filter(|own| own.state == State::Failing);
+        .filter(|service| service.state == State::Failing);
     failing.find_map(|service| {
         let unit = service.unit.as_ref();
         let by_systemd = unit.map(|unit| &unit.active).filter(|row| row.text.contains("oom-kill"));
         let crash = service.failure().and_then(|run| run.crash.as_ref());
         let exits = unit.into_iter().flat_map(|unit| &unit.exits).map(|row| &row.text);
         let was_killed =
-            exits.chain(crash.map(|own| &own.message)).any(|text| text.contains("KILL"));
+            exits.chain(crash.map(|entry| &entry.message)).any(|text| text.contains("KILL"));
         let by_kernel = evidence.kernel_said(sign).map(|(entry, _)| entry).filter(|_| was_killed);
         let logged =
             by_kernel.or(service.recent(sign, MINUTE)).or(service.died_of(Sign::OutOfMemory));

@@ -19,7 +19,7 @@ struct Complaints<'a> {
 impl<'a> Complaints<'a> {
     fn of(evidence: &'a Evidence) -> Self {
         let complaint =
-            |sign| evidence.complaint(sign).filter(|own| evidence.follows_runtime_start(own));
+            |sign| evidence.complaint(sign).filter(|entry| evidence.follows_runtime_start(entry));
         // A runtime that answers has recovered, once a whole call has had time to fail and has not.
         let answers = evidence.call.as_ref().is_some_and(|call| call.reply == Reply::Answered);
         let has_recovered =
@@ -49,7 +49,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let name = if is_embedded { "The embedded containerd" } else { evidence.runtime_name() };
     let blames_runtime = logged.any().or(evidence
         .complaint(Sign::RuntimeFails)
-        .filter(|own| evidence.follows_runtime_start(own)));
+        .filter(|entry| evidence.follows_runtime_start(entry)));
     if reply.is_none() {
         assessment.unseen.push(Part::RuntimeCall);
     }
@@ -65,7 +65,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let complaint = blames_runtime.map(Entry::quote);
     let pleg = evidence
         .recent(Sign::Pleg, MINUTE)
-        .filter(|own| evidence.follows_runtime_start(own))
+        .filter(|entry| evidence.follows_runtime_start(entry))
         .map(Entry::quote);
     let is_confirmed = reply.is_some_and(|reply| reply != Reply::Answered) && complaint.is_some();
 
@@ -80,9 +80,9 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         let call = call.filter(|_| reply != Some(Reply::Answered));
         (assessment.fault(Rank::Dependency, Remedy::EnableCri, summary).sure_if(true))
             .quoting(plugin.into_iter().chain(call).chain(complaint));
-    } else if let Some(refused) = logged.refused.filter(|own| dials_elsewhere(evidence, own)) {
+    } else if let Some(refused) = logged.refused.filter(|entry| dials_elsewhere(evidence, entry)) {
         let summary = format!("{name} runs, but the kubelet is set to call another socket.");
-        (assessment.fault(Rank::Dependency, Remedy::MendEndpoint, summary))
+        (assessment.fault(Rank::Dependency, Remedy::FixEndpoint, summary))
             .quoting([refused.quote()].into_iter().chain(call));
     } else if reply == Some(Reply::TimedOut) && (runtime.is_up() || logged.refused.is_none())
         || reply != Some(Reply::Refused) && logged.ends_in_timeouts()
@@ -97,7 +97,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             .quoting(quotes.chain(runtime.state_quote()));
     } else if reply == Some(Reply::Refused) && !is_content
         || reply != Some(Reply::Answered)
-            && blames_runtime.is_some_and(|own| logged.refused.is_some() || own.shows(Sign::Fatal))
+            && blames_runtime
+                .is_some_and(|entry| logged.refused.is_some() || entry.shows(Sign::Fatal))
     {
         let summary = format!("{name} takes no connections on its socket.");
         let words = runtime.journal.current().fatal().map(Entry::quote);
@@ -140,7 +141,7 @@ fn down(
     effects: impl Iterator<Item = Quote>,
 ) {
     let runtime = &evidence.runtime;
-    let words = runtime.last_words();
+    let words = runtime.exit_message();
     let summary = match (runtime.state, words) {
         (State::Failing, Some(_)) => format!("{name} exits with an error."),
         (State::Failing, None) => format!("{name} has failed."),
@@ -160,7 +161,7 @@ fn dials_elsewhere(evidence: &Evidence, complaint: &Entry) -> bool {
     let family = evidence.runtime_name().trim_start_matches("cri-");
     let socket = pattern!(r"dial unix(?: /\S+|: missing address)").find(&complaint.message);
     let is_foreign =
-        runtime.unit.is_some() && socket.is_some_and(|own| !own.as_str().contains(family));
+        runtime.unit.is_some() && socket.is_some_and(|socket| !socket.as_str().contains(family));
     let is_settled = runtime.age().is_none_or(|age| age > MINUTE);
     runtime.state == State::Running
         && (answers && is_missing && is_settled
@@ -184,7 +185,7 @@ impl Evidence {
     }
 
     /// Whether the runtime is failing in a way that a starved node would bring about.
-    pub(super) fn runtime_suffers(&self) -> bool {
+    pub(super) fn runtime_is_starved(&self) -> bool {
         let runtime = &self.runtime;
         let has_own_reason = runtime.state == State::Stopped
             || runtime.died_of(Sign::BadConfig).is_some_and(|words| !words.shows(Sign::NoSpace));

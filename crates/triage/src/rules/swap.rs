@@ -13,29 +13,31 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     let areas: Vec<Quote> = evidence.swap_areas.iter().flatten().map(Row::quote).collect();
     let is_off = evidence.swap_areas.is_some() && areas.is_empty();
     let returns = evidence.swap_at_boot();
-    let refusal = evidence.failing_kubelet().and_then(|own| own.recent(Sign::SwapRefused, MINUTE));
-    let setting = evidence.facts.settings.as_ref().filter(|own| own.fail_swap_on);
-    let setting = setting.map(|own| Quote::new(&own.source, "failSwapOn is true, or not set"));
+    let refusal =
+        evidence.failing_kubelet().and_then(|service| service.recent(Sign::SwapRefused, MINUTE));
+    let setting = evidence.facts.settings.as_ref().filter(|settings| settings.fail_swap_on);
+    let setting =
+        setting.map(|settings| Quote::new(&settings.source, "failSwapOn is true, or not set"));
     let kubelet = &evidence.kubelet;
-    let is_mute = kubelet.state != State::Stopped || kubelet.unit.is_none();
-    let is_mute = is_mute && !kubelet.is_up() && kubelet.last_words().is_none();
+    let is_silent = kubelet.state != State::Stopped || kubelet.unit.is_none();
+    let is_silent = is_silent && !kubelet.is_up() && kubelet.exit_message().is_none();
 
     let summary = "Swap is on, and the kubelet refuses to run with it.";
     if let Some(refusal) = refusal.filter(|_| !is_off) {
         (assessment.fault(Rank::Decisive, Remedy::SwapOff, summary).sure_if(true))
             .quoting([refusal.quote()])
             .quoting(areas.into_iter().chain(returns));
-    } else if evidence.will_refuse_swap() && is_mute {
+    } else if evidence.will_refuse_swap() && is_silent {
         let quotes = areas.into_iter().chain(setting).chain(returns);
         assessment.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
     } else if !areas.is_empty() && !evidence.allows_swap() && may_be_refusal(evidence) {
         let summary = "The kubelet exits with swap on, and its own words are missing or cut short.";
         (assessment
             .fault(Rank::Crash, Remedy::SwapOff, summary)
-            .lead_if(kubelet.last_words().is_none()))
+            .lead_if(kubelet.exit_message().is_none()))
         .quoting(
             kubelet
-                .last_words()
+                .exit_message()
                 .map(Entry::quote)
                 .into_iter()
                 .chain(areas)
@@ -68,7 +70,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
 /// Whether the kubelet exits by itself, with nothing to show that it is over something else.
 fn may_be_refusal(evidence: &Evidence) -> bool {
     let kubelet = &evidence.kubelet;
-    let Some(words) = kubelet.last_words() else {
+    let Some(words) = kubelet.exit_message() else {
         let mut exits = kubelet.unit.iter().flat_map(|unit| &unit.exits);
         let is_own_exit =
             |row: &Row| pattern!(r"code=exited, status=(1|255)\b").is_match(&row.text);
@@ -84,11 +86,11 @@ impl Evidence {
     /// Known to. k3s and RKE2 turn `failSwapOn` off.
     pub(crate) fn allows_swap(&self) -> bool {
         let by_default = self.distribution().is_some();
-        self.facts.settings.as_ref().map_or(by_default, |own| !own.fail_swap_on)
+        self.facts.settings.as_ref().map_or(by_default, |settings| !settings.fail_swap_on)
     }
 
     pub(crate) fn will_refuse_swap(&self) -> bool {
-        self.facts.settings.as_ref().is_some_and(|own| own.fail_swap_on)
+        self.facts.settings.as_ref().is_some_and(|settings| settings.fail_swap_on)
             && self.swap_areas.as_ref().is_some_and(|areas| !areas.is_empty())
     }
 

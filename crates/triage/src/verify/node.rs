@@ -30,7 +30,7 @@ fn units(evidence: &Evidence) -> Check {
         all.push(starts(&evidence.runtime, evidence.runtime_name()));
     }
     let named = |state| -> Vec<&str> {
-        all.iter().filter(|own| own.1 == state).map(|own| &*own.0).collect()
+        all.iter().filter(|unit| unit.1 == state).map(|unit| &*unit.0).collect()
     };
     match (named(Some(false)), named(None)) {
         (off, _) if !off.is_empty() => check(
@@ -38,7 +38,7 @@ fn units(evidence: &Evidence) -> Check {
             Outcome::Fail,
             format!("Not enabled, so a reboot may not start: {}.", some_of(&off)),
         )
-        .mended_by(off.iter().map(|name| format!("systemctl enable {}", shell_word(name)))),
+        .fixed_by(off.iter().map(|name| format!("systemctl enable {}", shell_word(name)))),
         (_, unknown) if !unknown.is_empty() => check(
             "boot-units",
             Outcome::Unknown,
@@ -53,7 +53,7 @@ fn units(evidence: &Evidence) -> Check {
 fn swap(evidence: &Evidence) -> Check {
     let returns = evidence.swap_at_boot();
     let sources: Vec<String> =
-        returns.iter().map(|own| format!("{} ({})", own.text, own.source)).collect();
+        returns.iter().map(|quote| format!("{} ({})", quote.text, quote.source)).collect();
     let is_on = evidence.swap_areas.as_ref().is_some_and(|areas| !areas.is_empty());
     let is_tolerated = evidence.facts.settings.is_none() && is_on && evidence.kubelet.is_up();
     match () {
@@ -68,10 +68,10 @@ fn swap(evidence: &Evidence) -> Check {
             Outcome::Fail,
             format!("Swap comes back at boot: {}.", some_of(&sources)),
         )
-        .mended_by(crate::repair::keep_swap_off(evidence)),
+        .fixed_by(crate::repair::keep_swap_off(evidence)),
         () if is_on => {
             let summary = "Swap is on, and the kubelet will refuse that at its next start.";
-            check("boot-swap", Outcome::Fail, summary).mended_by(["swapoff -a".to_owned()])
+            check("boot-swap", Outcome::Fail, summary).fixed_by(["swapoff -a".to_owned()])
         }
         () if evidence.boot_swap.is_none() && evidence.facts.collected_at.is_none() => {
             check("boot-swap", Outcome::Unknown, "fstab was not collected.")

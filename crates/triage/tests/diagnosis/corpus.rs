@@ -14,8 +14,11 @@ fn cases() -> Vec<(String, Files)> {
     let case = |number| {
         let entries = fs::read_dir(root.join(format!("{number:02}"))).unwrap().map(Result::unwrap);
         let files: Files = entries
-            .map(|own| {
-                (own.file_name().into_string().unwrap(), fs::read_to_string(own.path()).unwrap())
+            .map(|entry| {
+                (
+                    entry.file_name().into_string().unwrap(),
+                    fs::read_to_string(entry.path()).unwrap(),
+                )
             })
             .collect();
         let expected: Value = serde_json::from_str(&files["expected.json"]).unwrap();

@@ -44,15 +44,15 @@ fn an_expired_certificate() {
         .file("certs.txt", &listed("apiserver-etcd-client"))
         .is("certificate-expired")
         .has("symptoms", "API server");
-    let own = format!(
+    let refusal = format!(
         r#"authentication.go:63] "Unable to authenticate the request" err="{X509}: current time 2025-03-10T11:00:00Z is after 2025-03-09T00:00:00Z""#
     );
     running("k3s", 2025)
-        .keeps_saying(&own)
+        .keeps_saying(&refusal)
         .keeps_saying(&lease("Unauthorized"))
         .is("certificate-expired")
         .has("steps", "k3s certificate rotate");
-    node().keeps_saying(&own).is("healthy").has("otherFaults", "A client of this node");
+    node().keeps_saying(&refusal).is("healthy").has("otherFaults", "A client of this node");
 }
 
 #[test]

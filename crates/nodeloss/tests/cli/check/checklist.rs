@@ -12,7 +12,7 @@ fn statuses(ran: Ran) -> (Vec<String>, i32) {
     (lines.filter(|line| line["status"] != "pass").map(brief).collect(), code)
 }
 
-fn sheet(objects: &[Value]) -> (Vec<String>, i32) {
+fn checklist_of(objects: &[Value]) -> (Vec<String>, i32) {
     statuses(check("-f - -o json --checklist", &list(objects)))
 }
 
@@ -29,7 +29,7 @@ fn text() {
 
 #[test]
 fn each_line_answers_from_the_input() {
-    assert_eq!(sheet(&sound("web")), expect(&["unknown spare-room"], 0));
+    assert_eq!(checklist_of(&sound("web")), expect(&["unknown spare-room"], 0));
     let careless = [
         deployment(
             "web",
@@ -48,10 +48,13 @@ fn each_line_answers_from_the_input() {
         "note readiness",
         "unknown stateful-safety",
     ];
-    assert_eq!(sheet(&careless), expect(&lines, 1));
+    assert_eq!(checklist_of(&careless), expect(&lines, 1));
     let set =
         [vec![owner("StatefulSet", "db", 1, tolerating(60).with(probed()))], zone("a", 2)].concat();
-    assert_eq!(sheet(&set), expect(&["note spread", "note stateful-safety", "note timeline"], 0));
+    assert_eq!(
+        checklist_of(&set),
+        expect(&["note spread", "note stateful-safety", "note timeline"], 0)
+    );
 }
 
 #[test]

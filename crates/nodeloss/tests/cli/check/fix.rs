@@ -26,11 +26,11 @@ fn fixed(saved: &[u8], flags: &str) -> Vec<u8> {
 #[track_caller]
 fn tolerations_after(object: Value, flags: &str) -> Vec<String> {
     let after: Value = serde_json::from_slice(&fixed(&list(&[object]), flags)).unwrap();
-    let brief = |own: &Value| {
+    let brief = |toleration: &Value| {
         format!(
             "{} {}",
-            own["key"].as_str().unwrap_or("*").trim_start_matches("node.kubernetes.io/"),
-            own["tolerationSeconds"]
+            toleration["key"].as_str().unwrap_or("*").trim_start_matches("node.kubernetes.io/"),
+            toleration["tolerationSeconds"]
         )
     };
     after["items"][0]["spec"]["template"]["spec"]["tolerations"]

@@ -126,7 +126,7 @@ fn each_file_keeps_its_own_manifest_and_a_patch_is_not_blamed_for_what_it_lacks(
     let places: Vec<_> = found
         .all()
         .iter()
-        .map(|own| format!("{} {}", own["rule"], own["file"]).replace('"', ""))
+        .map(|finding| format!("{} {}", finding["rule"], finding["file"]).replace('"', ""))
         .collect();
     assert_eq!(places, ["replicas-share-node ./dev/web.json", "hair-trigger ./prod/patch.json"]);
 }

@@ -33,13 +33,13 @@ impl Writer {
         match value {
             Value::Array(items) => format!(
                 "[{}]",
-                items.iter().map(|own| self.flow(own)).collect::<Vec<_>>().join(", ")
+                items.iter().map(|item| self.flow(item)).collect::<Vec<_>>().join(", ")
             ),
             Value::Object(_) => {
                 let pairs = self
                     .entries(value)
                     .into_iter()
-                    .map(|(key, own)| format!("{key}: {}", self.flow(own)));
+                    .map(|(key, child)| format!("{key}: {}", self.flow(child)));
                 format!("{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
             }
             Value::String(text)
@@ -53,7 +53,8 @@ impl Writer {
     }
 
     fn is_tall(&mut self, value: &Value) -> bool {
-        let length = value.as_array().map(Vec::len).or(value.as_object().map(|own| own.len()));
+        let length =
+            value.as_array().map(Vec::len).or(value.as_object().map(|entries| entries.len()));
         length.is_some_and(|length| length > 0) && self.rng.usize(..7) > 0
     }
 
@@ -74,22 +75,22 @@ impl Writer {
             }
             return text;
         }
-        for (key, own) in self.entries(value) {
+        for (key, child) in self.entries(value) {
             text += &self.comment(&margin, "\n");
             let (inner, remark) = (
-                column + if own.is_array() { self.dash } else { self.step },
+                column + if child.is_array() { self.dash } else { self.step },
                 self.comment("  ", ""),
             );
-            text += &match own {
-                _ if self.is_tall(own) => {
-                    format!("{margin}{key}:{remark}\n{}", self.block(own, inner))
+            text += &match child {
+                _ if self.is_tall(child) => {
+                    format!("{margin}{key}:{remark}\n{}", self.block(child, inner))
                 }
                 Value::Null if self.rng.bool() => format!("{margin}{key}:{remark}\n"),
                 Value::String(lines) if lines.contains('\n') => {
                     let lines = lines.lines().map(|line| format!("{margin}  {line}\n"));
                     format!("{margin}{key}: |{remark}\n{}", lines.collect::<String>())
                 }
-                _ => format!("{margin}{key}: {}{remark}\n", self.flow(own)),
+                _ => format!("{margin}{key}: {}{remark}\n", self.flow(child)),
             };
             if self.rng.usize(..12) == 0 {
                 text.push('\n');

@@ -16,10 +16,10 @@ fn live(sandbox: &Sandbox, arguments: &str) -> Ran {
 /// As somebody would who pastes it.
 fn paste(sandbox: &Sandbox, script: &str) -> String {
     let kubectl = Programs::locate("kubectl").unwrap();
-    let own = Path::new(env!("CARGO_BIN_EXE_nodeloss"));
+    let binary = Path::new(env!("CARGO_BIN_EXE_nodeloss"));
     let path = std::env::join_paths([
         kubectl.parent().unwrap(),
-        own.parent().unwrap(),
+        binary.parent().unwrap(),
         Path::new("/usr/bin"),
         Path::new("/bin"),
     ]);
@@ -75,7 +75,7 @@ fn a_real_api_server_agrees_and_takes_the_fixes() {
         let mut all: Vec<_> = found
             .grave()
             .iter()
-            .map(|own| format!("{} {}", own["rule"], own["object"]).replace('"', ""))
+            .map(|finding| format!("{} {}", finding["rule"], finding["object"]).replace('"', ""))
             .collect();
         all.sort();
         all
@@ -89,13 +89,13 @@ fn a_real_api_server_agrees_and_takes_the_fixes() {
         "spread-blocks-replacement prod/web",
     ];
     assert_eq!(brief(Found::of(live(&sandbox, flags))), expected);
-    expected.retain(|own| !own.ends_with("nightly"));
+    expected.retain(|line| !line.ends_with("nightly"));
     assert_eq!(brief(Found::of(check(&format!("-f - {flags}"), &dump(&sandbox)))), expected);
 
-    let sheet = Found::of(live(&sandbox, "--checklist sound -o json"));
-    let commands = sheet.0["checklist"]["commands"].as_array().unwrap();
+    let checklist = Found::of(live(&sandbox, "--checklist sound -o json"));
+    let commands = checklist.0["checklist"]["commands"].as_array().unwrap();
     let shown: Vec<_> =
-        commands.iter().map(|own| paste(&sandbox, own["command"].as_str().unwrap())).collect();
+        commands.iter().map(|entry| paste(&sandbox, entry["command"].as_str().unwrap())).collect();
     assert_eq!(shown[0].matches("NoExecute op=Exists for 60s").count(), 6, "{}", shown[0]);
     assert!(shown[1..].iter().all(|text| text.contains("sound")), "{shown:?}");
     let large = folder(&[("large.json", &list(&[deployment("large", 3, cpu("3"))]))]);

@@ -39,7 +39,9 @@ fn the_exit_status_follows_fail_on() {
         deployment("error", 1, tolerating("1")),
     ];
     let codes = |flag| {
-        gravest.clone().map(|own| check(&format!("-f - {flag}"), &list(&[own])).code.unwrap())
+        gravest
+            .clone()
+            .map(|manifest| check(&format!("-f - {flag}"), &list(&[manifest])).code.unwrap())
     };
     assert_eq!(codes(""), [0, 1, 1]);
     assert_eq!(codes("--fail-on note"), [1, 1, 1]);

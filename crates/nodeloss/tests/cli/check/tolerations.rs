@@ -214,7 +214,7 @@ pub fn accepted() -> Value {
 #[test]
 fn a_toleration_that_the_api_server_rejects() {
     let mut objects: Vec<_> =
-        refused().into_iter().map(|(app, own)| tolerant(app, json!([own]))).collect();
+        refused().into_iter().map(|(app, toleration)| tolerant(app, json!([toleration]))).collect();
     objects.extend([tolerant("accepted", accepted()), tolerant("mapping", timed(UNREACHABLE, 60))]);
     let hits: Vec<_> = refused().into_iter().map(|(app, _)| format!("error {app}")).collect();
     let hits: Vec<_> = hits.iter().map(String::as_str).chain(["error mapping"]).collect();

@@ -237,9 +237,9 @@ fn a_real_outage_from_the_silence_to_the_checklist() {
     let serving = |slices: &[Value]| {
         slices
             .iter()
-            .filter_map(|own| own["endpoints"].as_array())
+            .filter_map(|slice| slice["endpoints"].as_array())
             .flatten()
-            .filter(|own| own["conditions"]["ready"] == true)
+            .filter(|endpoint| endpoint["conditions"]["ready"] == true)
             .count()
             == 2
     };

@@ -20,7 +20,12 @@ pub fn embedding((certificate, key): &(String, String)) -> String {
 }
 
 fn column(report: &Report, field: &str) -> Vec<Value> {
-    report.0["certificates"].as_array().unwrap().iter().map(|own| own[field].clone()).collect()
+    report.0["certificates"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|certificate| certificate[field].clone())
+        .collect()
 }
 
 fn control_plane() -> Host {
@@ -119,7 +124,7 @@ fn a_component_that_still_uses_the_old_one_needs_a_restart() {
         let report = host.certs("");
         let names = column(&report, "stale")
             .into_iter()
-            .filter_map(|own| Some(own["component"].as_str()?.to_owned()));
+            .filter_map(|stale| Some(stale["component"].as_str()?.to_owned()));
         (names.collect::<Vec<_>>().join(" "), report.1)
     };
     assert_eq!(stale(), (String::new(), 0));

@@ -52,7 +52,7 @@ fn saved_evidence_gives_the_same_diagnosis_and_has_no_secrets() {
     assert_eq!(Report::of(from(&folder, "-o json")).0, there.0);
     let all: String = fs::read_dir(&folder)
         .unwrap()
-        .map(|own| fs::read_to_string(own.unwrap().path()).unwrap())
+        .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap())
         .collect();
     assert!(all.contains("PLEG is not healthy: --token [redacted]"), "{all}");
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;

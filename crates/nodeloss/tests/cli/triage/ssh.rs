@@ -139,9 +139,9 @@ fn a_connection_that_breaks_is_not_taken_for_a_hung_runtime() {
 
 #[test]
 fn private_keys_stay_on_the_node() {
-    let (host, own) = (working(), issue(-1, 200));
-    host.write("/both.pem", &format!("{}{}", own.1, own.0));
-    host.write("/admin.conf", &embedding(&own));
+    let (host, pair) = (working(), issue(-1, 200));
+    host.write("/both.pem", &format!("{}{}", pair.1, pair.0));
+    host.write("/admin.conf", &embedding(&pair));
     let probes = concat!(env!("CARGO_MANIFEST_DIR"), "/../triage/src/collect/probes.sh");
     let sent = |path: &str| {
         let mut shell = Command::new("sh");
@@ -151,7 +151,7 @@ fn private_keys_stay_on_the_node() {
             .env("LIMIT", "60");
         String::from_utf8(shell.output().unwrap().stdout).unwrap()
     };
-    assert_eq!(sent("/both.pem").trim().strip_prefix("nodeloss:ready\n"), Some(own.0.trim()));
+    assert_eq!(sent("/both.pem").trim().strip_prefix("nodeloss:ready\n"), Some(pair.0.trim()));
     let of_kubeconfig = sent("/admin.conf");
     assert!(of_kubeconfig.contains("client-certificate-data"));
     assert_eq!(of_kubeconfig.matches("LS0tLS1CRUdJTi").count(), 1, "{of_kubeconfig}");

@@ -9,7 +9,7 @@ use nodeloss_model::{
     Selector, Spread, Taint, Text, Toleration, UNREACHABLE,
 };
 
-use super::{LOST, Trials, node, own_pods, pod, repulsion};
+use super::{LOST, Trials, anti_affinity_term, app_selector, node, pod};
 use crate::workload::HOSTNAME;
 
 /// Pods on the lost domain cost time, and once they are past the rule's skew more show nothing new.
@@ -18,14 +18,14 @@ const FEW_PODS: usize = 48;
 const MOST_DOMAINS: usize = 10_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Crowding {
-    pub hold: Hold,
+pub(crate) struct DomainLoss {
+    pub placement: PlacementRule,
     pub replicas: usize,
     pub domains: Domains,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Hold {
+pub(crate) enum PlacementRule {
     AntiAffinity,
     Spread(Spread),
 }
@@ -50,38 +50,40 @@ pub(crate) struct DomainQuery {
 
 impl Trials {
     /// At least so many replacements stay Pending.
-    pub fn stranded(&self, Crowding { hold, replicas, domains }: Crowding) -> usize {
-        let (mut skew, mut most_shut) = (1, 1);
+    pub fn stranded(&self, DomainLoss { placement, replicas, domains }: DomainLoss) -> usize {
+        let (mut skew, mut most_closed) = (1, 1);
         // Names are dropped, so that workloads of one shape share the answer.
-        let hold = match hold {
-            Hold::Spread(rule) => {
+        let placement = match placement {
+            PlacementRule::Spread(rule) => {
                 skew = usize::try_from(rule.max_skew).unwrap_or(1).min(FEW_PODS);
-                most_shut = rule.min_domains.clamp(1, MOST_DOMAINS);
-                let (selector, topology_key) = (own_pods(), HOSTNAME.into());
-                Hold::Spread(Spread {
+                most_closed = rule.min_domains.clamp(1, MOST_DOMAINS);
+                let (selector, topology_key) = (app_selector(), HOSTNAME.into());
+                PlacementRule::Spread(Spread {
                     selector,
                     topology_key,
                     match_label_keys: Vec::new(),
                     ..rule
                 })
             }
-            Hold::AntiAffinity => hold,
+            PlacementRule::AntiAffinity => placement,
         };
         let replicas = replicas.min(FEW_PODS.max((skew + 1) * domains.open));
         let domains = Domains {
-            open: domains.open.min(replicas + most_shut),
-            tainted: domains.tainted.min(most_shut),
-            unselected: domains.unselected.min(most_shut),
+            open: domains.open.min(replicas + most_closed),
+            tainted: domains.tainted.min(most_closed),
+            unselected: domains.unselected.min(most_closed),
         };
         let mut known = self.stranded.borrow_mut();
-        *known.entry(Crowding { hold, replicas, domains }).or_insert_with_key(|crowding| {
-            let forecast = self.play(crowding.cluster(), Action::Silence);
-            forecast.outcome.values().map(|outcome| outcome.pending.0).sum()
-        })
+        *known.entry(DomainLoss { placement, replicas, domains }).or_insert_with_key(
+            |domain_loss| {
+                let forecast = self.play(domain_loss.cluster(), Action::Silence);
+                forecast.outcome.values().map(|outcome| outcome.pending.0).sum()
+            },
+        )
     }
 }
 
-impl Crowding {
+impl DomainLoss {
     fn cluster(&self) -> Cluster {
         let names = |word: &str, count| (0..count).map(|n| format!("{word}-{n}").into()).collect();
         let mut open: Vec<Text> = names("open", self.domains.open.saturating_sub(1));
@@ -104,9 +106,9 @@ impl Crowding {
             node_selector: Selector(vec![elsewhere]),
             ..PodSpec::default()
         };
-        match &self.hold {
-            Hold::AntiAffinity => spec.anti_affinity.push(repulsion()),
-            Hold::Spread(rule) => spec.spread.push(rule.clone()),
+        match &self.placement {
+            PlacementRule::AntiAffinity => spec.anti_affinity.push(anti_affinity_term()),
+            PlacementRule::Spread(rule) => spec.spread.push(rule.clone()),
         }
         let spec = Arc::new(spec);
         let evenly = open.iter().cycle().take(self.replicas).enumerate();

@@ -15,7 +15,7 @@ pub(super) enum Resource {
 }
 
 /// A file system that the node uses, measured in one resource.
-pub(super) struct Gauge<'a> {
+pub(super) struct DiskUsage<'a> {
     pub resource: Resource,
     pub filesystem: &'a Filesystem,
     /// It holds the kubelet's or the runtime's data.
@@ -24,7 +24,7 @@ pub(super) struct Gauge<'a> {
     threshold: f64,
 }
 
-impl Gauge<'_> {
+impl DiskUsage<'_> {
     pub fn is_exhausted(&self) -> bool {
         let floor = if self.resource == Resource::Bytes { 256.0 * MIB } else { 1000.0 };
         self.filesystem.free < floor.min(self.filesystem.total / 100.0)
@@ -62,7 +62,10 @@ impl Gauge<'_> {
 }
 
 /// The fullest first.
-pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -> Vec<Gauge<'a>> {
+pub(super) fn usages<'a>(
+    evidence: &'a Evidence,
+    failed_write: Option<&Entry>,
+) -> Vec<DiskUsage<'a>> {
     let facts = &evidence.facts;
     let kubelet = facts.kubelet_folder.as_deref().unwrap_or(KUBELET_FOLDER);
     let runtime = facts.runtime_folder.clone().unwrap_or_else(|| match evidence.runtime_name() {
@@ -76,13 +79,14 @@ pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -
     let written = failed_write
         .and_then(|entry| pattern!(r#" (/[^\s:"\\]+)\\?"?: no space"#).captures(&entry.message))
         .map(|found| found[1].to_owned());
-    let mut gauges = Vec::new();
+    let mut usages = Vec::new();
     for (resource, all) in
         [(Resource::Bytes, &evidence.bytes), (Resource::Inodes, &evidence.inodes)]
     {
-        for filesystem in all.iter().filter(|own| !is_image(own)) {
-            let holds =
-                |path: &str| holding(all, path).is_some_and(|own| own.mount == filesystem.mount);
+        for filesystem in all.iter().filter(|filesystem| !is_image(filesystem)) {
+            let holds = |path: &str| {
+                holding(all, path).is_some_and(|holder| holder.mount == filesystem.mount)
+            };
             // A moved data folder is known by its name.
             let is_named = pattern!(r"/(containerd|docker|kubelet)$").is_match(&filesystem.mount)
                 && filesystem.device.starts_with("/dev/");
@@ -103,7 +107,7 @@ pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -
                     .into_iter()
                     .flatten()
                     .map(|role| threshold(evidence, role, resource, filesystem));
-                gauges.push(Gauge {
+                usages.push(DiskUsage {
                     resource,
                     filesystem,
                     is_vital,
@@ -112,8 +116,8 @@ pub(super) fn gauges<'a>(evidence: &'a Evidence, failed_write: Option<&Entry>) -
             }
         }
     }
-    gauges.sort_by(|a, b| a.filesystem.free_share().total_cmp(&b.filesystem.free_share()));
-    gauges
+    usages.sort_by(|a, b| a.filesystem.free_share().total_cmp(&b.filesystem.free_share()));
+    usages
 }
 
 /// A read-only image is always full: a snap, or the root of an immutable system.

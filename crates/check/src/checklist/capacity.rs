@@ -17,7 +17,7 @@ use crate::workload::CheckedWorkload;
 /// Each costs a forecast of the whole cluster.
 const MOST_NODES: usize = 30;
 
-pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
+pub(super) fn spare_capacity(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     match workload.replaces() {
         Replaces::OnSameNode | Replaces::FromFile | Replaces::Never => {
             return (Status::Pass, "its pods are not replaced elsewhere".into());
@@ -37,7 +37,8 @@ pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) 
     }
     let (cluster, kind, name) = launched(context, workload);
     let index = Index::new(&cluster, context.configuration);
-    let Some(running) = index.workloads().iter().find(|own| own.kind == kind && own.name == name)
+    let Some(running) =
+        index.workloads().iter().find(|candidate| candidate.kind == kind && candidate.name == name)
     else {
         return (Status::Unknown, "it has no pods".into());
     };
@@ -57,7 +58,7 @@ pub(super) fn spare_room(context: &Context<'_>, workload: &CheckedWorkload<'_>) 
     }
     let hosts: BTreeSet<&Text> =
         placed.iter().filter_map(|pod| index.pod(*pod).node.as_ref()).collect();
-    let must_fence = context.silence(workload).back.is_some_and(|back| back.0.is_none());
+    let must_fence = context.silent_timeline(workload).back.is_some_and(|back| back.0.is_none());
     let answers = hosts
         .iter()
         .take(MOST_NODES)
@@ -111,7 +112,7 @@ fn launched<'a>(
         .cluster
         .owners
         .get(&(kind.clone(), site.name.clone()))
-        .filter(|own| own.template == owner.template);
+        .filter(|existing| existing.template == owner.template);
     let owner = known.map_or(owner, |known| Owner {
         owner: None,
         replicas: workload.replicas(),
@@ -140,21 +141,21 @@ fn lose(
     let steps = [step(0, Action::Silence)].into_iter().chain(fence).collect();
     let forecast = match forecast(
         cluster,
-        &context.trials.unaided,
+        &context.trials.without_repair,
         &Scenario { steps, ..Scenario::default() },
     ) {
         Ok(forecast) => forecast,
         Err(error) => return Some((Status::Unknown, error.to_string())),
     };
-    let own = forecast.workloads.iter().find(|own| own.name == title)?;
+    let impact = forecast.workloads.iter().find(|impact| impact.name == title)?;
     let is_pending = forecast
         .events
         .iter()
         .any(|event| event.kind == Kind::ReplacementPending && event.object == title);
-    let status = match own.verdict {
+    let status = match impact.verdict {
         Verdict::NeverRecovers | Verdict::MayNotRecover if is_pending => Status::Fail,
         Verdict::NeverRecovers | Verdict::MayNotRecover | Verdict::Unknown => Status::Unknown,
         _ => return None,
     };
-    Some((status, format!("if {host} is lost, {}", own.why)))
+    Some((status, format!("if {host} is lost, {}", impact.why)))
 }

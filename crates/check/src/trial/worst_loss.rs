@@ -9,24 +9,24 @@ use crate::context::Context;
 use crate::workload::CheckedWorkload;
 
 /// By workload, or why the sweep could not be made.
-pub(super) type Exposures = Result<HashMap<Text, Worst>, String>;
+pub(super) type WorstLosses = Result<HashMap<Text, Worst>, String>;
 
 impl Context<'_> {
     /// Its worst loss of one node. The first call sweeps the whole cluster.
-    pub fn exposure(&self, workload: &CheckedWorkload<'_>) -> Option<&Worst> {
+    pub fn worst_loss(&self, workload: &CheckedWorkload<'_>) -> Option<&Worst> {
         let pod = workload.site.pods.first().filter(|_| self.cluster.nodes.len() > 1)?;
-        let exposures = self.trials.exposures.get_or_init(|| {
+        let worst_losses = self.trials.worst_losses.get_or_init(|| {
             let namespace = self.options.namespace.clone();
             let options = Options { only: Some(Domain::Node), namespace, ..Options::default() };
-            let swept = sweep(self.cluster, &self.trials.unaided, &options, &|_, _| {});
+            let swept = sweep(self.cluster, &self.trials.without_repair, &options, &|_, _| {});
             let workloads = swept.map_err(|error| error.to_string())?.workloads.into_iter();
-            Ok(workloads.filter_map(|own| Some((own.name, own.node?))).collect())
+            Ok(workloads.filter_map(|row| Some((row.name, row.node?))).collect())
         });
-        exposures.as_ref().ok()?.get(&*self.index.workload(*pod).title)
+        worst_losses.as_ref().ok()?.get(&*self.index.workload(*pod).title)
     }
 
-    pub fn exposure_note(&self) -> Option<String> {
-        let cause = self.trials.exposures.get()?.as_ref().err()?;
+    pub fn worst_loss_note(&self) -> Option<String> {
+        let cause = self.trials.worst_losses.get()?.as_ref().err()?;
         Some(format!("Recovery was judged without the cluster's room: {cause}."))
     }
 }
