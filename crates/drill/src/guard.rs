@@ -5,17 +5,18 @@ use nodeloss_index::{Index, InitialNodeState, Workload};
 use nodeloss_model::{Action, OUT_OF_SERVICE, Ready, Settings, Span, Text, Time};
 use nodeloss_model::{Replaces, count, listed};
 
-use crate::observer::NodeLook;
-use crate::{Ending, Observer, Reading, patience};
+use crate::observer::NodeState;
+use crate::{Ending, Observer, Progress, overdue_margin};
 
 const NAMES: usize = 4;
 /// A node is not kept down for longer, unless that is asked for.
 const LONGEST_OUTAGE: Span = Span::secs(1800);
 
-/// Why not to start. `for_good` is the forecast for a node that never returns, as it might not.
-pub fn objections(index: &Index<'_>, for_good: &Forecast, lasting: Option<Span>) -> Vec<String> {
+/// Why not to start. `permanent` is the forecast for a node that never returns, as it might not.
+pub fn objections(index: &Index<'_>, permanent: &Forecast, lasting: Option<Span>) -> Vec<String> {
     let cluster = index.cluster;
-    let mut all: Vec<String> = for_good.knock_on.iter().map(|own| own.detail.clone()).collect();
+    let mut all: Vec<String> =
+        permanent.knock_on.iter().map(|failure| failure.detail.clone()).collect();
     let mut name = |what: &str, names: Vec<&str>| {
         all.extend((!names.is_empty()).then(|| format!("{what}: {}.", listed(names, NAMES))));
     };
@@ -25,8 +26,8 @@ pub fn objections(index: &Index<'_>, for_good: &Forecast, lasting: Option<Span>)
         (Verdict::Unknown, "Cannot be shown to recover"),
     ];
     for (verdict, what) in verdicts {
-        let own = for_good.workloads.iter().filter(|own| own.verdict == verdict);
-        name(what, own.map(|own| &*own.name).collect());
+        let matching = permanent.workloads.iter().filter(|workload| workload.verdict == verdict);
+        name(what, matching.map(|workload| &*workload.name).collect());
     }
     let down = index.node_ids().filter(|node| InitialNodeState::of(index, *node).is_failing());
     name("Already down or silent", down.map(|node| &*index.node(node).name).collect());
@@ -35,21 +36,21 @@ pub fn objections(index: &Index<'_>, for_good: &Forecast, lasting: Option<Span>)
         let mut staying =
             staying.filter(|pod| !matches!(index.replaces(**pod), Replaces::AsJob(_)));
         let wanted = cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
-        let wanted = wanted.filter(|own| own.job.is_none()).and_then(|own| own.replicas);
+        let wanted = wanted.filter(|owner| owner.job.is_none()).and_then(|owner| owner.replicas);
         wanted > Some(staying.clone().count()) || staying.any(|pod| !index.pod(*pod).ready)
     };
     name(
         "Already short of Ready pods",
-        index.workloads().iter().filter(is_short).map(|own| &*own.title).collect(),
+        index.workloads().iter().filter(is_short).map(|workload| &*workload.title).collect(),
     );
     name("Not allowed to list, so harm may go unseen", cluster.forbidden.iter().copied().collect());
-    if for_good.events.iter().any(|event| event.taint == Some(OUT_OF_SERVICE)) {
+    if permanent.events.iter().any(|event| event.taint == Some(OUT_OF_SERVICE)) {
         all.push(
             "The controller would fence the node, which takes `nodeloss unfence` to undo."
                 .to_owned(),
         );
     }
-    let horizon = crate::horizon(for_good);
+    let horizon = crate::horizon(permanent);
     if lasting.is_none() && horizon > LONGEST_OUTAGE {
         all.push(format!("The node would be down for up to {horizon}; --for sets a time."));
     }
@@ -90,11 +91,11 @@ impl<'a> Guard<'a> {
         }
     }
 
-    pub fn reading<'o>(&self, observer: &'o Observer, now: Time, slack: Span) -> Reading<'o>
+    pub fn progress<'o>(&self, observer: &'o Observer, now: Time, slack: Span) -> Progress<'o>
     where
         'a: 'o,
     {
-        Reading { forecast: self.forecast, observer, zero: self.zero, now, slack }
+        Progress { forecast: self.forecast, observer, zero: self.zero, now, slack }
     }
 
     /// How the drill ends and why, if it must end now.
@@ -114,8 +115,8 @@ impl<'a> Guard<'a> {
         }
         let was_down = self.is_down;
         self.is_down |= is_down;
-        let reading = self.reading(observer, now, slack);
-        if let Some(harm) = self.other_node(observer, now).or_else(|| self.workload(&reading)) {
+        let progress = self.progress(observer, now, slack);
+        if let Some(harm) = self.other_node(observer, now).or_else(|| self.workload(&progress)) {
             return Some((Ending::Aborted, Some(harm)));
         }
         if was_down && !is_down {
@@ -129,13 +130,13 @@ impl<'a> Guard<'a> {
         }
         let is_over = match self.lasting {
             Some(lasting) => now - self.zero >= lasting,
-            None => self.is_down && reading.is_over(patience(self.settings)),
+            None => self.is_down && progress.is_over(overdue_margin(self.settings)),
         };
         is_over.then_some((Ending::Completed, None))
     }
 
     /// Well before the verdict, but not for a late heartbeat or two.
-    fn is_lost(&self, node: &NodeLook, now: Time) -> bool {
+    fn is_lost(&self, node: &NodeState, now: Time) -> bool {
         let silence = (self.settings.heartbeat_interval * 3).max(self.settings.grace.scaled(0.6));
         node.ready != Some(Ready::True) || node.heard.is_some_and(|at| now - at > silence)
     }
@@ -145,18 +146,19 @@ impl<'a> Guard<'a> {
         let mut others = observer
             .nodes
             .iter()
-            .filter(|(name, own)| **name != self.node && own.was_ready && !own.cordoned);
-        let (name, _) = others.find(|(_, own)| self.is_lost(own, now))?;
+            .filter(|(name, node)| **name != self.node && node.was_ready && !node.cordoned);
+        let (name, _) = others.find(|(_, node)| self.is_lost(node, now))?;
         Some(format!("another node, {name}, is down too"))
     }
 
-    fn workload(&self, reading: &Reading<'_>) -> Option<String> {
-        let short = reading.observer.workloads.iter().filter(|(_, own)| own.back().is_none());
-        short.into_iter().find_map(|(name, course)| {
-            let expected = self.forecast.workloads.iter().find(|own| own.name == *name);
-            let floor = expected.map_or(course.before, |own| own.serving.lowest.0);
-            let (since, serving) = course.latest();
-            if serving < floor && reading.now - since > reading.slack {
+    fn workload(&self, progress: &Progress<'_>) -> Option<String> {
+        let short =
+            progress.observer.workloads.iter().filter(|(_, history)| history.back().is_none());
+        short.into_iter().find_map(|(name, history)| {
+            let expected = self.forecast.workloads.iter().find(|workload| workload.name == *name);
+            let floor = expected.map_or(history.before, |workload| workload.serving.lowest.0);
+            let (since, serving) = history.latest();
+            if serving < floor && progress.now - since > progress.slack {
                 let serving = count(serving, "serving pod");
                 return Some(format!(
                     "{name} is down to {serving}, where the forecast has at least {floor}"
@@ -164,7 +166,7 @@ impl<'a> Guard<'a> {
             }
             let due = Span::secs(expected?.back_after.1?);
             let is_overdue =
-                self.is_down && reading.now - self.zero > due + patience(self.settings);
+                self.is_down && progress.now - self.zero > due + overdue_margin(self.settings);
             is_overdue.then(|| format!("{name} is not back, and was due after {due}"))
         })
     }

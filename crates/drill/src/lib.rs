@@ -1,20 +1,20 @@
 //! Plans a rehearsed loss, and scores the forecast against it. Internal to nodeloss. It does no I/O.
 //!
-//! For a sandbox, a [`Replica`] is a dump as objects to load, at some [`Speed`]. For a real cluster,
+//! For a sandbox, a [`ClusterCopy`] is a dump as objects to load, at some [`Speed`]. For a real cluster,
 //! [`objections`] say why not to start, and a [`Guard`] says when to stop. In both, an [`Observer`]
 //! turns looks at the cluster into events, and a [`Score`] holds them against the forecast.
 
+mod copy;
 mod guard;
 mod observer;
-mod replica;
 mod report;
 mod score;
 mod speed;
 pub mod steps;
 
+pub use copy::{ClusterCopy, Originals, drift};
 pub use guard::{Guard, objections};
 pub use observer::Observer;
-pub use replica::{Originals, Replica, drift};
 pub use report::*;
-pub use score::{Objectives, Reading, horizon, objectives, patience};
+pub use score::{Objectives, Progress, horizon, objectives, overdue_margin};
 pub use speed::{SandboxSettings, Speed};

@@ -14,15 +14,15 @@ use crate::Subject;
 /// Times are on any clock that the caller keeps to. The first look is how things were before.
 #[derive(Debug)]
 pub struct Observer {
-    pub(crate) nodes: BTreeMap<Text, NodeLook>,
-    pub(crate) workloads: BTreeMap<String, Course>,
+    pub(crate) nodes: BTreeMap<Text, NodeState>,
+    pub(crate) workloads: BTreeMap<String, ServingHistory>,
     pub(crate) events: Vec<(Subject, Time)>,
     /// The replacements that have no node yet, by UID: their workload, and when they were made.
     pub(crate) pending: BTreeMap<Text, (String, Time)>,
     /// The workloads that the forecast speaks of, with their serving pods before.
-    struck: BTreeMap<String, usize>,
+    affected: BTreeMap<String, usize>,
     /// Their pods at the first look, and others that the forecast names, until they are gone.
-    pods: BTreeMap<Name, PodLook>,
+    pods: BTreeMap<Name, PodState>,
     named: BTreeSet<String>,
     /// The UIDs of the pods that were there at first, or have been Ready since.
     known: BTreeSet<Text>,
@@ -30,7 +30,7 @@ pub struct Observer {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct NodeLook {
+pub(crate) struct NodeState {
     pub ready: Option<Ready>,
     pub was_ready: bool,
     pub cordoned: bool,
@@ -42,7 +42,7 @@ pub(crate) struct NodeLook {
 }
 
 #[derive(Debug, Clone)]
-struct PodLook {
+struct PodState {
     uid: Text,
     ready: bool,
     terminating: bool,
@@ -52,12 +52,12 @@ struct PodLook {
 
 /// A workload's serving pods, at each time that they changed.
 #[derive(Debug, Clone)]
-pub(crate) struct Course {
+pub(crate) struct ServingHistory {
     pub before: usize,
     pub serving: Vec<(Time, usize)>,
 }
 
-impl Course {
+impl ServingHistory {
     pub fn latest(&self) -> (Time, usize) {
         self.serving.last().copied().unwrap_or((Time::MIN, self.before))
     }
@@ -76,17 +76,17 @@ impl Course {
 }
 
 fn uid(evidence: &Evidence, pod: &Pod) -> Text {
-    let uid = evidence.pods.get(&pod.name).and_then(|own| own.uid.clone());
+    let uid = evidence.pods.get(&pod.name).and_then(|detail| detail.uid.clone());
     uid.unwrap_or_else(|| pod.name.to_string().into())
 }
 
 impl Observer {
     pub fn new(forecast: &Forecast) -> Self {
         Self {
-            struck: forecast
+            affected: forecast
                 .workloads
                 .iter()
-                .map(|own| (own.name.clone(), own.serving.before))
+                .map(|workload| (workload.name.clone(), workload.serving.before))
                 .collect(),
             named: forecast.events.iter().map(|event| event.object.clone()).collect(),
             nodes: BTreeMap::new(),
@@ -119,7 +119,7 @@ impl Observer {
 
     /// `None` once its Node is deleted.
     pub fn is_ready(&self, node: &str) -> Option<bool> {
-        self.nodes.get(node).map(|own| own.ready == Some(Ready::True))
+        self.nodes.get(node).map(|state| state.ready == Some(Ready::True))
     }
 
     /// It is Ready, and has renewed its Lease after `since`, if it has one.
@@ -128,17 +128,17 @@ impl Observer {
     }
 
     pub fn is_any_workload_short(&self) -> bool {
-        self.workloads.values().any(|own| own.back().is_none())
+        self.workloads.values().any(|history| history.back().is_none())
     }
 
     fn begin(&mut self, index: &Index<'_>, evidence: &Evidence) {
         for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
             let (uid, &Pod { ready, terminating, .. }) = (uid(evidence, pod), pod);
-            if self.struck.contains_key(&index.workload(id).title)
+            if self.affected.contains_key(&index.workload(id).title)
                 || self.named.contains(&pod.name.to_string())
             {
                 let look =
-                    PodLook { uid: uid.clone(), ready, terminating, services: BTreeSet::new() };
+                    PodState { uid: uid.clone(), ready, terminating, services: BTreeSet::new() };
                 self.pods.insert(pod.name.clone(), look);
             }
             self.known.insert(uid);
@@ -150,10 +150,10 @@ impl Observer {
             // A Job's pods come and go by themselves.
             let as_it_is = (!matches!(policy, Replaces::AsJob(_)))
                 .then(|| serving(index, workload, &BTreeSet::new()));
-            let before = self.struck.get(&workload.title).copied().or(as_it_is);
+            let before = self.affected.get(&workload.title).copied().or(as_it_is);
             if let Some(before) = before.filter(|_| !policy.is_per_node()) {
                 self.workloads
-                    .insert(workload.title.clone(), Course { before, serving: Vec::new() });
+                    .insert(workload.title.clone(), ServingHistory { before, serving: Vec::new() });
             }
         }
     }
@@ -166,7 +166,7 @@ impl Observer {
         };
         for node in &index.cluster.nodes {
             let renewed = index.cluster.node_lease(node).and_then(|lease| lease.renewed);
-            let mut look = NodeLook::new(node, renewed, now);
+            let mut look = NodeState::new(node, renewed, now);
             let Some(old) = before.remove(&node.name) else {
                 // A node that joins meanwhile is no part of the drill.
                 self.nodes.extend((!self.has_begun).then(|| (node.name.clone(), look)));
@@ -187,7 +187,7 @@ impl Observer {
                 let differs = |key: &Text, added: &Option<Time>| {
                     to.taints
                         .get(key)
-                        .is_none_or(|own| own.zip(*added).is_some_and(|(a, b)| a != b))
+                        .is_none_or(|other| other.zip(*added).is_some_and(|(a, b)| a != b))
                 };
                 let changed = from.taints.iter().filter(|(key, added)| differs(key, added));
                 changed.for_each(|(key, _)| note(kind, &node.name, Some(key)));
@@ -210,7 +210,7 @@ impl Observer {
         self.pods.retain(|name, old| {
             let pod = all.binary_search_by(|pod| pod.name.cmp(name)).ok().map(|id| &all[id]);
             let pod = pod.filter(|pod| uid(evidence, pod) == old.uid);
-            let look = PodLook {
+            let look = PodState {
                 uid: old.uid.clone(),
                 ready: pod.map_or(old.ready, |pod| pod.ready),
                 terminating: pod.is_none_or(|pod| pod.terminating),
@@ -231,7 +231,8 @@ impl Observer {
 
     fn look_for_replacements(&mut self, now: Time, index: &Index<'_>, evidence: &Evidence) {
         let mut before = std::mem::take(&mut self.pending);
-        for workload in index.workloads().iter().filter(|own| self.struck.contains_key(&own.title))
+        for workload in
+            index.workloads().iter().filter(|workload| self.affected.contains_key(&workload.title))
         {
             for pod in
                 workload.pods.iter().map(|pod| index.pod(*pod)).filter(|pod| !pod.terminating)
@@ -250,26 +251,26 @@ impl Observer {
 
     fn count_serving(&mut self, now: Time, index: &Index<'_>, stopped: &BTreeSet<Text>) {
         let by_title: BTreeMap<&str, &Workload> =
-            index.workloads().iter().map(|own| (&*own.title, own)).collect();
-        for (title, course) in &mut self.workloads {
+            index.workloads().iter().map(|workload| (&*workload.title, workload)).collect();
+        for (title, history) in &mut self.workloads {
             let workload = by_title.get(title.as_str());
-            let mut pods = workload.map_or(0, |own| serving(index, own, stopped));
+            let mut pods = workload.map_or(0, |workload| serving(index, workload, stopped));
             let wanted = workload
                 .iter()
-                .flat_map(|own| &own.pods)
+                .flat_map(|workload| &workload.pods)
                 .filter(|pod| !index.pod(**pod).terminating);
             // Elsewhere in the cluster, scaling down is no harm.
-            if !self.struck.contains_key(title) && pods == wanted.count() {
-                pods = course.before;
+            if !self.affected.contains_key(title) && pods == wanted.count() {
+                pods = history.before;
             }
-            if pods.min(course.before) != course.latest().1 {
-                course.serving.push((now, pods.min(course.before)));
+            if pods.min(history.before) != history.latest().1 {
+                history.serving.push((now, pods.min(history.before)));
             }
         }
     }
 }
 
-impl NodeLook {
+impl NodeState {
     fn new(node: &Node, renewed: Option<Time>, now: Time) -> Self {
         let taints = node.taints.iter().filter(|(taint, _)| {
             taint.effect == Effect::NoExecute

@@ -162,7 +162,8 @@ impl Probe {
             since = failure.as_ref().and(since.or(Some(*at)));
             failure.iter().for_each(|cause| *causes.entry(cause.clone()).or_default() += 1);
         }
-        let mut failed = samples.iter().filter(|(_, failure)| failure.is_some()).map(|own| own.0);
+        let mut failed =
+            samples.iter().filter(|(_, failure)| failure.is_some()).map(|sample| sample.0);
         Self {
             url,
             requests: samples.len(),

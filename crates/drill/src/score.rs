@@ -7,7 +7,7 @@ use nodeloss_forecast::{Error, Event, Forecast, Kind, Lasting, Range, WorkloadFo
 use nodeloss_index::Index;
 use nodeloss_model::{Settings, Span, Time};
 
-use crate::observer::Course;
+use crate::observer::ServingHistory;
 use crate::steps::{compare, slack_for};
 use crate::{Fit, Observer, Score, Speed, Subject, Window, WorkloadScore};
 
@@ -21,14 +21,14 @@ pub fn objectives(
 ) -> Result<Objectives, Error> {
     let mut all = Objectives::new();
     for workload in index.workloads() {
-        let own = objective(index, workload, otherwise)?;
-        all.extend(own.map(|most| (workload.title.clone(), speed.span(most))));
+        let limit = objective(index, workload, otherwise)?;
+        all.extend(limit.map(|most| (workload.title.clone(), speed.span(most))));
     }
     Ok(all)
 }
 
 /// How long to wait for what is overdue.
-pub fn patience(settings: &Settings) -> Span {
+pub fn overdue_margin(settings: &Settings) -> Span {
     settings.grace.max(Span::secs(10))
 }
 
@@ -42,7 +42,7 @@ fn observable(forecast: &Forecast) -> impl Iterator<Item = &Event> {
 
 /// When the last thing that is forecast has happened.
 pub fn horizon(forecast: &Forecast) -> Span {
-    let recoveries = forecast.workloads.iter().filter_map(|own| own.back_after.1);
+    let recoveries = forecast.workloads.iter().filter_map(|workload| workload.back_after.1);
     let steps = forecast.steps.iter().map(|step| step.at);
     let last = observable(forecast).map(|event| event.latest).chain(recoveries).chain(steps).max();
     Span::secs(forecast.until.or(last).unwrap_or(0))
@@ -50,7 +50,7 @@ pub fn horizon(forecast: &Forecast) -> Span {
 
 /// A drill at one moment. The times are on the observer's clock.
 #[derive(Clone, Copy)]
-pub struct Reading<'a> {
+pub struct Progress<'a> {
     pub forecast: &'a Forecast,
     pub observer: &'a Observer,
     /// The forecast's zero.
@@ -59,16 +59,16 @@ pub struct Reading<'a> {
     pub slack: Span,
 }
 
-impl Reading<'_> {
+impl Progress<'_> {
     pub fn score(&self) -> Score {
         let (seconds, slack) = (self.seconds(self.now), self.slack.as_secs_f64());
         let steps = compare(&self.windows(), &self.events(), seconds, slack);
         let expected: BTreeMap<&str, _> =
-            self.forecast.workloads.iter().map(|own| (&*own.name, own)).collect();
-        let scored = self.observer.workloads.iter().filter_map(|(name, course)| {
+            self.forecast.workloads.iter().map(|workload| (&*workload.name, workload)).collect();
+        let scored = self.observer.workloads.iter().filter_map(|(name, history)| {
             let expected = expected.get(name.as_str()).copied();
-            (expected.is_some() || course.lowest() < course.before)
-                .then(|| self.workload(name, course, expected))
+            (expected.is_some() || history.lowest() < history.before)
+                .then(|| self.workload(name, history, expected))
         });
         let mut score = Score {
             seconds,
@@ -82,8 +82,8 @@ impl Reading<'_> {
         score
     }
 
-    /// Nothing that is forecast is still to come, other than what is overdue by `patience`.
-    pub fn is_over(&self, patience: Span) -> bool {
+    /// Nothing that is forecast is still to come, other than what is overdue by `overdue_margin`.
+    pub fn is_over(&self, overdue_margin: Span) -> bool {
         let has_passed =
             |seconds: i64, margin: Span| self.now - self.zero > Span::secs(seconds) + margin;
         let mut happened: BTreeMap<Subject, Vec<f64>> = BTreeMap::new();
@@ -93,17 +93,23 @@ impl Reading<'_> {
         let is_done = |(subject, window): &(Subject, Window)| {
             let from = window.earliest as f64 - self.slack.as_secs_f64();
             happened.get(subject).is_some_and(|times| times.iter().any(|at| *at >= from))
-                || has_passed(window.latest, if window.certain { patience } else { self.slack })
+                || has_passed(
+                    window.latest,
+                    if window.certain { overdue_margin } else { self.slack },
+                )
         };
-        let is_settled = |own: &WorkloadForecast| {
-            let is_back =
-                self.observer.workloads.get(&own.name).is_none_or(|own| own.back().is_some());
-            is_back || own.back_after.1.is_none_or(|latest| has_passed(latest, patience))
+        let is_settled = |workload: &WorkloadForecast| {
+            let is_back = self
+                .observer
+                .workloads
+                .get(&workload.name)
+                .is_none_or(|history| history.back().is_some());
+            is_back || workload.back_after.1.is_none_or(|latest| has_passed(latest, overdue_margin))
         };
         // One event can set off another that was not forecast.
         let last = self.observer.events.last().map_or(self.zero, |(_, at)| *at);
         let is_quiet = self.now - last > self.slack
-            || self.now - self.zero > horizon(self.forecast) + patience;
+            || self.now - self.zero > horizon(self.forecast) + overdue_margin;
         is_quiet
             && self.forecast.steps.iter().all(|step| has_passed(step.at, self.slack))
             && self.windows().iter().all(is_done)
@@ -112,8 +118,9 @@ impl Reading<'_> {
 
     /// For a drill that is about the node's return: recoveries that came after `score` was made.
     pub fn add_recoveries(&self, score: &mut Score) {
-        for own in &mut score.workloads {
-            own.back_after = self.observer.workloads[&own.name].back().map(|at| self.seconds(at));
+        for workload in &mut score.workloads {
+            workload.back_after =
+                self.observer.workloads[&workload.name].back().map(|at| self.seconds(at));
         }
     }
 
@@ -132,13 +139,14 @@ impl Reading<'_> {
     fn events(&self) -> Vec<(Subject, f64)> {
         // A forecast's event is for a replacement that never finds a node.
         let stays_pending = |(workload, since): &&(String, Time)| {
-            let mut own = self.forecast.events.iter().filter(|event| event.object == *workload);
-            let may_be_placed = own.clone().any(|event| {
+            let mut events = self.forecast.events.iter().filter(|event| event.object == *workload);
+            let may_be_placed = events.clone().any(|event| {
                 event.kind == Kind::ReplacementReady
                     && self.now - self.zero < Span::secs(event.latest)
             });
-            let may_wait = self.forecast.outcome.get(workload).is_some_and(|own| own.pending.1 > 0);
-            own.any(|event| event.kind == Kind::ReplacementPending)
+            let may_wait =
+                self.forecast.outcome.get(workload).is_some_and(|outcome| outcome.pending.1 > 0);
+            events.any(|event| event.kind == Kind::ReplacementPending)
                 || !may_be_placed && !may_wait && self.now - *since > self.slack
         };
         let pending =
@@ -159,29 +167,30 @@ impl Reading<'_> {
     fn workload(
         &self,
         name: &str,
-        course: &Course,
+        history: &ServingHistory,
         expected: Option<&WorkloadForecast>,
     ) -> WorkloadScore {
-        let forecast_lowest =
-            expected.map_or(Range(course.before, course.before), |own| own.serving.lowest);
-        let forecast_back_after = expected.map_or(Lasting::NOT_AT_ALL, |own| own.back_after);
-        let back_after = course.back().map(|at| self.seconds(at));
+        let forecast_lowest = expected
+            .map_or(Range(history.before, history.before), |workload| workload.serving.lowest);
+        let forecast_back_after =
+            expected.map_or(Lasting::NOT_AT_ALL, |workload| workload.back_after);
+        let back_after = history.back().map(|at| self.seconds(at));
         let slack = slack_for(Kind::ReplacementReady, self.slack.as_secs_f64());
         let Lasting(least, most) = forecast_back_after;
         let is_in_time = most
             .is_none_or(|most| back_after.unwrap_or(self.seconds(self.now)) <= most as f64 + slack);
         // One that has not run short yet may still do so.
         let is_early = back_after.is_some_and(|at| {
-            course.lowest() < course.before && least.is_none_or(|least| at < least as f64 - slack)
+            history.lowest() < history.before && least.is_none_or(|least| at < least as f64 - slack)
         });
         WorkloadScore {
             name: name.to_owned(),
-            before: course.before,
-            lowest: course.lowest(),
+            before: history.before,
+            lowest: history.lowest(),
             forecast_lowest,
             back_after,
             forecast_back_after,
-            inside_forecast: is_in_time && !is_early && course.lowest() >= forecast_lowest.0,
+            inside_forecast: is_in_time && !is_early && history.lowest() >= forecast_lowest.0,
             max_recovery: None,
             misses_objective: false,
         }
@@ -190,40 +199,48 @@ impl Reading<'_> {
 
 impl Score {
     /// What was not seen to meet its objective misses it.
-    pub fn hold_to(&mut self, objectives: &Objectives) {
-        for own in &mut self.workloads {
-            own.max_recovery = objectives.get(&own.name).copied().map(Span::as_secs_f64);
-            own.misses_objective =
-                own.max_recovery.is_some_and(|most| own.back_after.is_none_or(|at| at > most));
+    pub fn check_objectives(&mut self, objectives: &Objectives) {
+        for workload in &mut self.workloads {
+            workload.max_recovery = objectives.get(&workload.name).copied().map(Span::as_secs_f64);
+            workload.misses_objective = workload
+                .max_recovery
+                .is_some_and(|most| workload.back_after.is_none_or(|at| at > most));
         }
         self.add_up();
     }
 
     /// A sandbox is spared the knock-on failures in this forecast of the cluster itself, so it
     /// cannot show that what they strand would recover.
-    pub fn doubt(&mut self, cluster: &Forecast) {
-        let stranded = cluster.workloads.iter().filter(|own| own.back_after.1.is_none());
-        let stranded: BTreeSet<&str> = stranded.map(|own| &*own.name).collect();
-        for own in self.workloads.iter_mut().filter(|_| !cluster.knock_on.is_empty()) {
-            own.misses_objective |= own.max_recovery.is_some() && stranded.contains(&*own.name);
+    pub fn count_knock_on(&mut self, cluster: &Forecast) {
+        let stranded = cluster.workloads.iter().filter(|workload| workload.back_after.1.is_none());
+        let stranded: BTreeSet<&str> = stranded.map(|workload| &*workload.name).collect();
+        for workload in self.workloads.iter_mut().filter(|_| !cluster.knock_on.is_empty()) {
+            workload.misses_objective |=
+                workload.max_recovery.is_some() && stranded.contains(&*workload.name);
         }
         self.add_up();
     }
 
     /// Keeps the nodes, and one namespace's objects.
     pub fn keep_namespace(&mut self, namespace: &str) {
-        let is_inside = |name: &str| name.split_once('/').is_none_or(|(own, _)| own == namespace);
+        let is_inside =
+            |name: &str| name.split_once('/').is_none_or(|(prefix, _)| prefix == namespace);
         self.steps.retain(|step| is_inside(&step.subject.object));
-        self.workloads.retain(|own| is_inside(&own.name));
+        self.workloads.retain(|workload| is_inside(&workload.name));
         self.add_up();
     }
 
     fn add_up(&mut self) {
-        self.missed_objectives = self.workloads.iter().filter(|own| own.misses_objective).count();
+        self.missed_objectives =
+            self.workloads.iter().filter(|workload| workload.misses_objective).count();
         self.inside_forecast = self.steps.iter().all(|step| step.result == Fit::Inside)
-            && self.workloads.iter().all(|own| own.inside_forecast);
-        let rank = |own: &WorkloadScore| {
-            (own.misses_objective, !own.inside_forecast, own.back_after.unwrap_or(f64::MAX))
+            && self.workloads.iter().all(|workload| workload.inside_forecast);
+        let rank = |workload: &WorkloadScore| {
+            (
+                workload.misses_objective,
+                !workload.inside_forecast,
+                workload.back_after.unwrap_or(f64::MAX),
+            )
         };
         self.workloads
             .sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));

@@ -37,7 +37,7 @@ pub struct SandboxSettings {
     pub api_server: Vec<String>,
     pub manager: Vec<String>,
     /// For `nodeloss controller`, if that is the one to run.
-    pub own_controller: Option<Vec<String>>,
+    pub nodeloss_controller: Option<Vec<String>>,
     pub heartbeat_seconds: u64,
 }
 
@@ -71,22 +71,22 @@ impl Speed {
     /// Fails, saying why, if no sandbox can run so.
     pub fn settings(
         self,
-        own: &Settings,
+        settings: &Settings,
         admits_defaults: bool,
     ) -> Result<SandboxSettings, String> {
-        if !own.controllers.node_lifecycle() {
+        if !settings.controllers.node_lifecycle() {
             return Err("the node-lifecycle controller is off in this cluster, so nothing would happen; add --controllers='*'".to_owned());
         }
-        if !self.keeps_up(own) {
-            let most = (1..self.0).rev().map(Self).find(|speed| speed.keeps_up(own));
+        if !self.keeps_up(settings) {
+            let most = (1..self.0).rev().map(Self).find(|speed| speed.keeps_up(settings));
             let advice = most
                 .map_or("lengthen it".to_owned(), |most| format!("--speed {} is the most", most.0));
             return Err(format!(
                 "a grace period of {} is too short for a sandbox; {advice}",
-                self.span(own.grace)
+                self.span(settings.grace)
             ));
         }
-        let scaled = self.scale(own);
+        let scaled = self.scale(settings);
         let shown = |flag: &Flag| Some((flag.name.to_owned(), (flag.show)(&scaled)?));
         let carried = |wanted: &dyn Fn(&Flag) -> bool| -> Vec<(String, String)> {
             FLAGS
@@ -100,14 +100,14 @@ impl Speed {
             let set = carried(wanted).into_iter().filter(|(_, value)| value != "false");
             set.map(|(name, value)| format!("--{name}={value}")).collect()
         };
-        let is_own = own.rules == Rules::Nodeloss;
+        let is_nodeloss = settings.rules == Rules::Nodeloss;
         let switches = [
-            (is_own, ",-node-lifecycle-controller"),
-            (is_own || !own.controllers.taint_eviction(), ",-taint-eviction-controller"),
-            (!own.controllers.pod_gc(), ",-pod-garbage-collector-controller"),
+            (is_nodeloss, ",-node-lifecycle-controller"),
+            (is_nodeloss || !settings.controllers.taint_eviction(), ",-taint-eviction-controller"),
+            (!settings.controllers.pod_gc(), ",-pod-garbage-collector-controller"),
         ];
         let off: String =
-            switches.into_iter().filter(|(is_off, _)| *is_off).map(|own| own.1).collect();
+            switches.into_iter().filter(|(is_off, _)| *is_off).map(|switch| switch.1).collect();
         let mut manager = arguments(&|flag| {
             flag.component == Some(Component::ControllerManager) && flag.name != "controllers"
         });
@@ -122,27 +122,29 @@ impl Speed {
             flags,
             api_server,
             manager,
-            own_controller: is_own.then(|| arguments(&Flag::is_controllers)),
+            nodeloss_controller: is_nodeloss.then(|| arguments(&Flag::is_controllers)),
             heartbeat_seconds: (scaled.heartbeat_interval.0 / 1000).unsigned_abs(),
         })
     }
 
-    fn keeps_up(self, own: &Settings) -> bool {
-        let scaled = self.scale(own);
+    fn keeps_up(self, settings: &Settings) -> bool {
+        let scaled = self.scale(settings);
         scaled.grace >= SHORTEST_GRACE.max(scaled.heartbeat_interval * 3)
     }
 
-    fn scale(self, own: &Settings) -> Settings {
-        let (mut scaled, faster) = (own.clone(), |rate: f64| (rate * f64::from(self.0)).min(1e6));
-        scaled.grace = self.span(own.grace);
-        scaled.startup_grace = self.span(own.startup_grace).max(SHORTEST_PASS);
-        scaled.monitor_period = self.span(own.monitor_period).max(SHORTEST_PASS);
-        scaled.heartbeat_interval = Span::secs((self.span(own.heartbeat_interval).0 / 1000).max(1));
-        scaled.eviction_rate = faster(own.eviction_rate);
-        scaled.secondary_eviction_rate = faster(own.secondary_eviction_rate);
-        scaled.api_qps = faster(own.api_qps);
-        scaled.not_ready_toleration = self.seconds(own.not_ready_toleration);
-        scaled.unreachable_toleration = self.seconds(own.unreachable_toleration);
+    fn scale(self, settings: &Settings) -> Settings {
+        let (mut scaled, faster) =
+            (settings.clone(), |rate: f64| (rate * f64::from(self.0)).min(1e6));
+        scaled.grace = self.span(settings.grace);
+        scaled.startup_grace = self.span(settings.startup_grace).max(SHORTEST_PASS);
+        scaled.monitor_period = self.span(settings.monitor_period).max(SHORTEST_PASS);
+        scaled.heartbeat_interval =
+            Span::secs((self.span(settings.heartbeat_interval).0 / 1000).max(1));
+        scaled.eviction_rate = faster(settings.eviction_rate);
+        scaled.secondary_eviction_rate = faster(settings.secondary_eviction_rate);
+        scaled.api_qps = faster(settings.api_qps);
+        scaled.not_ready_toleration = self.seconds(settings.not_ready_toleration);
+        scaled.unreachable_toleration = self.seconds(settings.unreachable_toleration);
         scaled
     }
 }
@@ -164,8 +166,8 @@ mod tests {
         assert!(
             scaled.api_server.contains(&"--default-unreachable-toleration-seconds=30".to_owned())
         );
-        assert_eq!((scaled.heartbeat_seconds, scaled.own_controller), (1, None));
-        assert_eq!([-1, 0, 1, 64, 65].map(|own| Speed(10).seconds(own)), [-1, 0, 1, 6, 7]);
+        assert_eq!((scaled.heartbeat_seconds, scaled.nodeloss_controller), (1, None));
+        assert_eq!([-1, 0, 1, 64, 65].map(|seconds| Speed(10).seconds(seconds)), [-1, 0, 1, 6, 7]);
     }
 
     #[test]

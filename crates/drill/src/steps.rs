@@ -37,13 +37,14 @@ pub fn compare(
     };
     let mut steps = Vec::new();
     for (subject, (windows, times)) in &all {
-        let own = fits(windows, times, until, slack_for(subject.kind, slack));
+        let fitted = fits(windows, times, until, slack_for(subject.kind, slack));
         let counts = |(.., fit): &(_, _, Fit)| *fit == Fit::Inside || !was_raced(subject, times);
         let step =
             |(at, forecast, result)| Step { subject: (*subject).clone(), at, forecast, result };
-        steps.extend(own.into_iter().filter(counts).map(step));
+        steps.extend(fitted.into_iter().filter(counts).map(step));
     }
-    let when = |step: &Step| step.at.or(step.forecast.map(|own| own.latest as f64)).unwrap_or(0.0);
+    let when =
+        |step: &Step| step.at.or(step.forecast.map(|window| window.latest as f64)).unwrap_or(0.0);
     steps.sort_by(|a, b| when(a).total_cmp(&when(b)));
     steps
 }
@@ -55,11 +56,15 @@ fn fits(
     slack: f64,
 ) -> Vec<(Option<f64>, Option<Window>, Fit)> {
     let covers = |window: &Window, at: f64| window.distance(at).abs() <= slack;
-    let mut unmet: Vec<Window> =
-        windows.iter().copied().filter(|own| !times.iter().any(|at| covers(own, *at))).collect();
+    let mut unmet: Vec<Window> = windows
+        .iter()
+        .copied()
+        .filter(|window| !times.iter().any(|at| covers(window, *at)))
+        .collect();
     let mut fits = Vec::new();
     for &at in times {
-        let covering = windows.iter().filter(|own| covers(own, at)).max_by_key(|own| own.certain);
+        let covering =
+            windows.iter().filter(|window| covers(window, at)).max_by_key(|window| window.certain);
         let off = |place: &usize| unmet[*place].distance(at).abs();
         let nearest = (0..unmet.len()).min_by(|a, b| off(a).total_cmp(&off(b)));
         fits.push(match (covering, nearest) {
@@ -72,7 +77,8 @@ fn fits(
             (None, None) => (Some(at), None, Fit::Unforecast),
         });
     }
-    let missed = unmet.into_iter().filter(|own| own.certain && own.latest as f64 + slack < until);
+    let missed =
+        unmet.into_iter().filter(|window| window.certain && window.latest as f64 + slack < until);
     fits.extend(missed.map(|window| (None, Some(window), Fit::Missing)));
     fits
 }

@@ -70,7 +70,7 @@ fn drill_of(
                 second,
                 ending,
                 why.unwrap_or_default(),
-                guard.reading(&observer, now, slack).score(),
+                guard.progress(&observer, now, slack).score(),
             );
         }
     }
@@ -126,20 +126,20 @@ fn harm_beyond_the_forecast_aborts_it() {
         format!("{second}: {why}")
     };
     assert_eq!(
-        aborts(|own| own.nodes[1].ready = Some(Ready::False)),
+        aborts(|cluster| cluster.nodes[1].ready = Some(Ready::False)),
         "20: another node, b, is down too"
     );
     assert_eq!(
-        aborts(|own| own.pods[3].ready = false),
+        aborts(|cluster| cluster.pods[3].ready = false),
         "23: prod/web is down to 0 serving pods, where the forecast has at least 1"
     );
     assert_eq!(
-        aborts(|own| own.pods[0].ready = false),
+        aborts(|cluster| cluster.pods[0].ready = false),
         "23: prod/api is down to 1 serving pod, where the forecast has at least 2"
     );
     // Scaling another workload down is no harm, so this one lasts until web is overdue.
     assert_eq!(
-        aborts(|own| own.pods[0].terminating = true),
+        aborts(|cluster| cluster.pods[0].terminating = true),
         "416: prod/web is not back, and was due after 6m5s"
     );
 }
@@ -152,16 +152,16 @@ fn a_recovery_that_a_knock_on_failure_would_prevent_meets_no_objective() {
         }
     };
     let (.., mut score) = drill(|_| false, replace);
-    score.hold_to(&[("prod/web".to_owned(), Span::secs(20))].into());
+    score.check_objectives(&[("prod/web".to_owned(), Span::secs(20))].into());
     let mut cluster = cluster();
     let configuration = configure(&cluster, &Overrides::default()).unwrap();
-    score.doubt(&predict(&cluster, &configuration));
+    score.count_knock_on(&predict(&cluster, &configuration));
     assert_eq!(score.missed_objectives, 0);
 
     let server =
         ControlPlanePod { component: Component::ApiServer, node: Some("a".into()), flags: vec![] };
     cluster.control_plane.insert(Name::new("kube-system", "kube-apiserver"), server);
-    score.doubt(&predict(&cluster, &configuration));
+    score.count_knock_on(&predict(&cluster, &configuration));
     assert_eq!(score.missed_objectives, 1);
 }
 
@@ -190,16 +190,21 @@ fn each_reason_not_to_start_is_given() {
             .join(" ")
     };
     assert_eq!(object(&[], |_| {}), "");
-    assert_eq!(object(&[], |own| own.pods[2].owner = None), "Would never recover: prod/web-0.");
     assert_eq!(
-        object(&[], |own| own.pods[0].ready = false),
+        object(&[], |cluster| cluster.pods[2].owner = None),
+        "Would never recover: prod/web-0."
+    );
+    assert_eq!(
+        object(&[], |cluster| cluster.pods[0].ready = false),
         "Already short of Ready pods: prod/api."
     );
     assert!(
-        object(&[], |own| own.nodes[2].ready = Some(Ready::Unknown))
+        object(&[], |cluster| cluster.nodes[2].ready = Some(Ready::Unknown))
             .contains("Already down or silent: c.")
     );
-    assert!(object(&[], |own| own.forbidden = ["leases"].into()).contains("unseen: leases."));
+    assert!(
+        object(&[], |cluster| cluster.forbidden = ["leases"].into()).contains("unseen: leases.")
+    );
     assert!(object(&[("fence-after", "30s")], |_| {}).contains("would fence"));
     assert!(
         object(&[("default-unreachable-toleration-seconds", "3600")], |_| {}).contains("--for")

@@ -53,8 +53,11 @@ impl<T: DeserializeOwned> Sink for OneDocument<'_, T> {
             return Err(Flaw::at(document.line, expected));
         }
         // A later format may have keys that this one lacks, so its number is read first.
-        let is_known = |own: &Value| own.to_string().trim_matches('"') == version.to_string();
-        if let Some(other) = document.parse::<Versioned>()?.version.filter(|own| !is_known(own)) {
+        let is_known =
+            |written: &Value| written.to_string().trim_matches('"') == version.to_string();
+        if let Some(other) =
+            document.parse::<Versioned>()?.version.filter(|written| !is_known(written))
+        {
             let cause = format!("this is {name} format {other}, and this nodeloss reads {version}");
             return Err(Flaw::at(document.line, cause));
         }

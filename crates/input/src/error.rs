@@ -49,7 +49,7 @@ impl Flaw {
 
     /// A template on or just by its line is the likelier cause.
     pub fn or_template(self, template: Option<usize>) -> Self {
-        match template.filter(|own| self.line.is_some_and(|line| line.abs_diff(*own) <= 3)) {
+        match template.filter(|at| self.line.is_some_and(|line| line.abs_diff(*at) <= 3)) {
             Some(line) => Self::at(self.line.unwrap_or(line).min(line), TEMPLATE),
             None => self,
         }

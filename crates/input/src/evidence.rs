@@ -152,7 +152,8 @@ impl Evidence {
 
     /// Dates each node's Lease by the API server's clock, where the node's own is wrong.
     pub fn correct_clocks(&self, cluster: &mut Cluster) {
-        let of_nodes = cluster.leases.iter_mut().filter(|(own, _)| &*own.namespace == NODE_LEASES);
+        let of_nodes =
+            cluster.leases.iter_mut().filter(|(name, _)| &*name.namespace == NODE_LEASES);
         for (name, lease) in of_nodes {
             let written = self.leases.get(name).and_then(|detail| detail.written);
             if let Some((written, renewed)) = written.zip(lease.renewed)
@@ -205,16 +206,16 @@ impl Evidence {
             }
             ("" | "discovery.k8s.io", "EndpointSlice") => self.slices.read(json, fields::slice),
             ("" | "storage.k8s.io", "VolumeAttachment") => {
-                self.attachments.read(json, |_, own| fields::attachment(own))
+                self.attachments.read(json, |_, attachment| fields::attachment(attachment))
             }
-            ("" | "coordination.k8s.io", "Lease") => self.leases.read(json, |head, own| {
-                let fields::Lease { spec } = own;
+            ("" | "coordination.k8s.io", "Lease") => self.leases.read(json, |head, lease| {
+                let fields::Lease { spec } = lease;
                 let acquired = time(spec.and_then(|spec| spec.acquire_time));
                 Some(LeaseDetail { acquired, written: head.last_write_to("f:renewTime", |_| true) })
             }),
             ("" | "policy", "PodDisruptionBudget") => {
-                self.budgets.read(json, |_, own: fields::Budget| {
-                    Some(own.status.and_then(|status| serde_json::from_value(status).ok()))
+                self.budgets.read(json, |_, budget: fields::Budget| {
+                    Some(budget.status.and_then(|status| serde_json::from_value(status).ok()))
                 })
             }
             _ => Ok(()),

@@ -98,10 +98,12 @@ impl TryFrom<RuleFields> for Rule {
                 .strip_suffix(PROTECTED)
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
-        if let Some(own) = parsed.0.iter().find(|own| !is_protected(&own.key)) {
+        if let Some(requirement) =
+            parsed.0.iter().find(|requirement| !is_protected(&requirement.key))
+        {
             return Err(format!(
                 "a kubelet may set the label {}; use one under {PROTECTED}/",
-                own.key
+                requirement.key
             ));
         }
         let is_pattern = |name: &str| {

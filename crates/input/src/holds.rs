@@ -69,8 +69,12 @@ impl Holds {
     }
 
     pub fn parse(json: &str) -> Result<Self, String> {
-        let own: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        if own.version == FORMAT { Ok(own) } else { Err(format!("it has format {}", own.version)) }
+        let holds: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        if holds.version == FORMAT {
+            Ok(holds)
+        } else {
+            Err(format!("it has format {}", holds.version))
+        }
     }
 }
 

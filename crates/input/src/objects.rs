@@ -97,10 +97,11 @@ impl Shared {
             "DeviceClass" => self.keep(kind, object, Objects::add_device_class),
             "Lease" => self.keep(kind, object, Objects::add_lease),
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-                let own_kind = self.text(kind);
-                self.keep(kind, object, |objects, name, own: Object<IgnoredAny>| {
-                    let webhooks = own.webhooks.iter().filter_map(webhook::Fields::to_model);
-                    objects.cluster.webhooks.insert((own_kind, name.name), webhooks.collect());
+                let shared_kind = self.text(kind);
+                self.keep(kind, object, |objects, name, configuration: Object<IgnoredAny>| {
+                    let webhooks =
+                        configuration.webhooks.iter().filter_map(webhook::Fields::to_model);
+                    objects.cluster.webhooks.insert((shared_kind, name.name), webhooks.collect());
                 })
             }
             "Event" => {
@@ -113,8 +114,9 @@ impl Shared {
             }
             _ => {
                 // Without its pods or nodes, a cluster would be judged wrongly and in silence.
-                let meant =
-                    ["Pod", "Node"].into_iter().find(|own| own.eq_ignore_ascii_case(kind.trim()));
+                let meant = ["Pod", "Node"]
+                    .into_iter()
+                    .find(|known| known.eq_ignore_ascii_case(kind.trim()));
                 let misspelt = |meant| {
                     Err(Flaw::at(
                         object.line,
@@ -212,10 +214,10 @@ impl Objects {
             Content::Pod(pod) => {
                 let (pod, control_plane, devices) = *pod;
                 self.cluster.device_resources.extend(devices);
-                if let Some(own) = control_plane
+                if let Some(component) = control_plane
                     .filter(|_| self.is_newest(("Pod".into(), pod.name.clone()), version))
                 {
-                    self.cluster.control_plane.insert(pod.name.clone(), own);
+                    self.cluster.control_plane.insert(pod.name.clone(), component);
                 }
                 self.pods.push((pod, version, self.pods.len()));
             }

@@ -46,8 +46,8 @@ impl Cluster {
     /// The API server labels each namespace with its name.
     pub fn namespace_labels(&self, namespace: &Text) -> Labels {
         let by_name = [("kubernetes.io/metadata.name".into(), namespace.clone())];
-        let own = self.namespaces.get(namespace).into_iter().flat_map(Labels::iter).cloned();
-        own.filter(|(key, _)| *key != by_name[0].0).chain(by_name.clone()).collect()
+        let labels = self.namespaces.get(namespace).into_iter().flat_map(Labels::iter).cloned();
+        labels.filter(|(key, _)| *key != by_name[0].0).chain(by_name.clone()).collect()
     }
 
     pub fn node_index(&self, name: &str) -> Option<usize> {
@@ -321,7 +321,7 @@ pub struct ControlPlanePod {
 
 impl ControlPlanePod {
     pub fn flag(&self, name: &str) -> Option<&str> {
-        self.flags.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.flags.iter().rfind(|(flag, _)| flag == name).map(|(_, value)| value.as_str())
     }
 }
 

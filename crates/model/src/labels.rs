@@ -11,7 +11,7 @@ pub struct Labels(Arc<[(Text, Text)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&Text> {
-        self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok().map(|at| &self.0[at].1)
+        self.0.binary_search_by(|(label, _)| (**label).cmp(key)).ok().map(|at| &self.0[at].1)
     }
 
     /// Quick where it matters: equal sets are mostly one allocation.
@@ -62,8 +62,8 @@ impl Requirement {
             Operator::NotIn => !listed(),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
-            Operator::Gt => numbers().is_some_and(|(own, bound)| own > bound),
-            Operator::Lt => numbers().is_some_and(|(own, bound)| own < bound),
+            Operator::Gt => numbers().is_some_and(|(number, bound)| number > bound),
+            Operator::Lt => numbers().is_some_and(|(number, bound)| number < bound),
         }
     }
 }

@@ -73,8 +73,8 @@ impl NamePattern {
 
     pub fn matches(&self, name: &str) -> bool {
         match self {
-            Self::Exact(own) => **own == *name,
-            Self::Prefix(own) => name.starts_with(&**own),
+            Self::Exact(exact) => **exact == *name,
+            Self::Prefix(prefix) => name.starts_with(&**prefix),
         }
     }
 }

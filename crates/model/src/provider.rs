@@ -229,7 +229,7 @@ impl Repair {
         match self.on {
             Switched::ByDefault => true,
             Switched::WithLabel(key, value) => {
-                node.labels.get(key).is_some_and(|own| &**own == value)
+                node.labels.get(key).is_some_and(|label| &**label == value)
             }
             Switched::OnRequest => false,
         }

@@ -60,7 +60,7 @@ pub struct Resources(Vec<(Text, i64)>);
 
 impl Resources {
     pub fn get(&self, name: &str) -> i64 {
-        self.iter().find(|(own, _)| &***own == name).map_or(0, |(_, amount)| amount)
+        self.iter().find(|(resource, _)| &***resource == name).map_or(0, |(_, amount)| amount)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, i64)> {
@@ -72,7 +72,7 @@ impl Resources {
     }
 
     pub fn set(&mut self, name: &Text, amount: i64) {
-        match self.0.binary_search_by(|(own, _)| own.cmp(name)) {
+        match self.0.binary_search_by(|(resource, _)| resource.cmp(name)) {
             Ok(at) => self.0[at].1 = amount,
             Err(at) => self.0.insert(at, (name.clone(), amount)),
         }

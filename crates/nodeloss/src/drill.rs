@@ -5,7 +5,7 @@ mod probe;
 mod real;
 mod sandbox;
 mod signals;
-mod witness;
+mod watcher;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,10 +49,10 @@ pub struct Arguments {
     record: Option<PathBuf>,
 
     #[command(flatten)]
-    sandbox: sandbox::InSandbox,
+    sandbox: sandbox::SandboxArguments,
 
     #[command(flatten)]
-    real: real::ForReal,
+    real: real::RealArguments,
 
     #[command(flatten)]
     loss: LossArguments,
@@ -68,7 +68,7 @@ pub struct Arguments {
 }
 
 /// What both kinds of drill are given.
-struct Order {
+struct Inputs {
     request: crate::forecast::Request,
     max_recovery: Option<Span>,
     record: Option<PathBuf>,
@@ -102,7 +102,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         bail!("cannot record in {}: it exists already", path.display());
     }
     loss.nodes.extend(node);
-    let order = Order {
+    let inputs = Inputs {
         request: loss.request(source.demo)?,
         max_recovery,
         record,
@@ -111,10 +111,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         overrides: settings.0,
         signals: signals::Signals::new()?,
     };
-    if sandbox.sandbox { sandbox::run(&sandbox, &order) } else { real::run(&real, &order) }
+    if sandbox.sandbox { sandbox::run(&sandbox, &inputs) } else { real::run(&real, &inputs) }
 }
 
-impl Order {
+impl Inputs {
     fn report(&self, drill: &mut Drill) -> anyhow::Result<()> {
         if let Some(namespace) = &self.source.namespace {
             drill.runs.iter_mut().for_each(|run| run.score.keep_namespace(namespace));
@@ -133,7 +133,8 @@ fn exit_status(drill: &Drill) -> anyhow::Result<ExitCode> {
         if matches!(run.ending, Ending::Interrupted | Ending::Failed) {
             bail!("the drill ended early: {}", run.why.as_deref().unwrap_or_default());
         }
-        let is_repaired = run.checklist.as_ref().is_none_or(|own| own.count(Outcome::Fail) == 0);
+        let is_repaired =
+            run.checklist.as_ref().is_none_or(|checklist| checklist.count(Outcome::Fail) == 0);
         is_fine &=
             run.ending == Ending::Completed && run.score.missed_objectives == 0 && is_repaired;
     }

@@ -15,12 +15,14 @@ const JOBS: [(&str, &[&str]); 5] = [
 pub fn grouped(command: Command) -> Command {
     let styles = command.get_styles();
     let (heading, literal) = (styles.get_header(), styles.get_literal());
-    let width = command.get_subcommands().map(|own| own.get_name().len()).max().unwrap_or(0);
+    let width =
+        command.get_subcommands().map(|subcommand| subcommand.get_name().len()).max().unwrap_or(0);
     let mut list = String::new();
     for (job, names) in JOBS {
         let _ = writeln!(list, "{heading}{job}:{heading:#}");
-        for own in names.iter().filter_map(|name| command.find_subcommand(name)) {
-            let (name, about) = (own.get_name(), own.get_about().cloned().unwrap_or_default());
+        for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
+            let (name, about) =
+                (subcommand.get_name(), subcommand.get_about().cloned().unwrap_or_default());
             let _ = writeln!(list, "  {literal}{name:width$}{literal:#}  {about}");
         }
         list.push('\n');
@@ -40,7 +42,8 @@ mod tests {
     #[test]
     fn every_command_is_under_one_job() {
         let command = crate::Arguments::command();
-        let mut defined = Vec::from_iter(command.get_subcommands().map(|own| own.get_name()));
+        let mut defined =
+            Vec::from_iter(command.get_subcommands().map(|subcommand| subcommand.get_name()));
         let mut listed = super::JOBS.map(|(_, names)| names).concat();
         defined.sort_unstable();
         listed.sort_unstable();

@@ -68,7 +68,8 @@ impl Changes {
         cluster: &Cluster,
         configuration: &Configuration,
     ) -> Option<(Cluster, Vec<String>)> {
-        let rolled_out = self.manifests.as_ref().map(|own| overlay(cluster, own, configuration));
+        let rolled_out =
+            self.manifests.as_ref().map(|manifests| overlay(cluster, manifests, configuration));
         let Some(policy) = &self.policy else {
             let (after, mut notes) = rolled_out?;
             notes.extend(missing_policy(cluster));

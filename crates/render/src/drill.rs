@@ -28,8 +28,8 @@ pub fn drill(drill: &Drill, detail: Detail) -> String {
         page.gap();
         workloads(&mut page, run, detail);
         page.gap();
-        run.probes.iter().for_each(|own| {
-            page.paragraph(if own.errors > 0 { YELLOW } else { PLAIN }, &probe(own))
+        run.probes.iter().for_each(|result| {
+            page.paragraph(if result.errors > 0 { YELLOW } else { PLAIN }, &probe(result))
         });
     }
     page.gap();
@@ -37,9 +37,12 @@ pub fn drill(drill: &Drill, detail: Detail) -> String {
         comparison(&mut page, first, second, detail);
         page.gap();
     }
-    drill.warnings.iter().for_each(|own| page.paragraph(YELLOW, &format!("Warning: {own}")));
+    drill
+        .warnings
+        .iter()
+        .for_each(|warning| page.paragraph(YELLOW, &format!("Warning: {warning}")));
     page.paragraph(if drill.speed > 1 { YELLOW } else { DIM }, &basis(drill));
-    drill.notes.iter().for_each(|own| page.paragraph(DIM, own));
+    drill.notes.iter().for_each(|note| page.paragraph(DIM, note));
 
     let mut parts = vec![page.finish()];
     let heading = |text: &str| format!("{BOLD}{text}{BOLD:#}\n");
@@ -55,8 +58,9 @@ pub fn drill(drill: &Drill, detail: Detail) -> String {
                     + &incident::postmortem_text(&run.postmortem, detail),
             );
         }
-        parts.extend(run.checklist.iter().map(|own| {
-            heading("Repair checklist, from nodeloss triage --verify") + &triage::checklist(own)
+        parts.extend(run.checklist.iter().map(|checklist| {
+            heading("Repair checklist, from nodeloss triage --verify")
+                + &triage::checklist(checklist)
         }));
     }
     parts.join("\n")
@@ -72,18 +76,20 @@ fn headline(run: &Run) -> String {
         Ending::Failed => format!("Failed after {after}: {why}. "),
     };
     let inside = score.steps.iter().filter(|step| step.result == Fit::Inside).count();
-    let astray = score.workloads.iter().filter(|own| !own.inside_forecast).count();
-    let steps = match (score.steps.len(), astray) {
+    let outside = score.workloads.iter().filter(|workload| !workload.inside_forecast).count();
+    let steps = match (score.steps.len(), outside) {
         (0, _) => "No step was due yet.".to_owned(),
         (all, 0) => format!("{inside} of {} went as forecast.", count(all, "step")),
         (all, _) => format!(
             "{inside} of {} went as forecast, and {} did not.",
             count(all, "step"),
-            count(astray, "workload")
+            count(outside, "workload")
         ),
     };
     let objectives = match score.missed_objectives {
-        0 if score.workloads.iter().all(|own| own.max_recovery.is_none()) => String::new(),
+        0 if score.workloads.iter().all(|workload| workload.max_recovery.is_none()) => {
+            String::new()
+        }
         0 => " Every objective was met.".to_owned(),
         missed => format!(" {} missed.", count(missed, "objective")),
     };
@@ -122,11 +128,12 @@ fn steps(page: &mut Page, run: &Run, detail: Detail) {
         }
     }
     // What went astray is never left out for what did not.
-    let (all, mut room) = (groups.len(), detail.limit(STEP_ROWS));
-    room =
-        room.saturating_sub(groups.iter().filter(|group| group[0].result != Fit::Inside).count());
+    let (all, mut rows_left) = (groups.len(), detail.limit(STEP_ROWS));
+    rows_left = rows_left
+        .saturating_sub(groups.iter().filter(|group| group[0].result != Fit::Inside).count());
     groups.retain(|group| {
-        group[0].result != Fit::Inside || room.checked_sub(1).map(|left| room = left).is_some()
+        group[0].result != Fit::Inside
+            || rows_left.checked_sub(1).map(|left| rows_left = left).is_some()
     });
     page.table(
         0,
@@ -138,7 +145,8 @@ fn steps(page: &mut Page, run: &Run, detail: Detail) {
 
 fn step_row(group: &[&Step]) -> Row {
     let first = group[0];
-    let forecast = first.forecast.map(|own| clock::window(Range(own.earliest, own.latest)));
+    let forecast =
+        first.forecast.map(|window| clock::window(Range(window.earliest, window.latest)));
     let mut times: Vec<String> =
         [first, group[group.len() - 1]].iter().filter_map(|step| step.at).map(seconds).collect();
     times.dedup();
@@ -184,31 +192,34 @@ fn back(workload: &WorkloadScore) -> String {
 }
 
 fn workloads(page: &mut Page, run: &Run, detail: Detail) {
-    let row = |own: &WorkloadScore| {
-        let fit = match own.inside_forecast {
+    let row = |workload: &WorkloadScore| {
+        let fit = match workload.inside_forecast {
             true => "as forecast".to_owned(),
-            false if own.lowest < own.forecast_lowest.0 => {
-                format!("NOT as forecast, which had at least {} serving", own.forecast_lowest.0)
+            false if workload.lowest < workload.forecast_lowest.0 => {
+                format!(
+                    "NOT as forecast, which had at least {} serving",
+                    workload.forecast_lowest.0
+                )
             }
             false => "NOT as forecast".to_owned(),
         };
-        let objective = own.max_recovery.map(|most| {
+        let objective = workload.max_recovery.map(|most| {
             format!(
                 "; {} its objective of {}",
-                if own.misses_objective { "MISSES" } else { "meets" },
+                if workload.misses_objective { "MISSES" } else { "meets" },
                 seconds(most)
             )
         });
         let cells = vec![
-            own.name.clone(),
-            format!("{} > {}", own.before, own.lowest),
-            clock::lasting(own.forecast_back_after, "never"),
-            back(own),
+            workload.name.clone(),
+            format!("{} > {}", workload.before, workload.lowest),
+            clock::lasting(workload.forecast_back_after, "never"),
+            back(workload),
             fit + &objective.unwrap_or_default(),
         ];
-        let style = if own.misses_objective {
+        let style = if workload.misses_objective {
             RED
-        } else if own.inside_forecast {
+        } else if workload.inside_forecast {
             PLAIN
         } else {
             YELLOW
@@ -225,9 +236,9 @@ fn workloads(page: &mut Page, run: &Run, detail: Detail) {
 }
 
 fn comparison(page: &mut Page, first: &Run, second: &Run, detail: Detail) {
-    let row = |own: &WorkloadScore| {
-        let other = second.score.workloads.iter().find(|other| other.name == own.name);
-        let difference = match own.back_after.zip(other.and_then(|other| other.back_after)) {
+    let row = |workload: &WorkloadScore| {
+        let other = second.score.workloads.iter().find(|other| other.name == workload.name);
+        let difference = match workload.back_after.zip(other.and_then(|other| other.back_after)) {
             Some((a, b)) if (a - b).abs() < first.score.slack.min(second.score.slack) => {
                 "too small to tell".to_owned()
             }
@@ -238,8 +249,8 @@ fn comparison(page: &mut Page, first: &Run, second: &Run, detail: Detail) {
         };
         Row {
             cells: vec![
-                own.name.clone(),
-                back(own),
+                workload.name.clone(),
+                back(workload),
                 other.map_or("-".to_owned(), back),
                 difference,
             ],

@@ -84,7 +84,7 @@ impl Api {
     pub async fn list(&self, path: &str) -> Result<(Vec<Value>, String)> {
         let list = self.get(path).await?;
         Ok((
-            items(&list["items"]).filter(|own| !(self.is_hidden)(own)).cloned().collect(),
+            items(&list["items"]).filter(|item| !(self.is_hidden)(item)).cloned().collect(),
             text(&list["metadata"]["resourceVersion"]).to_owned(),
         ))
     }

@@ -30,7 +30,7 @@ pub use recorder::{Recorded, Recorder};
 pub use startups::STARTUP_SECONDS;
 pub use volumes::MANAGED_ATTACHMENTS;
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -160,12 +160,12 @@ impl Sandbox {
     pub fn taint_out_of_service(&self, node: &str) -> Result<()> {
         let key = "node.kubernetes.io/out-of-service";
         wait("a node to take its taint", || {
-            let own = self.runtime.block_on(self.api.get(&format!("/api/v1/nodes/{node}")))?;
+            let stored = self.runtime.block_on(self.api.get(&format!("/api/v1/nodes/{node}")))?;
             let taint = json!({"key": key, "value": "nodeshutdown", "effect": "NoExecute"});
-            let others = api::items(&own["spec"]["taints"]).filter(|own| own["key"] != key);
+            let others = api::items(&stored["spec"]["taints"]).filter(|taint| taint["key"] != key);
             // The list is replaced whole, so this must fail if the controller got there first.
             let patch = json!({
-                "metadata": {"resourceVersion": own["metadata"]["resourceVersion"]},
+                "metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]},
                 "spec": {"taints": others.chain([&taint]).collect::<Vec<_>>()},
             });
             Ok(self.change_node(Method::PATCH, node, &patch).ok())
@@ -289,7 +289,7 @@ pub fn signal(process: u32, name: &str) -> Result<()> {
 
 fn wait<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
-    while started.elapsed() < PATIENCE {
+    while started.elapsed() < TIMEOUT {
         match attempt()? {
             Some(value) => return Ok(value),
             None => std::thread::sleep(Duration::from_millis(200)),
@@ -301,5 +301,5 @@ fn wait<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result
 /// Whether a pod or a node has this condition, with this status.
 pub fn has_condition(object: &Value, kind: &str, status: &str) -> bool {
     api::items(&object["status"]["conditions"])
-        .any(|own| own["type"] == kind && own["status"] == status)
+        .any(|condition| condition["type"] == kind && condition["status"] == status)
 }

@@ -34,7 +34,7 @@ pub struct Refusal {
 type Uids = BTreeMap<String, Value>;
 
 fn title(kind: &Value, namespace: &Value, name: &Value) -> String {
-    let namespace = namespace.as_str().map(|own| format!("{own}/")).unwrap_or_default();
+    let namespace = namespace.as_str().map(|namespace| format!("{namespace}/")).unwrap_or_default();
     format!("{} {namespace}{}", text(kind), text(name))
 }
 
@@ -44,7 +44,7 @@ fn collection(object: &Value) -> String {
         group => format!("/apis/{group}"),
     };
     let namespace = object["metadata"]["namespace"].as_str();
-    let scope = namespace.map(|own| format!("/namespaces/{own}")).unwrap_or_default();
+    let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
     format!("{api}{scope}/{}s", text(&object["kind"]).to_lowercase())
 }
 
@@ -55,19 +55,19 @@ impl Sandbox {
         let (mut uids, mut refusals) = (Uids::new(), Vec::new());
         for object in objects {
             let meta = &object["metadata"];
-            let own = title(&object["kind"], &meta["namespace"], &meta["name"]);
+            let described = title(&object["kind"], &meta["namespace"], &meta["name"]);
             let node = object["spec"]["nodeName"].as_str();
             let cause = match node.filter(|node| !uids.contains_key(&format!("Node {node}"))) {
                 Some(node) => format!("its node, {node}, was not loaded"),
                 None => match self.create(linked(object, &uids)) {
                     Ok(uid) => {
-                        uids.insert(own, uid);
+                        uids.insert(described, uid);
                         continue;
                     }
                     Err(error) => refusal(error)?,
                 },
             };
-            refusals.push(Refusal { object: own, cause });
+            refusals.push(Refusal { object: described, cause });
         }
         Ok(refusals)
     }
@@ -77,21 +77,21 @@ impl Sandbox {
         let (all, meta) = (collection(&object), &object["metadata"]);
         let call =
             |method, path: &str, body| self.runtime.block_on(self.api.call(method, path, body));
-        let (own, labels) = (format!("{all}/{}", text(&meta["name"])), &meta["labels"]);
+        let (object_path, labels) = (format!("{all}/{}", text(&meta["name"])), &meta["labels"]);
         let relabel = json!({"metadata": {"labels": labels}});
         let bound = json!({"status": {"phase": "Bound"}});
         let stored = match text(&object["kind"]) {
             "Node" => {
                 // A kubelet labels its Node with its name, which a cloud's is often not.
                 self.register_node(object.clone())?;
-                call(Method::PATCH, &own, &relabel)
+                call(Method::PATCH, &object_path, &relabel)
             }
             // The API server makes a few by itself.
             "Namespace" => call(Method::POST, &all, &object)
-                .or_else(|error| call(Method::PATCH, &own, &relabel).map_err(|_| error)),
+                .or_else(|error| call(Method::PATCH, &object_path, &relabel).map_err(|_| error)),
             // Left to the controller, a binding can lose a race and wait 15 s for its next try.
             "PersistentVolume" | "PersistentVolumeClaim" => call(Method::POST, &all, &object)
-                .and_then(|_| call(Method::PATCH, &format!("{own}/status"), &bound)),
+                .and_then(|_| call(Method::PATCH, &format!("{object_path}/status"), &bound)),
             _ => call(Method::POST, &all, &object),
         };
         Ok(stored?["metadata"]["uid"].take())
@@ -123,7 +123,8 @@ impl Sandbox {
 
     fn have_controllers_started(&self) -> Result<bool> {
         let is_new = |node: &Value| {
-            items(&node["spec"]["taints"]).any(|own| own["key"] == "node.kubernetes.io/not-ready")
+            items(&node["spec"]["taints"])
+                .any(|taint| taint["key"] == "node.kubernetes.io/not-ready")
         };
         let mut owners = Vec::new();
         for kind in ["replicasets", "statefulsets", "daemonsets"] {
@@ -135,20 +136,21 @@ impl Sandbox {
         let service =
             |slice: &Value| name(slice, &slice["metadata"]["labels"]["kubernetes.io/service-name"]);
         let served: BTreeSet<String> = self.list(SLICES)?.iter().map(service).collect();
-        let is_served = |own: &Value| {
-            own["spec"]["selector"].is_null()
-                || served.contains(&name(own, &own["metadata"]["name"]))
+        let is_served = |service: &Value| {
+            service["spec"]["selector"].is_null()
+                || served.contains(&name(service, &service["metadata"]["name"]))
         };
         Ok(!self.list("/api/v1/nodes")?.iter().any(is_new)
-            && owners.iter().all(|own| own["status"]["observedGeneration"].is_number())
+            && owners.iter().all(|owner| owner["status"]["observedGeneration"].is_number())
             && self.list("/api/v1/services")?.iter().all(is_served))
     }
 
     fn backdate(&self, pod: &Value) -> Result<()> {
         let meta = &pod["metadata"];
-        let ready = items(&pod["status"]["conditions"]).find(|own| own["type"] == "Ready");
         let ready =
-            ready.and_then(|own| text(&own["lastTransitionTime"]).parse::<Timestamp>().ok());
+            items(&pod["status"]["conditions"]).find(|condition| condition["type"] == "Ready");
+        let ready = ready
+            .and_then(|condition| text(&condition["lastTransitionTime"]).parse::<Timestamp>().ok());
         let Some((ready, took)) = ready.zip(text(&meta["annotations"][STARTED_IN]).parse().ok())
         else {
             return Ok(());

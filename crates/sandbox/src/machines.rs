@@ -39,17 +39,17 @@ impl Machines {
 
     /// A file that is being written is empty for a moment, and is not yet off.
     pub fn is_off(&self, node: &str) -> bool {
-        let says_off = |path| std::fs::read_to_string(path).map_or(true, |own| own.trim() == "off");
+        let says_off =
+            |path| std::fs::read_to_string(path).map_or(true, |state| state.trim() == "off");
         self.switches.get(node).is_some_and(says_off)
     }
 
     pub fn start(&mut self, pod: &Value, volumes: Vec<String>) {
         let (meta, node) = (&pod["metadata"], text(&pod["spec"]["nodeName"]).to_owned());
         let name = full_name(pod);
-        let twin = self
-            .running
-            .values()
-            .find(|own| own.name == name && own.node != node && !self.is_off(&own.node));
+        let twin = self.running.values().find(|running| {
+            running.name == name && running.node != node && !self.is_off(&running.node)
+        });
         let overlap = twin.map(|twin| format!("{name} on {} and {node}", twin.node));
         if self
             .running
@@ -64,17 +64,21 @@ impl Machines {
     pub fn stop(&mut self, pod: &Value) -> bool {
         self.running
             .remove(text(&pod["metadata"]["uid"]))
-            .is_some_and(|own| !own.volumes.is_empty())
+            .is_some_and(|running| !running.volumes.is_empty())
     }
 
     /// Stops whatever runs on the node and is not among `pods`.
     pub fn keep_only(&mut self, node: &str, pods: &[Value]) {
-        self.running.retain(|uid, own| {
-            own.node != node || pods.iter().any(|pod| pod["metadata"]["uid"] == **uid)
+        self.running.retain(|uid, running| {
+            running.node != node || pods.iter().any(|pod| pod["metadata"]["uid"] == **uid)
         });
     }
 
     pub fn volumes_in_use(&self, node: &str) -> Vec<&String> {
-        self.running.values().filter(|own| own.node == node).flat_map(|own| &own.volumes).collect()
+        self.running
+            .values()
+            .filter(|running| running.node == node)
+            .flat_map(|running| &running.volumes)
+            .collect()
     }
 }

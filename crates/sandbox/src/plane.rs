@@ -85,7 +85,7 @@ impl Plane {
 
     pub fn restart_controllers(&mut self) -> Result<()> {
         for (name, program, flags) in std::mem::take(&mut self.controllers) {
-            for (_, mut child) in self.children.extract_if(.., |(own, _)| *own == name) {
+            for (_, mut child) in self.children.extract_if(.., |(running, _)| *running == name) {
                 child.kill().and_then(|()| child.wait())?;
             }
             self.spawn_controller(name, program, flags)?;

@@ -41,7 +41,8 @@ async fn start_up(api: Api, pod: Value) {
     let path =
         format!("/api/v1/namespaces/{}/pods/{}", text(&meta["namespace"]), text(&meta["name"]));
     let node = format!("/api/v1/nodes/{}", text(&pod["spec"]["nodeName"]));
-    let is_up = async || api.get(&node).await.is_ok_and(|own| has_condition(&own, "Ready", "True"));
+    let is_up =
+        async || api.get(&node).await.is_ok_and(|node| has_condition(&node, "Ready", "True"));
     let done = json!({"metadata": {"uid": meta["uid"], "annotations": {STARTUP_SECONDS: null}}});
     loop {
         if is_up().await && volumes::attached(&api, &pod).await.is_some() {
@@ -51,7 +52,8 @@ async fn start_up(api: Api, pod: Value) {
             }
         }
         tokio::time::sleep(LOOK_AGAIN).await;
-        let is_there = |own: Value| own["metadata"]["uid"] == meta["uid"] && is_starting(&own);
+        let is_there =
+            |current: Value| current["metadata"]["uid"] == meta["uid"] && is_starting(&current);
         if !api.get(&path).await.is_ok_and(is_there) {
             return;
         }

@@ -28,8 +28,9 @@ pub(crate) async fn start_attacher(api: Api) -> Result<()> {
 /// The pod's volumes by their unique names, or `None` until all are attached to its node.
 pub(crate) async fn attached(api: &Api, pod: &Value) -> Option<Vec<String>> {
     let volumes = items(&pod["spec"]["volumes"]);
-    let claims: Vec<&str> =
-        volumes.filter_map(|own| own["persistentVolumeClaim"]["claimName"].as_str()).collect();
+    let claims: Vec<&str> = volumes
+        .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+        .collect();
     if claims.is_empty() {
         return Some(Vec::new());
     }
@@ -54,7 +55,8 @@ pub(crate) async fn attached(api: &Api, pod: &Value) -> Option<Vec<String>> {
             text(&csi["volumeHandle"])
         ));
     }
-    let is_attached =
-        |name: &String| items(&node["status"]["volumesAttached"]).any(|own| own["name"] == **name);
+    let is_attached = |name: &String| {
+        items(&node["status"]["volumesAttached"]).any(|volume| volume["name"] == **name)
+    };
     names.iter().all(is_attached).then_some(names)
 }

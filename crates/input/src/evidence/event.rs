@@ -91,23 +91,23 @@ struct Series {
 }
 
 impl Event {
-    pub(super) fn new(head: &Head, own: Fields) -> Option<Self> {
-        let reason = own.reason.filter(|reason| *reason != Reason::Other)?;
-        let (about, series) = (own.involved_object?, own.series.unwrap_or_default());
-        let Reporter { component, host } = own.source.unwrap_or_default();
-        let first = own.first_timestamp.or(own.event_time).or(own.last_timestamp);
+    pub(super) fn new(head: &Head, fields: Fields) -> Option<Self> {
+        let reason = fields.reason.filter(|reason| *reason != Reason::Other)?;
+        let (about, series) = (fields.involved_object?, fields.series.unwrap_or_default());
+        let Reporter { component, host } = fields.source.unwrap_or_default();
+        let first = fields.first_timestamp.or(fields.event_time).or(fields.last_timestamp);
         let first = time(first.or(head.creation_timestamp))?;
         Some(Self {
             reason,
-            message: own.message.unwrap_or_default(),
+            message: fields.message.unwrap_or_default(),
             object: name(about.namespace.as_deref(), about.name.as_deref()),
             kind: about.kind?,
             uid: about.uid.filter(|uid| !uid.is_empty()),
-            from_kubelet: [component, own.reporting_component].contains(&Some("kubelet".into())),
+            from_kubelet: [component, fields.reporting_component].contains(&Some("kubelet".into())),
             host,
             first,
-            last: time(series.last_observed_time.or(own.last_timestamp)).unwrap_or(first),
-            count: series.count.or(own.count).unwrap_or(1).max(1),
+            last: time(series.last_observed_time.or(fields.last_timestamp)).unwrap_or(first),
+            count: series.count.or(fields.count).unwrap_or(1).max(1),
         })
     }
 

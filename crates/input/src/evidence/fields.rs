@@ -47,7 +47,7 @@ struct Manager {
 }
 
 pub(super) fn name(namespace: Option<&str>, name: Option<&str>) -> Name {
-    let namespace = namespace.filter(|own| !own.is_empty()).unwrap_or("default");
+    let namespace = namespace.filter(|namespace| !namespace.is_empty()).unwrap_or("default");
     Name::new(namespace, name.unwrap_or_default())
 }
 
@@ -57,7 +57,10 @@ impl Head {
     }
 
     pub fn version(&self) -> u64 {
-        self.resource_version.as_ref().and_then(|own| own.as_str()?.parse().ok()).unwrap_or(0)
+        self.resource_version
+            .as_ref()
+            .and_then(|version| version.as_str()?.parse().ok())
+            .unwrap_or(0)
     }
 
     /// The last write by whoever owns `field`, among the managers that `counts`.
@@ -66,7 +69,7 @@ impl Head {
             counts(entry.manager.as_deref().unwrap_or_default())
                 && entry.fields_v1.as_ref().is_some_and(|fields| fields.get().contains(field))
         };
-        time(self.managed_fields.iter().flatten().filter(owns).filter_map(|own| own.time).max())
+        time(self.managed_fields.iter().flatten().filter(owns).filter_map(|entry| entry.time).max())
     }
 }
 
@@ -98,7 +101,7 @@ pub(super) struct Status {
 
 impl Status {
     pub fn condition(&self, kind: &str, holds: bool) -> Option<&Condition> {
-        self.conditions.iter().flatten().find(|own| own.is(kind, holds))
+        self.conditions.iter().flatten().find(|condition| condition.is(kind, holds))
     }
 }
 
@@ -157,7 +160,10 @@ struct EndpointConditions {
 pub(super) fn slice(head: &Head, SliceFields { endpoints }: SliceFields) -> Option<Slice> {
     // The API takes an endpoint that does not say to be ready.
     let pod = |Endpoint { conditions, target_ref }| {
-        Some((target_ref?.name?, conditions.and_then(|own| own.ready).unwrap_or(true)))
+        Some((
+            target_ref?.name?,
+            conditions.and_then(|conditions| conditions.ready).unwrap_or(true),
+        ))
     };
     let pods = endpoints.into_iter().flatten().filter_map(pod).collect();
     Some(Slice { service: head.labels.as_ref()?.service.clone()?, pods })
@@ -187,8 +193,8 @@ struct AttachmentStatus {
     attached: Option<bool>,
 }
 
-pub(super) fn attachment(own: AttachmentFields) -> Option<VolumeAttachment> {
-    let (spec, attached) = (own.spec?, own.status.and_then(|status| status.attached));
+pub(super) fn attachment(fields: AttachmentFields) -> Option<VolumeAttachment> {
+    let (spec, attached) = (fields.spec?, fields.status.and_then(|status| status.attached));
     Some(VolumeAttachment {
         volume: spec.source?.persistent_volume_name?,
         node: spec.node_name?,

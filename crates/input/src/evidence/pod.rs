@@ -61,7 +61,8 @@ impl PodDetail {
         let holds = |kind: &str| status.condition(kind, true).is_some();
         let grace = Span::secs(head.deletion_grace_period_seconds.unwrap_or(0));
         let created = time(head.creation_timestamp);
-        let written = head.last_write_to("f:tolerations", |own| own != "kube-controller-manager");
+        let written =
+            head.last_write_to("f:tolerations", |manager| manager != "kube-controller-manager");
         let refusal = status.condition("PodScheduled", false);
         Self {
             uid: head.uid.clone(),
@@ -70,26 +71,38 @@ impl PodDetail {
             disruption: disruption(&status).map(Box::new),
             should_be_ready: holds("ContainersReady")
                 && gates.iter().all(|gate| holds(&gate.condition_type)),
-            was_edited: head.generation.filter(|own| *own > 0).map(|generation| generation > 1),
+            was_edited: head
+                .generation
+                .filter(|generation| *generation > 0)
+                .map(|generation| generation > 1),
             tolerations_written: written.filter(|at| Some(*at - Span::secs(1)) > created),
-            unschedulable: refusal.and_then(|own| own.message.as_deref()).map(Box::from),
+            unschedulable: refusal
+                .and_then(|condition| condition.message.as_deref())
+                .map(Box::from),
         }
     }
 }
 
 fn disruption(status: &Status) -> Option<Disruption> {
-    if let Some(own) = status.condition("DisruptionTarget", true) {
+    if let Some(condition) = status.condition("DisruptionTarget", true) {
         return Some(Disruption {
-            reason: own.reason.clone().unwrap_or_default(),
-            message: own.message.clone().unwrap_or_default(),
-            at: time(own.last_transition_time),
+            reason: condition.reason.clone().unwrap_or_default(),
+            message: condition.message.clone().unwrap_or_default(),
+            at: time(condition.last_transition_time),
         });
     }
     // Old kubelets set no condition.
     status.reason.as_ref().filter(|reason| *reason == "Evicted")?;
     Some(Disruption {
         reason: Disruption::BY_KUBELET.to_owned(),
-        message: status.message.as_ref().and_then(|own| own.as_str()).unwrap_or("").to_owned(),
-        at: status.condition("Ready", false).and_then(|own| time(own.last_transition_time)),
+        message: status
+            .message
+            .as_ref()
+            .and_then(|message| message.as_str())
+            .unwrap_or("")
+            .to_owned(),
+        at: status
+            .condition("Ready", false)
+            .and_then(|condition| time(condition.last_transition_time)),
     })
 }

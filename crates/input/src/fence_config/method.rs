@@ -133,7 +133,7 @@ impl TryFrom<Fields> for Method {
         if program.contains(NODE) || !is_one_line(&program) {
             return Err(format!("{program:?} is not the name or path of one program"));
         }
-        if arguments.iter().any(|own| own.replace('-', "_").contains("missing_as_off")) {
+        if arguments.iter().any(|argument| argument.replace('-', "_").contains("missing_as_off")) {
             return Err(format!("missing_as_off is refused: {}", REFUSED[1].1));
         }
         let is_agent_with_flag = |pair: &[String]| {
@@ -183,8 +183,8 @@ fn setting(key: &str, value: &Value) -> Result<Setting, String> {
         Ok(Written::Number(number)) => number.to_string(),
         Ok(Written::Switch(switch)) => switch.to_string(),
         Ok(Written::File { file }) if is_one_line(&file) => return Ok(Setting::File(file.into())),
-        Ok(Written::Secret { secret, key }) if let Some(own) = secret_key(&secret, &key) => {
-            return Ok(Setting::Secret(own));
+        Ok(Written::Secret { secret, key }) if let Some(reference) = secret_key(&secret, &key) => {
+            return Ok(Setting::Secret(reference));
         }
         _ => {
             return Err("takes a value, {file: PATH} or {secret: NAMESPACE/NAME, key: KEY}; \
@@ -215,7 +215,7 @@ fn secret_key(secret: &str, key: &str) -> Option<SecretKey> {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
     };
     let (namespace, name) = secret.split_once('/').filter(|(a, b)| is_name(a) && is_name(b))?;
-    let key = Some(key).filter(|own| is_one_line(own))?;
+    let key = Some(key).filter(|key| is_one_line(key))?;
     Some(SecretKey { namespace: namespace.to_owned(), name: name.to_owned(), key: key.to_owned() })
 }
 
@@ -293,8 +293,12 @@ impl Method {
             }),
         };
         Self {
-            arguments: self.arguments.iter().map(|own| fill(own)).collect(),
-            options: self.options.iter().map(|(key, own)| (key.clone(), filled(own))).collect(),
+            arguments: self.arguments.iter().map(|argument| fill(argument)).collect(),
+            options: self
+                .options
+                .iter()
+                .map(|(key, setting)| (key.clone(), filled(setting)))
+                .collect(),
             ..self.clone()
         }
     }

@@ -10,7 +10,7 @@ use crate::yaml::{Entry, Node, Shape};
 const FIRST_KEYS: [&str; 5] = ["weight", "key", "operator", "value", "effect"];
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Manner {
+pub(super) struct Style {
     pub json: bool,
     /// From a key to the keys below it.
     step: usize,
@@ -18,7 +18,7 @@ pub(super) struct Manner {
     dash: usize,
 }
 
-impl Manner {
+impl Style {
     pub fn of(text: &str, object: &Node) -> Self {
         let (mut step, mut dash) = (None, None);
         let mut below = vec![object];
@@ -88,7 +88,7 @@ impl Manner {
     /// What follows the colon of a key in this column.
     pub fn after_key(self, value: &Value, column: usize) -> String {
         let inner = column + if value.is_array() { self.dash } else { self.step };
-        match is_tall(value) {
+        match is_multiline(value) {
             true => format!("\n{}{}", " ".repeat(inner), self.block(value, inner)),
             false => format!(" {}", self.flow(value)),
         }
@@ -97,12 +97,14 @@ impl Manner {
     /// Without the margin of its first line.
     pub fn block(self, value: &Value, column: usize) -> String {
         let lines: Vec<String> = match value {
-            _ if !is_tall(value) => vec![self.flow(value)],
+            _ if !is_multiline(value) => vec![self.flow(value)],
             Value::Array(items) => {
                 items.iter().map(|item| format!("- {}", self.block(item, column + 2))).collect()
             }
             _ => entries(value)
-                .map(|(key, own)| format!("{}:{}", self.string(key), self.after_key(own, column)))
+                .map(|(key, value)| {
+                    format!("{}:{}", self.string(key), self.after_key(value, column))
+                })
                 .collect(),
         };
         lines.join(&format!("\n{}", " ".repeat(column)))
@@ -117,7 +119,7 @@ impl Manner {
 }
 
 /// Whether block style gives it lines of its own.
-pub(super) fn is_tall(value: &Value) -> bool {
+pub(super) fn is_multiline(value: &Value) -> bool {
     value.as_array().is_some_and(|items| !items.is_empty())
         || value.as_object().is_some_and(|fields| !fields.is_empty())
 }

@@ -81,30 +81,30 @@ impl Manifests {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Glance {
-    metadata: GlancedMeta,
-    status: Option<GlancedStatus>,
+struct Outline {
+    metadata: OutlineMeta,
+    status: Option<OutlineStatus>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct GlancedMeta {
+struct OutlineMeta {
     name: Option<String>,
     generate_name: Option<String>,
     namespace: Option<String>,
-    owner_references: Option<Vec<GlancedOwner>>,
+    owner_references: Option<Vec<OutlineOwner>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct GlancedOwner {
+struct OutlineOwner {
     kind: String,
     name: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct GlancedStatus {
+struct OutlineStatus {
     phase: Value,
 }
 
@@ -146,15 +146,17 @@ impl Gatherer {
         if is_custom && !CUSTOM_WORDS.iter().any(has) {
             return;
         }
-        let Glance { metadata, status } = serde_json::from_slice(&json).unwrap_or_default();
+        let Outline { metadata, status } = serde_json::from_slice(&json).unwrap_or_default();
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-        let Some(own_name) = given(metadata.name).or(given(metadata.generate_name)) else { return };
+        let Some(written_name) = given(metadata.name).or(given(metadata.generate_name)) else {
+            return;
+        };
         let namespace = given(metadata.namespace).or_else(|| self.namespace.clone());
-        let name = Name::new(namespace.as_deref().unwrap_or("default"), &own_name);
+        let name = Name::new(namespace.as_deref().unwrap_or("default"), &written_name);
         let phase = status.as_ref().and_then(|status| status.phase.as_str());
         if kind == "Pod" {
             let owner = metadata.owner_references.into_iter().flatten().next();
-            let is_another = |GlancedOwner { kind, name: owner }| {
+            let is_another = |OutlineOwner { kind, name: owner }| {
                 kind != "Node"
                     && !self.owners_with_a_pod.insert((kind, name.sibling(&owner.into())))
             };
@@ -199,7 +201,7 @@ impl Gatherer {
 /// Drops the bulk that no rule reads, as a large cluster has tens of thousands of these.
 fn trim(json: &mut Value, kind: &str) {
     let mut drop_key = |pointer: &str, key: &str| {
-        json.pointer_mut(pointer).and_then(Value::as_object_mut).map(|own| own.remove(key));
+        json.pointer_mut(pointer).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
     };
     drop_key("/metadata", "managedFields");
     drop_key("/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");

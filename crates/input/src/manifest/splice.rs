@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::emit::{Manner, dash_of, is_tall};
+use super::emit::{Style, dash_of, is_multiline};
 use super::field::Step;
 use super::position::{column, line_end, line_start};
 use super::{Edit, Field};
@@ -15,22 +15,23 @@ use crate::yaml::{Entry, Node, Shape};
 pub(super) type Splice = (Range<usize>, String);
 
 pub(super) fn splice(text: &str, object: &Node, edit: &Edit) -> Option<Splice> {
-    let editor = Editor { text, manner: Manner::of(text, object) };
+    let editor = Editor { text, style: Style::of(text, object) };
     let mut edited = object.to_json();
     edit.apply(&mut edited)?;
     let (way, mut node) = (edit.container().0, object);
     for (depth, step) in way.iter().enumerate() {
         // From where the text has nothing of its own to edit, the rest is written whole.
-        match own_child(node, step).filter(|child| is_filled(child)) {
+        match written_child(node, step).filter(|child| is_filled(child)) {
             Some(child) => node = child,
             None => return editor.set(node, step, Field(way[..=depth].to_vec()).get(&edited)),
         }
     }
     match edit {
         Edit::Set(field, value) => editor.set(node, field.0.last()?, value),
-        Edit::Rename(field, name) => {
-            Some((own_entry(node, field.0.last()?)?.key_span.clone(), editor.manner.string(name)))
-        }
+        Edit::Rename(field, name) => Some((
+            written_entry(node, field.0.last()?)?.key_span.clone(),
+            editor.style.string(name),
+        )),
         Edit::Remove(field) => editor.remove(node, field.0.last()?),
         Edit::Insert { at, value, .. } => editor.insert(node, *at, value),
         Edit::Raise { from, to, .. } => editor.raise(node, *from, *to),
@@ -51,33 +52,33 @@ fn parts(node: &Node) -> Vec<Range<usize>> {
 }
 
 /// Not one that a merge brings in.
-fn own_entry<'a>(node: &'a Node, step: &Step) -> Option<&'a Entry> {
+fn written_entry<'a>(node: &'a Node, step: &Step) -> Option<&'a Entry> {
     let (Step::Key(key), Shape::Mapping(written)) = (step, &node.shape) else { return None };
-    node.entry(key).filter(|entry| written.iter().any(|own| std::ptr::eq(own, *entry)))
+    node.entry(key).filter(|entry| written.iter().any(|other| std::ptr::eq(other, *entry)))
 }
 
-fn own_child<'a>(node: &'a Node, step: &Step) -> Option<&'a Node> {
+fn written_child<'a>(node: &'a Node, step: &Step) -> Option<&'a Node> {
     match step {
-        Step::Key(_) => own_entry(node, step).map(|entry| &*entry.value),
+        Step::Key(_) => written_entry(node, step).map(|entry| &*entry.value),
         Step::Item(_) => node.child(step),
     }
 }
 
 struct Editor<'a> {
     text: &'a str,
-    manner: Manner,
+    style: Style,
 }
 
 impl Editor<'_> {
     fn set(&self, parent: &Node, step: &Step, value: &Value) -> Option<Splice> {
         let Step::Key(key) = step else {
-            return Some((parent.child(step)?.span.clone(), self.manner.flow(value)));
+            return Some((parent.child(step)?.span.clone(), self.style.flow(value)));
         };
-        let Some(entry) = own_entry(parent, step) else {
+        let Some(entry) = written_entry(parent, step) else {
             return self.add_entry(parent, key, value);
         };
         let old = entry.value.span.clone();
-        if parent.flow || !is_tall(value) {
+        if parent.flow || !is_multiline(value) {
             let gap = if old.is_empty() { " " } else { "" };
             return Some((
                 old,
@@ -86,19 +87,19 @@ impl Editor<'_> {
         }
         // A comment after the old value stays on the key's line.
         let (start, end) = (self.text[..old.start].trim_end().len(), line_end(self.text, old.end));
-        let below = self.manner.after_key(value, column(self.text, entry.key_span.start));
+        let below = self.style.after_key(value, column(self.text, entry.key_span.start));
         Some((start..end, format!("{}{below}", &self.text[old.end..end])))
     }
 
     fn add_entry(&self, mapping: &Node, key: &str, value: &Value) -> Option<Splice> {
         let Shape::Mapping(entries) = &mapping.shape else { return None };
-        let (key, last) = (self.manner.string(key), entries.last()?.span());
+        let (key, last) = (self.style.string(key), entries.last()?.span());
         if mapping.flow {
             let (gap, value) = (self.gap(mapping), self.beside(mapping, last.start, value));
             return Some((last.end..last.end, format!(",{gap}{key}: {value}")));
         }
         let column = column(self.text, last.start);
-        let (at, value) = (self.block_end(last.end, column), self.manner.after_key(value, column));
+        let (at, value) = (self.block_end(last.end, column), self.style.after_key(value, column));
         Some((at..at, format!("\n{}{key}:{value}", " ".repeat(column))))
     }
 
@@ -115,7 +116,7 @@ impl Editor<'_> {
         let dash = column(self.text, dash_of(self.text, model)?);
         let inner = column(self.text, model.span.start).clamp(dash + 2, dash + 4);
         let value =
-            if model.flow { self.manner.flow(value) } else { self.manner.block(value, inner) };
+            if model.flow { self.style.flow(value) } else { self.style.block(value, inner) };
         let item = format!("{}-{}{value}", " ".repeat(dash), " ".repeat(inner - dash - 1));
         Some(match next {
             Some(next) => {
@@ -145,23 +146,25 @@ impl Editor<'_> {
     }
 
     fn remove(&self, parent: &Node, step: &Step) -> Option<Splice> {
-        let own = match step {
-            Step::Key(_) => own_entry(parent, step)?.span(),
+        let removed = match step {
+            Step::Key(_) => written_entry(parent, step)?.span(),
             Step::Item(_) => parent.child(step)?.span.clone(),
         };
         let all = parts(parent);
-        let position = all.iter().position(|part| *part == own)?;
+        let position = all.iter().position(|part| *part == removed)?;
         let (before, after) = (all[..position].last(), all.get(position + 1));
         let start = match (step, before, after) {
             (_, _, Some(next)) if parent.flow => {
-                return Some((own.start..next.start, String::new()));
+                return Some((removed.start..next.start, String::new()));
             }
-            (_, Some(last), _) if parent.flow => return Some((last.end..own.end, String::new())),
+            (_, Some(last), _) if parent.flow => {
+                return Some((last.end..removed.end, String::new()));
+            }
             (Step::Item(_), ..) if !parent.flow => dash_of(self.text, parent.child(step)?)?,
-            _ => own.start,
+            _ => removed.start,
         };
         let margin = &self.text[line_start(self.text, start)..start];
-        let end = line_end(self.text, own.end);
+        let end = line_end(self.text, removed.end);
         let comments: Vec<&str> = self.text[start..end].lines().filter_map(comment).collect();
         Some(match after {
             _ if !comments.is_empty() => {
@@ -213,9 +216,9 @@ impl Editor<'_> {
 
     /// A value for a collection that has a part at `neighbour`.
     fn beside(&self, collection: &Node, neighbour: usize, value: &Value) -> String {
-        match self.margin(neighbour).filter(|_| collection.flow && self.manner.json) {
-            Some(margin) => self.manner.opened(value, margin),
-            None => self.manner.flow(value),
+        match self.margin(neighbour).filter(|_| collection.flow && self.style.json) {
+            Some(margin) => self.style.opened(value, margin),
+            None => self.style.flow(value),
         }
     }
 

@@ -45,9 +45,9 @@ pub(super) fn flags(
 pub(super) fn k3s_flags(annotation: &str) -> Vec<(Component, Vec<(String, String)>)> {
     let words: Vec<String> = serde_json::from_str(annotation).unwrap_or_default();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let own = parse(&words);
+    let server_flags = parse(&words);
     let passed = |(program, component): (&str, Component)| {
-        let is_off = own
+        let is_off = server_flags
             .iter()
             .any(|(name, value)| *name == program.replace("kube-", "disable-") && value != "false");
         let flag = format!("--{program}-arg");

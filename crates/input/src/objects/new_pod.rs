@@ -29,8 +29,8 @@ impl NewPod {
         let read = || {
             let piece = Piece { json, line: 1 };
             let object: Object<pod_spec::Spec, pod::Status> = piece.parse()?;
-            let (own, prefix) = (&object.metadata.name, &object.metadata.generate_name);
-            let name = Name::new(namespace, if own.is_empty() { prefix } else { own });
+            let (given, prefix) = (&object.metadata.name, &object.metadata.generate_name);
+            let name = Name::new(namespace, if given.is_empty() { prefix } else { given });
             Ok(Self {
                 pod: object.into_model(name, None, &Shared::default()).0,
                 has_annotations: piece.parse::<Outline>()?.metadata.annotations.is_some(),

@@ -54,8 +54,10 @@ impl Objects {
         for (component, flags) in arguments.map(control_plane::k3s_flags).unwrap_or_default() {
             let part =
                 if component == Component::ApiServer { "apiserver" } else { "controller-manager" };
-            let own = ControlPlanePod { component, node: Some(name.name.clone()), flags };
-            self.cluster.control_plane.insert(Name::new(&name.name, &format!("k3s-{part}")), own);
+            let process = ControlPlanePod { component, node: Some(name.name.clone()), flags };
+            self.cluster
+                .control_plane
+                .insert(Name::new(&name.name, &format!("k3s-{part}")), process);
         }
         self.nodes.insert(name.name, node.into_model(&self.shared));
     }
@@ -74,7 +76,7 @@ impl Object<Spec, Status> {
             Some((Taint { key, value, effect: taint.effect.effect()? }, taint.time_added.0))
         });
         let ready = condition(&status.conditions, "Ready");
-        let room =
+        let allocatable =
             if status.allocatable.0.is_empty() { status.capacity } else { status.allocatable };
         Node {
             taints: taints.collect(),
@@ -91,7 +93,7 @@ impl Object<Spec, Status> {
             }),
             ready_changed: ready.and_then(|ready| ready.last_transition_time.0),
             status_posted: ready.and_then(|ready| ready.last_heartbeat_time.0),
-            allocatable: room.0,
+            allocatable: allocatable.0,
             has_images: !status.images.is_empty(),
             kubelet: status.node_info.kubelet_version.parse().ok(),
             build: shared.text(&status.node_info.kubelet_version),

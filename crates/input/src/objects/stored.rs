@@ -180,7 +180,7 @@ impl Stored for StoredNode {
                 .status
                 .conditions
                 .iter()
-                .map(|own| (own.r#type.to_string(), own.status))
+                .map(|condition| (condition.r#type.to_string(), condition.status))
                 .collect(),
             node: object.into_model(&Shared::default()),
             manager,
@@ -241,8 +241,9 @@ fn controller_manager(metadata: &Meta<Skipped>, json: &[u8]) -> Option<ControlPl
 impl Stored for StoredPod {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let Lean::<PodSpec, PodStatus> { metadata, spec: Or(spec), status } = parse("Pod", json)?;
-        let holds =
-            |name| condition(&status.conditions, name).filter(|own| own.status == Some(true));
+        let holds = |name| {
+            condition(&status.conditions, name).filter(|condition| condition.status == Some(true))
+        };
         let condemned =
             holds("DisruptionTarget").is_some_and(|target| *target.reason == DELETION_BY_TAINT);
         let reason = r#"/f:status/f:conditions/k:{"type":"DisruptionTarget"}/f:reason"#;
@@ -255,7 +256,7 @@ impl Stored for StoredPod {
             workload: metadata.workload(),
             tolerations: spec.tolerations.iter().map(TolerationFields::to_model).collect(),
             created: metadata.creation_timestamp.0,
-            scheduled: holds("PodScheduled").and_then(|own| own.last_transition_time.0),
+            scheduled: holds("PodScheduled").and_then(|condition| condition.last_transition_time.0),
             ready: holds("Ready").is_some(),
             condemned,
             terminating: metadata.deletion_timestamp.0.is_some(),

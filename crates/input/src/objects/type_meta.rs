@@ -18,13 +18,13 @@ pub(crate) struct TypeMeta {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Shape {
-    spec: Or<Telltales>,
-    status: Or<Telltales>,
+    spec: Or<KindMarkers>,
+    status: Or<KindMarkers>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Telltales {
+struct KindMarkers {
     containers: Option<IgnoredAny>,
     node_info: Option<IgnoredAny>,
 }
@@ -33,16 +33,16 @@ impl TypeMeta {
     /// Its own, or else that of its list's items. `list` is `None` outside a list.
     pub fn of(item: Piece<'_>, list: Option<&Self>) -> Result<Self, Flaw> {
         let typed = list.filter(|list| !list.kind.is_empty());
-        let own = match (leading(item.json), typed) {
-            (Some(own), _) => own,
+        let stated = match (leading(item.json), typed) {
+            (Some(stated), _) => stated,
             // As an API server writes the items of a list.
             (None, Some(list)) if item.json.starts_with(b"{\"metadata\":") => list.clone(),
             (None, _) => item.parse()?,
         };
         Ok(match (typed, list) {
-            (Some(list), _) if own.kind.is_empty() => list.clone(),
-            (None, Some(_)) if own.kind.is_empty() => Self::by_shape(item),
-            _ => own,
+            (Some(list), _) if stated.kind.is_empty() => list.clone(),
+            (None, Some(_)) if stated.kind.is_empty() => Self::by_shape(item),
+            _ => stated,
         })
     }
 

@@ -45,7 +45,7 @@ struct Rule {
 impl Rule {
     /// `k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules`.
     fn covers_new_pods(&self) -> bool {
-        let has = |list: &[String], any: &[&str]| list.iter().any(|own| any.contains(&&**own));
+        let has = |list: &[String], any: &[&str]| list.iter().any(|item| any.contains(&&**item));
         has(&self.api_groups, &["", "*"])
             && has(&self.operations, &["CREATE", "*"])
             && has(&self.resources, &["pods", "pods/*", "*", "*/*"])

@@ -38,9 +38,8 @@ pub(crate) fn opts_out(keep: &Value) -> bool {
 pub fn marks(keep: &Value, record: &Value, tolerations: &[Toleration]) -> PolicyMarks {
     let record = record.as_str().and_then(|text| serde_json::from_str::<PolicyRecord>(text).ok());
     let recorded =
-        record.filter(|own| own.version == FORMAT).map_or_else(ByTaint::default, |own| ByTaint {
-            not_ready: own.not_ready,
-            unreachable: own.unreachable,
+        record.filter(|record| record.version == FORMAT).map_or_else(ByTaint::default, |record| {
+            ByTaint { not_ready: record.not_ready, unreachable: record.unreachable }
         });
     let is_given = |key| {
         let seconds = recorded.of(key);

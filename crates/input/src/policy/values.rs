@@ -70,11 +70,14 @@ impl TryFrom<Value> for LabelSelector {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let compares = |own: &Selector| {
-            own.0.iter().any(|own| matches!(own.operator, Operator::Gt | Operator::Lt))
+        let compares = |selector: &Selector| {
+            selector
+                .0
+                .iter()
+                .any(|requirement| matches!(requirement.operator, Operator::Gt | Operator::Lt))
         };
         let selector = value.as_str().and_then(|text| text.parse().ok());
-        selector.filter(|own| !compares(own)).map(Self).ok_or_else(|| {
+        selector.filter(|selector| !compares(selector)).map(Self).ok_or_else(|| {
             format!("{value} is not a selector such as \"tier=web,track notin (canary)\"")
         })
     }

@@ -138,20 +138,23 @@ impl Sink for Stream<'_, '_> {
         if self.list.is_none() {
             return self.item(Item::json(document.json.to_vec(), document.line));
         }
-        let own: TypeMeta = document.parse()?;
+        let list_type: TypeMeta = document.parse()?;
         // YAML has no closing bracket, but kubectl writes a list's kind after its items.
-        if syntax == Syntax::Yaml && !own.api_version.is_empty() && !own.kind.ends_with("List") {
+        if syntax == Syntax::Yaml
+            && !list_type.api_version.is_empty()
+            && !list_type.kind.ends_with("List")
+        {
             self.workers.abandon();
             let cause = format!("this list does not end with `kind: List`: {TRUNCATED}");
             return Err(Flaw::at(document.line, cause));
         }
         self.drain()?;
         self.list = None;
-        self.read.found |= !own.kind.is_empty();
+        self.read.found |= !list_type.kind.is_empty();
         let token = document.parse::<Paging>()?.metadata.0.r#continue.0;
         self.read.next_page =
             self.read.next_page.take().or(Some(token).filter(|token| !token.is_empty()));
-        let (of_items, shared) = (own.of_items(), self.reader.objects.shared.clone());
+        let (of_items, shared) = (list_type.of_items(), self.reader.objects.shared.clone());
         let mut kindless = std::mem::take(&mut self.kindless).0.into_iter();
         kindless.try_for_each(|item| self.add(parse(item, Some(&of_items), &shared)))
     }

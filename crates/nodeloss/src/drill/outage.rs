@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use crate::output::remark;
 
 /// A stop that is still running gets this long to finish, so that it cannot land after the start.
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const START_ATTEMPTS: usize = 3;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 const MOST_OUTPUT: u64 = 16 << 10;
@@ -33,17 +33,17 @@ impl<'a> Outage<'a> {
 
     /// Says how the stop command failed, if it has just done so.
     pub fn check(&mut self) -> Result<(), String> {
-        let ended = self.stopping.take_if(|own| !matches!(own.child.try_wait(), Ok(None)));
-        ended.map_or(Ok(()), |own| own.finish(Duration::ZERO))
+        let ended = self.stopping.take_if(|running| !matches!(running.child.try_wait(), Ok(None)));
+        ended.map_or(Ok(()), |running| running.finish(Duration::ZERO))
     }
 
     pub fn end(&mut self) -> Result<(), String> {
         let Some(start) = self.start.take() else { return Ok(()) };
         // How it ends no longer matters.
-        let _ = self.stopping.take().map(|own| own.finish(STOP_PATIENCE));
+        let _ = self.stopping.take().map(|running| running.finish(STOP_TIMEOUT));
         let attempt = || {
             let running = Running::spawn("--start", start);
-            running.map_err(|error| format!("cannot run --start: {error}"))?.finish(START_PATIENCE)
+            running.map_err(|error| format!("cannot run --start: {error}"))?.finish(START_TIMEOUT)
         };
         let mut result = attempt();
         for _ in 1..START_ATTEMPTS {
@@ -84,8 +84,8 @@ impl Running {
     }
 
     /// Waits for it, ends it if it takes longer, and passes on what it printed.
-    fn finish(mut self, patience: Duration) -> Result<(), String> {
-        let (flag, deadline) = (self.flag, Instant::now() + patience);
+    fn finish(mut self, timeout: Duration) -> Result<(), String> {
+        let (flag, deadline) = (self.flag, Instant::now() + timeout);
         let result = loop {
             match self.child.try_wait() {
                 Ok(Some(status)) if status.success() => break Ok(()),
@@ -95,7 +95,7 @@ impl Running {
                 }
                 _ => {
                     self.kill();
-                    break Err(format!("{flag} took over {}s", patience.as_secs()));
+                    break Err(format!("{flag} took over {}s", timeout.as_secs()));
                 }
             }
         };

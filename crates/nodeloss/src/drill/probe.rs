@@ -22,7 +22,7 @@ pub fn url(text: &str) -> anyhow::Result<Uri> {
     if !matches!(url.scheme_str(), Some("http" | "https")) {
         bail!("it must start with http:// or https://");
     }
-    if url.authority().is_some_and(|own| own.as_str().contains('@')) {
+    if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
         bail!("a user and password in it would not be sent");
     }
     Ok(url)

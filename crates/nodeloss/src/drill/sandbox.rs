@@ -1,12 +1,12 @@
 //! A drill on a copy of the cluster. The cluster itself is only read.
 
-mod stage;
+mod loaded;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use nodeloss_drill::{Drill, Originals, Replica, Speed, objectives};
+use nodeloss_drill::{ClusterCopy, Drill, Originals, Speed, objectives};
 use nodeloss_forecast::{Forecast, Kind, forecast, require_namespace};
 use nodeloss_index::{Configuration, Index, Overrides, configure};
 use nodeloss_input::Tapped;
@@ -14,16 +14,16 @@ use nodeloss_model::{Cluster, Rules};
 use nodeloss_sandbox::Programs;
 
 use super::signals::Suspension;
-use super::{Order, exit_status};
+use super::{Inputs, exit_status};
 use crate::output::{Advised, remark};
-use stage::Stage;
+use loaded::LoadedSandbox;
 
 const INSTALL: &str = "  micromamba create -p ~/kubernetes -c conda-forge etcd kubernetes-server kubernetes-client \
     && export KUBEBUILDER_ASSETS=~/kubernetes/bin";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "In a sandbox")]
-pub struct InSandbox {
+pub struct SandboxArguments {
     /// Play it on a copy, in a real control plane on this machine with simulated kubelets
     #[arg(long)]
     pub sandbox: bool,
@@ -46,20 +46,20 @@ enum Controller {
     Nodeloss,
 }
 
-pub fn run(arguments: &InSandbox, order: &Order) -> anyhow::Result<ExitCode> {
-    let (source, speed) = (&order.source, Speed(arguments.speed));
+pub fn run(arguments: &SandboxArguments, inputs: &Inputs) -> anyhow::Result<ExitCode> {
+    let (source, speed) = (&inputs.source, Speed(arguments.speed));
     let mut originals = Originals::default();
     let cluster =
         source.read_tapped(&[], Some(&mut |object: Tapped<'_>| originals.take(object)))?;
     let explain = |error| source.explain(&cluster, error);
-    let scenario = order.request.scenario(&cluster).map_err(explain)?;
-    source.namespace.as_ref().map(|own| require_namespace(&cluster, own)).transpose()?;
-    let overrides = Overrides { scenario: scenario.settings.clone(), ..order.overrides.clone() };
+    let scenario = inputs.request.scenario(&cluster).map_err(explain)?;
+    source.namespace.as_ref().map(|name| require_namespace(&cluster, name)).transpose()?;
+    let overrides = Overrides { scenario: scenario.settings.clone(), ..inputs.overrides.clone() };
     let configuration = configure(&cluster, &overrides)?;
     let as_it_is = forecast(&cluster, &configuration, &scenario).map_err(explain)?;
     let index = Index::new(&cluster, &configuration);
-    let objectives = objectives(&index, order.max_recovery, speed)?;
-    let replica = Replica::new(&index, &originals, speed).map_err(|cause| anyhow!(cause))?;
+    let objectives = objectives(&index, inputs.max_recovery, speed)?;
+    let copy = ClusterCopy::new(&index, &originals, speed).map_err(|cause| anyhow!(cause))?;
 
     let rules = match arguments.controller {
         Some(Controller::Nodeloss) => vec![Rules::Upstream, Rules::Nodeloss],
@@ -68,16 +68,18 @@ pub fn run(arguments: &InSandbox, order: &Order) -> anyhow::Result<ExitCode> {
     let scale = |rules: Rules| {
         let mut overrides = overrides.clone();
         overrides.flags.push(("rules".to_owned(), rules.to_string()));
-        let own = configure(&cluster, &overrides)?;
+        let configured = configure(&cluster, &overrides)?;
         let label =
             if arguments.controller.is_some() { format!("{rules}: ") } else { String::new() };
         Ok((
             label,
-            speed.settings(&own.settings, own.admits_defaults).map_err(|cause| anyhow!(cause))?,
+            speed
+                .settings(&configured.settings, configured.admits_defaults)
+                .map_err(|cause| anyhow!(cause))?,
         ))
     };
     let settings = rules.into_iter().map(scale).collect::<anyhow::Result<Vec<_>>>()?;
-    order.signals.catch(Suspension::Allowed)?;
+    inputs.signals.catch(Suspension::Allowed)?;
     let programs = Programs::find().map_err(|error| {
         let problem = format!(
             "{error}. A sandbox needs etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl. On Linux this installs them:"
@@ -86,34 +88,35 @@ pub fn run(arguments: &InSandbox, order: &Order) -> anyhow::Result<ExitCode> {
     })?;
 
     remark("Starting a control plane on this machine, and loading the copy.");
-    let built =
-        side_by_side(settings, |(label, own)| Stage::build(order, &programs, &replica, own, label));
+    let built = side_by_side(settings, |(label, settings)| {
+        LoadedSandbox::build(inputs, &programs, &copy, settings, label)
+    });
     // Ctrl-C reaches the sandbox's programs too, and their end is no news.
-    order.signals.require_none()?;
-    let mut stages = built?;
+    inputs.signals.require_none()?;
+    let mut sandboxes = built?;
     if arguments.keep {
-        stages.iter().for_each(Stage::offer);
+        sandboxes.iter().for_each(LoadedSandbox::print_kubeconfig);
     }
     let scenario = speed.scenario(&scenario);
-    let mut runs = side_by_side(stages.iter_mut(), |stage| stage.play(&replica, &scenario))?;
+    let mut runs = side_by_side(sandboxes.iter_mut(), |loaded| loaded.play(&copy, &scenario))?;
     for run in &mut runs {
-        run.score.hold_to(&objectives);
-        run.score.doubt(&as_it_is);
+        run.score.check_objectives(&objectives);
+        run.score.count_knock_on(&as_it_is);
     }
 
-    let mut notes = replica.notes.clone();
+    let mut notes = copy.notes.clone();
     // A second sandbox was given the same, and would say the same.
     notes.extend(
-        stages.iter().take(1).flat_map(|stage| stage.notes(configuration.settings.version)),
+        sandboxes.iter().take(1).flat_map(|loaded| loaded.notes(configuration.settings.version)),
     );
     let warnings = warnings(&cluster, &configuration, &as_it_is);
     let mut drill =
         Drill { schema: Drill::SCHEMA, sandbox: true, speed: speed.0, runs, warnings, notes };
-    order.report(&mut drill)?;
-    if arguments.keep && order.signals.count() == 0 {
+    inputs.report(&mut drill)?;
+    if arguments.keep && inputs.signals.count() == 0 {
         remark("The sandbox stays up until Ctrl-C. In another terminal:");
-        stages.iter().for_each(Stage::offer);
-        while order.signals.count() == 0 {
+        sandboxes.iter().for_each(LoadedSandbox::print_kubeconfig);
+        while inputs.signals.count() == 0 {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
@@ -125,20 +128,20 @@ fn side_by_side<In: Send, Out: Send>(
     work: impl Fn(In) -> anyhow::Result<Out> + Sync,
 ) -> anyhow::Result<Vec<Out>> {
     std::thread::scope(|scope| {
-        let threads: Vec<_> = each.into_iter().map(|own| scope.spawn(|| work(own))).collect();
+        let threads: Vec<_> = each.into_iter().map(|item| scope.spawn(|| work(item))).collect();
         let ended = threads
             .into_iter()
-            .map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         ended.collect()
     })
 }
 
 /// What the cluster would go through, and its copy cannot.
 fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecast) -> Vec<String> {
-    let knock_on = forecast.knock_on.iter().map(|own| {
+    let knock_on = forecast.knock_on.iter().map(|failure| {
         format!(
             "The sandbox is spared this, and what it strands meets no objective. {}",
-            own.detail
+            failure.detail
         )
     });
     let is_repaired = forecast.events.iter().any(|event| event.kind == Kind::NodeRepair);

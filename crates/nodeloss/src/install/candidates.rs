@@ -11,8 +11,9 @@ pub struct Candidates {
 pub fn after(mut definition: Command, typed: &[String]) -> Candidates {
     definition.build();
     let (last, earlier) = typed.split_last().map_or(("", typed), |(last, rest)| (last, rest));
-    let command =
-        earlier.iter().fold(&definition, |own, word| own.find_subcommand(word).unwrap_or(own));
+    let command = earlier
+        .iter()
+        .fold(&definition, |parent, word| parent.find_subcommand(word).unwrap_or(parent));
     let awaiting = |word: &str| command.get_arguments().find(|flag| takes_value_after(flag, word));
     // After `--flag=`, kubectl's scripts put the flag back themselves.
     let (flag, start) = match last.split_once('=') {
@@ -26,7 +27,7 @@ pub fn after(mut definition: Command, typed: &[String]) -> Candidates {
             words(shown.filter_map(Arg::get_long).map(|name| format!("--{name}")))
         }
         None => command.get_positionals().next().map_or_else(
-            || words(command.get_subcommands().map(|own| own.get_name().to_owned())),
+            || words(command.get_subcommands().map(|subcommand| subcommand.get_name().to_owned())),
             values,
         ),
     };
@@ -41,10 +42,10 @@ fn takes_value_after(flag: &Arg, word: &str) -> bool {
 }
 
 fn values(argument: &Arg) -> Candidates {
-    let known = argument.get_possible_values().into_iter().filter(|own| !own.is_hide_set());
+    let known = argument.get_possible_values().into_iter().filter(|value| !value.is_hide_set());
     Candidates {
         may_be_path: argument.get_value_hint() == ValueHint::AnyPath,
-        ..words(known.map(|own| own.get_name().to_owned()))
+        ..words(known.map(|value| value.get_name().to_owned()))
     }
 }
 

@@ -29,7 +29,7 @@ impl Alias {
     pub fn of_this_process() -> Option<Self> {
         let called = PathBuf::from(std::env::args_os().next()?);
         let stem = called.file_stem()?;
-        [Self::Plugin, Self::Completer].into_iter().find(|own| stem == own.stem())
+        [Self::Plugin, Self::Completer].into_iter().find(|alias| stem == alias.stem())
     }
 
     fn stem(self) -> &'static str {
@@ -51,12 +51,12 @@ pub fn install(arguments: &Arguments) -> anyhow::Result<()> {
     let names = [format!("nodeloss{EXE_SUFFIX}"), format!("{}{EXE_SUFFIX}", Alias::Plugin.stem())];
     // The name on PATH outlives an upgrade by a package manager, and the file behind it may not.
     let on_path = searched.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-    let lasting = on_path.into_iter().find(|own| own.is_absolute() && is_same(own, &program));
+    let lasting = on_path.into_iter().find(|path| path.is_absolute() && is_same(path, &program));
     let program = lasting.unwrap_or(program);
     let home = program.parent().context("this program is in no folder")?;
     let folder = arguments.dir.as_deref().unwrap_or(home);
 
-    let links = [Alias::Plugin, Alias::Completer].map(|own| own.in_folder(folder));
+    let links = [Alias::Plugin, Alias::Completer].map(|alias| alias.in_folder(folder));
     let (present, wanted): (Vec<_>, Vec<_>) =
         links.iter().partition(|link| is_same(link, &program));
     if let Some(taken) = wanted.iter().find(|link| link.symlink_metadata().is_ok()) {
@@ -71,7 +71,7 @@ pub fn install(arguments: &Arguments) -> anyhow::Result<()> {
         )?;
         print(&format!("Linked {}.\n", link.display()))?;
     }
-    if !searched.iter().any(|own| is_same(own, folder)) {
+    if !searched.iter().any(|path| is_same(path, folder)) {
         remark(&format!(
             "warning: kubectl will not find them until {} is on PATH",
             folder.display()

@@ -24,7 +24,7 @@ struct Drilling {
 impl Drilling {
     fn start(command: &mut Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let [out, err] = [&stdout, &stderr].map(|own| File::create(own).unwrap());
+        let [out, err] = [&stdout, &stderr].map(|file| File::create(file).unwrap());
         Self {
             child: command.stdin(Stdio::piped()).stdout(out).stderr(err).spawn().unwrap(),
             stdout,
@@ -71,22 +71,27 @@ fn report(ran: &Ran, code: i32) -> Value {
 
 #[track_caller]
 fn workload<'a>(run: &'a Value, name: &str) -> &'a Value {
-    run["workloads"].as_array().unwrap().iter().find(|own| own["name"] == name).expect(name)
+    run["workloads"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|workload| workload["name"] == name)
+        .expect(name)
 }
 
 /// Each step's kind and object.
 fn steps(run: &Value) -> Vec<String> {
-    let step = |own: &Value| {
-        format!("{} {}", own["kind"].as_str().unwrap(), own["object"].as_str().unwrap())
+    let step = |step: &Value| {
+        format!("{} {}", step["kind"].as_str().unwrap(), step["object"].as_str().unwrap())
     };
     run["steps"].as_array().unwrap().iter().map(step).collect()
 }
 
 #[track_caller]
 fn assert_inside_forecast(run: &Value) {
-    let astray = |own: &&Value| own["result"] != "inside" && own["insideForecast"] != true;
+    let outside = |row: &&Value| row["result"] != "inside" && row["insideForecast"] != true;
     let all = ["steps", "workloads"].into_iter().flat_map(|field| run[field].as_array().unwrap());
-    assert_eq!(all.filter(astray).collect::<Vec<_>>(), [&Value::Null; 0]);
+    assert_eq!(all.filter(outside).collect::<Vec<_>>(), [&Value::Null; 0]);
     assert_eq!((&run["ending"], &run["insideForecast"]), (&"completed".into(), &true.into()));
 }
 

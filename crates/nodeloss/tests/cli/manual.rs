@@ -34,7 +34,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     for folder in ["docs", "docs/reference"] {
         let entries = fs::read_dir(repository().join(folder)).unwrap();
         let mut rest = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
-        rest.retain(|own| own.extension().is_some_and(|it| it == "md") && !paths.contains(own));
+        rest.retain(|path| path.extension().is_some_and(|it| it == "md") && !paths.contains(path));
         rest.sort();
         paths.extend(rest);
     }
@@ -43,7 +43,8 @@ fn pages() -> Vec<(PathBuf, String)> {
 
 /// Those in `sh` blocks, without their comments.
 fn commands(page: &str) -> Vec<String> {
-    let blocks = page.split("```").skip(1).step_by(2).filter_map(|own| own.strip_prefix("sh\n"));
+    let blocks =
+        page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
     let text = blocks.collect::<String>().replace("\\\n", "");
     let lines = text.lines().map(|line| line.split(" # ").next().unwrap().trim().to_owned());
     lines.filter(|line| !line.is_empty()).collect()
@@ -104,8 +105,7 @@ fn every_command_in_a_sentence_has_its_flags() {
 /// As GitHub makes them.
 fn anchors(page: &Path) -> Vec<String> {
     let slug = |heading: &str| {
-        let kept =
-            heading.trim().chars().filter(|own| own.is_alphanumeric() || " -_".contains(*own));
+        let kept = heading.trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     let text = prose(&fs::read_to_string(page).unwrap());
@@ -125,7 +125,7 @@ fn every_link_leads_somewhere() {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             if !target.exists()
-                || !anchor.is_empty() && !anchors(&target).iter().any(|own| own == anchor)
+                || !anchor.is_empty() && !anchors(&target).iter().any(|known| known == anchor)
             {
                 broken.push(format!("{}: {link}", path.display()));
             }

@@ -57,7 +57,10 @@ static VALIDATORS: LazyLock<BTreeMap<&str, Validator>> = LazyLock::new(|| {
 
 fn faults(name: &str, document: &Value) -> Vec<String> {
     let validator = VALIDATORS.get(name).unwrap_or_else(|| panic!("{name} has no schema"));
-    validator.iter_errors(document).map(|own| format!("{}: {own}", own.instance_path())).collect()
+    validator
+        .iter_errors(document)
+        .map(|error| format!("{}: {error}", error.instance_path()))
+        .collect()
 }
 
 #[track_caller]

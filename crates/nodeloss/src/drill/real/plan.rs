@@ -7,8 +7,8 @@ use nodeloss_forecast::{Forecast, Loss, forecast, require_namespace};
 use nodeloss_index::{Configuration, Index};
 use nodeloss_model::{Action, RepairSetting, Source, Span};
 
-use crate::drill::Order;
-use crate::drill::witness::Witness;
+use crate::drill::Inputs;
+use crate::drill::watcher::Watcher;
 use crate::forecast::Request;
 use crate::output::{Format, print, print_aside, print_json, remark};
 
@@ -23,8 +23,8 @@ pub struct Plan {
     pub objectives: Objectives,
 }
 
-pub fn loss(order: &Order) -> anyhow::Result<(&Loss, Action, Option<Span>)> {
-    match &order.request {
+pub fn loss(inputs: &Inputs) -> anyhow::Result<(&Loss, Action, Option<Span>)> {
+    match &inputs.request {
         Request::Loss(_, Action::Terminate, _) => {
             bail!("a terminated instance does not return; rehearse that with --sandbox")
         }
@@ -36,10 +36,15 @@ pub fn loss(order: &Order) -> anyhow::Result<(&Loss, Action, Option<Span>)> {
 }
 
 impl Plan {
-    pub fn new(order: &Order, witness: &mut Witness<'_>) -> anyhow::Result<Self> {
+    pub fn new(inputs: &Inputs, watcher: &mut Watcher<'_>) -> anyhow::Result<Self> {
         let ((loss, failure, lasting), (cluster, mut configuration)) =
-            (loss(order)?, witness.present()?);
-        order.source.namespace.as_ref().map(|own| require_namespace(&cluster, own)).transpose()?;
+            (loss(inputs)?, watcher.present()?);
+        inputs
+            .source
+            .namespace
+            .as_ref()
+            .map(|name| require_namespace(&cluster, name))
+            .transpose()?;
         let repair = configuration.settings.provider.repair;
         let repair = repair.filter(|_| configuration.settings.node_repair != RepairSetting::Off);
         // A drill must not count on the provider to undo it.
@@ -49,12 +54,12 @@ impl Plan {
         let play = |lasting| {
             let played = loss
                 .scenario(&cluster, failure, lasting)
-                .and_then(|own| forecast(&cluster, &configuration, &own));
-            played.map_err(|error| order.source.explain(&cluster, error))
+                .and_then(|scenario| forecast(&cluster, &configuration, &scenario));
+            played.map_err(|error| inputs.source.explain(&cluster, error))
         };
-        let (for_good, mut forecast) = (play(None)?, play(lasting)?);
+        let (permanent, mut forecast) = (play(None)?, play(lasting)?);
         if let Some(repair) =
-            repair.filter(|own| own.after.0 < lasting.unwrap_or(horizon(&forecast)))
+            repair.filter(|repair| repair.after.0 < lasting.unwrap_or(horizon(&forecast)))
         {
             forecast.warnings.push(format!(
                 "{} may start to repair or replace the node after {}.",
@@ -63,14 +68,14 @@ impl Plan {
         }
         let index = Index::new(&cluster, &configuration);
         let (objections, objectives) = (
-            objections(&index, &for_good, lasting),
-            objectives(&index, order.max_recovery, Speed(1))?,
+            objections(&index, &permanent, lasting),
+            objectives(&index, inputs.max_recovery, Speed(1))?,
         );
         Ok(Self {
             node: loss.nodes[0].clone(),
             was_cordoned: cluster
                 .node_index(&loss.nodes[0])
-                .is_some_and(|own| cluster.nodes[own].cordoned),
+                .is_some_and(|position| cluster.nodes[position].cordoned),
             failure,
             lasting,
             configuration,
@@ -81,9 +86,9 @@ impl Plan {
     }
 
     /// In every namespace, since all of them are at stake.
-    pub fn show_forecast(&self, order: &Order, is_result: bool) -> anyhow::Result<()> {
-        let text = || nodeloss_render::forecast(&self.forecast, order.presentation.detail());
-        match order.presentation.output {
+    pub fn show_forecast(&self, inputs: &Inputs, is_result: bool) -> anyhow::Result<()> {
+        let text = || nodeloss_render::forecast(&self.forecast, inputs.presentation.detail());
+        match inputs.presentation.output {
             Format::Json if is_result => print_json(&self.forecast)?,
             Format::Text if is_result => print(&text())?,
             _ => print_aside(&text()),
@@ -100,7 +105,9 @@ impl Plan {
                 self.objections.join(" ")
             );
         }
-        self.objections.iter().for_each(|own| remark(&format!("warning: forced past this. {own}")));
+        self.objections
+            .iter()
+            .for_each(|objection| remark(&format!("warning: forced past this. {objection}")));
         Ok(())
     }
 

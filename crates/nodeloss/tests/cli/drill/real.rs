@@ -75,7 +75,7 @@ fn serve(switch: PathBuf) -> String {
             let head: Vec<_> = BufReader::new(&stream)
                 .lines()
                 .map_while(Result::ok)
-                .take_while(|own| !own.is_empty())
+                .take_while(|line| !line.is_empty())
                 .collect();
             let status = match fs::read_to_string(&switch).unwrap_or_default().trim() {
                 _ if head.concat().contains("/missing") => 404,

@@ -46,7 +46,7 @@ fn the_demo_lands_inside_its_forecast_under_both_controllers() {
         assert!(workload(run, "prod/web")["backAfter"].as_f64().unwrap() >= 5.0 + 30.0 + 2.0);
         assert_eq!(workload(run, "prod/db")["backAfter"], Value::Null);
         let misses = ["prod/checkout", "prod/web", "prod/db"]
-            .map(|own| &workload(run, own)["missesObjective"]);
+            .map(|name| &workload(run, name)["missesObjective"]);
         assert_eq!(misses, [false, true, true]);
         assert_eq!(run["postmortem"]["pods"].as_array().unwrap().len(), 4);
     }

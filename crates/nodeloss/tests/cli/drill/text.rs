@@ -10,9 +10,9 @@ use nodeloss_render::Detail;
 fn run(controller: &str, back_after: f64) -> Run {
     let subject = |kind, object: &str| Subject { kind, object: object.to_owned(), taint: None };
     let window = |earliest| Window { earliest, latest: earliest + 1, certain: true };
-    let (verdict, ready) =
+    let (unknown, ready) =
         (subject(Kind::NodeUnknown, "a-1"), subject(Kind::ReplacementReady, "prod/web"));
-    let windows = [(verdict.clone(), window(5)), (ready.clone(), window(37))];
+    let windows = [(unknown.clone(), window(5)), (ready.clone(), window(37))];
     let workload = WorkloadScore {
         name: "prod/web".to_owned(),
         before: 2,
@@ -29,10 +29,10 @@ fn run(controller: &str, back_after: f64) -> Run {
         slack: 1.5,
         inside_forecast: false,
         missed_objectives: 0,
-        steps: steps::compare(&windows, &[(verdict, 5.4), (ready, back_after)], 50.0, 1.5),
+        steps: steps::compare(&windows, &[(unknown, 5.4), (ready, back_after)], 50.0, 1.5),
         workloads: vec![workload],
     };
-    score.hold_to(&[("prod/web".to_owned(), Span::secs(40))].into());
+    score.check_objectives(&[("prod/web".to_owned(), Span::secs(40))].into());
     let samples = vec![(1.0, Some("HTTP 503".to_owned())), (4.0, None)];
     Run {
         controller: controller.to_owned(),

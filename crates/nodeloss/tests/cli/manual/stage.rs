@@ -131,7 +131,7 @@ impl Stage {
         let line = self
             .blanks
             .iter()
-            .fold(written.to_owned(), |line, (blank, own)| line.replace(blank, own));
+            .fold(written.to_owned(), |line, (blank, value)| line.replace(blank, value));
         let is_server = SERVERS.iter().any(|start| line.starts_with(start));
         let mut shell = Command::new("bash");
         shell.env_clear().current_dir(self.home()).env("HOME", self.home());
@@ -142,7 +142,7 @@ impl Stage {
             let said = self.home().join("said");
             drop(fs::remove_file(&said));
             let server = Running::start(shell.arg(format!("exec {line} >{} 2>&1", said.display())));
-            eventually(written, || fs::metadata(&said).is_ok_and(|own| own.len() > 0));
+            eventually(written, || fs::metadata(&said).is_ok_and(|metadata| metadata.len() > 0));
             pause(1.0);
             let said = fs::read_to_string(said).unwrap();
             if said.contains("error:") {

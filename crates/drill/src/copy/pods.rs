@@ -33,13 +33,14 @@ impl Builder<'_> {
     pub(super) fn template(&self, pods: &[PodId], marks: &Map<String, Value>) -> Value {
         let mut common = labels(&self.index.pod(pods[0]).labels);
         common.retain(|key, value| {
-            pods.iter()
-                .all(|pod| self.index.pod(*pod).labels.get(key).is_some_and(|own| *value == **own))
+            pods.iter().all(|pod| {
+                self.index.pod(*pod).labels.get(key).is_some_and(|label| *value == **label)
+            })
         });
         common.extend(marks.clone());
         let mut spec = self.spec(pods[0]);
         spec["nodeName"] =
-            json!(self.index.controller(pods[0]).object.and_then(|own| own.pinned_to.as_ref()));
+            json!(self.index.controller(pods[0]).object.and_then(|owner| owner.pinned_to.as_ref()));
         json!({"metadata": {"labels": common, "annotations": {STARTUP_SECONDS: self.startup(pods[0])}}, "spec": spec})
     }
 
@@ -55,8 +56,12 @@ impl Builder<'_> {
         if spec["containers"][0].is_null() {
             spec["containers"] = json!([{"name": "container-0", "image": "none"}]);
         }
-        spec["tolerations"] =
-            self.index.tolerations(id).iter().map(|own| self.toleration(own)).collect();
+        spec["tolerations"] = self
+            .index
+            .tolerations(id)
+            .iter()
+            .map(|toleration| self.toleration(toleration))
+            .collect();
         spec["terminationGracePeriodSeconds"] =
             json!(self.speed.seconds(pod.spec.termination_grace.0 / 1000));
         let volume = |(number, claim): (usize, &Text)| {
@@ -73,13 +78,13 @@ impl Builder<'_> {
         spec
     }
 
-    fn toleration(&self, own: &Toleration) -> Value {
+    fn toleration(&self, toleration: &Toleration) -> Value {
         json!({
-            "key": own.key,
-            "operator": format!("{:?}", own.operator),
-            "value": own.value,
-            "effect": own.effect.map(|effect| format!("{effect:?}")),
-            "tolerationSeconds": own.seconds.map(|seconds| self.speed.seconds(seconds)),
+            "key": toleration.key,
+            "operator": format!("{:?}", toleration.operator),
+            "value": toleration.value,
+            "effect": toleration.effect.map(|effect| format!("{effect:?}")),
+            "tolerationSeconds": toleration.seconds.map(|seconds| self.speed.seconds(seconds)),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use nodeloss_drill::{
-    Ending, Observer, Reading, Replica, Run, SandboxSettings, drift, horizon, patience,
+    ClusterCopy, Ending, Observer, Progress, Run, SandboxSettings, drift, horizon, overdue_margin,
 };
 use nodeloss_forecast::forecast;
 use nodeloss_index::Overrides;
@@ -12,8 +12,8 @@ use nodeloss_live::Target;
 use nodeloss_model::{Action, Cluster, NODE_LEASES, Scenario, Text, Time, Version, count};
 use nodeloss_sandbox::{Options, Programs, Refusal, Sandbox, has_condition};
 
-use crate::drill::Order;
-use crate::drill::witness::Witness;
+use crate::drill::Inputs;
+use crate::drill::watcher::Watcher;
 use crate::incident::snapshot::wall;
 use crate::output::remark;
 
@@ -21,8 +21,8 @@ use crate::output::remark;
 const NEEDLESS_ADMISSION: &str = "--disable-admission-plugins=Priority,RuntimeClass,PodSecurity";
 const MOST_REFUSALS_NAMED: usize = 10;
 
-pub struct Stage<'a> {
-    order: &'a Order,
+pub struct LoadedSandbox<'a> {
+    inputs: &'a Inputs,
     sandbox: Sandbox,
     settings: SandboxSettings,
     label: String,
@@ -35,11 +35,11 @@ pub struct Stage<'a> {
     deleted: BTreeSet<Text>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> LoadedSandbox<'a> {
     pub fn build(
-        order: &'a Order,
+        inputs: &'a Inputs,
         programs: &Programs,
-        replica: &Replica,
+        copy: &ClusterCopy,
         settings: SandboxSettings,
         label: String,
     ) -> anyhow::Result<Self> {
@@ -49,16 +49,16 @@ impl<'a> Stage<'a> {
             heartbeat_seconds: settings.heartbeat_seconds,
         };
         let mut sandbox = Sandbox::start_idle(programs, &options)?;
-        let refusals = sandbox.load(&replica.objects)?;
+        let refusals = sandbox.load(&copy.objects)?;
         sandbox.start_controllers(&options)?;
-        if let Some(own) = &settings.own_controller {
+        if let Some(flags) = &settings.nodeloss_controller {
             let mode = ["controller", "--mode=replace", "--leader-elect=false"].map(str::to_owned);
-            sandbox.add_controller(&std::env::current_exe()?, &[&mode[..], own].concat())?;
+            sandbox.add_controller(&std::env::current_exe()?, &[&mode[..], flags].concat())?;
         }
-        sandbox.settle(|| order.signals.count() == 0)?;
+        sandbox.settle(|| inputs.signals.count() == 0)?;
         let (drift, version, stopped, terminated, deleted) = Default::default();
         Ok(Self {
-            order,
+            inputs,
             sandbox,
             settings,
             label,
@@ -71,38 +71,39 @@ impl<'a> Stage<'a> {
         })
     }
 
-    pub fn offer(&self) {
+    pub fn print_kubeconfig(&self) {
         let label =
-            self.label.strip_suffix(": ").map(|own| format!("    # {own}")).unwrap_or_default();
+            self.label.strip_suffix(": ").map(|name| format!("    # {name}")).unwrap_or_default();
         remark(&format!("  export KUBECONFIG={}{label}", self.sandbox.kubeconfig().display()));
     }
 
     /// How the copy came to differ from the cluster, whose release is `version`.
     pub fn notes(&self, version: Version) -> Vec<String> {
         let named = self.refusals.iter().take(MOST_REFUSALS_NAMED);
-        let mut notes: Vec<String> =
-            named.map(|own| format!("Not loaded: {}: {}", own.object, own.cause)).collect();
+        let mut notes: Vec<String> = named
+            .map(|refusal| format!("Not loaded: {}: {}", refusal.object, refusal.cause))
+            .collect();
         let more = self.refusals.len() - notes.len();
         notes.extend(
             (more > 0).then(|| format!("Not loaded either: {}.", count(more, "more object"))),
         );
         notes.extend(self.drift.iter().cloned());
-        let other = self.version.filter(|own| *own != version);
-        notes.extend(other.map(|own| {
-            format!("The sandbox runs Kubernetes {own}, with the settings of {version}.")
+        let other = self.version.filter(|running| *running != version);
+        notes.extend(other.map(|running| {
+            format!("The sandbox runs Kubernetes {running}, with the settings of {version}.")
         }));
         notes
     }
 
-    pub fn play(&mut self, replica: &Replica, scenario: &Scenario) -> anyhow::Result<Run> {
+    pub fn play(&mut self, copy: &ClusterCopy, scenario: &Scenario) -> anyhow::Result<Run> {
         // Only this file is read, whatever the environment names.
         let target = Target { kubeconfig: Some(self.sandbox.kubeconfig()), context: None };
         let overrides = Overrides { flags: self.settings.flags.clone(), ..Overrides::default() };
-        let mut witness = Witness::start(self.order, &target, overrides, self.label.clone())?;
-        self.fail_again(&replica.down)?;
-        let (mut cluster, configuration) = witness.present()?;
+        let mut watcher = Watcher::start(self.inputs, &target, overrides, self.label.clone())?;
+        self.fail_again(&copy.down)?;
+        let (mut cluster, configuration) = watcher.present()?;
         (self.drift, self.version) =
-            (drift(replica, &self.refusals, &cluster), cluster.server_version);
+            (drift(copy, &self.refusals, &cluster), cluster.server_version);
         self.renew_leases(&mut cluster);
         let forecast = forecast(&cluster, &configuration, scenario).with_context(|| {
             format!(
@@ -111,57 +112,58 @@ impl<'a> Stage<'a> {
             )
         })?;
         let mut observer = Observer::new(&forecast);
-        witness.stopped = self.stopped.clone();
-        witness.begin(&mut observer)?;
-        witness.say(&format!("The loss begins, and takes about {}.", horizon(&forecast)));
+        watcher.stopped = self.stopped.clone();
+        watcher.begin(&mut observer)?;
+        watcher.say(&format!("The loss begins, and takes about {}.", horizon(&forecast)));
 
-        let (zero, mut steps) = (witness.now(), scenario.steps.iter().peekable());
+        let (zero, mut steps) = (watcher.now(), scenario.steps.iter().peekable());
         let (ending, why) = loop {
-            let elapsed = Time::ZERO + (witness.now() - zero);
+            let elapsed = Time::ZERO + (watcher.now() - zero);
             let due = std::iter::from_fn(|| steps.next_if(|step| step.at <= elapsed));
             let played = self.advance(due, &observer);
-            witness.stopped = self.stopped.clone();
-            witness.wait();
-            witness.look(&mut observer)?;
-            let (now, slack) = (witness.now(), witness.slack());
-            let reading = Reading { forecast: &forecast, observer: &observer, zero, now, slack };
+            watcher.stopped = self.stopped.clone();
+            watcher.wait();
+            watcher.look(&mut observer)?;
+            let (now, slack) = (watcher.now(), watcher.slack());
+            let progress = Progress { forecast: &forecast, observer: &observer, zero, now, slack };
             let is_over = match scenario.until {
                 Some(until) => elapsed >= until,
-                None => reading.is_over(patience(&configuration.settings)),
+                None => progress.is_over(overdue_margin(&configuration.settings)),
             };
-            match (self.order.signals.ending(), played) {
+            match (self.inputs.signals.ending(), played) {
                 (Some(ending), _) => break ending,
                 (_, Err(error)) => break (Ending::Failed, Some(error.to_string())),
                 _ if is_over => break (Ending::Completed, None),
                 _ => {}
             }
         };
-        let (now, slack) = (witness.now(), witness.slack());
+        let (now, slack) = (watcher.now(), watcher.slack());
         Ok(Run {
             controller: configuration.settings.rules.to_string(),
             ending,
             why,
-            score: Reading { forecast: &forecast, observer: &observer, zero, now, slack }.score(),
+            score: Progress { forecast: &forecast, observer: &observer, zero, now, slack }.score(),
             probes: Vec::new(),
-            postmortem: witness.postmortem(&configuration.settings),
+            postmortem: watcher.postmortem(&configuration.settings),
             checklist: None,
         })
     }
 
     /// Brings down the nodes that were down in the cluster, and waits for their verdicts.
     fn fail_again(&mut self, down: &[(Text, Action)]) -> anyhow::Result<()> {
-        let is_refused =
-            |node: &Text| self.refusals.iter().any(|own| own.object == format!("Node {node}"));
+        let is_refused = |node: &Text| {
+            self.refusals.iter().any(|refusal| refusal.object == format!("Node {node}"))
+        };
         let down: Vec<_> = down.iter().filter(|(node, _)| !is_refused(node)).collect();
         down.iter().try_for_each(|(node, action)| self.act(*action, node))?;
-        let is_judged = |nodes: &[serde_json::Value]| {
+        let are_marked_down = |nodes: &[serde_json::Value]| {
             nodes.iter().filter(|node| !has_condition(node, "Ready", "True")).count() >= down.len()
-                || self.order.signals.count() > 0
+                || self.inputs.signals.count() > 0
         };
         Ok(self.sandbox.wait_until(
             "the nodes that were down to fail",
             "/api/v1/nodes",
-            is_judged,
+            are_marked_down,
         )?)
     }
 

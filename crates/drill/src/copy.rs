@@ -26,7 +26,7 @@ const MOST_NODES: usize = 300;
 const MOST_PODS: usize = 5000;
 
 #[derive(Debug)]
-pub struct Replica {
+pub struct ClusterCopy {
     /// In the order in which to create them.
     pub objects: Vec<Value>,
     /// The nodes that were already down, and how.
@@ -43,7 +43,7 @@ struct Builder<'a> {
     differences: BTreeMap<&'static str, BTreeSet<String>>,
 }
 
-impl Replica {
+impl ClusterCopy {
     /// Fails, saying why, if the cluster is too large.
     pub fn new(index: &Index<'_>, originals: &Originals, speed: Speed) -> Result<Self, String> {
         let cluster = index.cluster;
@@ -108,7 +108,7 @@ impl Builder<'_> {
                 let workload = &self.index.workload(id).title;
                 changes
                     .into_iter()
-                    .filter(|own| own.0)
+                    .filter(|change| change.0)
                     .for_each(|(_, how)| self.differs(how, workload));
                 return true;
             }
@@ -125,9 +125,10 @@ impl Builder<'_> {
     fn node(&self, node: &Node) -> Value {
         // Kubernetes sets its own taints from the node's state.
         let kept = node.taints.iter().map(|(taint, _)| taint);
-        let kept = kept
-            .filter(|own| Taint::short_key(&own.key) == &*own.key || &*own.key == OUT_OF_SERVICE);
-        let taint = |own: &Taint| json!({"key": own.key, "value": own.value, "effect": format!("{:?}", own.effect)});
+        let kept = kept.filter(|taint| {
+            Taint::short_key(&taint.key) == &*taint.key || &*taint.key == OUT_OF_SERVICE
+        });
+        let taint = |taint: &Taint| json!({"key": taint.key, "value": taint.value, "effect": format!("{:?}", taint.effect)});
         let mut allocatable = self.originals.get("Node", &Name::new("", &node.name)).clone();
         if allocatable["pods"].is_null() {
             allocatable["pods"] = json!("110");
@@ -143,14 +144,16 @@ impl Builder<'_> {
     fn services_and_budgets(&self, namespaces: &BTreeSet<&Text>) -> Vec<Value> {
         let (cluster, is_loaded) =
             (self.index.cluster, |name: &Name| namespaces.contains(&name.namespace));
-        let selecting =
-            cluster.services.iter().filter(|(name, own)| is_loaded(name) && own.selector.is_some());
-        let services = selecting.map(|(name, own)| {
+        let selecting = cluster
+            .services
+            .iter()
+            .filter(|(name, service)| is_loaded(name) && service.selector.is_some());
+        let services = selecting.map(|(name, service)| {
             let spec = json!({
                 "selector": self.originals.get("Service", name),
                 "ports": [{"port": 80}],
                 "clusterIP": "None",
-                "publishNotReadyAddresses": own.publishes_not_ready,
+                "publishNotReadyAddresses": service.publishes_not_ready,
             });
             object("v1", "Service", name, spec)
         });
@@ -180,14 +183,14 @@ impl Builder<'_> {
 }
 
 /// How the pods in the sandbox differ from those that were loaded, once its controllers have run.
-pub fn drift(replica: &Replica, refusals: &[Refusal], sandbox: &Cluster) -> Vec<String> {
-    let pods = replica.objects.iter().filter(|own| own["kind"] == "Pod").map(|pod| {
+pub fn drift(copy: &ClusterCopy, refusals: &[Refusal], sandbox: &Cluster) -> Vec<String> {
+    let pods = copy.objects.iter().filter(|object| object["kind"] == "Pod").map(|pod| {
         let text = |field: &str| pod["metadata"][field].as_str().unwrap_or_default();
         (Name::new(text("namespace"), text("name")), pod["spec"]["nodeName"].as_str())
     });
     let mut loaded: BTreeMap<Name, Option<&str>> = pods.collect();
     let refused: BTreeSet<&str> =
-        refusals.iter().filter_map(|own| own.object.strip_prefix("Pod ")).collect();
+        refusals.iter().filter_map(|refusal| refusal.object.strip_prefix("Pod ")).collect();
     loaded.retain(|name, _| !refused.contains(&*name.to_string()));
     let (mut added, mut placed) = (Vec::new(), Vec::new());
     for pod in sandbox.pods.iter().filter(|pod| !pod.terminating) {

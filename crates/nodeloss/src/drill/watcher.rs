@@ -13,7 +13,7 @@ use nodeloss_live::Target;
 use nodeloss_live::watch::Mirror;
 use nodeloss_model::{Cluster, Settings, Span, Text, Time};
 
-use super::Order;
+use super::Inputs;
 use crate::incident::snapshot::{create_recording, mirror_of, wall};
 use crate::output::remark;
 
@@ -22,8 +22,8 @@ const LOOK: Duration = Duration::from_millis(100);
 const SLACK: Span = Span(1500);
 const LONGEST_FIRST_LIST: Duration = Duration::from_secs(300);
 
-pub struct Witness<'a> {
-    order: &'a Order,
+pub struct Watcher<'a> {
+    inputs: &'a Inputs,
     overrides: Overrides,
     /// Goes before each line of news.
     label: String,
@@ -37,20 +37,20 @@ pub struct Witness<'a> {
     longest_gap: Span,
     look_took: Duration,
     /// Since when the view is stale, and why.
-    pub blind: Option<(Time, String)>,
+    pub stale: Option<(Time, String)>,
     /// The nodes that the drill has silenced.
     pub stopped: BTreeSet<Text>,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> Watcher<'a> {
     pub fn start(
-        order: &'a Order,
+        inputs: &'a Inputs,
         target: &Target,
         overrides: Overrides,
         label: String,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            order,
+            inputs,
             overrides,
             label,
             mirror: mirror_of(target)?,
@@ -61,7 +61,7 @@ impl<'a> Witness<'a> {
             last_look: None,
             longest_gap: Span::ZERO,
             look_took: Duration::ZERO,
-            blind: None,
+            stale: None,
             stopped: BTreeSet::new(),
         })
     }
@@ -93,17 +93,17 @@ impl<'a> Witness<'a> {
 
     /// Takes the look that shows how things were before.
     pub fn begin(&mut self, observer: &mut Observer) -> anyhow::Result<()> {
-        self.recording = self.order.record.as_deref().map(create_recording).transpose()?;
+        self.recording = self.inputs.record.as_deref().map(create_recording).transpose()?;
         self.catch_up(Time::MIN)?;
         self.look(observer)?;
-        self.order.signals.require_none()
+        self.inputs.signals.require_none()
     }
 
     fn catch_up(&mut self, moment: Time) -> anyhow::Result<()> {
         let began = Instant::now();
         while began.elapsed() < LONGEST_FIRST_LIST {
             self.wait();
-            self.order.signals.require_none()?;
+            self.inputs.signals.require_none()?;
             if self.mirror.view().is_some_and(|view| view.stale.is_none() && view.as_of >= moment) {
                 return Ok(());
             }
@@ -116,11 +116,11 @@ impl<'a> Witness<'a> {
         let Some(view) = self.mirror.view() else { return Ok(()) };
         self.longest_gap = self.longest_gap.max(now - self.last_look.replace(now).unwrap_or(now));
         let mut news = Vec::new();
-        if view.stale.is_some() != self.blind.is_some() {
+        if view.stale.is_some() != self.stale.is_some() {
             news = self.history.set_outage(view.as_of, view.stale.as_deref());
-            self.blind = view.stale.map(|cause| (now, cause));
+            self.stale = view.stale.map(|cause| (now, cause));
         }
-        if self.blind.is_none() {
+        if self.stale.is_none() {
             let configuration = configure(view.cluster, &self.overrides)?;
             let scene =
                 Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
@@ -128,9 +128,12 @@ impl<'a> Witness<'a> {
             news.extend(self.history.observe(&scene));
             self.since = self.since.min(scene.now);
         }
-        for change in
-            changes::facts(&self.history, &news, self.since, self.order.source.namespace.as_deref())
-        {
+        for change in changes::facts(
+            &self.history,
+            &news,
+            self.since,
+            self.inputs.source.namespace.as_deref(),
+        ) {
             self.say(&nodeloss_render::incident::change(&change));
         }
         // A full disk must not end the drill.
@@ -149,6 +152,6 @@ impl<'a> Witness<'a> {
     }
 
     pub fn postmortem(&self, settings: &Settings) -> Postmortem {
-        postmortem(&self.history, settings, self.order.source.namespace.as_deref())
+        postmortem(&self.history, settings, self.inputs.source.namespace.as_deref())
     }
 }

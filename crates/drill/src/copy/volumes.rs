@@ -23,17 +23,18 @@ impl Builder<'_> {
     fn volume(&mut self, number: usize, name: &Name) -> [Value; 2] {
         let cluster = self.index.cluster;
         let claim = cluster.claims.get(name);
-        let original = claim.and_then(|own| cluster.volumes.get_key_value(own.volume.as_ref()?));
+        let original =
+            claim.and_then(|claim| cluster.volumes.get_key_value(claim.volume.as_ref()?));
         let mode = match attachment(cluster, name) {
-            _ if claim.is_some_and(|own| own.single_pod) => "ReadWriteOncePod",
+            _ if claim.is_some_and(|claim| claim.single_pod) => "ReadWriteOncePod",
             Attachment::Exclusive => "ReadWriteOnce",
             Attachment::Free | Attachment::Unknown => "ReadWriteMany",
         };
-        let (own, size) = (format!("volume-{number}"), json!({"storage": "1Gi"}));
+        let (volume_name, size) = (format!("volume-{number}"), json!({"storage": "1Gi"}));
         let mut volume = json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": own},
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume_name},
             "spec": {
-                "accessModes": [mode], "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": own},
+                "accessModes": [mode], "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": volume_name},
                 "claimRef": {"namespace": name.namespace, "name": name.name},
             },
         });
@@ -46,8 +47,7 @@ impl Builder<'_> {
             None => self
                 .differs("Claims with no volume in the input, which here reach every node", name),
         }
-        let spec =
-            json!({"accessModes": [mode], "volumeName": own, "resources": {"requests": size}});
+        let spec = json!({"accessModes": [mode], "volumeName": volume_name, "resources": {"requests": size}});
         let mut claim = object("v1", "PersistentVolumeClaim", name, spec);
         claim["metadata"]["annotations"] = json!({"pv.kubernetes.io/bind-completed": "yes"});
         [claim, volume]

@@ -19,8 +19,8 @@ impl Builder<'_> {
     pub(super) fn workloads(&self, pods: &[PodId]) -> Vec<Value> {
         let mut all: BTreeMap<WorkloadId, BTreeMap<ControllerId, Vec<PodId>>> = BTreeMap::new();
         for &pod in pods {
-            let own = all.entry(self.index.workload_id(pod)).or_default();
-            own.entry(self.index.controller_id(pod)).or_default().push(pod);
+            let controllers = all.entry(self.index.workload_id(pod)).or_default();
+            controllers.entry(self.index.controller_id(pod)).or_default().push(pod);
         }
         all.into_iter().flat_map(|(id, controllers)| self.workload(id, &controllers)).collect()
     }
@@ -37,7 +37,7 @@ impl Builder<'_> {
         for (controller, pods) in controllers {
             let marks = [(WORKLOAD, id.position()), (OWNER, controller.position())];
             let marks: Map<_, _> = marks
-                .map(|(key, own)| (key.to_owned(), json!(own.to_string())))
+                .map(|(key, position)| (key.to_owned(), json!(position.to_string())))
                 .into_iter()
                 .collect();
             let owner = self.owner(pods, &marks);
@@ -50,14 +50,14 @@ impl Builder<'_> {
                     pod
                 });
             }
-            owners.extend(owner.map(|own| {
-                let is_top = own["kind"] == top["kind"]
-                    && own["metadata"]["name"] == top["metadata"]["name"];
-                if is_top { own } else { owned(own, &top) }
+            owners.extend(owner.map(|owner| {
+                let is_top = owner["kind"] == top["kind"]
+                    && owner["metadata"]["name"] == top["metadata"]["name"];
+                if is_top { owner } else { owned(owner, &top) }
             }));
         }
-        let is_deployment =
-            &*workload.kind == "Deployment" && owners.iter().all(|own| own["kind"] == "ReplicaSet");
+        let is_deployment = &*workload.kind == "Deployment"
+            && owners.iter().all(|owner| owner["kind"] == "ReplicaSet");
         let deployment = is_deployment.then(|| deployment(&workload.name, id, &owners)).flatten();
         deployment.into_iter().chain(owners).chain(copies).collect()
     }
@@ -96,7 +96,7 @@ impl Builder<'_> {
             .index
             .controller(pods[0])
             .object
-            .and_then(|own| own.replicas)
+            .and_then(|owner| owner.replicas)
             .unwrap_or(0)
             .max(pods.len() * 2);
         spec["replicas"] = json!((end - start).min(most as u64 - 1) + 1);
@@ -109,8 +109,8 @@ impl Builder<'_> {
             json!({"metadata": {"name": name}, "spec": spec})
         };
         // These take the place of the template's volumes of the same names.
-        let own = first.spec.claims.iter().filter_map(|claim| claim_template(first, claim));
-        spec["volumeClaimTemplates"] = own.map(claim).collect();
+        let templates = first.spec.claims.iter().filter_map(|claim| claim_template(first, claim));
+        spec["volumeClaimTemplates"] = templates.map(claim).collect();
     }
 
     fn make_daemon(&self, spec: &mut Value, pods: &[PodId]) {
@@ -142,7 +142,7 @@ fn make_job(spec: &mut Value, pods: usize, job: &Job) {
 /// One that was in the middle of a rollout stays there.
 fn deployment(name: &Name, id: WorkloadId, sets: &[Value]) -> Option<Value> {
     let spec = json!({
-        "replicas": sets.iter().filter_map(|own| own["spec"]["replicas"].as_u64()).sum::<u64>(),
+        "replicas": sets.iter().filter_map(|set| set["spec"]["replicas"].as_u64()).sum::<u64>(),
         "selector": {"matchLabels": {WORKLOAD: id.position().to_string()}},
         "template": sets.last()?["spec"]["template"],
         "paused": sets.len() > 1,

@@ -36,7 +36,7 @@ impl Originals {
             "Pod" => (true, |pod| pod_spec(&pod["spec"])),
             "Service" => (true, |service| service["spec"]["selector"].clone()),
             "PodDisruptionBudget" => {
-                (true, |own| only(&own["spec"], |key| BUDGET_FIELDS.contains(&key)))
+                (true, |budget| only(&budget["spec"], |key| BUDGET_FIELDS.contains(&key)))
             }
             _ => return,
         };
@@ -50,10 +50,11 @@ impl Originals {
         {
             return;
         }
-        let text = |field: &str| object["metadata"][field].as_str().filter(|own| !own.is_empty());
+        let text =
+            |field: &str| object["metadata"][field].as_str().filter(|value| !value.is_empty());
         let namespace = if is_namespaced { text("namespace").unwrap_or("default") } else { "" };
         let name = Name::new(namespace, text("name").or(text("generateName")).unwrap_or_default());
-        let version = text("resourceVersion").and_then(|own| own.parse().ok()).unwrap_or(0);
+        let version = text("resourceVersion").and_then(|version| version.parse().ok()).unwrap_or(0);
         let kept = self.0.entry((kind.to_owned(), name)).or_default();
         if version >= kept.0 {
             *kept = (version, part(&object));
@@ -78,9 +79,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 fn pod_spec(spec: &Value) -> Value {
     let mut kept = only(spec, |key| POD_FIELDS.contains(&key));
     for list in ["containers", "initContainers"] {
-        let container = |(number, own): (usize, &Value)| {
-            let mut kept = only(own, |key| ["ports", "restartPolicy"].contains(&key));
-            kept["resources"] = only(&own["resources"], |key| key != "claims");
+        let container = |(number, container): (usize, &Value)| {
+            let mut kept = only(container, |key| ["ports", "restartPolicy"].contains(&key));
+            kept["resources"] = only(&container["resources"], |key| key != "claims");
             // Under their own names, some would pass for the sandbox's control plane.
             kept["name"] = format!("{}-{number}", list.to_lowercase().trim_end_matches('s')).into();
             kept["image"] = "none".into();
@@ -99,8 +100,9 @@ fn forget_merged_keys(value: &mut Value) {
         Value::Array(all) => all.iter_mut().for_each(forget_merged_keys),
         Value::Object(fields) => {
             let selector = fields.get("labelSelector").cloned().unwrap_or_default();
-            let is_merged =
-                |key: &Value| items(&selector["matchExpressions"]).any(|own| own["key"] == *key);
+            let is_merged = |key: &Value| {
+                items(&selector["matchExpressions"]).any(|expression| expression["key"] == *key)
+            };
             for (name, field) in fields {
                 match field {
                     Value::Array(keys)
