@@ -18,7 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const NODES: &str = "/api/v1/nodes";
 pub(crate) const NODE_LEASES: &str =
     "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
-pub(crate) const OWN_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+pub(crate) const SYSTEM_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 
 #[derive(Clone)]
 pub(crate) struct Api(pub Client);

@@ -11,11 +11,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Options;
-use crate::api::{Api, Failure, OWN_LEASES, Request};
+use crate::api::{Api, Failure, Request, SYSTEM_LEASES};
 use crate::clock::duration;
 
 pub(crate) const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
-/// Without an election, a mandate for as long as any process lives.
+/// Without an election, leadership lasts this long, which is longer than any process lives.
 pub(crate) const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub(crate) struct Election {
@@ -28,14 +28,14 @@ pub(crate) struct Election {
     /// What to say on the Lease. `None` asks for it to be released.
     declaration: watch::Receiver<Option<Declaration>>,
     /// Until when this process may write.
-    mandate: watch::Sender<Option<Instant>>,
+    leadership: watch::Sender<Option<Instant>>,
 }
 
 /// Tells when another holder's Lease has gone unchanged for its whole duration.
 #[derive(Default)]
-struct Vigil(Option<(String, Instant)>);
+struct ExpiryTimer(Option<(String, Instant)>);
 
-impl Vigil {
+impl ExpiryTimer {
     fn has_expired(&mut self, now: Instant, version: &str, duration: Duration) -> bool {
         self.0.take_if(|(seen, _)| seen != version);
         now - self.0.get_or_insert_with(|| (version.to_owned(), now)).1 >= duration
@@ -48,7 +48,7 @@ impl Election {
         api: Api,
         options: &Options,
         declaration: watch::Receiver<Option<Declaration>>,
-        mandate: watch::Sender<Option<Instant>>,
+        leadership: watch::Sender<Option<Instant>>,
     ) -> Self {
         let host = std::env::var("NODE_NAME").or(std::env::var("HOSTNAME")).unwrap_or_default();
         Self {
@@ -59,24 +59,24 @@ impl Election {
             renew_deadline: options.renew_deadline,
             retry_period: options.retry_period,
             declaration,
-            mandate,
+            leadership,
         }
     }
 
     fn path(&self) -> String {
-        format!("{OWN_LEASES}/{}", self.lease)
+        format!("{SYSTEM_LEASES}/{}", self.lease)
     }
 
     pub async fn run(mut self) {
-        let (mut vigil, mut reported) = (Vigil::default(), None);
+        let (mut expiry, mut reported) = (ExpiryTimer::default(), None);
         while let Some(declaration) = { self.declaration.borrow_and_update().clone() } {
             let began = Instant::now();
             let attempt =
-                timeout(self.renew_deadline / 2, self.try_to_lead(&mut vigil, &declaration)).await;
+                timeout(self.renew_deadline / 2, self.try_to_lead(&mut expiry, &declaration)).await;
             match attempt.map_err(Failure::other).flatten() {
                 Ok(leads) => {
                     reported = None;
-                    self.mandate.send_replace(leads.then(|| began + self.renew_deadline));
+                    self.leadership.send_replace(leads.then(|| began + self.renew_deadline));
                 }
                 Err(error) if reported.replace(error.to_string()) != Some(error.to_string()) => {
                     tracing::warn!(
@@ -91,7 +91,7 @@ impl Election {
                 changed = self.declaration.changed() => if changed.is_err() { break },
             }
         }
-        self.mandate.send_replace(None);
+        self.leadership.send_replace(None);
         if let Err(error) = self.release().await {
             tracing::warn!(error = error.to_string(), "cannot release the leader's Lease");
         }
@@ -99,7 +99,7 @@ impl Election {
 
     async fn try_to_lead(
         &self,
-        vigil: &mut Vigil,
+        expiry: &mut ExpiryTimer,
         declaration: &Declaration,
     ) -> Result<bool, Failure> {
         let now = format!("{:.6}", Timestamp::now());
@@ -118,19 +118,19 @@ impl Election {
         }
         let request = match lease {
             // Whoever held a Lease that was deleted under it may write until its deadline.
-            None if vigil.0.is_some()
-                && !vigil.has_expired(Instant::now(), "", self.lease_duration) =>
+            None if expiry.0.is_some()
+                && !expiry.has_expired(Instant::now(), "", self.lease_duration) =>
             {
                 return Ok(false);
             }
-            None => Request::post(OWN_LEASES.to_owned(), object),
+            None => Request::post(SYSTEM_LEASES.to_owned(), object),
             Some(lease) => {
                 let duration = lease.seconds.map_or(self.lease_duration, |seconds| {
                     Duration::from_secs(seconds.unsigned_abs())
                 });
                 if lease.holder.is_some()
                     && !self.holds(&lease)
-                    && !vigil.has_expired(Instant::now(), &lease.identity.version, duration)
+                    && !expiry.has_expired(Instant::now(), &lease.identity.version, duration)
                 {
                     return Ok(false);
                 }
@@ -139,7 +139,7 @@ impl Election {
         };
         match self.api.fetch::<Identity>(request).await {
             Err(Failure::Conflict) => Ok(false),
-            written => written.map(|_| vigil.0 = None).map(|()| true),
+            written => written.map(|_| expiry.0 = None).map(|()| true),
         }
     }
 
@@ -174,9 +174,9 @@ mod tests {
 
     #[test]
     fn a_lease_expires_only_after_going_unchanged_for_its_duration_here() {
-        let (mut vigil, start) = (Vigil::default(), Instant::now());
+        let (mut expiry, start) = (ExpiryTimer::default(), Instant::now());
         let mut look = |at, version| {
-            vigil.has_expired(start + Duration::from_secs(at), version, Duration::from_secs(15))
+            expiry.has_expired(start + Duration::from_secs(at), version, Duration::from_secs(15))
         };
         assert_eq!(
             [look(0, "1"), look(14, "1"), look(16, "2"), look(30, "2"), look(31, "2")],

@@ -31,12 +31,12 @@ pub(crate) enum Reason {
 pub(crate) struct Events(mpsc::Sender<(Reason, Identity, String)>);
 
 impl Events {
-    /// Each is sent only while `mandate` lasts.
-    pub fn start(api: Api, mandate: watch::Receiver<Option<Instant>>) -> Self {
+    /// Each is sent only while this process is the leader.
+    pub fn start(api: Api, leadership: watch::Receiver<Option<Instant>>) -> Self {
         let (sender, mut backlog) = mpsc::channel::<(Reason, Identity, String)>(BACKLOG);
         tokio::spawn(async move {
             while let Some((reason, about, at)) = backlog.recv().await {
-                if mandate.borrow().is_none_or(|until| until <= Instant::now()) {
+                if leadership.borrow().is_none_or(|until| until <= Instant::now()) {
                     continue;
                 }
                 if let Err(error) = api.send(request(&reason, &about, &at)).await {

@@ -85,8 +85,9 @@ pub fn serve(
         mirror.advance(pause);
         let obstacle = mirror.obstacle();
         let view = mirror.view();
-        let stale =
-            view.as_ref().map_or(obstacle.or(Some("starting".to_owned())), |own| own.stale.clone());
+        let stale = view
+            .as_ref()
+            .map_or(obstacle.or(Some("starting".to_owned())), |view| view.stale.clone());
         ready.send_replace(stale.is_none());
         if std::mem::replace(&mut complaint, stale.clone()) != stale {
             match &stale {
@@ -101,7 +102,7 @@ pub fn serve(
         let scene =
             Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
         history.observe(&scene);
-        sweeper.tend(view.cluster, &configuration, namespace);
+        sweeper.poll(view.cluster, &configuration, namespace);
         shared.set(Figures::new(&scene, &history, &focus, &sweeper.exposures, Some(view.as_of)));
         pause = LOOK.max(began.elapsed() * (LOOK_SHARE - 1));
     }
@@ -116,7 +117,7 @@ struct Sweeper {
 }
 
 impl Sweeper {
-    fn tend(&mut self, cluster: &Cluster, configuration: &Configuration, namespace: Option<&str>) {
+    fn poll(&mut self, cluster: &Cluster, configuration: &Configuration, namespace: Option<&str>) {
         if let Some((began, thread)) = self.running.take_if(|(_, thread)| thread.is_finished()) {
             self.exposures = thread.join().unwrap_or_default();
             self.due = began + SWEEP.max(began.elapsed() * SWEEP_SHARE);
@@ -143,6 +144,6 @@ fn exposures(
     let swept = sweep::sweep(cluster, configuration, &options, &|_, _| {});
     swept
         .inspect_err(|error| tracing::warn!(%error, "cannot sweep"))
-        .map(|own| own.workloads)
+        .map(|swept| swept.workloads)
         .unwrap_or_default()
 }

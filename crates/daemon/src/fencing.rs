@@ -8,8 +8,8 @@ mod checks;
 pub(crate) mod metrics;
 mod power;
 mod records;
-mod site;
 mod steps;
+mod target;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
-use crate::api::{Api, Failure, NODES, OWN_LEASES, Request};
+use crate::api::{Api, Failure, NODES, Request, SYSTEM_LEASES};
 use crate::clock::{timestamp, wall};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -49,7 +49,7 @@ pub(crate) fn withdrawal(lease: &StoredLease) -> Option<Request> {
 }
 
 fn path() -> String {
-    format!("{OWN_LEASES}/{LEASE}")
+    format!("{SYSTEM_LEASES}/{LEASE}")
 }
 
 fn refused(failure: Failure) -> Error {
@@ -125,7 +125,7 @@ async fn set(api: &Api, node: &str, hold: Option<Hold>) -> Result<Option<Hold>, 
         let request = if lease.is_some() {
             Request::patch(path(), body)
         } else {
-            Request::post(OWN_LEASES.to_owned(), body)
+            Request::post(SYSTEM_LEASES.to_owned(), body)
         };
         match api.send(request).await {
             Err(Failure::Conflict) => sleep(Duration::from_millis(50)).await,
@@ -141,9 +141,10 @@ async fn acknowledged(api: &Api, node: &str, hold: Option<&Hold>) -> Option<&'st
         let lease = api.find::<StoredLease>(path()).await.ok().flatten();
         let annotations = lease.map(|lease| lease.annotations).unwrap_or_default();
         let has = |annotation: &str| {
-            let own = annotations.get(annotation).filter(|own| annotations.get(ASKED) == Some(own));
-            own.and_then(|own| Holds::parse(own).ok())
-                .is_some_and(|own| own.holds.get(node) == hold)
+            let json =
+                annotations.get(annotation).filter(|json| annotations.get(ASKED) == Some(json));
+            json.and_then(|json| Holds::parse(json).ok())
+                .is_some_and(|copy| copy.holds.get(node) == hold)
         };
         if has(ACKNOWLEDGED) {
             return Some(ACKNOWLEDGED);

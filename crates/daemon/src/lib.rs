@@ -1,22 +1,22 @@
 //! The controller process. Internal to nodeloss. It carries out the engine's decisions and makes none.
 
 mod api;
+mod batching;
 mod bucket;
 mod built_ins;
 mod clock;
+mod conflicts;
+mod dry_run;
 mod election;
 mod events;
 pub mod exporter;
 pub mod fencing;
 pub mod holds;
-mod ledger;
 mod metrics;
-mod naps;
-mod rehearsal;
 mod requests;
-mod rivalry;
 mod runner;
 mod server;
+mod shadow_diff;
 mod signals;
 mod store;
 pub mod webhook;
@@ -33,7 +33,7 @@ use tokio::sync::watch;
 
 pub use built_ins::runs_node_controllers;
 use fencing::{Fencing, automatic};
-pub use ledger::Summary;
+pub use shadow_diff::Summary;
 use signals::stop_signal;
 
 /// Whoever writes the log counts here, and each `/metrics` shows it.
@@ -99,10 +99,10 @@ pub fn run(options: &Options) -> Result<Option<Summary>, Error> {
             automatic::run(options, &fencing, metrics, ready).await.map(|()| None)
         });
     }
-    // On a thread of its own, which the other's naps do not hold up.
-    let own = options.clone();
+    // On a thread of its own, so that the main loop's batching sleeps do not delay it.
+    let fencer_options = options.clone();
     let fencer = std::thread::spawn(move || {
-        block_on(automatic::run(&own, &fencing, metrics, ready))
+        block_on(automatic::run(&fencer_options, &fencing, metrics, ready))
             .inspect_err(|error| tracing::error!(error = error.to_string(), "cannot fence"))
     });
     let summary = block_on(runner::run(options, registry))?;
@@ -119,7 +119,7 @@ pub fn wait_for_stop() -> Result<(), Error> {
 
 fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::runtime::Builder::new_current_thread()
-        .on_thread_park(naps::take)
+        .on_thread_park(batching::wait)
         .enable_all()
         .build()?
         .block_on(work)

@@ -14,7 +14,8 @@ use crate::store::{NodeSlot, Store};
 
 const JUDGED_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
-pub(crate) struct Errand {
+/// The request for one job: a write, or a read that must come before one.
+pub(crate) struct PendingWrite {
     pub job: Job,
     /// The object that it is about, as last seen.
     pub about: Identity,
@@ -31,7 +32,7 @@ pub(crate) enum Seen {
     Nothing,
 }
 
-impl Errand {
+impl PendingWrite {
     /// `None` if the object has gone.
     pub fn new(job: Job, store: &Store, now: Time, created: Time) -> Option<Self> {
         let (about, object_path) = match job {
@@ -121,16 +122,16 @@ impl Errand {
 
 fn unknown_conditions(node: &NodeSlot, now: Time, created: Time) -> Value {
     let condition = |kind: &str| {
-        let (reason, message, heartbeat) = match node.conditions.iter().find(|(own, _)| own == kind)
-        {
-            Some((_, None)) => return None,
-            Some(_) => ("NodeStatusUnknown", "Kubelet stopped posting node status.", None),
-            None => (
-                "NodeStatusNeverUpdated",
-                "Kubelet never posted node status.",
-                Some(stamp(created)),
-            ),
-        };
+        let (reason, message, heartbeat) =
+            match node.conditions.iter().find(|(name, _)| name == kind) {
+                Some((_, None)) => return None,
+                Some(_) => ("NodeStatusUnknown", "Kubelet stopped posting node status.", None),
+                None => (
+                    "NodeStatusNeverUpdated",
+                    "Kubelet never posted node status.",
+                    Some(stamp(created)),
+                ),
+            };
         let mut condition = json!({"type": kind, "status": "Unknown", "reason": reason, "message": message, "lastTransitionTime": stamp(now)});
         if let Some(heartbeat) = heartbeat {
             condition["lastHeartbeatTime"] = json!(heartbeat);

@@ -1,8 +1,8 @@
 //! The main loop: facts in, jobs out, on one thread.
 
-mod errands;
 mod facts;
 mod holds;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,18 +17,18 @@ use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES};
+use crate::api::{Api, Failure, NODE_LEASES, NODES, SYSTEM_LEASES};
 use crate::bucket::Bucket;
 use crate::built_ins::{self, BuiltIns};
 use crate::clock::{Clock, wall};
+use crate::conflicts::ConflictDetector;
 use crate::election::{Election, FOR_EVER, RELEASE_TIMEOUT};
 use crate::events::Events;
-use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::requests::{Errand, Seen};
-use crate::rivalry::Rivalry;
+use crate::requests::{PendingWrite, Seen};
+use crate::shadow_diff::ShadowDiff;
 use crate::store::Store;
-use crate::{Error, Mode, Options, Summary, naps, server, stop_signal};
+use crate::{Error, Mode, Options, Summary, batching, server, stop_signal};
 
 const INBOX: usize = 256;
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ enum Message {
     /// The API answered a probe that was sent then, or did not.
     Probed(Option<(Time, Option<StoredLease>)>),
     Answer {
-        errand: Box<Errand>,
+        pending: Box<PendingWrite>,
         sent: Time,
         result: Result<(), Failure>,
         seen: Seen,
@@ -64,11 +64,11 @@ struct Runner<'a> {
     listed: [bool; 4],
     holds: Option<StoredLease>,
     /// In shadow mode: the cluster as it really is, and how the two compare.
-    shadow: Option<(Controller<'a>, Ledger)>,
-    mandate: watch::Receiver<Option<Instant>>,
+    shadow: Option<(Controller<'a>, ShadowDiff)>,
+    leadership: watch::Receiver<Option<Instant>>,
     declaration: watch::Sender<Option<Declaration>>,
     ready: watch::Sender<bool>,
-    rivalry: Rivalry,
+    conflicts: ConflictDetector,
     built_ins: BuiltIns,
     reported_built_ins: Option<built_ins::Status>,
     bucket: Bucket,
@@ -96,7 +96,7 @@ pub(crate) async fn run(
         server::start(address, registry, readiness).await?;
     }
     let elects = settings.leader_elect && options.mode == Mode::Replace;
-    let (grant, mandate) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
+    let (grant, leadership) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
     let (declaration, declared) = watch::channel(Some(declare(settings, true)));
     let mut candidacy = elects
         .then(|| Election::new(CONTROLLER_LEASE, api.clone(), options, declared, grant.clone()));
@@ -109,13 +109,13 @@ pub(crate) async fn run(
         listed: [false; 4],
         holds: None,
         shadow: (options.mode == Mode::Shadow)
-            .then(|| (Controller::new(settings), Ledger::default())),
-        events: Events::start(api.clone(), mandate.clone()),
+            .then(|| (Controller::new(settings), ShadowDiff::default())),
+        events: Events::start(api.clone(), leadership.clone()),
         api,
-        mandate,
+        leadership,
         declaration,
         ready,
-        rivalry: Rivalry::default(),
+        conflicts: ConflictDetector::default(),
         built_ins: BuiltIns::default(),
         reported_built_ins: None,
         bucket: Bucket::new(settings, clock.now()),
@@ -128,8 +128,8 @@ pub(crate) async fn run(
         fatal: None,
     };
     runner.start_watches();
-    let (mut stop, mut mandates, mut election) =
-        (std::pin::pin!(stop_signal()?), runner.mandate.clone(), None);
+    let (mut stop, mut leadership_changes, mut election) =
+        (std::pin::pin!(stop_signal()?), runner.leadership.clone(), None);
     while runner.fatal.is_none() {
         // A leader with no view of the cluster would keep a better candidate waiting.
         if let Some(candidate) = candidacy.take_if(|_| runner.listed == [true; 4]) {
@@ -137,12 +137,12 @@ pub(crate) async fn run(
         }
         let wake = runner.act();
         let is_idle = runner.in_flight == 0 && runner.listed == [true; 4];
-        naps::allow_until(is_idle.then(|| wake.into_std()));
+        batching::allow_until(is_idle.then(|| wake.into_std()));
         tokio::select! {
             biased;
             () = &mut stop => break,
             Some(message) = messages.recv() => runner.take_in(message),
-            Ok(()) = mandates.changed() => {}
+            Ok(()) = leadership_changes.changed() => {}
             () = sleep_until(wake) => {}
         }
         // Decide on all that has arrived, and not on part of it.
@@ -164,16 +164,16 @@ pub(crate) async fn run(
 /// It reads the holds, so that a stale watch cannot hide one. Even "not found" shows that the server
 /// reaches its store.
 async fn probe(api: Api, clock: Clock, inbox: mpsc::Sender<Message>) {
-    let (sent, holds) = (clock.now(), api.find(format!("{OWN_LEASES}/{HOLDS_LEASE}")));
+    let (sent, holds) = (clock.now(), api.find(format!("{SYSTEM_LEASES}/{HOLDS_LEASE}")));
     let answer = timeout(PROBE_TIMEOUT, holds).await.ok().and_then(Result::ok);
     let _ = inbox.send(Message::Probed(answer.map(|holds| (sent, holds)))).await;
 }
 
 /// The settings that a forecast should take from this controller.
 fn declare(settings: &Settings, acting: bool) -> Declaration {
-    let own = FLAGS.iter().filter(|flag| flag.is_controllers());
+    let flags = FLAGS.iter().filter(|flag| flag.is_controllers());
     let values: BTreeMap<_, _> =
-        own.filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?))).collect();
+        flags.filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?))).collect();
     Declaration::new(acting, values)
 }
 
@@ -182,7 +182,7 @@ impl Runner<'_> {
         self.watch(NODES, None, |change: Change<StoredNode>| Message::Node(change.map(Box::new)));
         self.watch("/api/v1/pods", Some("spec.nodeName!=".to_owned()), Message::Pod);
         self.watch(NODE_LEASES, None, Message::Lease);
-        self.watch(OWN_LEASES, Some(format!("metadata.name={HOLDS_LEASE}")), Message::Holds);
+        self.watch(SYSTEM_LEASES, Some(format!("metadata.name={HOLDS_LEASE}")), Message::Holds);
         let (api, clock, inbox) = (self.api.clone(), self.clock, self.inbox.clone());
         tokio::spawn(async move {
             loop {
@@ -212,8 +212,8 @@ impl Runner<'_> {
             Message::Pod(change) => self.pod_changed(now, change),
             Message::Lease(change) => self.lease_changed(now, change),
             Message::Holds(change) => self.holds_changed(now, change),
-            Message::Answer { errand, sent, result, seen } => {
-                self.answered(now, &errand, sent, result, seen)
+            Message::Answer { pending, sent, result, seen } => {
+                self.answered(now, &pending, sent, result, seen)
             }
             Message::Probed(answer) => {
                 if let Some((sent, holds)) = answer {
@@ -228,7 +228,7 @@ impl Runner<'_> {
                     self.last_contact = self.last_contact.max(sent);
                     self.engine.handle_contact(now, sent);
                 }
-                self.keep_house(now);
+                self.run_periodic_checks(now);
             }
         }
     }
@@ -236,7 +236,7 @@ impl Runner<'_> {
     /// Does what is due, and returns when to look again.
     fn act(&mut self) -> Instant {
         let now = self.clock.now();
-        self.follow_mandate(now);
+        self.follow_leadership(now);
         let began = Instant::now();
         self.engine.handle_timeout(now);
         self.metrics.pass.observe(began.elapsed().as_secs_f64());
@@ -249,16 +249,16 @@ impl Runner<'_> {
         self.clock.instant_after(wake)
     }
 
-    fn has_mandate(&self) -> bool {
-        self.mandate.borrow().is_some_and(|until| Instant::now() < until)
+    fn is_leader(&self) -> bool {
+        self.leadership.borrow().is_some_and(|until| Instant::now() < until)
     }
 
-    fn follow_mandate(&mut self, now: Time) {
-        let yields = self.rivalry.yields(now);
+    fn follow_leadership(&mut self, now: Time) {
+        let yields = self.conflicts.yields(now);
         if self.metrics.yielded.set(yields.into()) != i64::from(yields) {
             self.declaration.send_replace(Some(declare(&self.options.settings, !yields)));
         }
-        let should_act = self.listed == [true; 4] && self.has_mandate() && !yields;
+        let should_act = self.listed == [true; 4] && self.is_leader() && !yields;
         match (self.engine.is_on_duty(), should_act) {
             (false, true) => {
                 tracing::info!(mode = ?self.options.mode, rules = %self.options.settings.rules, "on duty");
@@ -273,11 +273,12 @@ impl Runner<'_> {
             _ => {}
         }
         self.metrics.leader.set(
-            (should_act && self.options.mode == Mode::Replace && !self.engine.is_blind(now)).into(),
+            (should_act && self.options.mode == Mode::Replace && !self.engine.is_disconnected(now))
+                .into(),
         );
     }
 
-    fn keep_house(&mut self, now: Time) {
+    fn run_periodic_checks(&mut self, now: Time) {
         // The times that it writes would be wrong, and the next leader would trust them.
         let (before, wall, after) = (self.clock.now(), wall(), self.clock.now());
         if !(before - LARGEST_CLOCK_STEP..=after + LARGEST_CLOCK_STEP).contains(&wall) {
@@ -316,7 +317,7 @@ impl Runner<'_> {
     }
 
     fn summary(&mut self, now: Time) -> Option<Summary> {
-        let (real, ledger) = self.shadow.as_mut()?;
+        let (real, shadow_diff) = self.shadow.as_mut()?;
         real.take_over(now);
         let mut overdue: Vec<String> = real
             .overdue(now)
@@ -325,6 +326,6 @@ impl Runner<'_> {
             .collect();
         real.stand_by();
         overdue.sort();
-        Some(ledger.summary(now, overdue))
+        Some(shadow_diff.summary(now, overdue))
     }
 }

@@ -115,7 +115,7 @@ impl Store {
             self.zones.len() - 1
         });
         let holds = |kind: &str| {
-            conditions.iter().any(|(own, status)| own == kind && *status == Some(true))
+            conditions.iter().any(|(name, status)| name == kind && *status == Some(true))
         };
         NodeView {
             zone: ZoneKey(position),

@@ -10,9 +10,9 @@ use crate::conditions::{NETWORK_UNAVAILABLE, PRESSURES};
 pub fn add_default_tolerations(tolerations: &mut Vec<Toleration>, settings: &Settings) {
     for key in [NOT_READY, UNREACHABLE] {
         let seconds = settings.default_toleration(key);
-        let suppresses = |own: &Toleration| {
-            (own.key.is_empty() || &*own.key == key)
-                && own.effect.is_none_or(|effect| effect == Effect::NoExecute)
+        let suppresses = |toleration: &Toleration| {
+            (toleration.key.is_empty() || &*toleration.key == key)
+                && toleration.effect.is_none_or(|effect| effect == Effect::NoExecute)
         };
         if !tolerations.iter().any(suppresses) {
             tolerations.push(Toleration::exists(key, Effect::NoExecute, Some(seconds)));
@@ -30,9 +30,9 @@ pub fn add_daemon_tolerations(tolerations: &mut Vec<Toleration>, host_network: b
         .map(|key| (key, Effect::NoSchedule));
     for (key, effect) in no_execute.into_iter().chain(no_schedule) {
         let added = Toleration::exists(key, effect, None);
-        for own in tolerations.iter_mut() {
-            if (Toleration { seconds: None, ..own.clone() }) == added {
-                own.seconds = None;
+        for toleration in tolerations.iter_mut() {
+            if (Toleration { seconds: None, ..toleration.clone() }) == added {
+                toleration.seconds = None;
             }
         }
         if !tolerations.contains(&added) {

@@ -68,7 +68,7 @@ pub struct NodeConditions {
 impl NodeConditions {
     /// The keys of the NoSchedule taints that the node should have. No rate limit applies.
     pub fn no_schedule_keys(&self) -> impl Iterator<Item = &'static str> + use<> {
-        // The verdict makes the pressure conditions Unknown too.
+        // Marking a node Unknown makes the pressure conditions Unknown too.
         let reporting = self.ready != Some(Ready::Unknown);
         let pressures = PRESSURES.into_iter().zip(self.pressures);
         pressures

@@ -20,10 +20,10 @@ pub fn quorum(members: usize) -> usize {
 /// The surest reading first. Any may be empty.
 pub fn etcd_hosts(cluster: &Cluster, provider: &Provider) -> [Hosts; 3] {
     let is_local = |servers: &str| {
-        ["//127.0.0.1", "//localhost", "//[::1]"].iter().any(|own| servers.contains(own))
+        ["//127.0.0.1", "//localhost", "//[::1]"].iter().any(|loopback| servers.contains(loopback))
     };
     let has_outside_etcd = pods_of(cluster, Component::ApiServer)
-        .any(|pod| pod.flag("etcd-servers").is_some_and(|own| !is_local(own)));
+        .any(|pod| pod.flag("etcd-servers").is_some_and(|servers| !is_local(servers)));
     let are_exact = provider.roles_are_exact;
     [
         by_pods(cluster, Component::Etcd),

@@ -18,8 +18,8 @@ use rustc_hash::FxHashMap;
 use crate::{
     Eviction, Lifecycle, NodeAction, NodeKey, Pause, PodKey, WorkloadKey, ZoneHealth, ZoneKey,
 };
-use jobs::{Agenda, Subject};
 pub use jobs::{Job, Outcome};
+use jobs::{Subject, WorkQueue};
 use nodes::NodeEntry;
 use pods::PodEntry;
 use readiness::Readiness;
@@ -50,7 +50,7 @@ pub struct Controller<'a> {
 struct Duty<'a> {
     lifecycle: Lifecycle<'a>,
     eviction: Eviction,
-    agenda: Agenda,
+    work_queue: WorkQueue,
     began: Time,
     /// When the pass under way began.
     pass: Option<Time>,
@@ -89,14 +89,14 @@ impl<'a> Controller<'a> {
 
     /// Starts to decide. Call it only when every kind has been listed.
     pub fn take_over(&mut self, now: Time) {
-        let own_rules = self.settings.rules == Rules::Nodeloss;
+        let nodeloss_rules = self.settings.rules == Rules::Nodeloss;
         let mut lifecycle = Lifecycle::new(self.settings, now);
-        if own_rules {
-            lifecycle.read_leases_before_verdicts();
+        if nodeloss_rules {
+            lifecycle.read_leases_before_marking();
         }
-        let (agenda, unwritten, lease_reads, verified, marks) = Default::default();
+        let (work_queue, unwritten, lease_reads, verified, marks) = Default::default();
         let doubted = self.nodes.iter().filter(|(_, entry)| {
-            own_rules
+            nodeloss_rules
                 && (entry.view.tainted().contains(&true)
                     || entry.view.conditions.ready == Some(Ready::Unknown))
         });
@@ -104,9 +104,9 @@ impl<'a> Controller<'a> {
         self.duty = Some(Duty {
             lifecycle,
             eviction: Eviction::new(self.settings.rules),
-            agenda,
+            work_queue,
             pass: None,
-            settles: own_rules.then(|| now + Lifecycle::settling_time(self.settings)),
+            settles: nodeloss_rules.then(|| now + Lifecycle::settling_time(self.settings)),
             began: now,
             gated: doubted.map(|(node, _)| *node).collect(),
             unwritten,
@@ -136,7 +136,7 @@ impl<'a> Controller<'a> {
         if now - sent >= OUTAGE {
             return;
         }
-        if self.is_on_duty() && self.is_blind(now) {
+        if self.is_on_duty() && self.is_disconnected(now) {
             self.notices.push_back(Notice::OutageEnded { lasted: now - self.last_contact });
             self.take_over(now);
         }
@@ -157,7 +157,7 @@ impl<'a> Controller<'a> {
         let expired: Vec<NodeKey> =
             self.holds.iter().filter(|(_, until)| **until <= now).map(|(node, _)| *node).collect();
         expired.into_iter().for_each(|node| self.handle_hold(now, node, None));
-        if self.is_blind(now) {
+        if self.is_disconnected(now) {
             return;
         }
         self.run_lifecycle(now);
@@ -167,13 +167,13 @@ impl<'a> Controller<'a> {
         let Some(duty) = &mut self.duty else { return };
         duty.eviction.handle_timeout(now);
         while let Some(deletion) = duty.eviction.poll_action() {
-            duty.agenda.look_at(Subject::Pod(deletion.pod));
+            duty.work_queue.look_at(Subject::Pod(deletion.pod));
         }
     }
 
     /// When to call [`Self::handle_timeout`] next, if nothing is seen before.
     pub fn poll_timeout(&self, now: Time) -> Option<Time> {
-        let duty = self.duty.as_ref().filter(|_| !self.is_blind(now))?;
+        let duty = self.duty.as_ref().filter(|_| !self.is_disconnected(now))?;
         let lifecycle = match duty.pass {
             Some(began) => [Some(began + LONGEST_PASS), None],
             None => [duty.lifecycle.next_pass(), duty.lifecycle.next_taint()],
@@ -182,7 +182,7 @@ impl<'a> Controller<'a> {
             duty.eviction.poll_timeout(),
             duty.settles,
             duty.readiness.next_review,
-            duty.agenda.next_after(now),
+            duty.work_queue.next_after(now),
             self.holds.values().copied().min(),
         ];
         lifecycle.into_iter().chain(others).flatten().min()
@@ -198,12 +198,12 @@ impl<'a> Controller<'a> {
     }
 
     /// Whether it has lost touch with the API, and so decides nothing.
-    pub fn is_blind(&self, now: Time) -> bool {
+    pub fn is_disconnected(&self, now: Time) -> bool {
         self.settings.rules == Rules::Nodeloss && now - self.last_contact > OUTAGE
     }
 
     fn run_lifecycle(&mut self, now: Time) {
-        let own_rules = self.settings.rules == Rules::Nodeloss;
+        let nodeloss_rules = self.settings.rules == Rules::Nodeloss;
         let Some(duty) = &mut self.duty else { return };
         if duty.pass.is_none() && duty.lifecycle.next_pass().is_some_and(|due| due <= now) {
             duty.lifecycle.begin_pass(now);
@@ -214,7 +214,9 @@ impl<'a> Controller<'a> {
         // Upstream's pass lasts until its writes are done, so a taint that it strips is really gone.
         if duty
             .pass
-            .take_if(|began| own_rules || duty.unwritten.is_empty() || now - *began >= LONGEST_PASS)
+            .take_if(|began| {
+                nodeloss_rules || duty.unwritten.is_empty() || now - *began >= LONGEST_PASS
+            })
             .is_some()
         {
             duty.lifecycle.end_pass(now);
@@ -239,7 +241,7 @@ impl<'a> Controller<'a> {
                 }
                 NodeAction::ReadLease { node } => {
                     duty.lease_reads.insert(node);
-                    duty.agenda.look_at(Subject::Node(node));
+                    duty.work_queue.look_at(Subject::Node(node));
                 }
                 NodeAction::MarkPodsNotReady { node } => {
                     let pods = pods::on(&self.pods_by_node, node);

@@ -58,14 +58,14 @@ pub struct Eviction {
     rules: Rules,
     taints: FxHashMap<NodeKey, Vec<DatedTaint>>,
     pauses: FxHashMap<NodeKey, Pause>,
-    pods: FxHashMap<PodKey, Tenant>,
+    pods: FxHashMap<PodKey, TrackedPod>,
     by_node: BTreeSet<(NodeKey, PodKey)>,
     timers: BTreeSet<(Time, PodKey)>,
     actions: VecDeque<Deletion>,
 }
 
 #[derive(Debug)]
-struct Tenant {
+struct TrackedPod {
     node: NodeKey,
     bound: Time,
     tolerations: Arc<[Toleration]>,
@@ -115,7 +115,7 @@ impl Eviction {
             Some(known) if known.tolerations == tolerations => return,
             Some(known) => known.tolerations = tolerations,
             None => {
-                self.pods.insert(pod, Tenant { node, bound, tolerations, countdown: None });
+                self.pods.insert(pod, TrackedPod { node, bound, tolerations, countdown: None });
                 self.by_node.insert((node, pod));
             }
         }
@@ -124,8 +124,8 @@ impl Eviction {
 
     pub fn handle_pod_gone(&mut self, pod: PodKey) {
         self.set_countdown(pod, None);
-        if let Some(tenant) = self.pods.remove(&pod) {
-            self.by_node.remove(&(tenant.node, pod));
+        if let Some(tracked) = self.pods.remove(&pod) {
+            self.by_node.remove(&(tracked.node, pod));
         }
     }
 
@@ -166,29 +166,29 @@ impl Eviction {
     }
 
     fn judge(&mut self, now: Time, pod: PodKey) {
-        let Some(tenant) = self.pods.get(&pod) else { return };
-        let Some(taints) = self.taints.get(&tenant.node) else { return };
+        let Some(tracked) = self.pods.get(&pod) else { return };
+        let Some(taints) = self.taints.get(&tracked.node) else { return };
         let countdown = match self.rules {
             Rules::Nodeloss => {
-                self.deadline(pod, self.pauses.get(&tenant.node).copied().unwrap_or_default())
+                self.deadline(pod, self.pauses.get(&tracked.node).copied().unwrap_or_default())
             }
             Rules::Upstream => {
-                match stay(&tenant.tolerations, taints.iter().map(|dated| &dated.taint)) {
+                match stay(&tracked.tolerations, taints.iter().map(|dated| &dated.taint)) {
                     // A running timer is never moved, be the new stay longer or shorter.
-                    Stay::For { .. } if tenant.countdown.is_some() => return,
+                    Stay::For { .. } if tracked.countdown.is_some() => return,
                     stay => ends(pod, stay, now),
                 }
             }
         };
-        if countdown.as_ref() != tenant.countdown.as_deref() {
+        if countdown.as_ref() != tracked.countdown.as_deref() {
             self.set_countdown(pod, countdown);
         }
     }
 
     fn deadline(&self, pod: PodKey, pause: Pause) -> Option<(Time, Deletion)> {
-        let tenant = self.pods.get(&pod)?;
+        let tracked = self.pods.get(&pod)?;
         let from = |taint: &Taint, since: Time| {
-            ends(pod, stay(&tenant.tolerations, [taint]), since.max(tenant.bound))
+            ends(pod, stay(&tracked.tolerations, [taint]), since.max(tracked.bound))
         };
         let deadline = |DatedTaint { taint, since, swapped }: &DatedTaint| {
             let fault = Fault::from_key(&taint.key);
@@ -205,15 +205,15 @@ impl Eviction {
             }
             Some((at, deletion))
         };
-        self.taints.get(&tenant.node)?.iter().filter_map(deadline).min_by_key(|(at, _)| *at)
+        self.taints.get(&tracked.node)?.iter().filter_map(deadline).min_by_key(|(at, _)| *at)
     }
 
     fn set_countdown(&mut self, pod: PodKey, countdown: Option<(Time, Deletion)>) {
-        let Some(tenant) = self.pods.get_mut(&pod) else { return };
-        if let Some(old) = std::mem::replace(&mut tenant.countdown, countdown.map(Box::new)) {
+        let Some(tracked) = self.pods.get_mut(&pod) else { return };
+        if let Some(old) = std::mem::replace(&mut tracked.countdown, countdown.map(Box::new)) {
             self.timers.remove(&(old.0, pod));
         }
-        self.timers.extend(tenant.countdown.as_ref().map(|new| (new.0, pod)));
+        self.timers.extend(tracked.countdown.as_ref().map(|new| (new.0, pod)));
     }
 }
 

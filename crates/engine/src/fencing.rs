@@ -1,14 +1,14 @@
 //! Fencing: power a lost node off, confirm it, and only then release what it holds.
 //!
 //! [`Fence`] and [`Unfence`] each walk one node through their steps. Before every step the driver
-//! reads the node afresh, and gives that [`Sight`] to the machine. What outlives a process is the
+//! reads the node afresh, and gives that [`NodeView`] to the machine. What outlives a process is the
 //! [`Progress`] in the cluster, which never includes a confirmation, and each node's [`Check`].
 
 mod check;
 mod fence;
 mod guards;
+mod heartbeat;
 mod power;
-mod pulse;
 mod release;
 mod unfence;
 
@@ -17,16 +17,16 @@ use nodeloss_model::{Effect, Node, OUT_OF_SERVICE, Span, Taint, Text, Time, Tole
 use crate::{Stay, stay};
 pub use check::{Check, Finding};
 pub use fence::{Authority, Fence};
-pub use guards::{Objection, Policy, Survey};
+pub use guards::{ClusterView, Objection, Policy};
+pub use heartbeat::{Heartbeat, Heartbeats};
 pub use power::{Answer, Fingerprint, Means, MethodLimits, PendingOff, Power, PowerAction};
-pub use pulse::{Pulse, Pulses};
 pub use release::{EVICTION_PATIENCE, PodState, eviction_queue_time};
 pub use unfence::Unfence;
 
 /// Tells the taint that nodeloss adds from anyone else's.
 const TAINT_VALUE: &str = "nodeloss";
-/// No step rests on a sight that is older than this.
-const FRESH_SIGHT: Span = Span::secs(5);
+/// No step rests on a view that is older than this.
+const FRESH_VIEW: Span = Span::secs(5);
 /// An operator's command that has stored nothing for this long is no longer running.
 const ABANDONED: Span = Span::secs(3600);
 
@@ -49,10 +49,12 @@ pub enum Mark {
 
 impl Mark {
     pub fn of(node: &Node) -> Self {
-        let (own, mut taints) = (taint(), node.taints.iter().map(|(taint, _)| taint));
-        match taints.find(|taint| taint.key == own.key && taint.effect == own.effect) {
+        let (fence_taint, mut taints) = (taint(), node.taints.iter().map(|(taint, _)| taint));
+        match taints
+            .find(|taint| taint.key == fence_taint.key && taint.effect == fence_taint.effect)
+        {
             None => Self::None,
-            Some(taint) if *taint == own => Self::Own,
+            Some(taint) if *taint == fence_taint => Self::Own,
             Some(_) => Self::Foreign,
         }
     }
@@ -87,11 +89,11 @@ pub struct Progress {
 impl Progress {
     /// Whether a controller that is not at work on the node may forget this: the node has been heard
     /// from since, and there is no taint to account for. It must also wait out a [`PendingOff`].
-    pub fn is_spent(&self, now: Time, pulse: &Pulse, mark: Mark) -> bool {
+    pub fn is_spent(&self, now: Time, heartbeat: &Heartbeat, mark: Mark) -> bool {
         let is_in_hand = self.by_hand
             && !matches!(self.stage, Stage::Fenced | Stage::Returning)
             && now - self.written < ABANDONED;
-        mark != Mark::Own && pulse.renewed() != self.renewed && !is_in_hand
+        mark != Mark::Own && heartbeat.renewed() != self.renewed && !is_in_hand
     }
 
     /// Whether a controller may take it up.
@@ -102,18 +104,18 @@ impl Progress {
 
 /// One node, by its UID, as just read from the API.
 #[derive(Debug, Clone, Copy)]
-pub struct Sight<'a> {
+pub struct NodeView<'a> {
     /// When the reading began.
     pub at: Time,
     pub name: &'a str,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     pub mark: Mark,
     /// Each with when it was added.
     pub taints: &'a [(Taint, Option<Time>)],
     pub progress: Option<Progress>,
     pub is_held: bool,
-    /// Only after [`Step::Survey`].
-    pub survey: Option<&'a Survey>,
+    /// Only after [`Step::ReadCluster`].
+    pub cluster_view: Option<&'a ClusterView>,
     /// The methods that said ON in the node's stored [`Check`].
     pub said_on: &'a [Fingerprint],
     /// Only after [`Step::ListPods`]. They were read before the node was.
@@ -125,10 +127,10 @@ pub enum Step {
     /// Look again shortly.
     Wait,
     /// Look again, at the rest of the cluster too.
-    Survey,
+    ReadCluster,
     /// From now on, look at the node's pods too.
     ListPods,
-    /// Store this, unless the stored progress of any node has changed since the sight.
+    /// Store this, unless the stored progress of any node has changed since the view was read.
     Store(Option<Progress>),
     /// Run this method, by its position, and report the answer. It must have ended at `until`.
     Power {
@@ -136,7 +138,7 @@ pub enum Step {
         action: PowerAction,
         until: Time,
     },
-    /// Add or remove [`taint`], unless the Node has changed since the sight.
+    /// Add or remove [`taint`], unless the Node has changed since the view was read.
     Taint,
     Untaint,
     /// Force-delete each of these pods unless it has changed, sending nothing after `until`.
@@ -161,7 +163,7 @@ pub enum End {
     PowerFailed,
     /// A method said OFF that is not known to have ever said ON, and no other confirmed.
     NeverOn,
-    /// The operator's word that it is off has grown too old to act on.
+    /// The operator's `--confirmed-off` is too old to act on.
     Expired,
     /// Someone else is fencing or unfencing it.
     Overtaken,

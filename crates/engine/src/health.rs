@@ -53,13 +53,13 @@ impl Health {
         Noticed { heard: renewed || posted, look_again: lease > self.lease }
     }
 
-    /// The controller's own verdict is no heartbeat.
-    pub fn record_verdict(&mut self, facts: &NodeFacts) {
+    /// The controller's own write of Unknown is not a heartbeat.
+    pub fn record_marked_unknown(&mut self, facts: &NodeFacts) {
         self.status = Some(facts.status_posted);
     }
 
     /// Upstream waits until strictly after this, but its passes run a little late, so a pass
-    /// that is due at this instant already gives the verdict.
+    /// that is due at this instant already marks the node Unknown.
     pub fn expires(&self, settings: &Settings) -> Time {
         self.noticed + if self.status.is_some() { settings.grace } else { settings.startup_grace }
     }

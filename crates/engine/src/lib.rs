@@ -1,7 +1,7 @@
 //! The rules of node loss, with no I/O, clock or thread. Internal to nodeloss.
 //!
 //! Two state machines mirror upstream's two controllers, and like them meet only through the
-//! cluster: [`Lifecycle`] turns heartbeats into verdicts and taints, and [`Eviction`] turns taints
+//! cluster: [`Lifecycle`] marks silent nodes Unknown and taints them, and [`Eviction`] turns taints
 //! into deletions. A driver gives each one facts with `now`, which never goes backwards, drains
 //! its actions, and asks when to wake it. For a real cluster, where writes fail and watches lag,
 //! [`controller::Controller`] joins the two. [`fencing`] is nodeloss's own.

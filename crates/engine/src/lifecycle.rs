@@ -1,4 +1,4 @@
-//! Verdicts and NoExecute taints (`pkg/controller/nodelifecycle/node_lifecycle_controller.go`).
+//! Marks nodes Unknown and taints them (`pkg/controller/nodelifecycle/node_lifecycle_controller.go`).
 
 mod safeguards;
 mod simulation;
@@ -83,7 +83,7 @@ pub enum Reason {
 
 /// Upstream runs two loops side by side, and the driver interleaves them here: health passes
 /// ([`Self::begin_pass`], its writes, [`Self::end_pass`]) and the tainter ([`Self::taint_due`]).
-/// A zone's brake applies only when a pass ends, so the tainter can get in before it.
+/// A zone's rate changes only when a pass ends, so the tainter can act before it slows or stops.
 ///
 /// The engine takes its own actions as done. A restart is a new `Lifecycle`.
 #[derive(Debug)]
@@ -99,7 +99,7 @@ pub struct Lifecycle<'a> {
     /// Taints added since the current pass listed the nodes.
     added_in_pass: BTreeSet<(NodeKey, Fault)>,
     now: Time,
-    /// Whether a verdict waits for a read of the Lease.
+    /// Whether a node's Lease is read from the API before the node is marked Unknown.
     reads_leases: bool,
     /// Silent nodes whose pods are yet to be marked, under nodeloss's rules.
     unmarked: BTreeSet<NodeKey>,
@@ -121,7 +121,7 @@ struct Record {
     failed_at: Option<Time>,
     lease_read: LeaseRead,
     /// It is Unknown and not heard from, and its pods have been queued for marking.
-    written_off: bool,
+    presumed_lost: bool,
     /// Its entries in `expiries`, in a zone's queue, and in a zone's counts.
     expiry: Option<Time>,
     queued: Option<(ZoneKey, Place)>,
@@ -173,7 +173,7 @@ impl<'a> Lifecycle<'a> {
             wants_turn: false,
             failed_at: None,
             lease_read: LeaseRead::Stale,
-            written_off: false,
+            presumed_lost: false,
             expiry: None,
             queued: None,
             counted: None,
@@ -210,7 +210,7 @@ impl<'a> Lifecycle<'a> {
     pub fn next_pass(&self) -> Option<Time> {
         let origin = self.pass_origin?;
         let due = if self.changed.is_empty() { self.expiries.first()?.0 } else { self.now };
-        if self.is_own_rules() {
+        if self.has_nodeloss_rules() {
             return Some(due.max(self.now));
         }
         let period = self.settings.monitor_period;
@@ -218,12 +218,12 @@ impl<'a> Lifecycle<'a> {
         Some(origin + period * wait.0.unsigned_abs().div_ceil(period.0.unsigned_abs()) as i64)
     }
 
-    /// Gives verdicts, queues failed nodes and clears recovered ones.
+    /// Marks silent nodes Unknown, queues failed nodes and clears recovered ones.
     pub fn begin_pass(&mut self, now: Time) {
         (self.now, self.pass_origin) = (now, None);
         self.added_in_pass.clear();
         // Upstream forgets a zone with no counted node after each pass, limiter and all.
-        let forgets = !self.is_own_rules();
+        let forgets = !self.has_nodeloss_rules();
         for zone in self.zones.iter_mut().filter(|zone| forgets && zone.state.is_none()) {
             (zone.limiter, zone.pace) = (Limiter::full(self.settings.eviction_rate), Pace::Normal);
         }
@@ -260,14 +260,15 @@ impl<'a> Lifecycle<'a> {
             if state_changed || are_all_down != were_all_down {
                 self.set_pace(now, key, are_all_down);
             }
-            self.zones[key.0].wary = false;
+            self.zones[key.0].waits_for_pass = false;
         }
-        self.mark_written_off(now);
+        self.mark_pods_of_lost_nodes(now);
     }
 
     /// When some zone next has both a waiting node and a token.
     pub fn next_taint(&self) -> Option<Time> {
-        let waiting = self.zones.iter().filter(|zone| !zone.queue.is_empty() && !zone.wary);
+        let waiting =
+            self.zones.iter().filter(|zone| !zone.queue.is_empty() && !zone.waits_for_pass);
         waiting.filter_map(|zone| zone.limiter.next_token()).min().map(|due| due.max(self.now))
     }
 
@@ -279,10 +280,11 @@ impl<'a> Lifecycle<'a> {
             if zone.queue.is_empty() || zone.limiter.next_token().is_none_or(|due| due > now) {
                 continue;
             }
-            let wary = self.is_own_rules() && self.is_about_to_halt(now, ZoneKey(key));
+            let waits_for_pass =
+                self.has_nodeloss_rules() && self.is_about_to_halt(now, ZoneKey(key));
             let zone = &mut self.zones[key];
-            zone.wary = wary;
-            if wary {
+            zone.waits_for_pass = waits_for_pass;
+            if waits_for_pass {
                 continue;
             }
             let Some((_, node)) = zone.queue.pop_first() else { continue };
@@ -313,12 +315,12 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn examine(&mut self, now: Time, node: NodeKey) {
-        let (settings, own_rules, reads_leases) =
-            (self.settings, self.is_own_rules(), self.reads_leases);
+        let (settings, nodeloss_rules, reads_leases) =
+            (self.settings, self.has_nodeloss_rules(), self.reads_leases);
         let Some(record) = self.nodes.get_mut(node.0).and_then(Option::as_mut) else { return };
         if record.deleted {
-            (record.health, record.written_off) = (None, false);
-            return self.file(node);
+            (record.health, record.presumed_lost) = (None, false);
+            return self.reindex(node);
         }
         let first_seen = record.health.is_none();
         let health = record
@@ -328,35 +330,39 @@ impl<'a> Lifecycle<'a> {
             health.notice(now, &record.facts, record.lease, settings.rules);
         let before = record.facts.ready;
         let silent = !record.assumed_renewing && now >= health.expires(settings);
-        let mut verdict = silent && before != Some(Ready::Unknown);
+        let mut marks_unknown = silent && before != Some(Ready::Unknown);
         record.lease_read = match record.lease_read {
-            LeaseRead::Stale if verdict && reads_leases => {
+            LeaseRead::Stale if marks_unknown && reads_leases => {
                 self.actions.push_back(NodeAction::ReadLease { node });
                 LeaseRead::Asked
             }
-            LeaseRead::Asked if verdict => LeaseRead::Asked,
+            LeaseRead::Asked if marks_unknown => LeaseRead::Asked,
             _ => LeaseRead::Stale,
         };
-        verdict &= record.lease_read != LeaseRead::Asked;
-        if verdict {
+        marks_unknown &= record.lease_read != LeaseRead::Asked;
+        if marks_unknown {
             record.facts.ready = Some(Ready::Unknown);
-            health.record_verdict(&record.facts);
+            health.record_marked_unknown(&record.facts);
         }
         let after = record.facts.ready;
         let failed_at = record.facts.ready_changed.filter(|_| first_seen).unwrap_or(now).min(now);
         record.failed_at = after.and_then(Fault::of).map(|_| record.failed_at.unwrap_or(failed_at));
         // By state, but not while a returning kubelet renews its Lease and has yet to post its status.
-        let written_off =
-            after == Some(Ready::Unknown) && (silent || first_seen || record.written_off && !heard);
-        if own_rules && !std::mem::replace(&mut record.written_off, written_off) && written_off {
+        let presumed_lost = after == Some(Ready::Unknown)
+            && (silent || first_seen || record.presumed_lost && !heard);
+        if nodeloss_rules
+            && !std::mem::replace(&mut record.presumed_lost, presumed_lost)
+            && presumed_lost
+        {
             self.unmarked.insert(node);
         }
-        let trails = verdict && !own_rules && settings.version.release().taint_trails_verdict;
+        let trails =
+            marks_unknown && !nodeloss_rules && settings.version.release().taint_trails_verdict;
 
-        if first_seen && !own_rules {
+        if first_seen && !nodeloss_rules {
             self.clear(node, Reason::FirstSeen);
         }
-        if verdict {
+        if marks_unknown {
             self.actions
                 .push_back(NodeAction::MarkUnknown { node, never_posted: before.is_none() });
         }
@@ -364,31 +370,31 @@ impl<'a> Lifecycle<'a> {
             self.follow_readiness(node, ready);
         }
         // Upstream marks none when the kubelet reports False itself, nor from False to Unknown.
-        if verdict && !own_rules && before == Some(Ready::True) {
+        if marks_unknown && !nodeloss_rules && before == Some(Ready::True) {
             self.actions.push_back(NodeAction::MarkPodsNotReady { node });
         }
         if look_again || trails {
             self.changed.insert(node);
         }
-        self.file(node);
+        self.reindex(node);
     }
 
     fn restart_all_grace_periods(&mut self, now: Time) {
         for node in (0..self.nodes.len()).map(NodeKey) {
             if let Some(health) = self.record(node).and_then(|record| record.health.as_mut()) {
                 health.noticed = now;
-                self.file(node);
+                self.reindex(node);
             }
         }
     }
 
     /// Brings the node's expiry, and its part in its zone's counts, up to date.
-    fn file(&mut self, node: NodeKey) {
+    fn reindex(&mut self, node: NodeKey) {
         let settings = self.settings;
         let Some(record) = self.record(node) else { return };
         let facts = record.facts;
         let is_judged = facts.ready == Some(Ready::Unknown)
-            && (record.written_off || settings.rules == Rules::Upstream);
+            && (record.presumed_lost || settings.rules == Rules::Upstream);
         let can_expire =
             !record.assumed_renewing && !is_judged && record.lease_read != LeaseRead::Asked;
         let expiry = record.health.filter(|_| can_expire).map(|health| health.expires(settings));
@@ -412,7 +418,7 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    fn is_own_rules(&self) -> bool {
+    fn has_nodeloss_rules(&self) -> bool {
         self.settings.rules == Rules::Nodeloss
     }
 

@@ -6,7 +6,7 @@ use nodeloss_model::{Rules, Settings};
 use crate::ZoneHealth;
 
 /// Whether at least two, and three quarters, of the cluster's counted nodes are down. Count the
-/// nodes that are silent and have no verdict yet as down too.
+/// nodes that are silent and not yet marked Unknown as down too.
 pub fn is_mass_failure(zones: &[ZoneHealth]) -> bool {
     let nodes: usize = zones.iter().map(|zone| zone.nodes).sum();
     let down: usize = zones.iter().map(|zone| zone.not_ready).sum();

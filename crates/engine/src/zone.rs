@@ -29,8 +29,8 @@ pub enum Pace {
 impl Pace {
     /// The pace of `zone`, which is one of `all`.
     pub fn among(all: &[ZoneHealth], zone: ZoneHealth, settings: &Settings) -> Self {
-        let all_down =
-            all.iter().any(|own| own.nodes > 0) && all.iter().all(|own| own.not_ready == own.nodes);
+        let all_down = all.iter().any(|health| health.nodes > 0)
+            && all.iter().all(|health| health.not_ready == health.nodes);
         if all_down { Self::AllZonesDown } else { zone.pace(settings) }
     }
 
@@ -84,7 +84,7 @@ pub(crate) struct Zone {
     /// Nodes waiting for their NoExecute taint.
     pub queue: BTreeSet<(Place, NodeKey)>,
     /// Its queue waits for the next pass, as enough nodes are silent to halt it.
-    pub wary: bool,
+    pub waits_for_pass: bool,
 }
 
 /// When a node failed, and its rank.
@@ -98,7 +98,7 @@ impl Zone {
             pace: Pace::Normal,
             limiter: Limiter::full(settings.eviction_rate),
             queue: BTreeSet::new(),
-            wary: false,
+            waits_for_pass: false,
         }
     }
 }

@@ -93,9 +93,10 @@ fn a_toleration_can_suppress_the_default_and_still_not_match() {
         ..toleration(UNREACHABLE, 500)
     };
     let wrong_effect = Toleration::exists(UNREACHABLE, Effect::NoSchedule, None);
-    for (own, expected) in [(wrong_value, 0), (wrong_effect, 300), (toleration(NOT_READY, 60), 300)]
+    for (written, expected) in
+        [(wrong_value, 0), (wrong_effect, 300), (toleration(NOT_READY, 60), 300)]
     {
-        let mut tolerations = vec![own];
+        let mut tolerations = vec![written];
         add_default_tolerations(&mut tolerations, &Settings::defaults(Version::NEWEST));
         assert_eq!(deleted_at(tainted(&tolerations)), Some(expected), "{tolerations:?}");
     }

@@ -17,7 +17,7 @@ const SMALL_ZONE: usize = 4;
 const OWN_NODE: usize = 8;
 const AFTER: Span = Span::secs(6);
 /// Its methods say OFF whatever the truth, and switch nothing.
-const BLIND_NODE: usize = 7;
+const ALWAYS_OFF_NODE: usize = 7;
 const TIMEOUT: Span = Span::secs(4);
 
 fn methods(attempts: &[u32]) -> Means {
@@ -30,17 +30,17 @@ fn saying(power: Power) -> Option<Answer> {
     Some(Answer { power, method: Fingerprint(1) })
 }
 
-fn sight(at: Time, name: &str, pulse: Pulse) -> Sight<'_> {
-    let (mark, progress, is_held, survey) = (Mark::None, None, false, None);
-    Sight {
+fn view(at: Time, name: &str, heartbeat: Heartbeat) -> NodeView<'_> {
+    let (mark, progress, is_held, cluster_view) = (Mark::None, None, false, None);
+    NodeView {
         at,
         name,
-        pulse,
+        heartbeat,
         mark,
         taints: &[],
         progress,
         is_held,
-        survey,
+        cluster_view,
         said_on: &[],
         pods: None,
     }
@@ -80,7 +80,7 @@ struct World {
     settings: Settings,
     policy: Policy,
     machines: Vec<Machine>,
-    pulses: Pulses,
+    heartbeats: Heartbeats,
     workers: Vec<Worker>,
     /// In a hundred.
     fault_rate: u32,
@@ -117,7 +117,7 @@ impl World {
             settings,
             policy: Policy { after: AFTER, most_down_percent: 45, most_fenced: 2, own_node },
             machines: (0..NODES).map(machine).collect(),
-            pulses: Pulses::default(),
+            heartbeats: Heartbeats::default(),
             workers: Vec::new(),
             fault_rate: 0,
             seen: BTreeMap::new(),
@@ -147,12 +147,14 @@ impl World {
             7 if machine.mark == Mark::None && !machine.is_on => machine.mark = Mark::Foreign,
             // A new leader, and new commands.
             8 => {
-                (self.workers, self.pulses) = Default::default();
+                (self.workers, self.heartbeats) = Default::default();
                 self.machines
                     .iter_mut()
                     .for_each(|machine| machine.pending_off = PendingOff::default());
             }
-            9..12 => self.workers.iter_mut().for_each(|own| own.busy_until = self.now + AFTER * 7),
+            9..12 => {
+                self.workers.iter_mut().for_each(|worker| worker.busy_until = self.now + AFTER * 7)
+            }
             12..16 => self.start(node, None),
             16 => {
                 let by = Authority::Operator { even_if_alive: flip, even_without_quorum: false };
@@ -174,21 +176,23 @@ impl World {
             } else if self.now - machine.renewed > self.settings.grace {
                 machine.node.ready = Some(Ready::Unknown);
             }
-            self.pulses.handle_node(self.now, &machine.node);
-            self.pulses.handle_lease(self.now, &machine.node.name, Some(machine.renewed));
-            let pulse = self.pulses.get(&machine.node.name).unwrap();
+            self.heartbeats.handle_node(self.now, &machine.node);
+            self.heartbeats.handle_lease(self.now, &machine.node.name, Some(machine.renewed));
+            let heartbeat = self.heartbeats.get(&machine.node.name).unwrap();
             machine.pending_off.observe(self.now, machine.progress);
             if self.workers.iter().all(|worker| worker.node != number)
                 && machine.pending_off.remaining(self.now) == Span::ZERO
             {
-                machine.progress.take_if(|own| own.is_spent(self.now, &pulse, machine.mark));
+                machine
+                    .progress
+                    .take_if(|stored| stored.is_spent(self.now, &heartbeat, machine.mark));
             }
         }
         for node in 0..NODES {
             let Machine { node: Node { name, .. }, progress, .. } = &self.machines[node];
-            let pulse = self.pulses.get(name).unwrap();
+            let heartbeat = self.heartbeats.get(name).unwrap();
             // Now and then an old leader is still at work.
-            if self.policy.is_due(self.now, &pulse, progress.as_ref(), &self.settings)
+            if self.policy.is_due(self.now, &heartbeat, progress.as_ref(), &self.settings)
                 && (self.workers.iter().all(|worker| worker.node != node) || self.rng.u8(..40) == 0)
             {
                 self.start(node, Some(Authority::Controller(self.policy.clone())));
@@ -201,16 +205,19 @@ impl World {
         }
     }
 
-    fn survey(&self) -> Survey {
-        let marked = |own: &Machine| {
-            let taints = (own.mark == Mark::Own).then(|| (taint(), None)).into_iter().collect();
-            Node { taints, ..own.node.clone() }
+    fn cluster_view(&self) -> ClusterView {
+        let marked = |candidate: &Machine| {
+            let taints =
+                (candidate.mark == Mark::Own).then(|| (taint(), None)).into_iter().collect();
+            Node { taints, ..candidate.node.clone() }
         };
         let nodes = self.machines.iter().map(marked).collect();
-        let stored =
-            self.machines.iter().filter_map(|own| Some((&own.node.name, own.progress.as_ref()?)));
+        let stored = self
+            .machines
+            .iter()
+            .filter_map(|candidate| Some((&candidate.node.name, candidate.progress.as_ref()?)));
         let cluster = Cluster { nodes, ..Cluster::default() };
-        Survey::new(self.now, &cluster, &self.settings, &self.pulses, stored)
+        ClusterView::new(self.now, &cluster, &self.settings, &self.heartbeats, stored)
     }
 
     /// Returns whether the worker goes on.
@@ -218,18 +225,20 @@ impl World {
         let (now, machine) = (self.now, &self.machines[worker.node]);
         let name: Text = machine.node.name.clone();
         let Machine { mark, progress, is_held, has_pods, .. } = *machine;
-        let pulse = self.pulses.get(&name).unwrap();
+        let heartbeat = self.heartbeats.get(&name).unwrap();
         let terminating = mark != Mark::None;
         let pod = PodState { terminating, condemned: terminating, ..PodState::default() };
         let pods = Vec::from_iter(has_pods.then_some(pod));
-        let sight =
-            Sight { mark, progress, is_held, pods: Some(&pods), ..sight(now, &name, pulse) };
+        let view =
+            NodeView { mark, progress, is_held, pods: Some(&pods), ..view(now, &name, heartbeat) };
         let step = match &mut worker.work {
-            Work::Fence(fence, _) => match fence.next(now, &sight) {
-                Step::Survey => fence.next(now, &Sight { survey: Some(&self.survey()), ..sight }),
+            Work::Fence(fence, _) => match fence.next(now, &view) {
+                Step::ReadCluster => {
+                    fence.next(now, &NodeView { cluster_view: Some(&self.cluster_view()), ..view })
+                }
                 step => step,
             },
-            Work::Unfence(unfence) => unfence.next(now, &sight, !has_pods),
+            Work::Unfence(unfence) => unfence.next(now, &view, !has_pods),
         };
         self.check(worker, &step);
         let kind = format!("{step:?}").split(['{', ' ']).next().unwrap().to_owned();
@@ -244,20 +253,20 @@ impl World {
             Step::Untaint if lands => machine.mark = Mark::None,
             Step::DeletePods { .. } if lands => machine.has_pods = false,
             Step::Power { action, until, .. } => {
-                let is_blind = worker.node == BLIND_NODE;
+                let always_says_off = worker.node == ALWAYS_OFF_NODE;
                 // An action may claim a success that it did not have. A status is true or unclear.
                 let says_on = match action {
-                    PowerAction::Off if lands && !is_answered && !is_blind => {
+                    PowerAction::Off if lands && !is_answered && !always_says_off => {
                         machine.late_offs.push(until);
                         false
                     }
                     PowerAction::Off | PowerAction::On => {
-                        if lands && !is_blind {
+                        if lands && !always_says_off {
                             machine.is_on = action == PowerAction::On;
                         }
                         action == PowerAction::On
                     }
-                    PowerAction::Status | PowerAction::Confirm => machine.is_on && !is_blind,
+                    PowerAction::Status | PowerAction::Confirm => machine.is_on && !always_says_off,
                 };
                 if is_answered && !says_on && action == PowerAction::Confirm {
                     worker.told_off = Some(now);
@@ -279,7 +288,7 @@ impl World {
         let (node, machine) = (worker.node, &self.machines[worker.node]);
         let by = if let Work::Fence(_, by) = &worker.work { Some(by) } else { None };
         let is_automatic = matches!(by, Some(Authority::Controller(_)));
-        let is_down = |own: &&Machine| own.node.ready == Some(Ready::Unknown);
+        let is_down = |candidate: &&Machine| candidate.node.ready == Some(Ready::Unknown);
         let down = |machines: &[Machine]| machines.iter().filter(is_down).count();
         if by.is_none() && matches!(step, Step::Power { .. } | Step::Untaint | Step::End(End::Done))
         {
@@ -307,8 +316,8 @@ impl World {
                 if is_automatic {
                     let (small, large) = self.machines.split_at(SMALL_ZONE);
                     let zone = if node < SMALL_ZONE { small } else { large };
-                    let is_fenced = |own: &&Machine| {
-                        own.progress.is_some_and(|own| own.stage != Stage::Returning)
+                    let is_fenced = |candidate: &&Machine| {
+                        candidate.progress.is_some_and(|stored| stored.stage != Stage::Returning)
                     };
                     assert!(!(3..zone.len()).contains(&down(zone)), "in a halted zone");
                     assert!(silence > self.settings.grace + AFTER, "too soon");
@@ -357,12 +366,12 @@ fn a_new_leader_finishes_a_fence_from_any_step() {
         world.machines[5].is_connected = false;
         for tick in 0..45 {
             if tick == killed_at {
-                (world.workers, world.pulses) = Default::default();
+                (world.workers, world.heartbeats) = Default::default();
             }
             world.tick();
         }
         let Machine { is_on, has_pods, mark, progress, .. } = world.machines[5];
-        let stage = progress.map(|own| own.stage);
+        let stage = progress.map(|stored| stored.stage);
         assert_eq!((is_on, has_pods, mark, stage), (false, false, Mark::Own, Some(Stage::Fenced)));
 
         // It is not fenced again while it boots, and is then forgotten.
@@ -378,13 +387,13 @@ fn a_new_leader_finishes_a_fence_from_any_step() {
 #[test]
 fn a_renewal_disproves_a_confirmation_whatever_was_overridden() {
     let by = Authority::Operator { even_if_alive: true, even_without_quorum: true };
-    for (means, end) in [(methods(&[1]), End::Disproved), (Means::Word, End::Alive)] {
+    for (means, end) in [(methods(&[1]), End::Disproved), (Means::Manual, End::Alive)] {
         let mut world = World::new(0);
         let (mut fence, mut progress) = (Fence::new(&world.settings, by.clone(), means, 1), None);
         let ended = loop {
             world.tick();
-            let (at, pulse) = (world.now, world.pulses.get("n5").unwrap());
-            match fence.next(at, &Sight { progress, ..sight(at, "n5", pulse) }) {
+            let (at, heartbeat) = (world.now, world.heartbeats.get("n5").unwrap());
+            match fence.next(at, &NodeView { progress, ..view(at, "n5", heartbeat) }) {
                 Step::Store(stored) => progress = stored,
                 // The agent is wired to another machine.
                 Step::Power { action, .. } => {
@@ -418,7 +427,7 @@ fn a_fence_that_was_undone_by_other_means_does_not_cost_a_member() {
         Progress { stage, run: 1, by_hand: true, written, renewed, off_within, said_on: None };
     let mut objects = || {
         world.machines[1].progress = Some(stored);
-        let objection = world.survey().quorum_objection("n0");
+        let objection = world.cluster_view().quorum_objection("n0");
         world.tick();
         objection.is_some()
     };
@@ -440,13 +449,13 @@ fn a_heartbeat_that_crosses_the_power_off_is_not_called_a_node_left_alone() {
 #[test]
 fn silence_during_an_outage_of_the_api_does_not_count() {
     let World { settings, policy, machines, .. } = World::new(0);
-    let (node, mut pulses) =
-        (Node { ready: Some(Ready::Unknown), ..machines[5].node.clone() }, Pulses::watched());
+    let (node, mut heartbeats) =
+        (Node { ready: Some(Ready::Unknown), ..machines[5].node.clone() }, Heartbeats::watched());
     let mut is_due = |second| {
         let now = Time::secs(second);
-        pulses.handle_contact(now, now);
-        pulses.handle_node(now, &node);
-        policy.is_due(now, &pulses.get("n5").unwrap(), None, &settings)
+        heartbeats.handle_contact(now, now);
+        heartbeats.handle_node(now, &node);
+        policy.is_due(now, &heartbeats.get("n5").unwrap(), None, &settings)
     };
     assert_eq!([0, 3, 6, 60, 63, 66].map(&mut is_due), [false, false, true, false, false, true]);
 }

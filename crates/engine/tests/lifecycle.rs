@@ -125,7 +125,7 @@ fn newest() -> Settings {
 }
 
 #[test]
-fn verdict_and_taint_come_as_each_release_has_them() {
+fn a_node_is_marked_unknown_and_tainted_as_each_release_does_it() {
     for (version, verdict, taint) in
         [(29, 40, 45), (31, 40, 45), (32, 50, 55), (33, 50, 55), (34, 50, 50), (40, 50, 50)]
     {
@@ -290,7 +290,7 @@ fn no_schedule_taints_follow_the_conditions() {
     assert_eq!(keys(Ready::Unknown), ["unreachable", "unschedulable"]);
 }
 
-fn own_rules() -> Settings {
+fn nodeloss_rules() -> Settings {
     let mut settings = newest();
     settings.rules = nodeloss_model::Rules::Nodeloss;
     settings
@@ -299,14 +299,14 @@ fn own_rules() -> Settings {
 #[test]
 fn own_rules_strip_no_taint_at_a_restart() {
     assert_eq!(
-        Sim::new(&own_rules(), &[5]).silence(0..1).until(100).restart().until(300).untaints(),
+        Sim::new(&nodeloss_rules(), &[5]).silence(0..1).until(100).restart().until(300).untaints(),
         [0; 0]
     );
 }
 
 #[test]
 fn own_rules_leak_no_first_node_and_delay_no_single_loss() {
-    let settings = own_rules();
+    let settings = nodeloss_rules();
     for size in [3, 4] {
         assert_eq!(
             Sim::new(&settings, &[size])
@@ -324,7 +324,7 @@ fn own_rules_leak_no_first_node_and_delay_no_single_loss() {
 
 #[test]
 fn own_rules_taint_the_first_to_fail_first() {
-    let settings = own_rules();
+    let settings = nodeloss_rules();
     let mut sim = Sim::new(&settings, &[9]);
     sim.until(1)
         .post(3, Ready::False)
@@ -347,7 +347,7 @@ fn own_rules_taint_the_first_to_fail_first() {
 
 #[test]
 fn own_rules_mark_pods_after_false_too_unless_the_readiness_brake_holds() {
-    let mut settings = own_rules();
+    let mut settings = nodeloss_rules();
     assert_eq!(
         Sim::new(&settings, &[3])
             .until(1)

@@ -67,10 +67,12 @@ pub fn run_as_helper() -> Option<ExitCode> {
 pub fn locate(program: &str) -> Result<PathBuf, Error> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut folders =
-        std::env::split_paths(&path).filter(|own| own.is_absolute()).chain([AGENTS.into()]);
+        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([AGENTS.into()]);
     let found = match program.contains(std::path::is_separator) {
-        true => Some(PathBuf::from(program)).filter(|own| own.is_file()),
-        false => folders.find_map(|folder| Some(folder.join(program)).filter(|own| own.is_file())),
+        true => Some(PathBuf::from(program)).filter(|file| file.is_file()),
+        false => {
+            folders.find_map(|folder| Some(folder.join(program)).filter(|file| file.is_file()))
+        }
     };
     found.ok_or_else(|| Error::Missing(program.to_owned()))
 }
@@ -149,9 +151,9 @@ fn interpret(
     Finished { code, stdout, stderr }: &Finished,
     quote: impl Fn(&str) -> String,
 ) -> Result<Power, Error> {
-    let verdicts: Vec<&str> =
+    let status_lines: Vec<&str> =
         stdout.lines().map(str::trim).filter(|line| line.starts_with("Status:")).collect();
-    let power = match (word(action), code, &verdicts[..]) {
+    let power = match (word(action), code, &status_lines[..]) {
         ("on", Some(0), _) | ("status", Some(0), ["Status: ON"]) => Some(Power::On),
         // Exit status 2 alone is also how many programs report a mistake in their arguments.
         ("off", Some(0), _) | ("status", Some(2), ["Status: OFF"]) => Some(Power::Off),

@@ -54,22 +54,25 @@ impl<'a> Plan<'a> {
                 continue;
             };
             let is_replaced =
-                |own: &Pod| own.terminating && controller.replaces == Replaces::OnDeletion;
-            let standing =
-                controller.pods.iter().filter(|own| !is_replaced(&cluster.pods[**own])).count();
-            let wanted = controller.object.and_then(|own| own.replicas).unwrap_or(standing);
+                |sibling: &Pod| sibling.terminating && controller.replaces == Replaces::OnDeletion;
+            let standing = controller
+                .pods
+                .iter()
+                .filter(|sibling| !is_replaced(&cluster.pods[**sibling]))
+                .count();
+            let wanted = controller.object.and_then(|object| object.replicas).unwrap_or(standing);
             let (workload, namespace) =
                 (ownership.workloads[workload].title.clone(), pod.name.namespace.clone());
             goals.insert(position, Goal { workload, namespace, owner, wanted });
         }
-        deleted.sort_by_key(|own| !is_serving(own.pod));
+        deleted.sort_by_key(|entry| !is_serving(entry.pod));
         Self { deleted, kept, goals: goals.into_values().filter(|goal| goal.wanted > 0).collect() }
     }
 
     /// The volumes of the pods that stay, which therefore stay attached.
     pub fn kept_volumes(&self, cluster: &Cluster) -> BTreeSet<Text> {
         let claims = |pod: &&Pod| {
-            pod.spec.claims.iter().map(|own| pod.name.sibling(own)).collect::<Vec<Name>>()
+            pod.spec.claims.iter().map(|claim| pod.name.sibling(claim)).collect::<Vec<Name>>()
         };
         let staying = self.kept.iter().filter(|pod| !pod.terminating);
         staying

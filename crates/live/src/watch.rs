@@ -298,8 +298,8 @@ mod tests {
         let wrap = |change: Change<Identity>| match change {
             Change::ListBegins => "[".to_owned(),
             Change::ListEnds => "]".to_owned(),
-            Change::Listed(own) | Change::Applied(own) => own.name.name.to_string(),
-            Change::Deleted(own) => format!("-{}", own.name.name),
+            Change::Listed(identity) | Change::Applied(identity) => identity.name.name.to_string(),
+            Change::Deleted(identity) => format!("-{}", identity.name.name),
         };
         tokio::spawn(
             Watch {

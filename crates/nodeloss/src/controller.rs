@@ -167,8 +167,8 @@ fn own_node() -> anyhow::Result<Option<String>> {
 
 /// The controller's own defaults, then what the controller manager was set to, then flags.
 fn settings(cluster: &Cluster, mut overrides: Overrides) -> anyhow::Result<Settings> {
-    let own = [("rules", "nodeloss"), ("leader-elect", "true"), ("controllers", "*")];
-    overrides.flags.splice(0..0, own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let defaults = [("rules", "nodeloss"), ("leader-elect", "true"), ("controllers", "*")];
+    overrides.flags.splice(0..0, defaults.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let mut settings = configure(cluster, &overrides)?.settings;
     settings.assume_own_controller();
     if !settings.controllers.node_lifecycle() {

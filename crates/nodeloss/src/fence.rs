@@ -99,17 +99,17 @@ struct Common {
 }
 
 /// The cluster as it was when the command began.
-struct Scene {
+struct Prepared {
     cluster: Cluster,
     settings: Settings,
     node: Node,
     /// Empty without a configuration.
     methods: Vec<Method>,
-    hand: ByHand,
+    by_hand: ByHand,
 }
 
 impl Common {
-    fn read(&self, name: &str) -> anyhow::Result<Scene> {
+    fn read(&self, name: &str) -> anyhow::Result<Prepared> {
         let config = self.fence_config.as_deref().map(FenceConfig::read).transpose()?;
         let target = self.connection.target();
         let cluster =
@@ -131,7 +131,7 @@ impl Common {
         }
         let settings = configure(&cluster, &Overrides::default())?.settings;
         let tell = |node: &str, line: &str| text::remark(&format!("{node}: {line}"));
-        let hand = ByHand::open(
+        let by_hand = ByHand::open(
             &target,
             (&cluster, &settings),
             &node,
@@ -139,7 +139,7 @@ impl Common {
             tell,
         )?;
         end_agents_at_a_signal();
-        Ok(Scene { cluster, settings, node, methods, hand })
+        Ok(Prepared { cluster, settings, node, methods, by_hand })
     }
 }
 
@@ -167,9 +167,9 @@ fn end_agents_at_a_signal() {
     });
 }
 
-impl Scene {
+impl Prepared {
     fn means(&self) -> Means {
-        if self.methods.is_empty() { Means::Word } else { means(&self.methods) }
+        if self.methods.is_empty() { Means::Manual } else { means(&self.methods) }
     }
 }
 
@@ -197,19 +197,19 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
         bail!("there is no terminal to ask at; see the plan with --dry-run, then give --yes");
     }
     let name = &node.unwrap_or_default();
-    let scene = common.read(name)?;
-    let plan = Plan::new(&scene.cluster, &scene.node);
-    print(&text::fence_plan(&scene.node, &scene.methods, &plan))?;
+    let prepared = common.read(name)?;
+    let plan = Plan::new(&prepared.cluster, &prepared.node);
+    print(&text::fence_plan(&prepared.node, &prepared.methods, &plan))?;
     let by = Authority::Operator { even_if_alive, even_without_quorum };
-    let mut fence = Fence::new(&scene.settings, by, scene.means(), ByHand::new_run());
+    let mut fence = Fence::new(&prepared.settings, by, prepared.means(), ByHand::new_run());
     if !even_if_alive {
-        let watch = Lifecycle::settling_time(&scene.settings);
+        let watch = Lifecycle::settling_time(&prepared.settings);
         text::remark(&format!(
             "{name}: watching its Lease for {watch}, to be sure that it is silent"
         ));
     }
     let not_fenced = || format!("{name} is NOT fenced");
-    if let Some(end) = scene.hand.rehearse(&mut fence).with_context(not_fenced)? {
+    if let Some(end) = prepared.by_hand.dry_run(&mut fence).with_context(not_fenced)? {
         return Err(refusal(name, &end, confirmed_off));
     }
     if common.dry_run {
@@ -218,7 +218,7 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
     if !yes && !is_confirmed(name)? {
         bail!("{name} is NOT fenced: that was not its name");
     }
-    let end = scene.hand.fence(&mut fence).map_err(|error| {
+    let end = prepared.by_hand.fence(&mut fence).map_err(|error| {
         let advice = "The machine may be off. Run this again to finish.".to_owned();
         anyhow!(Advised { problem: format!("the fence of {name} was cut short: {error}"), advice })
     })?;
@@ -230,8 +230,8 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
     )))?;
     let are_back =
         follow::workloads(&common.connection.target(), name, &plan.goals, common.timeout)?;
-    for line in scene
-        .hand
+    for line in prepared
+        .by_hand
         .finalizers()
         .unwrap_or_else(|error| vec![format!("Finalizers are unknown: {error}")])
     {
@@ -275,8 +275,8 @@ fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
 }
 
 pub fn unfence(UnfenceArguments { node, common }: UnfenceArguments) -> anyhow::Result<()> {
-    let (scene, name) = (common.read(&node)?, &node);
-    let (is_recorded, mark) = scene.hand.state()?;
+    let (prepared, name) = (common.read(&node)?, &node);
+    let (is_recorded, mark) = prepared.by_hand.state()?;
     let foreign =
         "Its out-of-service taint is not known to be nodeloss's, and stays. To remove it:";
     let removal =
@@ -288,15 +288,15 @@ pub fn unfence(UnfenceArguments { node, common }: UnfenceArguments) -> anyhow::R
         }
         bail!("{name} is left as it is: {}", describe(&End::NotFenced));
     }
-    print(&text::unfence_plan(name, &scene.methods, mark))?;
+    print(&text::unfence_plan(name, &prepared.methods, mark))?;
     if common.dry_run {
         return print("This was a dry run.\n");
     }
-    let kept = Plan::new(&scene.cluster, &scene.node).kept_volumes(&scene.cluster);
-    let mut unfence = Unfence::new(scene.means(), ByHand::new_run());
+    let kept = Plan::new(&prepared.cluster, &prepared.node).kept_volumes(&prepared.cluster);
+    let mut unfence = Unfence::new(prepared.means(), ByHand::new_run());
     let still = || format!("{name} is NOT unfenced");
-    match scene.hand.unfence(&mut unfence, &kept, common.timeout).with_context(still)? {
-        End::Done if scene.methods.is_empty() => {
+    match prepared.by_hand.unfence(&mut unfence, &kept, common.timeout).with_context(still)? {
+        End::Done if prepared.methods.is_empty() => {
             print(&format!("{name} is unfenced. You may now power it on.\n"))?
         }
         End::Done => print(&format!("{name} is unfenced, and powered on.\n"))?,

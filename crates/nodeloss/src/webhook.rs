@@ -71,7 +71,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { policy, namespace, listen, tls_cert_file, tls_private_key_file, .. } =
         arguments;
     if let Some(api) = arguments.print_policy {
-        let policy = namespace.iter().fold(read_policy(&policy)?, |all, own| all.sparing(own));
+        let policy =
+            namespace.iter().fold(read_policy(&policy)?, |all, namespace| all.sparing(namespace));
         let version = if matches!(api, Api::V1) { "v1" } else { "v1beta1" };
         return print(&admission_policy(&policy, version));
     }

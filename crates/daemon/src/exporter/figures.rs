@@ -59,8 +59,8 @@ impl Figures {
         let left_out: Vec<_> = figures
             .gauges
             .iter()
-            .filter(|own| own.left_out > 0)
-            .map(|own| (label("metric", own.name), own.left_out as f64))
+            .filter(|gauge| gauge.left_out > 0)
+            .map(|gauge| (label("metric", gauge.name), gauge.left_out as f64))
             .collect();
         figures.add("nodeloss_series_left_out", "Series beyond a metric's limit", left_out);
         figures
@@ -78,7 +78,7 @@ impl Figures {
             age.encode_gauge(&(now - as_of).as_secs_f64())?;
         }
         for Gauge { name, help, series, .. } in
-            self.gauges.iter().filter(|own| !own.series.is_empty())
+            self.gauges.iter().filter(|gauge| !gauge.series.is_empty())
         {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, value) in series {
@@ -104,15 +104,15 @@ impl Figures {
     }
 
     fn nodes(&mut self, report: &Explanation, now: Time) {
-        let state = |own: &NodeReport| {
-            if own.is_troubled { own.state } else { NodeState::Healthy }
+        let state = |node: &NodeReport| {
+            if node.is_troubled { node.state } else { NodeState::Healthy }
         };
         let mut nodes: Vec<_> = report.nodes.iter().collect();
         nodes.sort_by_key(|(_, node)| state(node));
-        let count = |own: &NodeState| {
+        let count = |wanted: &NodeState| {
             (
-                label("state", own.name()),
-                nodes.iter().filter(|(_, node)| state(node) == *own).count() as f64,
+                label("state", wanted.name()),
+                nodes.iter().filter(|(_, node)| state(node) == *wanted).count() as f64,
             )
         };
         self.add("nodeloss_nodes", "Nodes in each state", NodeState::ALL.iter().map(count));
@@ -145,8 +145,8 @@ impl Figures {
         let mut zones: Vec<_> = report.zones.iter().collect();
         zones.sort_by_key(|(_, zone)| std::cmp::Reverse((zone.state, zone.down)));
         let states = zones.iter().flat_map(|(name, zone)| {
-            ZoneState::ALL.iter().map(|own| {
-                (labels(("zone", name), ("state", own.name())), f64::from(*own == zone.state))
+            ZoneState::ALL.iter().map(|state| {
+                (labels(("zone", name), ("state", state.name())), f64::from(*state == zone.state))
             })
         });
         self.add(
@@ -197,35 +197,37 @@ impl Figures {
     }
 
     fn workloads(&mut self, mut all: Vec<Replicas>, exposures: &[Exposure]) {
-        all.sort_by_key(|own| (own.lost == 0, own.ready >= own.desired));
+        all.sort_by_key(|workload| (workload.lost == 0, workload.ready >= workload.desired));
         let each = |of: fn(&Replicas) -> usize| {
-            all.iter().map(move |own| (label("workload", &own.name), of(own) as f64))
+            all.iter().map(move |workload| (label("workload", &workload.name), of(workload) as f64))
         };
         self.add(
             "nodeloss_workload_replicas_desired",
             "Pods that the workload should have",
-            each(|own| own.desired),
+            each(|workload| workload.desired),
         );
         self.add(
             "nodeloss_workload_replicas_ready",
             "Its Ready pods, less those on lost nodes",
-            each(|own| own.ready),
+            each(|workload| workload.ready),
         );
         self.add(
             "nodeloss_workload_replicas_lost",
             "Its pods on lost nodes, deleted or not",
-            each(|own| own.lost),
+            each(|workload| workload.lost),
         );
-        let worst = exposures.iter().flat_map(|own| {
-            [("node", &own.node), ("zone", &own.zone)].into_iter().filter_map(|(loss, worst)| {
-                let outcome = &worst.as_ref()?.outcome;
-                let seconds = match outcome.verdict {
-                    Verdict::PerNode => return None,
-                    Verdict::Unknown => f64::NAN,
-                    _ => outcome.back_after.1.map_or(f64::INFINITY, |seconds| seconds as f64),
-                };
-                Some((labels(("workload", &own.name), ("loss", loss)), seconds))
-            })
+        let worst = exposures.iter().flat_map(|exposure| {
+            [("node", &exposure.node), ("zone", &exposure.zone)].into_iter().filter_map(
+                |(loss, worst)| {
+                    let outcome = &worst.as_ref()?.outcome;
+                    let seconds = match outcome.verdict {
+                        Verdict::PerNode => return None,
+                        Verdict::Unknown => f64::NAN,
+                        _ => outcome.back_after.1.map_or(f64::INFINITY, |seconds| seconds as f64),
+                    };
+                    Some((labels(("workload", &exposure.name), ("loss", loss)), seconds))
+                },
+            )
         });
         self.add(
             "nodeloss_workload_worst_recovery_seconds",

@@ -3,7 +3,7 @@
 use nodeloss_input::stored::StoredLease;
 use serde_json::json;
 
-use crate::api::{Api, Failure, OWN_LEASES, Request};
+use crate::api::{Api, Failure, Request, SYSTEM_LEASES};
 
 pub(super) struct Annotation {
     pub lease: &'static str,
@@ -20,7 +20,7 @@ impl Annotation {
         parse: fn(&str) -> Option<T>,
     ) -> Result<(Option<String>, T), Failure> {
         let Self { lease, key, format } = self;
-        let Some(found) = api.find::<StoredLease>(format!("{OWN_LEASES}/{lease}")).await? else {
+        let Some(found) = api.find::<StoredLease>(format!("{SYSTEM_LEASES}/{lease}")).await? else {
             return Ok((None, T::default()));
         };
         let content = found.annotations.get(*key).map_or(Some(T::default()), |json| parse(json));
@@ -39,9 +39,9 @@ impl Annotation {
             json!({"name": lease, "resourceVersion": version, "annotations": {key: content}});
         match version {
             Some(_) => {
-                Request::patch(format!("{OWN_LEASES}/{lease}"), json!({"metadata": metadata}))
+                Request::patch(format!("{SYSTEM_LEASES}/{lease}"), json!({"metadata": metadata}))
             }
-            None => Request::post(OWN_LEASES.to_owned(), json!({"metadata": metadata})),
+            None => Request::post(SYSTEM_LEASES.to_owned(), json!({"metadata": metadata})),
         }
     }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{End, PendingOff, Policy, Pulses};
+use nodeloss_engine::fencing::{End, Heartbeats, PendingOff, Policy};
 use nodeloss_input::declaration::Declaration;
 use nodeloss_input::holds::Holds;
 use nodeloss_input::stored::{Identity, StoredLease, StoredNode};
@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Fencing;
 use super::metrics::Metrics;
 use super::records::Records;
-use super::site::Base;
+use super::target::Base;
 use crate::api::{Api, Failure, NODE_LEASES, NODES};
 use crate::clock::Clock;
 use crate::election::{Election, FOR_EVER, RELEASE_TIMEOUT};
@@ -79,7 +79,7 @@ pub(crate) async fn run(
 ) -> Result<(), Error> {
     let (api, (inbox, mut messages)) = (Api::connect(&options.target).await?, mpsc::channel(256));
     let elects = options.settings.leader_elect && options.mode.writes();
-    let (grant, mandate) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
+    let (grant, leadership) = watch::channel((!elects).then(|| Instant::now() + FOR_EVER));
     let Policy { after, most_down_percent, most_fenced, .. } = fencing.policy;
     let declaration = Declaration::fencing(&fencing.config, after, most_down_percent, most_fenced);
     let (declaration, declared) = watch::channel(Some(declaration));
@@ -91,8 +91,8 @@ pub(crate) async fn run(
         clock: Clock::start(),
         settings: options.settings.clone(),
         switch: fencing.switch,
-        pulses: Mutex::new(Pulses::watched()),
-        mandate: Some(mandate.clone()),
+        heartbeats: Mutex::new(Heartbeats::watched()),
+        leadership: Some(leadership.clone()),
         tell: |node, text| tracing::info!(node, step = text, "fencing"),
     });
     let wrap = |change: Change<StoredNode>| Message::Node(change.map(Box::new));
@@ -118,7 +118,7 @@ pub(crate) async fn run(
         fencing,
         base,
         inbox,
-        events: Events::start(api, mandate),
+        events: Events::start(api, leadership),
         metrics,
         nodes,
         listing,
@@ -169,12 +169,13 @@ impl Fencer<'_> {
         match message {
             Message::Node(change) => self.node_changed(now, change),
             Message::Lease(Change::Listed(lease) | Change::Applied(lease)) => {
-                self.base.pulses().handle_lease(now, &lease.identity.name.name, lease.renewed);
+                self.base.heartbeats().handle_lease(now, &lease.identity.name.name, lease.renewed);
             }
             Message::Lease(Change::Deleted(lease)) => {
-                let mut pulses = self.base.pulses();
-                pulses.handle_lease(now, &lease.name.name, None);
-                pulses.retain(|name| self.nodes.contains_key(name) || *name != *lease.name.name);
+                let mut heartbeats = self.base.heartbeats();
+                heartbeats.handle_lease(now, &lease.name.name, None);
+                heartbeats
+                    .retain(|name| self.nodes.contains_key(name) || *name != *lease.name.name);
             }
             Message::Lease(Change::ListBegins) => {}
             Message::Lease(Change::ListEnds) => self.listed[1] = true,
@@ -182,7 +183,7 @@ impl Fencer<'_> {
             Message::Monitor(report) => self.take_report(now, report),
             Message::Polled(Ok(polled)) => {
                 self.last_error = None;
-                self.base.pulses().handle_contact(now, polled.sent);
+                self.base.heartbeats().handle_contact(now, polled.sent);
                 self.act(now, &polled);
             }
             Message::Polled(Err(failure)) => {
@@ -199,14 +200,14 @@ impl Fencer<'_> {
         match change {
             Change::ListBegins => self.listing.clear(),
             Change::Listed(node) | Change::Applied(node) => {
-                self.base.pulses().handle_node(now, &node.node);
+                self.base.heartbeats().handle_node(now, &node.node);
                 self.listing.insert(node.node.name.clone());
                 self.nodes.insert(node.node.name.clone(), *node);
             }
             Change::Deleted(node) => {
                 self.listing.remove(&node.name.name);
                 self.nodes.remove(&node.name.name);
-                self.base.pulses().retain(|name| *name != *node.name.name);
+                self.base.heartbeats().retain(|name| *name != *node.name.name);
             }
             Change::ListEnds => {
                 self.nodes.retain(|name, _| self.listing.contains(name));

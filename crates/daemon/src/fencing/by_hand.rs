@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::Switch;
 use super::checking::{CheckedMethod, ask_all, conclude};
-use super::site::{Base, Site};
+use super::target::{Base, FenceTarget};
 use crate::Error;
 use crate::api::{Api, Failure, NODES, Request};
 use crate::clock::Clock;
@@ -41,10 +41,15 @@ pub fn check(
         let StoredList::<Identity>(nodes) =
             base.api.fetch(Request::get(NODES.to_owned())).await.map_err(failed)?;
         let existing = nodes.iter().map(|node| node.uid.clone()).collect();
-        let site = |node: Identity| {
-            Some(Site { base: base.clone(), methods: methods.remove(&node.name.name)?, node })
+        let with_methods = |node: Identity| {
+            Some(FenceTarget {
+                base: base.clone(),
+                methods: methods.remove(&node.name.name)?,
+                node,
+            })
         };
-        let asked = ask_all(nodes.into_iter().filter_map(site).collect(), CHECKS_AT_ONCE).await;
+        let asked =
+            ask_all(nodes.into_iter().filter_map(with_methods).collect(), CHECKS_AT_ONCE).await;
         let (methods, stored) = conclude(&base, &asked, stores.then_some(&existing)).await;
         Ok(Checked { methods, storage_error: stored.err().map(failed) })
     })
@@ -63,8 +68,8 @@ fn connect(
         clock: Clock::start(),
         settings: settings.clone(),
         switch,
-        pulses: Default::default(),
-        mandate: None,
+        heartbeats: Default::default(),
+        leadership: None,
         tell,
     };
     Ok((runtime, Arc::new(base)))
@@ -72,7 +77,7 @@ fn connect(
 
 pub struct ByHand {
     runtime: Runtime,
-    site: Site,
+    target: FenceTarget,
 }
 
 impl ByHand {
@@ -87,8 +92,8 @@ impl ByHand {
         let (runtime, base) = connect(target, settings, switch, tell)?;
         let identity = base.api.fetch::<Identity>(Request::get(format!("{NODES}/{}", node.name)));
         let node = runtime.block_on(identity).map_err(failed)?;
-        base.feel_pulses(cluster);
-        Ok(Self { runtime, site: Site { base, node, methods } })
+        base.record_heartbeats(cluster);
+        Ok(Self { runtime, target: FenceTarget { base, node, methods } })
     }
 
     /// A number that no other fence has.
@@ -97,26 +102,26 @@ impl ByHand {
     }
 
     /// Changes nothing. `None` if the fence would go ahead.
-    pub fn rehearse(&self, fence: &mut Fence) -> Result<Option<End>, Error> {
-        self.runtime.block_on(self.site.fence(fence, true)).map_err(failed)
+    pub fn dry_run(&self, fence: &mut Fence) -> Result<Option<End>, Error> {
+        self.runtime.block_on(self.target.fence(fence, true)).map_err(failed)
     }
 
     pub fn fence(&self, fence: &mut Fence) -> Result<End, Error> {
-        let end = self.runtime.block_on(self.site.fence(fence, false)).map_err(failed)?;
+        let end = self.runtime.block_on(self.target.fence(fence, false)).map_err(failed)?;
         let end = end.unwrap_or(End::Overtaken);
         self.announce(Reason::Fencing(end.clone()));
         Ok(end)
     }
 
     pub fn finalizers(&self) -> Result<Vec<String>, Error> {
-        self.runtime.block_on(self.site.finalizers()).map_err(failed)
+        self.runtime.block_on(self.target.finalizers()).map_err(failed)
     }
 
     /// Whether nodeloss has progress stored for the node, and whose taint it has.
     pub fn state(&self) -> Result<(bool, Mark), Error> {
-        let look = self.runtime.block_on(self.site.look()).map_err(failed)?;
-        let sight = look.sight();
-        Ok((sight.progress.is_some(), sight.mark))
+        let reading = self.runtime.block_on(self.target.read()).map_err(failed)?;
+        let view = reading.view();
+        Ok((view.progress.is_some(), view.mark))
     }
 
     /// `kept_volumes` belong to pods that stay on the node, so their attachments stay too.
@@ -126,12 +131,17 @@ impl ByHand {
         kept_volumes: &BTreeSet<Text>,
         patience: Span,
     ) -> Result<End, Error> {
-        let (site, clock) = (&self.site, self.site.base.clock);
+        let (target, clock) = (&self.target, self.target.base.clock);
         let work = async {
             // An owner that names this node makes new pods there without end, and those never ran.
             let is_old = |pod: &StoredPod| releases(&pod.tolerations) || pod.terminating;
-            let old =
-                site.pods().await?.into_iter().filter(is_old).map(|pod| pod.identity.uid).collect();
+            let old = target
+                .pods()
+                .await?
+                .into_iter()
+                .filter(is_old)
+                .map(|pod| pod.identity.uid)
+                .collect();
             let (deadline, mut told, mut is_cleared) = (clock.now() + patience, None, false);
             let mut has_told_of_off = false;
             loop {
@@ -141,19 +151,19 @@ impl ByHand {
                     self.leftovers(&old, kept_volumes).await?
                 };
                 is_cleared = left.is_empty();
-                let look = site.look().await?;
-                match unfence.next(clock.now(), &look.sight(), is_cleared) {
+                let reading = target.read().await?;
+                match unfence.next(clock.now(), &reading.view(), is_cleared) {
                     Step::End(end) => return Ok(end),
                     Step::Power { method, action, until } => {
                         let counts = |answer| unfence.handle_answer(clock.now(), answer);
-                        site.switch(&look, (method, action, until), counts).await?;
+                        target.switch(&reading, (method, action, until), counts).await?;
                     }
                     Step::Wait
                         if unfence.has_begun() && unfence.off_within(clock.now()) > Span::ZERO =>
                     {
                         if !std::mem::replace(&mut has_told_of_off, true) {
                             let seconds = unfence.off_within(clock.now()).as_secs_f64().ceil();
-                            site.tell(&format!(
+                            target.tell(&format!(
                                 "waiting {}, since a power-off may still be under way",
                                 Span::from_secs_f64(seconds)
                             ));
@@ -171,11 +181,11 @@ impl ByHand {
                             )));
                         }
                         if told.replace(waiting.clone()).as_ref() != Some(&waiting) {
-                            site.tell(&waiting);
+                            target.tell(&waiting);
                         }
                         sleep(Duration::from_secs(1)).await;
                     }
-                    step => site.write(&step, &look).await?,
+                    step => target.write(&step, &reading).await?,
                 }
             }
         };
@@ -191,23 +201,25 @@ impl ByHand {
         old: &BTreeSet<Text>,
         kept: &BTreeSet<Text>,
     ) -> Result<Vec<String>, Failure> {
-        let pods = self.site.pods().await?;
+        let pods = self.target.pods().await?;
         let StoredList::<StoredAttachment>(attachments) =
-            self.site.base.api.fetch(Request::get(ATTACHMENTS.to_owned())).await?;
+            self.target.base.api.fetch(Request::get(ATTACHMENTS.to_owned())).await?;
         let pods = pods.iter().filter(|pod| old.contains(&pod.identity.uid)).map(|pod| {
             match pod.finalizers.first() {
                 Some(finalizer) => format!("{} (finalizer {finalizer})", pod.identity.name),
                 None => pod.identity.name.to_string(),
             }
         });
-        let attached = attachments
-            .iter()
-            .filter(|own| *own.node == *self.site.name() && !kept.contains(&own.volume));
-        Ok(pods.chain(attached.map(|own| format!("the attachment of {}", own.volume))).collect())
+        let attached = attachments.iter().filter(|attachment| {
+            *attachment.node == *self.target.name() && !kept.contains(&attachment.volume)
+        });
+        Ok(pods
+            .chain(attached.map(|attachment| format!("the attachment of {}", attachment.volume)))
+            .collect())
     }
 
     fn announce(&self, reason: Reason) {
-        self.runtime.block_on(events::announce(&self.site.base.api, reason, &self.site.node));
+        self.runtime.block_on(events::announce(&self.target.base.api, reason, &self.target.node));
     }
 }
 

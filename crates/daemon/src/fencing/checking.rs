@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::checks::Checks;
-use super::site::{Base, Site};
+use super::target::{Base, FenceTarget};
 use crate::api::{Failure, NODE_LEASES};
 
 const LEASE_POLL: Duration = Duration::from_secs(1);
@@ -39,19 +39,20 @@ pub struct CheckedMethod {
 }
 
 /// In the order of the nodes' names. At most `at_once` agents run at a time.
-pub(super) async fn ask_all(sites: Vec<Site>, at_once: usize) -> Vec<Asked> {
+pub(super) async fn ask_all(targets: Vec<FenceTarget>, at_once: usize) -> Vec<Asked> {
     let turns = Arc::new(Semaphore::new(at_once));
-    let asking: JoinSet<Asked> = sites.into_iter().map(|site| ask(site, turns.clone())).collect();
+    let asking: JoinSet<Asked> =
+        targets.into_iter().map(|target| ask(target, turns.clone())).collect();
     let mut asked = asking.join_all().await;
     asked.sort_by(|one, other| one.node.name.cmp(&other.node.name));
     asked
 }
 
-async fn ask(site: Site, turns: Arc<Semaphore>) -> Asked {
+async fn ask(target: FenceTarget, turns: Arc<Semaphore>) -> Asked {
     let (mut answers, turn) = (Vec::new(), turns.acquire().await);
-    for method in &site.methods {
+    for method in &target.methods {
         let status =
-            || site.run(method, PowerAction::Status, site.base.clock.now() + method.timeout);
+            || target.run(method, PowerAction::Status, target.base.clock.now() + method.timeout);
         let mut answer = status().await;
         for _ in 1..method.attempts {
             if answer.is_err() {
@@ -65,15 +66,15 @@ async fn ask(site: Site, turns: Arc<Semaphore>) -> Asked {
     let are_on =
         answers.iter().all(|(_, answer)| matches!(answer, Ok(Answer { power: Power::On, .. })));
     // If the Lease cannot be read, the earlier result is not trusted either.
-    let is_alive = !are_on && renews_its_lease(&site).await.unwrap_or(true);
-    Asked { node: site.node, answers, is_alive }
+    let is_alive = !are_on && renews_its_lease(&target).await.unwrap_or(true);
+    Asked { node: target.node, answers, is_alive }
 }
 
 /// A node that lost its power a moment ago still looks Ready, so only a new renewal counts.
-async fn renews_its_lease(site: &Site) -> Result<bool, Failure> {
-    let Base { api, clock, settings, .. } = &*site.base;
+async fn renews_its_lease(target: &FenceTarget) -> Result<bool, Failure> {
+    let Base { api, clock, settings, .. } = &*target.base;
     let renewed = async || {
-        let lease = api.find::<StoredLease>(format!("{NODE_LEASES}/{}", site.name())).await?;
+        let lease = api.find::<StoredLease>(format!("{NODE_LEASES}/{}", target.name())).await?;
         Ok::<_, Failure>(lease.and_then(|lease| lease.renewed))
     };
     let (first, until) = (renewed().await?, clock.now() + Lifecycle::settling_time(settings));
@@ -123,7 +124,7 @@ async fn store(base: &Base, asked: &[Asked], existing: &BTreeSet<Text>) -> Resul
         if checks == stored {
             return Ok(());
         }
-        base.require_mandate()?;
+        base.require_leadership()?;
         match base.api.send(checks.write()).await {
             Err(Failure::Conflict) => {}
             sent => return sent.map(drop),

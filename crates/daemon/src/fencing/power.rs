@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::records::Records;
-use super::site::{Look, Site};
+use super::target::{FenceTarget, Reading};
 use crate::api::{Failure, Request};
 
 pub(super) const NEVER_ON: &str =
@@ -29,18 +29,18 @@ impl Drop for Cancel {
     }
 }
 
-impl Site {
+impl FenceTarget {
     /// Takes a [`Step::Power`](nodeloss_engine::fencing::Step), and tells the operator how it went.
     /// `counts` gives the answer to the engine, and returns whether that accepted it.
     pub async fn switch(
         &self,
-        look: &Look,
+        reading: &Reading,
         (method, action, until): (usize, PowerAction, Time),
         counts: impl FnOnce(Option<Answer>) -> bool,
     ) -> Result<(), Failure> {
         let method = &self.methods[method];
         let program = &method.program;
-        self.base.require_mandate()?;
+        self.base.require_leadership()?;
         match action {
             PowerAction::Off => self.tell(&format!("powering off with {program}")),
             PowerAction::On => self.tell(&format!("powering on with {program}")),
@@ -48,7 +48,7 @@ impl Site {
         }
         let answer = tokio::select! {
             answer = self.run(method, action, until) => answer,
-            why = self.loses_its_claim(look) => Err(format!("it was ended, since {why}")),
+            why = self.loses_its_claim(reading) => Err(format!("it was ended, since {why}")),
         };
         let counts = counts(answer.clone().ok());
         let line = match (action, answer.map(|answer| answer.power), counts) {
@@ -67,19 +67,21 @@ impl Site {
     }
 
     /// Returns the reason once the node is no longer this run's to switch.
-    async fn loses_its_claim(&self, look: &Look) -> &'static str {
+    async fn loses_its_claim(&self, reading: &Reading) -> &'static str {
         let run = |records: &Records| records.of(&self.node).map(|progress| progress.run);
         let is_overtaken = async {
             loop {
                 sleep(CLAIM_POLL).await;
                 let records = Records::read(&self.base.api).await;
                 // A controller forgets a node that is back, perhaps before its agent returns.
-                if records.is_ok_and(|now| run(&now).is_some() && run(&now) != run(&look.records)) {
+                if records
+                    .is_ok_and(|now| run(&now).is_some() && run(&now) != run(&reading.records))
+                {
                     return "someone else has begun to fence or unfence the node";
                 }
             }
         };
-        let is_deposed = async {
+        let stops_leading = async {
             while self.base.may_act() {
                 sleep(CLAIM_POLL).await;
             }
@@ -87,7 +89,7 @@ impl Site {
         };
         tokio::select! {
             why = is_overtaken => why,
-            why = is_deposed => why,
+            why = stops_leading => why,
         }
     }
 
@@ -99,7 +101,7 @@ impl Site {
         until: Time,
     ) -> Result<Answer, String> {
         let (method, secrets) = (method.clone(), self.secrets(method).await?);
-        self.base.require_mandate().map_err(|failure| failure.to_string())?;
+        self.base.require_leadership().map_err(|failure| failure.to_string())?;
         let (switch, until) = (self.base.switch, self.base.clock.instant_after(until).into_std());
         let (cancel, (sender, answer)) = (Cancel(Arc::default()), oneshot::channel());
         let is_cancelled = cancel.0.clone();
@@ -114,7 +116,7 @@ impl Site {
         let mut values = BTreeMap::new();
         for wanted @ SecretKey { namespace, name, key } in method.secrets() {
             let request = Request::get(format!("/api/v1/namespaces/{namespace}/secrets/{name}"));
-            // The look that allowed this step must not grow old.
+            // The reading that allowed this step must not grow old.
             let sent = tokio::time::timeout(Duration::from_secs(2), self.base.api.send(request));
             let body = (sent.await.map_err(Failure::other).flatten()).map_err(|failure| {
                 format!("cannot read the Secret {namespace}/{name}: {failure}")

@@ -68,12 +68,12 @@ pub(super) fn parse_fingerprint(hex: &str) -> Option<Fingerprint> {
 }
 
 fn show(nodes: &BTreeMap<Text, (Text, Progress)>) -> Value {
-    let entry = |(uid, (name, own)): (&Text, &(Text, Progress))| {
-        let stage = STAGES.iter().find(|(stage, _)| *stage == own.stage).map(|(_, name)| name);
+    let entry = |(uid, (name, progress)): (&Text, &(Text, Progress))| {
+        let stage = STAGES.iter().find(|(stage, _)| *stage == progress.stage).map(|(_, name)| name);
         let entry = json!({
-            "name": name, "stage": stage, "run": format!("{:016x}", own.run), "byHand": own.by_hand,
-            "written": timestamp(own.written), "renewed": own.renewed.map(timestamp),
-            "offWithin": own.off_within.as_secs_f64(), "saidOn": own.said_on.map(show_fingerprint),
+            "name": name, "stage": stage, "run": format!("{:016x}", progress.run), "byHand": progress.by_hand,
+            "written": timestamp(progress.written), "renewed": progress.renewed.map(timestamp),
+            "offWithin": progress.off_within.as_secs_f64(), "saidOn": progress.said_on.map(show_fingerprint),
         });
         (uid.to_string(), entry)
     };
@@ -82,10 +82,11 @@ fn show(nodes: &BTreeMap<Text, (Text, Progress)>) -> Value {
 
 fn parse(json: &str) -> Option<BTreeMap<Text, (Text, Progress)>> {
     let all = serde_json::from_str::<Value>(json).ok().filter(|all| all["version"] == FORMAT)?;
-    let time = |own: &Value| Some(Time(own.as_str()?.parse::<Timestamp>().ok()?.as_millisecond()));
-    let entry = |(uid, own): (&String, &Value)| {
-        let stage = STAGES.iter().find(|(_, name)| own["stage"] == *name)?.0;
-        let off_within = match own.get("offWithin") {
+    let time =
+        |value: &Value| Some(Time(value.as_str()?.parse::<Timestamp>().ok()?.as_millisecond()));
+    let entry = |(uid, fields): (&String, &Value)| {
+        let stage = STAGES.iter().find(|(_, name)| fields["stage"] == *name)?.0;
+        let off_within = match fields.get("offWithin") {
             Some(seconds) => Span::from_secs_f64(
                 seconds.as_f64().filter(|seconds| (0.0..1e6).contains(seconds))?,
             ),
@@ -95,13 +96,13 @@ fn parse(json: &str) -> Option<BTreeMap<Text, (Text, Progress)>> {
         let progress = Progress {
             stage,
             off_within,
-            said_on: own["saidOn"].as_str().and_then(parse_fingerprint),
-            run: u64::from_str_radix(own["run"].as_str()?, 16).ok()?,
-            by_hand: own["byHand"].as_bool()?,
-            written: time(&own["written"])?,
-            renewed: time(&own["renewed"]),
+            said_on: fields["saidOn"].as_str().and_then(parse_fingerprint),
+            run: u64::from_str_radix(fields["run"].as_str()?, 16).ok()?,
+            by_hand: fields["byHand"].as_bool()?,
+            written: time(&fields["written"])?,
+            renewed: time(&fields["renewed"]),
         };
-        Some((uid.as_str().into(), (own["name"].as_str()?.into(), progress)))
+        Some((uid.as_str().into(), (fields["name"].as_str()?.into(), progress)))
     };
     all["nodes"].as_object()?.iter().map(entry).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{self, End, Fence, Mark, PodState, Sight, Step, Survey};
+use nodeloss_engine::fencing::{self, ClusterView, End, Fence, Mark, NodeView, PodState, Step};
 use nodeloss_input::stored::{Identity, StoredPod};
 use nodeloss_model::{Span, Time};
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::checks::Checks;
-use super::site::{Look, Site};
+use super::target::{FenceTarget, Reading};
 use crate::api::{Api, Failure, NODES, Request};
 use crate::clock::stamp;
 use crate::requests::{condemnation, pod_path, taint};
@@ -18,46 +18,52 @@ use crate::requests::{condemnation, pod_path, taint};
 const POLL: Duration = Duration::from_millis(250);
 const DELETES_AT_ONCE: usize = 16;
 /// One reading of the cluster serves the claim, and the power-off that follows it.
-const SURVEY_LASTS: Span = Span::secs(5);
+const CLUSTER_VIEW_LASTS: Span = Span::secs(5);
 
-impl Site {
-    /// A rehearsal stops short of the first change, with `None`.
-    pub async fn fence(&self, fence: &mut Fence, rehearses: bool) -> Result<Option<End>, Failure> {
-        let (base, mut surveyed) = (&self.base, None);
+impl FenceTarget {
+    /// A dry run stops short of the first change, with `None`.
+    pub async fn fence(&self, fence: &mut Fence, is_dry_run: bool) -> Result<Option<End>, Failure> {
+        let (base, mut cluster_read) = (&self.base, None);
         let (mut said_on, mut lists_pods) = (None, false);
         loop {
             let began = Instant::now();
             let pods = if lists_pods { Some(self.pods().await?) } else { None };
             let states: Option<Vec<PodState>> =
                 pods.as_ref().map(|pods| pods.iter().map(state).collect());
-            let look = self.look().await?;
-            surveyed.take_if(|(at, _)| look.at - *at > SURVEY_LASTS);
-            let survey = surveyed.as_ref().map(|(at, cluster)| {
+            let reading = self.read().await?;
+            cluster_read.take_if(|(at, _)| reading.at - *at > CLUSTER_VIEW_LASTS);
+            let cluster_view = cluster_read.as_ref().map(|(at, cluster)| {
                 // An operator's command has not listened to the other nodes since.
-                let at = if base.mandate.is_some() { look.at } else { *at };
-                Survey::new(at, cluster, &base.settings, &base.pulses(), look.records.by_name())
+                let at = if base.leadership.is_some() { reading.at } else { *at };
+                ClusterView::new(
+                    at,
+                    cluster,
+                    &base.settings,
+                    &base.heartbeats(),
+                    reading.records.by_name(),
+                )
             });
-            let sight = Sight {
-                survey: survey.as_ref(),
+            let view = NodeView {
+                cluster_view: cluster_view.as_ref(),
                 said_on: said_on.as_deref().unwrap_or_default(),
                 pods: states.as_deref(),
-                ..look.sight()
+                ..reading.view()
             };
-            let is_tainted = sight.mark != Mark::None;
-            match fence.next(base.clock.now(), &sight) {
+            let is_tainted = view.mark != Mark::None;
+            match fence.next(base.clock.now(), &view) {
                 Step::End(end) => return Ok(Some(end)),
-                Step::Survey => {
-                    let cluster = self.survey().await?;
-                    surveyed = Some((base.clock.now(), cluster));
+                Step::ReadCluster => {
+                    let cluster = self.read_cluster().await?;
+                    cluster_read = Some((base.clock.now(), cluster));
                 }
                 Step::ListPods => lists_pods = true,
                 // The pods of a large cluster are asked for less often.
                 Step::Wait => sleep(POLL.max(began.elapsed())).await,
-                _ if rehearses => return Ok(None),
+                _ if is_dry_run => return Ok(None),
                 Step::Power { .. } if said_on.is_none() => said_on = Some(self.said_on().await),
                 Step::Power { method, action, until } => {
                     let counts = |answer| fence.handle_answer(base.clock.now(), answer);
-                    self.switch(&look, (method, action, until), counts).await?;
+                    self.switch(&reading, (method, action, until), counts).await?;
                 }
                 Step::DeletePods { uids, until } => {
                     let mut pods = pods.unwrap_or_default();
@@ -68,7 +74,7 @@ impl Site {
                         _ => sleep(POLL / 5).await,
                     }
                 }
-                step => self.write(&step, &look).await?,
+                step => self.write(&step, &reading).await?,
             }
         }
     }
@@ -82,14 +88,14 @@ impl Site {
         checks.of(&self.node).map(|check| check.said_on.clone()).unwrap_or_default()
     }
 
-    /// A conflict is no failure: the next look shows what has changed.
-    pub async fn write(&self, step: &Step, look: &Look) -> Result<(), Failure> {
+    /// A conflict is no failure: the next reading shows what has changed.
+    pub async fn write(&self, step: &Step, reading: &Reading) -> Result<(), Failure> {
         let set_taints = |added: Option<Time>| {
-            let mut taints = look.node.node.taints.clone();
+            let mut taints = reading.node.node.taints.clone();
             taints.retain(|(taint, _)| *taint != fencing::taint());
             taints.extend(added.map(|at| (fencing::taint(), Some(at))));
             let taints: Vec<Value> = taints.iter().map(taint).collect();
-            let guard = json!({"resourceVersion": look.node.identity.version});
+            let guard = json!({"resourceVersion": reading.node.identity.version});
             Request::patch(
                 format!("{NODES}/{}", self.name()),
                 json!({"metadata": guard, "spec": {"taints": taints}}),
@@ -97,17 +103,17 @@ impl Site {
         };
         let (request, done) = match step {
             Step::Store(progress) => {
-                let entry = progress.map(|own| (self.node.name.name.clone(), own));
-                (look.records.with(&self.node.uid, entry), None)
+                let entry = progress.map(|progress| (self.node.name.name.clone(), progress));
+                (reading.records.with(&self.node.uid, entry), None)
             }
-            Step::Taint => (set_taints(Some(look.at)), Some("added the out-of-service taint")),
+            Step::Taint => (set_taints(Some(reading.at)), Some("added the out-of-service taint")),
             Step::Untaint => (set_taints(None), Some("removed the out-of-service taint")),
             _ => {
                 sleep(POLL).await;
                 return Ok(());
             }
         };
-        self.base.require_mandate()?;
+        self.base.require_leadership()?;
         match self.base.api.send(request).await {
             Ok(_) => done.into_iter().for_each(|text| self.tell(text)),
             Err(Failure::Conflict) => sleep(POLL / 5).await,
@@ -120,7 +126,7 @@ impl Site {
     async fn delete_pods(&self, pods: &[StoredPod], until: Time) -> Result<(), Failure> {
         let mut refusal = None;
         for batch in pods.chunks(DELETES_AT_ONCE) {
-            self.base.require_mandate()?;
+            self.base.require_leadership()?;
             let now = self.base.clock.now();
             if now > until {
                 break;

@@ -9,8 +9,8 @@ use nodeloss_model::{Ready, Time};
 use super::Runner;
 use crate::events::Reason;
 
-use crate::ledger::Side;
-use crate::{Mode, rehearsal};
+use crate::shadow_diff::Side;
+use crate::{Mode, dry_run};
 
 const NODES: usize = 0;
 const PODS: usize = 1;
@@ -59,14 +59,14 @@ impl<'a> Runner<'a> {
         let slot = self.store.node_mut(key);
         slot.conditions.clone_from(&stored.conditions);
         let is_new = slot.identity.replace(stored.identity.clone()).is_none();
-        if let Some((real, ledger)) = &mut self.shadow {
+        if let Some((real, shadow_diff)) = &mut self.shadow {
             real.node(key).into_iter().for_each(|before| {
-                ledger.note_node(now, Side::Cluster, &stored.node.name, before, &view)
+                shadow_diff.note_node(now, Side::Cluster, &stored.node.name, before, &view)
             });
             real.handle_node(now, key, view.clone());
         }
         if self.options.mode != Mode::Replace {
-            view = rehearsal::node(view, self.engine.node(key));
+            view = dry_run::node(view, self.engine.node(key));
         } else if let Some(before) = self.engine.node(key) {
             let theirs = |view: &nodeloss_engine::controller::NodeView| {
                 view.taints
@@ -80,7 +80,7 @@ impl<'a> Runner<'a> {
             if stored.manager_set_ready && judged
                 || stored.manager_set_taints && theirs(before) != theirs(&view)
             {
-                self.note_rival(now, &stored.identity);
+                self.note_conflict(now, &stored.identity);
             }
         }
         self.engine.handle_node(now, key, view);
@@ -91,18 +91,18 @@ impl<'a> Runner<'a> {
         self.metrics.node_update.observe(began.elapsed().as_secs_f64());
     }
 
-    fn note_rival(&mut self, now: Time, node: &Identity) {
+    fn note_conflict(&mut self, now: Time, node: &Identity) {
         self.built_ins.note_write(node);
-        if !self.has_mandate() {
+        if !self.is_leader() {
             return;
         }
-        let yielded = self.rivalry.yields(now);
-        self.rivalry.note_write(now);
+        let yielded = self.conflicts.yields(now);
+        self.conflicts.note_write(now);
         tracing::warn!(
             node = &*node.name.name,
             "the built-in node lifecycle controller wrote to this node"
         );
-        if self.rivalry.yields(now) && !yielded {
+        if self.conflicts.yields(now) && !yielded {
             tracing::error!(
                 "yielding to the built-in controllers; switch them off, or stop nodeloss"
             );
@@ -158,17 +158,22 @@ impl<'a> Runner<'a> {
         {
             self.built_ins.note_write(&stored.identity);
         }
-        if let Some((real, ledger)) = &mut self.shadow {
+        if let Some((real, shadow_diff)) = &mut self.shadow {
             if view.terminating
                 && view.condemned
                 && real.pod(key).is_some_and(|before| !before.terminating)
             {
-                ledger.note(now, Side::Cluster, "pod-evicted", stored.identity.name.to_string());
+                shadow_diff.note(
+                    now,
+                    Side::Cluster,
+                    "pod-evicted",
+                    stored.identity.name.to_string(),
+                );
             }
             real.handle_pod(now, key, view.clone(), witnessed);
         }
         if self.options.mode != Mode::Replace {
-            view = rehearsal::pod(view, self.engine.pod(key));
+            view = dry_run::pod(view, self.engine.pod(key));
         }
         self.engine.handle_pod(now, key, view, witnessed);
     }

@@ -39,7 +39,7 @@ impl Runner<'_> {
 
     pub(super) fn acknowledge_holds(&self) {
         let leads =
-            self.options.mode == Mode::Replace && self.listed == [true; 4] && self.has_mandate();
+            self.options.mode == Mode::Replace && self.listed == [true; 4] && self.is_leader();
         let Some(lease) = self.holds.as_ref().filter(|_| leads) else { return };
         let now = self.clock.now();
         let identity_of =
@@ -47,7 +47,7 @@ impl Runner<'_> {
         let acknowledge = |annotation| acknowledgement(now, lease, annotation, identity_of);
         let request = if self.options.settings.rules == Rules::Upstream {
             withdrawal(lease)
-        } else if self.built_ins.status() != Status::Off || self.rivalry.yields(now) {
+        } else if self.built_ins.status() != Status::Off || self.conflicts.yields(now) {
             withdrawal(lease).or_else(|| acknowledge(ACKNOWLEDGED_FOR_FENCING))
         } else {
             acknowledge(ACKNOWLEDGED)

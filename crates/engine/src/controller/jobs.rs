@@ -87,7 +87,7 @@ impl Job {
 
 /// The objects that may need a request.
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct WorkQueue {
     ready: BTreeSet<Subject>,
     later: BTreeSet<(Time, Subject)>,
     /// Objects with a request under way, or with a back-off.
@@ -97,7 +97,7 @@ pub(super) struct Agenda {
     node_reads: BTreeSet<NodeKey>,
 }
 
-impl Agenda {
+impl WorkQueue {
     pub fn look_at(&mut self, subject: Subject) {
         if !self.busy.contains(&subject) {
             self.ready.insert(subject);
@@ -121,23 +121,23 @@ impl Agenda {
 impl Controller<'_> {
     /// A request that is right at this instant.
     pub fn poll_job(&mut self, now: Time) -> Option<Job> {
-        while !self.is_blind(now) {
-            let subject = self.duty.as_mut()?.agenda.pop(now)?;
+        while !self.is_disconnected(now) {
+            let subject = self.duty.as_mut()?.work_queue.pop(now)?;
             let job = match subject {
                 Subject::Node(node) => self.node_job(now, node),
                 Subject::Pod(pod) => self.pod_job(now, pod),
             };
-            let agenda = &mut self.duty.as_mut()?.agenda;
+            let work_queue = &mut self.duty.as_mut()?.work_queue;
             match (subject, job) {
                 (_, None) => {
-                    agenda.failures.remove(&subject);
+                    work_queue.failures.remove(&subject);
                 }
                 (Subject::Pod(_), Some(Job::ReadNode { node })) => {
-                    agenda.node_reads.insert(node);
-                    agenda.look_at(Subject::Node(node));
+                    work_queue.node_reads.insert(node);
+                    work_queue.look_at(Subject::Node(node));
                 }
                 (_, Some(job)) => {
-                    agenda.busy.insert(subject);
+                    work_queue.busy.insert(subject);
                     return Some(job);
                 }
             }
@@ -150,21 +150,21 @@ impl Controller<'_> {
         let sent = match outcome {
             Outcome::Done { sent } => sent,
             Outcome::Failed { wait } => {
-                let failures = duty.agenda.failures.entry(subject).or_default();
+                let failures = duty.work_queue.failures.entry(subject).or_default();
                 let backoff = (FIRST_BACKOFF * (1 << (*failures).min(16))).min(LONGEST_BACKOFF);
                 *failures += 1;
-                duty.agenda.later.insert((now + backoff.max(wait), subject));
+                duty.work_queue.later.insert((now + backoff.max(wait), subject));
                 return;
             }
         };
-        duty.agenda.busy.remove(&subject);
-        duty.agenda.look_at(subject);
+        duty.work_queue.busy.remove(&subject);
+        duty.work_queue.look_at(subject);
         match *job {
             Job::ReadLease { node } if duty.lease_reads.remove(&node) => {
                 duty.lifecycle.handle_lease_read(now, node, self.leases.get(&node).copied());
             }
             Job::ReadNode { node } if now - sent < super::OUTAGE => {
-                duty.agenda.node_reads.remove(&node);
+                duty.work_queue.node_reads.remove(&node);
                 duty.verified.insert(node, now);
                 self.look_at_pods(node);
             }
@@ -178,7 +178,7 @@ impl Controller<'_> {
         if duty.lease_reads.contains(&node) {
             return Some(Job::ReadLease { node });
         }
-        if duty.agenda.node_reads.contains(&node) {
+        if duty.work_queue.node_reads.contains(&node) {
             return Some(Job::ReadNode { node });
         }
         self.node_write(now, node)

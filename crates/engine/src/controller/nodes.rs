@@ -35,17 +35,19 @@ impl NodeView {
             // A different `timeAdded` means that it came off and on again while no one looked.
             let earlier = |wanted: &dyn Fn(&Taint) -> bool| {
                 let before = before?;
-                let is_same = |(own, at): &(Taint, Option<Time>)| {
-                    own.effect == Effect::NoExecute && wanted(own) && (at == added || at.is_none())
+                let is_same = |(other, at): &(Taint, Option<Time>)| {
+                    other.effect == Effect::NoExecute
+                        && wanted(other)
+                        && (at == added || at.is_none())
                 };
-                before.view.taints.iter().find(|own| is_same(own))?;
-                before.dated.iter().find(|own| wanted(&own.taint))
+                before.view.taints.iter().find(|entry| is_same(entry))?;
+                before.dated.iter().find(|dated| wanted(&dated.taint))
             };
-            if let Some(kept) = earlier(&|own| own == taint) {
+            if let Some(kept) = earlier(&|other| other == taint) {
                 return kept.clone();
             }
             if let Some(old) =
-                fault.and_then(|fault| earlier(&|own| &*own.key == fault.opposite().key()))
+                fault.and_then(|fault| earlier(&|other| &*other.key == fault.opposite().key()))
             {
                 return DatedTaint { taint: taint.clone(), since: old.since, swapped: Some(now) };
             }
@@ -121,7 +123,7 @@ impl Controller<'_> {
             return;
         };
         duty.lifecycle.handle_lease(now, node, renewed);
-        // A verdict that is yet to be written is no longer right.
+        // If the node was about to be marked Unknown, that is no longer right.
         if let Some(decided) = duty
             .lifecycle
             .facts(node)
@@ -165,10 +167,10 @@ impl Controller<'_> {
         } else {
             duty.unwritten.remove(&node);
         }
-        duty.agenda.look_at(Subject::Node(node));
+        duty.work_queue.look_at(Subject::Node(node));
     }
 
-    /// The next write that brings the Node in step. The verdict comes before the taints that rest on it.
+    /// The next write that brings the Node up to date. It is marked Unknown before it is tainted.
     pub(super) fn node_write(&self, now: Time, node: NodeKey) -> Option<Job> {
         let (view, decided) = (self.node(node)?, self.duty.as_ref()?.lifecycle.facts(node)?);
         if decided.ready == Some(Ready::Unknown) && view.conditions.ready != decided.ready {
@@ -188,13 +190,15 @@ impl Controller<'_> {
         entry: &NodeEntry,
         tainted: [bool; 2],
     ) -> Vec<(Taint, Option<Time>)> {
-        let (view, own_rules) = (&entry.view, self.settings.rules == Rules::Nodeloss);
+        let (view, nodeloss_rules) = (&entry.view, self.settings.rules == Rules::Nodeloss);
         let no_schedule =
             view.conditions.no_schedule_keys().map(|key| (key, Effect::NoSchedule, None));
         let no_execute =
             Fault::ALL.into_iter().filter(|fault| tainted[*fault as usize]).map(|fault| {
-                let inherited =
-                    view.added(fault.opposite(), Effect::NoExecute).flatten().filter(|_| own_rules);
+                let inherited = view
+                    .added(fault.opposite(), Effect::NoExecute)
+                    .flatten()
+                    .filter(|_| nodeloss_rules);
                 (fault.key(), Effect::NoExecute, inherited)
             });
         let wanted: Vec<_> = no_schedule.chain(no_execute).collect();
@@ -211,7 +215,7 @@ impl Controller<'_> {
         }
         // With no date or a wrong one, someone else's taint would get other deadlines after a restart.
         for (taint, added) in
-            taints.iter_mut().filter(|(taint, _)| own_rules && !is_controllers_taint(taint))
+            taints.iter_mut().filter(|(taint, _)| nodeloss_rules && !is_controllers_taint(taint))
         {
             if let Some(since) =
                 entry.dated.iter().find(|dated| dated.taint == *taint).map(|dated| dated.since)

@@ -81,10 +81,10 @@ impl Controller<'_> {
         }
         if !view.ready {
             duty.marks.remove(&pod);
-        } else if duty.lifecycle.is_written_off(view.node) {
+        } else if duty.lifecycle.is_presumed_lost(view.node) {
             duty.readiness.undecided.insert(pod);
         }
-        duty.agenda.look_at(Subject::Pod(pod));
+        duty.work_queue.look_at(Subject::Pod(pod));
     }
 
     pub(super) fn look_at_pods(&mut self, node: NodeKey) {
@@ -95,10 +95,10 @@ impl Controller<'_> {
             if is_back && !duty.unwritten.contains(&node) {
                 duty.marks.remove(&pod);
             }
-            if duty.lifecycle.is_written_off(node) {
+            if duty.lifecycle.is_presumed_lost(node) {
                 duty.readiness.undecided.insert(pod);
             }
-            duty.agenda.look_at(Subject::Pod(pod));
+            duty.work_queue.look_at(Subject::Pod(pod));
         }
     }
 
@@ -107,7 +107,7 @@ impl Controller<'_> {
         let (node, seen) = (view.node, self.node(view.node));
         let is_unknown = seen.is_some_and(|seen| seen.conditions.ready == Some(Ready::Unknown));
         let is_silent =
-            self.settings.rules == Rules::Upstream || duty.lifecycle.is_written_off(node);
+            self.settings.rules == Rules::Upstream || duty.lifecycle.is_presumed_lost(node);
         if view.ready && is_unknown && is_silent && duty.marks.contains(&pod) {
             return Some(Job::MarkNotReady { pod });
         }

@@ -54,7 +54,8 @@ impl Controller<'_> {
         for pod in due {
             let last_needed = readiness.left_ready.remove(&pod);
             let view = self.pods.get(&pod).map(|entry| &entry.view);
-            let Some(view) = view.filter(|view| view.ready && lifecycle.is_written_off(view.node))
+            let Some(view) =
+                view.filter(|view| view.ready && lifecycle.is_presumed_lost(view.node))
             else {
                 continue;
             };
@@ -72,7 +73,7 @@ impl Controller<'_> {
                 }
                 None => {
                     duty.marks.insert(pod);
-                    duty.agenda.look_at(Subject::Pod(pod));
+                    duty.work_queue.look_at(Subject::Pod(pod));
                 }
             }
         }

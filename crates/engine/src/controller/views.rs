@@ -30,11 +30,11 @@ impl NodeView {
 
     /// The `timeAdded` of a fault's taint, if it has that taint.
     pub(super) fn added(&self, fault: Fault, effect: Effect) -> Option<Option<Time>> {
-        let own = self
+        let found = self
             .taints
             .iter()
             .find(|(taint, _)| &*taint.key == fault.key() && taint.effect == effect);
-        own.map(|(_, added)| *added)
+        found.map(|(_, added)| *added)
     }
 }
 

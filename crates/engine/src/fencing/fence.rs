@@ -5,8 +5,8 @@ use nodeloss_model::{Settings, Span, Time};
 use super::power::Attempts;
 use super::release::Release;
 use super::{
-    Answer, End, FRESH_SIGHT, Fingerprint, Mark, Means, Objection, PendingOff, Policy, Power,
-    PowerAction, Progress, Sight, Stage, Step,
+    Answer, End, FRESH_VIEW, Fingerprint, Mark, Means, NodeView, Objection, PendingOff, Policy,
+    Power, PowerAction, Progress, Stage, Step,
 };
 use crate::Lifecycle;
 
@@ -96,86 +96,86 @@ impl Fence {
         } else if let Some(end) = self.attempt_ends.take_if(|_| !counts) {
             self.pending_off.extend(end);
         }
-        if self.overrides_life() {
+        if self.ignores_heartbeats() {
             self.beats = None;
         }
         counts
     }
 
     /// A step that failed, or was not taken, is simply asked for again.
-    pub fn next(&mut self, now: Time, sight: &Sight<'_>) -> Step {
-        if now - sight.at > FRESH_SIGHT {
+    pub fn next(&mut self, now: Time, view: &NodeView<'_>) -> Step {
+        if now - view.at > FRESH_VIEW {
             return Step::Wait;
         }
-        let claim = sight.progress.filter(|progress| progress.run == self.run);
+        let claim = view.progress.filter(|progress| progress.run == self.run);
         self.has_claimed |= claim.is_some();
         if !self.has_claimed {
-            self.pending_off.observe(now, sight.progress);
-            self.said_on = sight.progress.and_then(|progress| progress.said_on);
+            self.pending_off.observe(now, view.progress);
+            self.said_on = view.progress.and_then(|progress| progress.said_on);
         }
-        sight.said_on.clone_into(&mut self.checked);
+        view.said_on.clone_into(&mut self.checked);
         if self.ending.is_none() {
-            self.ending = self.reason_to_end(sight, claim);
+            self.ending = self.reason_to_end(view, claim);
         }
         if let Some(end) = &self.ending {
-            return self.wind_up(now, sight, claim, end.clone());
+            return self.wind_up(now, view, claim, end.clone());
         }
         let good_for = Lifecycle::settling_time(&self.settings) + FRESH_CONFIRMATION;
         match self.confirmed.map(|at| at + good_for) {
-            Some(until) if now < until => self.release(now, sight, until),
-            // The word cannot be renewed, and with the taint Kubernetes releases the pods anyway.
-            Some(_) if self.means == Means::Word && sight.mark != Mark::None => {
-                self.release(now, sight, now + FRESH_SIGHT)
+            Some(until) if now < until => self.release(now, view, until),
+            // An operator's confirmation cannot be renewed, and with the taint Kubernetes releases the pods anyway.
+            Some(_) if self.means == Means::Manual && view.mark != Mark::None => {
+                self.release(now, view, now + FRESH_VIEW)
             }
-            Some(_) if self.means == Means::Word => Step::End(End::Expired),
+            Some(_) if self.means == Means::Manual => Step::End(End::Expired),
             _ => {
                 self.confirmed = None;
-                self.power_off(now, sight)
+                self.power_off(now, view)
             }
         }
     }
 
-    fn reason_to_end(&mut self, sight: &Sight<'_>, claim: Option<Progress>) -> Option<End> {
-        let is_others = sight.progress.is_some_and(|progress| !progress.is_resumable());
+    fn reason_to_end(&mut self, view: &NodeView<'_>, claim: Option<Progress>) -> Option<End> {
+        let is_others = view.progress.is_some_and(|progress| !progress.is_resumable());
         if claim.is_none() && (self.has_claimed || is_others && self.policy().is_some()) {
             return Some(End::Overtaken);
         }
-        let is_heard = *self.beats.get_or_insert(sight.pulse.beats) != sight.pulse.beats;
+        let is_heard = *self.beats.get_or_insert(view.heartbeat.beats) != view.heartbeat.beats;
         let may_live = match self.policy() {
-            Some(_) => sight.pulse.lost_since.is_none(),
-            None => !sight.pulse.can_be_judged() && !self.overrides_life(),
+            Some(_) => view.heartbeat.lost_since.is_none(),
+            None => !view.heartbeat.can_be_judged() && !self.ignores_heartbeats(),
         };
         match self.confirmed {
             Some(_) if is_heard || may_live => Some(End::Disproved),
-            None if (is_heard || may_live) && !self.overrides_life() => {
+            None if (is_heard || may_live) && !self.ignores_heartbeats() => {
                 Some(if self.has_switched { End::HeardLate } else { End::Alive })
             }
             _ => None,
         }
     }
 
-    /// A taint stays on the books until it is removed. So does a power-off that may be under way.
+    /// The progress stays stored while the node has the taint, or a power-off may be under way.
     /// Without either, a living node needs no entry.
-    fn wind_up(&self, now: Time, sight: &Sight<'_>, claim: Option<Progress>, end: End) -> Step {
-        let stage = (end == End::Done || sight.mark == Mark::Own).then_some(Stage::Fenced);
+    fn wind_up(&self, now: Time, view: &NodeView<'_>, claim: Option<Progress>, end: End) -> Step {
+        let stage = (end == End::Done || view.mark == Mark::Own).then_some(Stage::Fenced);
         let is_switching = self.off_within(now) > Span::ZERO;
         match claim {
             Some(_) if stage.is_none() && is_switching => Step::End(end),
             Some(claim) if Some(claim.stage) != stage && end != End::Overtaken => {
-                Step::Store(stage.map(|stage| self.progress(now, sight, stage)))
+                Step::Store(stage.map(|stage| self.progress(now, view, stage)))
             }
             _ => Step::End(end),
         }
     }
 
-    fn power_off(&mut self, now: Time, sight: &Sight<'_>) -> Step {
+    fn power_off(&mut self, now: Time, view: &NodeView<'_>) -> Step {
         let method = match &self.means {
             Means::Methods(methods) => match self.attempts.method(methods) {
                 None if self.has_doubted_an_off => return Step::End(End::NeverOn),
                 None => return Step::End(End::PowerFailed),
                 method => method,
             },
-            Means::Word => None,
+            Means::Manual => None,
         };
         let action = self.attempts.action();
         if let Some((method, timeout)) = method.filter(|_| action == PowerAction::Confirm) {
@@ -183,47 +183,47 @@ impl Fence {
         }
         let is_due = match self.policy() {
             Some(policy) => {
-                policy.is_due(now, &sight.pulse, sight.progress.as_ref(), &self.settings)
+                policy.is_due(now, &view.heartbeat, view.progress.as_ref(), &self.settings)
             }
-            None => self.overrides_life() || sight.pulse.is_silent(now, &self.settings),
+            None => self.ignores_heartbeats() || view.heartbeat.is_silent(now, &self.settings),
         };
         if !is_due || self.attempts.is_pausing(now) {
             return Step::Wait;
         }
         // A machine that is off already has nothing more to cost.
-        let objection = match (&self.authority, method, sight.survey) {
+        let objection = match (&self.authority, method, view.cluster_view) {
             (Authority::Operator { even_without_quorum: true, .. }, ..) | (_, None, _) => None,
-            (.., None) => return Step::Survey,
-            (Authority::Operator { .. }, _, Some(survey)) => {
-                match survey.quorum_objection(sight.name) {
-                    None if survey.is_hasty_about(sight.name) => return Step::Wait,
+            (.., None) => return Step::ReadCluster,
+            (Authority::Operator { .. }, _, Some(cluster_view)) => {
+                match cluster_view.quorum_objection(view.name) {
+                    None if cluster_view.must_watch_etcd_longer(view.name) => return Step::Wait,
                     objection => objection,
                 }
             }
-            (Authority::Controller(policy), _, Some(survey)) => {
-                policy.objection(sight.name, sight.is_held, survey)
+            (Authority::Controller(policy), _, Some(cluster_view)) => {
+                policy.objection(view.name, view.is_held, cluster_view)
             }
         };
         if let Some(objection) = objection {
             return Step::End(End::Refused(objection));
         }
-        let stage = match sight.progress.map(|progress| progress.stage) {
+        let stage = match view.progress.map(|progress| progress.stage) {
             Some(Stage::Releasing | Stage::Fenced) => Stage::Releasing,
             _ => Stage::PoweringOff,
         };
-        let progress = self.progress(now, sight, stage);
-        let Some(stored) = sight.progress.filter(|_| self.has_claimed) else {
+        let progress = self.progress(now, view, stage);
+        let Some(stored) = view.progress.filter(|_| self.has_claimed) else {
             return Step::Store(Some(progress));
         };
         let Some((method, timeout)) = method else {
             self.confirmed = Some(now);
-            return self.next(now, sight);
+            return self.next(now, view);
         };
         if action == PowerAction::Off {
             // Whoever reads the progress must learn of this power-off before it can begin.
             let end = now + timeout + TIME_TO_END;
             if stored.written + stored.off_within < end || stored.said_on != self.said_on {
-                let off_within = progress.off_within.max(end + FRESH_SIGHT - now);
+                let off_within = progress.off_within.max(end + FRESH_VIEW - now);
                 return Step::Store(Some(Progress { off_within, ..progress }));
             }
             self.attempt_ends = Some(end);
@@ -231,19 +231,19 @@ impl Fence {
         Step::Power { method, action, until: now + timeout }
     }
 
-    fn release(&mut self, now: Time, sight: &Sight<'_>, until: Time) -> Step {
-        if !sight.pulse.is_silent(now, &self.settings) {
+    fn release(&mut self, now: Time, view: &NodeView<'_>, until: Time) -> Step {
+        if !view.heartbeat.is_silent(now, &self.settings) {
             return Step::Wait;
-        } else if sight.is_held && self.policy().is_some() {
+        } else if view.is_held && self.policy().is_some() {
             return Step::End(End::Refused(Objection::Held));
-        } else if sight.progress.is_none_or(|stored| stored.stage != Stage::Releasing) {
-            return Step::Store(Some(self.progress(now, sight, Stage::Releasing)));
+        } else if view.progress.is_none_or(|stored| stored.stage != Stage::Releasing) {
+            return Step::Store(Some(self.progress(now, view, Stage::Releasing)));
         }
-        let Some(pods) = sight.pods else { return Step::ListPods };
-        let until = until.min(sight.at + FRESH_SIGHT);
-        self.release.next(now, &self.settings, sight, pods, until).unwrap_or_else(|| {
+        let Some(pods) = view.pods else { return Step::ListPods };
+        let until = until.min(view.at + FRESH_VIEW);
+        self.release.next(now, &self.settings, view, pods, until).unwrap_or_else(|| {
             self.ending = Some(End::Done);
-            self.next(now, sight)
+            self.next(now, view)
         })
     }
 
@@ -252,13 +252,13 @@ impl Fence {
         self.pending_off.remaining(now).max(attempt)
     }
 
-    fn progress(&self, now: Time, sight: &Sight<'_>, stage: Stage) -> Progress {
+    fn progress(&self, now: Time, view: &NodeView<'_>, stage: Stage) -> Progress {
         Progress {
             stage,
             run: self.run,
             by_hand: self.policy().is_none(),
             written: now,
-            renewed: sight.pulse.renewed(),
+            renewed: view.heartbeat.renewed(),
             off_within: self.off_within(now),
             said_on: self.said_on,
         }
@@ -271,9 +271,9 @@ impl Fence {
         }
     }
 
-    /// Nothing overrides a renewal that contradicts the operator's word.
-    fn overrides_life(&self) -> bool {
+    /// Nothing overrides a renewal that contradicts the operator's `--confirmed-off`.
+    fn ignores_heartbeats(&self) -> bool {
         matches!(self.authority, Authority::Operator { even_if_alive: true, .. })
-            && self.means != Means::Word
+            && self.means != Means::Manual
     }
 }

@@ -5,14 +5,14 @@ use std::fmt;
 
 use nodeloss_model::{Cluster, Component, Node, Ready, Settings, Span, Text, Time, Zone};
 
-use super::{Mark, Progress, Pulse, Pulses, Stage};
+use super::{Heartbeat, Heartbeats, Mark, Progress, Stage};
 use crate::control_plane::{etcd_hosts, quorum};
 use crate::{Pace, ZoneHealth};
 
 /// The limits on a controller's fencing.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Policy {
-    /// From a node's verdict.
+    /// Counted from when a node is marked Unknown.
     pub after: Span,
     pub most_down_percent: u32,
     /// Nodes count from the first attempt until they are unfenced.
@@ -76,14 +76,14 @@ impl Policy {
     pub fn is_due(
         &self,
         now: Time,
-        pulse: &Pulse,
+        heartbeat: &Heartbeat,
         progress: Option<&Progress>,
         settings: &Settings,
     ) -> bool {
-        let has_waited = progress.is_some_and(|own| own.renewed == pulse.renewed());
+        let has_waited = progress.is_some_and(|progress| progress.renewed == heartbeat.renewed());
         progress.is_none_or(Progress::is_resumable)
-            && pulse.is_silent(now, settings)
-            && pulse.lost_since.is_some_and(|since| has_waited || now - since >= self.after)
+            && heartbeat.is_silent(now, settings)
+            && heartbeat.lost_since.is_some_and(|since| has_waited || now - since >= self.after)
     }
 
     /// The limits that rest on numbers alone. `fenced` leaves out the node in question.
@@ -94,28 +94,35 @@ impl Policy {
         (fenced >= self.most_fenced).then_some(Objection::TooManyFenced { fenced })
     }
 
-    pub fn objection(&self, node: &str, is_held: bool, survey: &Survey) -> Option<Objection> {
+    pub fn objection(
+        &self,
+        node: &str,
+        is_held: bool,
+        cluster_view: &ClusterView,
+    ) -> Option<Objection> {
         // One of the two may be a short host name.
         let is_within = |long: &str, short: &str| {
             long.strip_prefix(short).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        let is_own =
-            self.own_node.as_ref().is_some_and(|own| is_within(own, node) || is_within(node, own));
-        let fenced = survey.fenced.len() - usize::from(survey.fenced.contains(node));
+        let is_own = self
+            .own_node
+            .as_ref()
+            .is_some_and(|host| is_within(host, node) || is_within(node, host));
+        let fenced = cluster_view.fenced.len() - usize::from(cluster_view.fenced.contains(node));
         let plain = [
             (is_held, Objection::Held),
             (is_own, Objection::OwnNode),
-            (survey.halted.contains(node), Objection::ZoneHalted),
+            (cluster_view.halted.contains(node), Objection::ZoneHalted),
         ];
         (plain.into_iter().find_map(|(holds, objection)| holds.then_some(objection)))
-            .or_else(|| self.limit(survey.down, survey.nodes, fenced))
-            .or_else(|| survey.quorum_objection(node))
+            .or_else(|| self.limit(cluster_view.down, cluster_view.nodes, fenced))
+            .or_else(|| cluster_view.quorum_objection(node))
     }
 }
 
-/// The state of all nodes. One that is silent counts as down before it has its verdict.
+/// The state of all nodes. One that is silent counts as down before it is marked Unknown.
 #[derive(Debug, Clone, Default)]
-pub struct Survey {
+pub struct ClusterView {
     nodes: usize,
     down: usize,
     /// The nodes of zones that taint nobody.
@@ -127,24 +134,26 @@ pub struct Survey {
     is_settled: bool,
 }
 
-impl Survey {
+impl ClusterView {
     /// `cluster` needs its nodes, and the control plane's pods.
     pub fn new<'a>(
         now: Time,
         cluster: &Cluster,
         settings: &Settings,
-        pulses: &Pulses,
+        heartbeats: &Heartbeats,
         stored: impl IntoIterator<Item = (&'a Text, &'a Progress)>,
     ) -> Self {
         let fenced: Vec<_> =
-            stored.into_iter().filter(|(_, own)| own.stage != Stage::Returning).collect();
+            stored.into_iter().filter(|(_, progress)| progress.stage != Stage::Returning).collect();
         // With no controller to forget it, a fence that was undone by other means stays stored.
         let is_out = |node: &Node| {
-            let pulse = pulses.get(&node.name);
-            let is_spent =
-                |own: &Progress| pulse.is_some_and(|it| own.is_spent(now, &it, Mark::of(node)));
-            fenced.iter().any(|(name, own)| **name == node.name && !is_spent(own))
-                || pulse.is_some_and(|own| own.is_silent(now, settings))
+            let heartbeat = heartbeats.get(&node.name);
+            let is_spent = |progress: &Progress| {
+                heartbeat
+                    .is_some_and(|heartbeat| progress.is_spent(now, &heartbeat, Mark::of(node)))
+            };
+            fenced.iter().any(|(name, progress)| **name == node.name && !is_spent(progress))
+                || heartbeat.is_some_and(|heartbeat| heartbeat.is_silent(now, settings))
         };
         let is_unready = |node: &Node| node.ready != Some(Ready::True);
         let is_down = |node: &Node| is_unready(node) || is_out(node);
@@ -153,9 +162,9 @@ impl Survey {
             | &halted_zones(cluster, settings, is_down);
         let halted = cluster.nodes.iter().filter(|node| zones.contains(&node.zone()));
         let is_etcd = |name| {
-            cluster.control_plane.get(name).is_some_and(|own| own.component == Component::Etcd)
+            cluster.control_plane.get(name).is_some_and(|pod| pod.component == Component::Etcd)
         };
-        let ailing: BTreeSet<&Text> = (cluster.pods.iter())
+        let unready_members: BTreeSet<&Text> = (cluster.pods.iter())
             .filter(|pod| !pod.ready && is_etcd(&pod.name))
             .filter_map(|pod| pod.node.as_ref())
             .collect();
@@ -163,12 +172,15 @@ impl Survey {
         let member = |position: &usize| {
             let node = &cluster.nodes[*position];
             let is_reporting = matches!(node.ready, Some(Ready::True | Ready::False));
-            (node.name.clone(), is_reporting && !is_out(node) && !ailing.contains(&node.name))
+            (
+                node.name.clone(),
+                is_reporting && !is_out(node) && !unready_members.contains(&node.name),
+            )
         };
         let readings = etcd_hosts(cluster, settings.provider);
         let is_settled = |position: &usize| {
-            let pulse = pulses.get(&cluster.nodes[*position].name);
-            pulse.is_some_and(|own| own.is_settled(now, settings))
+            let heartbeat = heartbeats.get(&cluster.nodes[*position].name);
+            heartbeat.is_some_and(|heartbeat| heartbeat.is_settled(now, settings))
         };
         Self {
             nodes: cluster.nodes.len(),
@@ -181,7 +193,7 @@ impl Survey {
     }
 
     /// Whether the node is an etcd member, and another may have fallen silent unnoticed.
-    pub fn is_hasty_about(&self, node: &str) -> bool {
+    pub fn must_watch_etcd_longer(&self, node: &str) -> bool {
         !self.is_settled && self.etcd.iter().any(|members| members.contains_key(node))
     }
 

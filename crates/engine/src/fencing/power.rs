@@ -44,7 +44,7 @@ pub struct MethodLimits {
 pub enum Means {
     Methods(Vec<MethodLimits>),
     /// The operator sees to the power.
-    Word,
+    Manual,
 }
 
 #[derive(Debug)]

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 
 use nodeloss_model::{Effect, Settings, Span, Taint, Text, Time, Toleration};
 
-use super::{Mark, Sight, Step, releases};
+use super::{Mark, NodeView, Step, releases};
 use crate::{Stay, first_match, stay};
 
 /// For the controller manager to hear of a change.
@@ -72,22 +72,22 @@ impl Release {
         &mut self,
         now: Time,
         settings: &Settings,
-        sight: &Sight<'_>,
+        view: &NodeView<'_>,
         pods: &[PodState],
         until: Time,
     ) -> Option<Step> {
         let mut left: Vec<&PodState> =
             pods.iter().filter(|pod| releases(&pod.tolerations) && !pod.forced).collect();
         self.queue_time = self.queue_time.max(eviction_queue_time(settings, left.len()));
-        if sight.mark == Mark::None {
+        if view.mark == Mark::None {
             self.taint_seen = None;
-            return Some(self.before_taint(now, sight, &left, until));
+            return Some(self.before_taint(now, view, &left, until));
         }
         let uids = || left.iter().map(|pod| pod.uid.clone()).collect();
         let (tainted, present) = self.taint_seen.get_or_insert_with(|| (now, uids()));
         let tainted = *tainted;
         left.retain(|pod| present.contains(&pod.uid));
-        let deletable = self.deletable(now, tainted, sight.pulse.taints_changed, &left);
+        let deletable = self.deletable(now, tainted, view.heartbeat.taints_changed, &left);
         let step = if deletable.is_empty() { Step::Wait } else { delete(deletable, until) };
         (!left.is_empty()).then_some(step)
     }
@@ -95,7 +95,7 @@ impl Release {
     fn before_taint(
         &mut self,
         now: Time,
-        sight: &Sight<'_>,
+        view: &NodeView<'_>,
         left: &[&PodState],
         until: Time,
     ) -> Step {
@@ -103,9 +103,9 @@ impl Release {
         let is_patient = now < *self.began.get_or_insert(now) + patience;
         let early: Vec<&PodState> = (left.iter().copied())
             .filter(|pod| pod.terminating && !self.deleted_early.contains(&pod.uid))
-            .filter(|pod| keeps_replacement_away(sight.taints, pod))
+            .filter(|pod| keeps_replacement_away(view.taints, pod))
             .collect();
-        let is_queue_empty = now >= sight.pulse.taints_changed + self.queue_time;
+        let is_queue_empty = now >= view.heartbeat.taints_changed + self.queue_time;
         if !early.is_empty() && is_queue_empty {
             self.deleted_early.extend(early.iter().map(|pod| pod.uid.clone()));
             self.early_deletions_ended = None;
@@ -114,7 +114,7 @@ impl Release {
         // The taint would queue a second deletion of such a pod, and the end of that does not show.
         let is_being_evicted = |pod: &PodState| {
             let is_due = |at: Time| now - patience < at && at < now + DEADLINE_MARGIN;
-            !pod.terminating && (pod.condemned || deadline(sight.taints, pod).is_some_and(is_due))
+            !pod.terminating && (pod.condemned || deadline(view.taints, pod).is_some_and(is_due))
         };
         let may_be_cached = !self.deleted_early.is_empty()
             && now < *self.early_deletions_ended.get_or_insert(now) + WATCH_LAG;

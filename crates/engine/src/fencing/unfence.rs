@@ -4,8 +4,8 @@ use nodeloss_model::{Span, Time};
 
 use super::power::Attempts;
 use super::{
-    Answer, End, FRESH_SIGHT, Mark, Means, PendingOff, Power, PowerAction, Progress, Sight, Stage,
-    Step,
+    Answer, End, FRESH_VIEW, Mark, Means, NodeView, PendingOff, Power, PowerAction, Progress,
+    Stage, Step,
 };
 
 #[derive(Debug)]
@@ -43,16 +43,16 @@ impl Unfence {
     }
 
     /// `is_cleared` once the node's old pods and their attachments are gone.
-    pub fn next(&mut self, now: Time, sight: &Sight<'_>, is_cleared: bool) -> Step {
-        if now - sight.at > FRESH_SIGHT {
+    pub fn next(&mut self, now: Time, view: &NodeView<'_>, is_cleared: bool) -> Step {
+        if now - view.at > FRESH_VIEW {
             return Step::Wait;
         }
-        let claim = sight.progress.filter(|progress| progress.run == self.run);
+        let claim = view.progress.filter(|progress| progress.run == self.run);
         self.has_claimed |= claim.is_some();
         if !self.has_claimed {
-            self.pending_off.observe(now, sight.progress);
+            self.pending_off.observe(now, view.progress);
         }
-        let (run, renewed, off_within) = (self.run, sight.pulse.renewed(), self.off_within(now));
+        let (run, renewed, off_within) = (self.run, view.heartbeat.renewed(), self.off_within(now));
         let store = |stage| {
             let (by_hand, written, said_on) = (true, now, None);
             Step::Store(Some(Progress {
@@ -67,12 +67,12 @@ impl Unfence {
         };
         let Some(claim) = claim else {
             let has_released = |stored: Progress| {
-                matches!(stored.stage, Stage::Releasing | Stage::Fenced) || sight.mark == Mark::Own
+                matches!(stored.stage, Stage::Releasing | Stage::Fenced) || view.mark == Mark::Own
             };
-            return match sight.progress {
+            return match view.progress {
                 // A controller forgets a node as soon as it is back.
                 None if self.has_claimed && off_within > Span::ZERO => Step::Wait,
-                None if self.has_claimed && sight.mark != Mark::Own => Step::End(End::Done),
+                None if self.has_claimed && view.mark != Mark::Own => Step::End(End::Done),
                 _ if self.has_claimed => Step::End(End::Overtaken),
                 None => Step::End(End::NotFenced),
                 Some(stored) if has_released(stored) && !is_cleared => Step::Wait,
@@ -89,7 +89,7 @@ impl Unfence {
                     Step::Power { method, action: self.attempts.action(), until: now + timeout }
                 }
             },
-            _ if sight.mark == Mark::Own => Step::Untaint,
+            _ if view.mark == Mark::Own => Step::Untaint,
             _ if claim.stage != Stage::Returning => store(Stage::Returning),
             _ => Step::End(End::Done),
         }

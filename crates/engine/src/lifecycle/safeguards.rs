@@ -11,8 +11,9 @@ impl Lifecycle<'_> {
         (settings.heartbeat_interval * 2).min(settings.grace)
     }
 
-    /// From now on a verdict waits for [`NodeAction::ReadLease`], so a stale watch condemns nobody.
-    pub fn read_leases_before_verdicts(&mut self) {
+    /// From now on a node is marked Unknown only after [`NodeAction::ReadLease`], so a stale watch
+    /// cannot cause that.
+    pub fn read_leases_before_marking(&mut self) {
         self.reads_leases = true;
     }
 
@@ -36,16 +37,17 @@ impl Lifecycle<'_> {
     }
 
     /// Whether any Ready pod on the node should be marked not Ready.
-    pub fn is_written_off(&self, node: NodeKey) -> bool {
+    pub fn is_presumed_lost(&self, node: NodeKey) -> bool {
         let record = self.nodes.get(node.0).and_then(Option::as_ref);
-        record.is_some_and(|record| record.written_off) && !self.unmarked.contains(&node)
+        record.is_some_and(|record| record.presumed_lost) && !self.unmarked.contains(&node)
     }
 
     /// Whether it is Unknown, and has renewed its Lease since.
     pub fn is_returning(&self, node: NodeKey) -> bool {
         let record = self.nodes.get(node.0).and_then(Option::as_ref);
-        record
-            .is_some_and(|record| record.facts.ready == Some(Ready::Unknown) && !record.written_off)
+        record.is_some_and(|record| {
+            record.facts.ready == Some(Ready::Unknown) && !record.presumed_lost
+        })
     }
 
     /// Whether it is Ready, and has not been silent for over two heartbeat intervals.
@@ -68,10 +70,10 @@ impl Lifecycle<'_> {
         self.zones.get(zone.0).map(|zone| zone.health).unwrap_or_default()
     }
 
-    pub(super) fn mark_written_off(&mut self, now: Time) {
+    pub(super) fn mark_pods_of_lost_nodes(&mut self, now: Time) {
         let nodes = &self.nodes;
         self.unmarked
-            .retain(|node| nodes[node.0].as_ref().is_some_and(|record| record.written_off));
+            .retain(|node| nodes[node.0].as_ref().is_some_and(|record| record.presumed_lost));
         if self.unmarked.is_empty() || self.settings.readiness_brake && self.is_mass_failure(now) {
             return;
         }
@@ -79,7 +81,7 @@ impl Lifecycle<'_> {
         self.actions.extend(marked.into_iter().map(|node| NodeAction::MarkPodsNotReady { node }));
     }
 
-    /// Whether the zone's queue would stop, if the nodes that are silent now got their verdicts.
+    /// Whether the zone's queue would stop, if the nodes that are silent now were marked Unknown.
     pub(super) fn is_about_to_halt(&self, now: Time, zone: ZoneKey) -> bool {
         let zones = self.health_with_suspects(now);
         Pace::among(&zones, zones[zone.0], self.settings).rate(self.settings) == 0.0

@@ -27,7 +27,7 @@ impl Lifecycle<'_> {
                 record.health = Some(Health::first_seen(now, &record.facts, record.lease));
                 record.served = true;
                 record.failed_at = record.facts.ready_changed;
-                self.file(node);
+                self.reindex(node);
             }
         }
         for zone in &mut self.zones {

@@ -14,7 +14,8 @@ impl Lifecycle<'_> {
             Some(fault) if facts.tainted[fault.opposite() as usize] => {
                 self.taint(node, fault, Reason::Swap);
             }
-            Some(fault) if facts.tainted[fault as usize] && (served || self.is_own_rules()) => {}
+            Some(fault)
+                if facts.tainted[fault as usize] && (served || self.has_nodeloss_rules()) => {}
             Some(_) => self.join_queue(node),
         }
     }
@@ -62,7 +63,7 @@ impl Lifecycle<'_> {
 
     /// Under nodeloss's rules the first to fail is the first to be tainted.
     pub(super) fn join_queue(&mut self, node: NodeKey) {
-        let in_order = self.is_own_rules();
+        let in_order = self.has_nodeloss_rules();
         if let Some(&mut Record { facts, failed_at, .. }) = self.record(node) {
             let place = (failed_at.filter(|_| in_order).unwrap_or(Time::ZERO), facts.rank);
             self.set_queued(node, Some((facts.zone, place)));

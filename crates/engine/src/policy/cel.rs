@@ -13,11 +13,14 @@ const NAME: &str = "nodeloss-tolerations";
 /// The policy and its binding, as YAML. `version` is that of `admissionregistration.k8s.io`.
 pub fn admission_policy(policy: &TolerationPolicy, version: &str) -> String {
     let by_fault = Fault::ALL.into_iter().flat_map(|fault| fault_variables(policy, fault));
-    let variables: String = (pod_variables().into_iter().map(|(name, own)| (name.to_owned(), own)))
-        .chain([("rule".to_owned(), chosen_rule(policy))])
-        .chain(by_fault)
-        .map(|(name, own)| format!("  - name: {name}\n    expression: |-\n{}", indented(&own, 6)))
-        .collect();
+    let variables: String =
+        (pod_variables().into_iter().map(|(name, expression)| (name.to_owned(), expression)))
+            .chain([("rule".to_owned(), chosen_rule(policy))])
+            .chain(by_fault)
+            .map(|(name, expression)| {
+                format!("  - name: {name}\n    expression: |-\n{}", indented(&expression, 6))
+            })
+            .collect();
     let patch = indented(&patch(), 8);
     format!(
         "\
@@ -61,7 +64,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn list(texts: &[impl AsRef<str>]) -> String {
-    format!("[{}]", texts.iter().map(|own| quoted(own.as_ref())).collect::<Vec<_>>().join(", "))
+    format!("[{}]", texts.iter().map(|text| quoted(text.as_ref())).collect::<Vec<_>>().join(", "))
 }
 
 fn pod_variables() -> [(&'static str, String); 7] {

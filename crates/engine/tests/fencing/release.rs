@@ -132,9 +132,9 @@ fn play(seed: u64, evicts: bool) -> (Span, usize) {
     let mut rng = Rng::with_seed(seed);
     let (mut case, World { settings, .. }) = (Case::new(&mut rng, evicts), World::new(seed));
     let by = Authority::Operator { even_if_alive: false, even_without_quorum: false };
-    let begin = |run| Fence::new(&settings, by.clone(), Means::Word, run);
-    let (mut fence, mut pulses, mut progress, mut mark) =
-        (begin(1), Pulses::default(), None, Mark::None);
+    let begin = |run| Fence::new(&settings, by.clone(), Means::Manual, run);
+    let (mut fence, mut heartbeats, mut progress, mut mark) =
+        (begin(1), Heartbeats::default(), None, Mark::None);
     let (phase, restart) = (TICK * rng.i64(0..400), rng.i64(0..600));
     let mut ended = None;
     for tick in 0..2400 {
@@ -144,18 +144,18 @@ fn play(seed: u64, evicts: bool) -> (Span, usize) {
             continue;
         }
         if seed.is_multiple_of(3) && tick == restart / 5 * 5 {
-            (fence, pulses) = (begin(2), Pulses::default());
+            (fence, heartbeats) = (begin(2), Heartbeats::default());
         }
         let node = Node { name: "n".into(), taints: case.taints.clone(), ..Node::default() };
-        pulses.handle_node(now, &node);
-        let pulse = pulses.handle_lease(now, &node.name, Some(Time::secs(-100)));
+        heartbeats.handle_node(now, &node);
+        let heartbeat = heartbeats.handle_lease(now, &node.name, Some(Time::secs(-100)));
         let pods = Vec::from_iter(case.on_node().map(|(_, pod)| pod.clone()));
-        let seen = Sight {
+        let seen = NodeView {
             mark,
             progress,
             taints: &node.taints,
             pods: Some(&pods),
-            ..sight(now, "n", pulse)
+            ..view(now, "n", heartbeat)
         };
         match fence.next(now, &seen) {
             Step::Store(stored) => progress = stored,

@@ -73,10 +73,10 @@ impl Feed {
                 drop(report.send_replace(state.err().map(str::to_owned)))
             }),
         );
-        let (inbox, own_kind) = (inbox.clone(), kind.clone());
+        let (inbox, item_kind) = (inbox.clone(), kind.clone());
         tokio::spawn(async move {
             while let Some(change) = changes.recv().await {
-                let change = change.map(|raw: Raw| raw.into_fragment(&api_version, &own_kind));
+                let change = change.map(|raw: Raw| raw.into_fragment(&api_version, &item_kind));
                 if inbox.send(Message::Changed(number, change)).await.is_err() {
                     break;
                 }

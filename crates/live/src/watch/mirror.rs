@@ -76,7 +76,7 @@ impl Mirror {
             }
             let version = timeout(REQUEST_TIMEOUT, client.apiserver_version()).await;
             store.cluster.server_version =
-                version.ok().and_then(|own| own.ok()?.git_version.parse().ok());
+                version.ok().and_then(|answer| answer.ok()?.git_version.parse().ok());
             tokio::spawn(probe(client, sender));
             Ok(stop_signal()?)
         })?;
@@ -144,11 +144,10 @@ impl Mirror {
             .iter()
             .find(|feed| !feed.is_listed)
             .map(|feed| format!("listing {}", feed.resource));
-        let is_silent =
-            self.last_lease.elapsed() > LONGEST_LEASE_SILENCE
-                && self.store.cluster.leases.keys().any(|own| {
-                    &*own.namespace == "kube-system" && own.name.starts_with("apiserver-")
-                });
+        let is_silent = self.last_lease.elapsed() > LONGEST_LEASE_SILENCE
+            && self.store.cluster.leases.keys().any(|lease| {
+                &*lease.namespace == "kube-system" && lease.name.starts_with("apiserver-")
+            });
         (self.probe_failure.clone())
             .or_else(|| self.feeds.iter().find_map(broken))
             .or(listing)
@@ -191,7 +190,7 @@ impl Mirror {
                             .evidence
                             .pods
                             .get(&name)
-                            .is_some_and(|own| own.disruption.is_some()) =>
+                            .is_some_and(|pod| pod.disruption.is_some()) =>
                     {
                         self.unseen.insert(name.clone());
                     }

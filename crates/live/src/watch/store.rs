@@ -57,7 +57,7 @@ pub(super) struct Store {
 
 /// The API lists in about this order, so most of a list is appended.
 fn put<T, K: Ord>(sorted: &mut Vec<T>, item: T, key: impl Fn(&T) -> &K) {
-    match sorted.binary_search_by(|own| key(own).cmp(key(&item))) {
+    match sorted.binary_search_by(|present| key(present).cmp(key(&item))) {
         Ok(position) => sorted[position] = item,
         Err(position) => sorted.insert(position, item),
     }
@@ -90,62 +90,62 @@ impl Store {
             self.remove(kind, &name);
             self.evidence.unreadable = vec![flaw];
         }
-        let own = &mut self.cluster;
-        nodes.into_iter().for_each(|node| put(&mut own.nodes, node, |node| &node.name));
+        let whole = &mut self.cluster;
+        nodes.into_iter().for_each(|node| put(&mut whole.nodes, node, |node| &node.name));
         for mut pod in pods {
             pod.spec = self.specs.get(&pod.spec).cloned().unwrap_or(pod.spec);
             self.specs.insert(pod.spec.clone());
-            own.control_plane.remove(&pod.name);
-            put(&mut own.pods, pod, |pod| &pod.name);
+            whole.control_plane.remove(&pod.name);
+            put(&mut whole.pods, pod, |pod| &pod.name);
         }
-        if self.specs.len() > own.pods.len() * 2 {
+        if self.specs.len() > whole.pods.len() * 2 {
             self.specs.retain(|spec| Arc::strong_count(spec) > 1);
         }
         if leases.contains_key(&Name::new("kube-system", holds::LEASE)) {
-            own.holds = holds;
+            whole.holds = holds;
         }
-        own.owners.extend(owners);
-        own.services.extend(services);
-        own.budgets.extend(budgets);
-        own.claims.extend(claims);
-        own.volumes.extend(volumes);
-        own.driver_attaches.extend(driver_attaches);
-        own.namespaces.extend(namespaces);
-        own.webhooks.extend(webhooks);
-        own.leases.extend(leases);
-        own.control_plane.extend(control_plane);
-        own.newest_event = own.newest_event.max(newest_event);
+        whole.owners.extend(owners);
+        whole.services.extend(services);
+        whole.budgets.extend(budgets);
+        whole.claims.extend(claims);
+        whole.volumes.extend(volumes);
+        whole.driver_attaches.extend(driver_attaches);
+        whole.namespaces.extend(namespaces);
+        whole.webhooks.extend(webhooks);
+        whole.leases.extend(leases);
+        whole.control_plane.extend(control_plane);
+        whole.newest_event = whole.newest_event.max(newest_event);
         self.evidence.absorb(evidence);
     }
 
     pub fn remove(&mut self, kind: &str, name: &Name) {
         self.evidence.remove(kind, name);
-        let (own, short) = (&mut self.cluster, &name.name);
+        let (whole, short) = (&mut self.cluster, &name.name);
         match kind {
             "Node" => {
                 // A k3s server's flags are filed under its name.
-                own.control_plane.retain(|name, _| name.namespace != *short);
-                drop(own.node_index(short).map(|position| own.nodes.remove(position)));
+                whole.control_plane.retain(|name, _| name.namespace != *short);
+                drop(whole.node_index(short).map(|position| whole.nodes.remove(position)));
             }
             "Pod" => {
-                own.control_plane.remove(name);
-                let position = own.pods.binary_search_by(|pod| pod.name.cmp(name));
-                drop(position.map(|position| own.pods.remove(position)));
+                whole.control_plane.remove(name);
+                let position = whole.pods.binary_search_by(|pod| pod.name.cmp(name));
+                drop(position.map(|position| whole.pods.remove(position)));
             }
             "Lease" if *name == Name::new("kube-system", holds::LEASE) => {
-                own.holds.clear();
-                own.leases.remove(name);
+                whole.holds.clear();
+                whole.leases.remove(name);
             }
-            "Lease" => drop(own.leases.remove(name)),
-            "Service" => drop(own.services.remove(name)),
-            "PodDisruptionBudget" => drop(own.budgets.remove(name)),
-            "PersistentVolumeClaim" => drop(own.claims.remove(name)),
-            "PersistentVolume" => drop(own.volumes.remove(short)),
-            "CSIDriver" => drop(own.driver_attaches.remove(short)),
-            "Namespace" => drop(own.namespaces.remove(short)),
+            "Lease" => drop(whole.leases.remove(name)),
+            "Service" => drop(whole.services.remove(name)),
+            "PodDisruptionBudget" => drop(whole.budgets.remove(name)),
+            "PersistentVolumeClaim" => drop(whole.claims.remove(name)),
+            "PersistentVolume" => drop(whole.volumes.remove(short)),
+            "CSIDriver" => drop(whole.driver_attaches.remove(short)),
+            "Namespace" => drop(whole.namespaces.remove(short)),
             _ => {
-                own.owners.remove(&(Text::from(kind), name.clone()));
-                own.webhooks.remove(&(Text::from(kind), short.clone()));
+                whole.owners.remove(&(Text::from(kind), name.clone()));
+                whole.webhooks.remove(&(Text::from(kind), short.clone()));
             }
         }
     }

@@ -27,7 +27,7 @@ pub fn fence_plan(node: &Node, methods: &[Method], plan: &Plan<'_>) -> String {
         Some(Ready::False) => "NotReady",
         Some(Ready::Unknown) | None => "unreachable",
     };
-    let serving = plan.deleted.iter().map(|own| own.pod).chain(plan.kept.iter().copied());
+    let serving = plan.deleted.iter().map(|deleted| deleted.pod).chain(plan.kept.iter().copied());
     let serving = count(serving.filter(|pod| is_serving(pod)).count(), "pod");
     let mut lines =
         vec![format!("{} is {state}, with {serving} still serving. To fence it:", node.name)];
@@ -39,7 +39,7 @@ pub fn fence_plan(node: &Node, methods: &[Method], plan: &Plan<'_>) -> String {
     lines.push(format!("  2. Add the taint {OUT_OF_SERVICE}, which frees its volumes."));
     let end = if plan.deleted.is_empty() { '.' } else { ':' };
     lines.push(format!("  3. Force-delete {}{end}", count(plan.deleted.len(), "pod")));
-    lines.extend(plan.deleted.iter().map(|own| format!("       {}", pod_line(own))));
+    lines.extend(plan.deleted.iter().map(|deleted| format!("       {}", pod_line(deleted))));
     if !plan.kept.is_empty() {
         let mark = |serves| if serves { " (still serving)" } else { "" };
         let names = plan.kept.iter().map(|pod| format!("{}{}", pod.name, mark(is_serving(pod))));
@@ -73,7 +73,9 @@ fn method_lines(methods: &[Method]) -> impl Iterator<Item = String> {
         let options = method.options.iter().map(|(key, setting)| match setting {
             Setting::Plain(value) => format!("{key}={value}"),
             Setting::File(path) => format!("{key}=<{}>", path.display()),
-            Setting::Secret(own) => format!("{key}=<{}/{}:{}>", own.namespace, own.name, own.key),
+            Setting::Secret(secret) => {
+                format!("{key}=<{}/{}:{}>", secret.namespace, secret.name, secret.key)
+            }
         });
         let words: Vec<String> = [method.program.clone()]
             .into_iter()

@@ -58,7 +58,10 @@ fn each_part_is_optional() {
     for part in ["exporter", "webhook"] {
         let alone = rendered(&format!("controller.enabled=false,{part}.enabled=true"));
         let sources = Vec::from_iter(alone.lines().filter(|line| line.starts_with("# Source:")));
-        assert!(!sources.is_empty() && sources.iter().all(|own| own.contains(part)), "{sources:?}");
+        assert!(
+            !sources.is_empty() && sources.iter().all(|source| source.contains(part)),
+            "{sources:?}"
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeloss_engine::fencing::{Authority, End, Fence, Mark, Objection, Survey};
+use nodeloss_engine::fencing::{Authority, ClusterView, End, Fence, Mark, Objection};
 use nodeloss_input::holds::ACKNOWLEDGED_FOR_FENCING;
 use nodeloss_input::stored::{Identity, StoredNode};
 use nodeloss_model::{Cluster, Span, Text, Time};
@@ -12,7 +12,7 @@ use crate::Mode;
 use crate::api::{Failure, NODES};
 use crate::events::Reason;
 use crate::fencing::records::Records;
-use crate::fencing::site::Site;
+use crate::fencing::target::FenceTarget;
 use crate::fencing::{describe, means};
 
 /// Before a node is tried again: after every method has failed, and after anything else.
@@ -45,14 +45,19 @@ impl Fencer<'_> {
 
     /// Those that were lost first come first.
     fn due(&self, now: Time, records: &Records) -> Vec<StoredNode> {
-        let (pulses, mut due) = (self.base.pulses(), Vec::new());
-        for own in self.nodes.values() {
-            let progress = records.of(&own.identity);
-            if let Some(pulse) = pulses.get(&own.node.name)
-                && self.fencing.policy.is_due(now, &pulse, progress.as_ref(), &self.base.settings)
-                && self.fencing.config.selects(&own.node)
+        let (heartbeats, mut due) = (self.base.heartbeats(), Vec::new());
+        for stored in self.nodes.values() {
+            let progress = records.of(&stored.identity);
+            if let Some(heartbeat) = heartbeats.get(&stored.node.name)
+                && self.fencing.policy.is_due(
+                    now,
+                    &heartbeat,
+                    progress.as_ref(),
+                    &self.base.settings,
+                )
+                && self.fencing.config.selects(&stored.node)
             {
-                due.push((pulse.lost_since(), own));
+                due.push((heartbeat.lost_since(), stored));
             }
         }
         due.sort_by_key(|(lost, _)| *lost);
@@ -63,16 +68,17 @@ impl Fencer<'_> {
         if due.is_empty() {
             return;
         }
-        let nodes = self.nodes.values().map(|own| own.node.clone()).collect();
+        let nodes = self.nodes.values().map(|stored| stored.node.clone()).collect();
         let (cluster, base) = (Cluster { nodes, ..Cluster::default() }, self.base.clone());
-        let survey = Survey::new(now, &cluster, &base.settings, &base.pulses(), records.by_name());
+        let cluster_view =
+            ClusterView::new(now, &cluster, &base.settings, &base.heartbeats(), records.by_name());
         let mut has_started = false;
         for StoredNode { identity, node, .. } in due {
             if self.at_work.contains(&identity.uid) || self.resting.contains_key(&identity.uid) {
                 continue;
             }
             let is_held = holds.0.until(now, identity).is_some();
-            match self.fencing.policy.objection(&node.name, is_held, &survey) {
+            match self.fencing.policy.objection(&node.name, is_held, &cluster_view) {
                 // The fence judges that itself, since it reads the control plane's pods.
                 None | Some(Objection::Quorum { .. }) if !has_started => has_started = true,
                 None | Some(Objection::Quorum { .. }) => continue,
@@ -84,15 +90,15 @@ impl Fencer<'_> {
             let methods = self.fencing.config.methods_for(node).unwrap_or_default();
             let by = Authority::Controller(self.fencing.policy.clone());
             let mut fence = Fence::new(&base.settings, by, means(&methods), fastrand::u64(..));
-            let site = Site { base: base.clone(), node: identity.clone(), methods };
-            let (inbox, rehearses) = (self.inbox.clone(), !self.options.mode.writes());
+            let target = FenceTarget { base: base.clone(), node: identity.clone(), methods };
+            let (inbox, is_dry_run) = (self.inbox.clone(), !self.options.mode.writes());
             self.at_work.insert(identity.uid.clone());
             tokio::spawn(async move {
-                let end = site.fence(&mut fence, rehearses).await;
+                let end = target.fence(&mut fence, is_dry_run).await;
                 if matches!(end, Ok(Some(End::Done))) {
-                    site.finalizers().await.iter().flatten().for_each(|line| site.tell(line));
+                    target.finalizers().await.iter().flatten().for_each(|line| target.tell(line));
                 }
-                drop(inbox.send(Message::Ended(site.node, end)).await);
+                drop(inbox.send(Message::Ended(target.node, end)).await);
             });
         }
     }
@@ -139,12 +145,11 @@ impl Fencer<'_> {
             !self.at_work.contains(uid) && self.pending_offs[uid].remaining(now) == Span::ZERO
         };
         for (uid, (name, progress)) in records.nodes.iter().filter(|(uid, _)| is_idle(uid)) {
-            let cached = self.nodes.get(name).filter(|own| own.identity.uid == *uid);
-            let pulse = self.base.pulses().get(name);
-            if cached
-                .zip(pulse)
-                .is_some_and(|(own, pulse)| !progress.is_spent(now, &pulse, Mark::of(&own.node)))
-            {
+            let cached = self.nodes.get(name).filter(|stored| stored.identity.uid == *uid);
+            let heartbeat = self.base.heartbeats().get(name);
+            if cached.zip(heartbeat).is_some_and(|(stored, heartbeat)| {
+                !progress.is_spent(now, &heartbeat, Mark::of(&stored.node))
+            }) {
                 continue;
             }
             let (base, request) = (self.base.clone(), records.with(uid, None));
@@ -154,13 +159,13 @@ impl Fencer<'_> {
                 let Ok(found) = base.api.find::<Identity>(format!("{NODES}/{name}")).await else {
                     return;
                 };
-                let is_spent = match found.filter(|own| own.uid == uid) {
+                let is_spent = match found.filter(|identity| identity.uid == uid) {
                     None => true,
                     Some(node) => {
-                        let site = Site { base: base.clone(), node, methods: Vec::new() };
-                        site.look().await.is_ok_and(|look| {
-                            let sight = look.sight();
-                            progress.is_spent(now, &sight.pulse, sight.mark)
+                        let target = FenceTarget { base: base.clone(), node, methods: Vec::new() };
+                        target.read().await.is_ok_and(|reading| {
+                            let view = reading.view();
+                            progress.is_spent(now, &view.heartbeat, view.mark)
                         })
                     }
                 };
@@ -174,9 +179,9 @@ impl Fencer<'_> {
 
     fn acknowledge_holds(&self, now: Time, Polled { holds: (_, lease), .. }: &Polled) {
         let lease = lease.as_ref().filter(|_| self.options.mode == Mode::Alongside);
-        let identity_of = |name: &str| self.nodes.get(name).map(|own| &own.identity);
-        if let Some(request) = lease.and_then(|own| {
-            crate::holds::acknowledgement(now, own, ACKNOWLEDGED_FOR_FENCING, identity_of)
+        let identity_of = |name: &str| self.nodes.get(name).map(|stored| &stored.identity);
+        if let Some(request) = lease.and_then(|lease| {
+            crate::holds::acknowledgement(now, lease, ACKNOWLEDGED_FOR_FENCING, identity_of)
         }) {
             let api = self.base.api.clone();
             tokio::spawn(async move { drop(api.send(request).await) });

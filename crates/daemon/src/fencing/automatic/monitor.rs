@@ -10,7 +10,7 @@ use crate::api::Failure;
 use crate::fencing::checking::{CheckedMethod, ask_all, conclude};
 use crate::fencing::checks::Checks;
 use crate::fencing::records::Records;
-use crate::fencing::site::Site;
+use crate::fencing::target::FenceTarget;
 
 const CHECK_EVERY: Span = Span::secs(15 * 60);
 /// No sooner, since many devices lock an account after a few wrong passwords.
@@ -60,8 +60,8 @@ impl Fencer<'_> {
             });
             return;
         }
-        let sites = self.due_for_check(now, records);
-        if sites.is_empty() {
+        let targets = self.due_for_check(now, records);
+        if targets.is_empty() {
             return;
         }
         let existing: BTreeSet<Text> =
@@ -69,14 +69,14 @@ impl Fencer<'_> {
         self.monitor.next_check.retain(|uid, _| existing.contains(uid));
         self.monitor.is_busy = true;
         tokio::spawn(async move {
-            let asked = ask_all(sites, AGENTS_AT_ONCE).await;
+            let asked = ask_all(targets, AGENTS_AT_ONCE).await;
             let (methods, stored) = conclude(&base, &asked, Some(&existing)).await;
             drop(inbox.send(Message::Monitor(Report::Checked(methods, stored))).await);
         });
     }
 
     /// Those that have waited longest come first.
-    fn due_for_check(&mut self, now: Time, records: &Records) -> Vec<Site> {
+    fn due_for_check(&mut self, now: Time, records: &Records) -> Vec<FenceTarget> {
         let next_check =
             |node: &StoredNode| self.monitor.next_check.get(&node.identity.uid).copied();
         // A fence's agent must not have to share the device.
@@ -88,13 +88,15 @@ impl Fencer<'_> {
             })
             .collect();
         due.sort_by_key(|node| next_check(node));
-        let mut sites = Vec::new();
+        let mut targets = Vec::new();
         for StoredNode { identity, node, .. } in due {
             match self.fencing.config.methods_for(node) {
-                _ if sites.len() == NODES_PER_WRITE => break,
-                Some(methods) => {
-                    sites.push(Site { base: self.base.clone(), node: identity.clone(), methods })
-                }
+                _ if targets.len() == NODES_PER_WRITE => break,
+                Some(methods) => targets.push(FenceTarget {
+                    base: self.base.clone(),
+                    node: identity.clone(),
+                    methods,
+                }),
                 None => {
                     self.metrics.forget_check(&node.name);
                     self.monitor
@@ -103,7 +105,7 @@ impl Fencer<'_> {
                 }
             }
         }
-        sites
+        targets
     }
 
     pub(super) fn take_report(&mut self, now: Time, report: Report) {

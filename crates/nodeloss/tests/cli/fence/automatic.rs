@@ -72,7 +72,7 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     );
 
     homes.iter().for_each(|node| rig.sandbox.silence(node).unwrap());
-    eventually("a verdict", || {
+    eventually("the node to be marked Unknown", || {
         nodeloss_sandbox::has_condition(&rig.node("back-1"), "Ready", "Unknown")
     });
     rig.sandbox.recover("back-1").unwrap();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::build::*;
 
 const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
-/// The node with room for every replacement. Each other takes only its own pods.
+/// The node with capacity for every replacement. Each other takes only its own pods.
 pub const SPARE: &str = "spare-1";
 pub const BUILT_INS: [&str; 3] =
     ["--node-monitor-grace-period=10s", "--node-monitor-period=1s", "--node-eviction-rate=5"];
@@ -68,9 +68,10 @@ pub fn dummy(sandbox: &Sandbox) -> Value {
 }
 
 pub fn attached_to(sandbox: &Sandbox, volume: &str) -> Vec<String> {
-    let is_it = |own: &Value| {
-        own["spec"]["source"]["persistentVolumeName"] == volume && own["status"]["attached"] == true
+    let is_it = |attachment: &Value| {
+        attachment["spec"]["source"]["persistentVolumeName"] == volume
+            && attachment["status"]["attached"] == true
     };
     let all = sandbox.list(ATTACHMENTS).unwrap().into_iter().filter(is_it);
-    all.map(|own| own["spec"]["nodeName"].as_str().unwrap().to_owned()).collect()
+    all.map(|attachment| attachment["spec"]["nodeName"].as_str().unwrap().to_owned()).collect()
 }

@@ -29,10 +29,10 @@ fn lose(cluster: &[Value], arguments: &str) -> Answer {
 
 fn fences(answer: &Answer) -> Vec<(&str, i64, i64, bool)> {
     let all = answer.all("events").iter();
-    all.filter(|own| own["taint"] == "node.kubernetes.io/out-of-service")
-        .map(|own| {
-            let [earliest, latest] = ["earliest", "latest"].map(|end| own[end].as_i64().unwrap());
-            (own["object"].as_str().unwrap(), earliest, latest, own["certain"] == true)
+    all.filter(|event| event["taint"] == "node.kubernetes.io/out-of-service")
+        .map(|event| {
+            let [earliest, latest] = ["earliest", "latest"].map(|end| event[end].as_i64().unwrap());
+            (event["object"].as_str().unwrap(), earliest, latest, event["certain"] == true)
         })
         .collect()
 }
@@ -41,7 +41,7 @@ fn fences(answer: &Answer) -> Vec<(&str, i64, i64, bool)> {
 fn a_fence_frees_pods_and_volumes_at_once() {
     let cluster = shop(eight_nodes());
     let fenced = lose(&cluster, "--node a-1");
-    // The verdict at 40-55, the delay, a poll and the agent.
+    // Marked Unknown at 40-55, the delay, a poll and the agent.
     assert_eq!(fences(&fenced), [("a-1", 70, 96, CERTAIN)]);
     assert_eq!(fenced.windows("pod-gone", "prod/db-0"), [(70, 96, CERTAIN)]);
     assert_eq!(fenced.expect("db", "down", "node is fenced")["backAfter"], json!([80, 106]));

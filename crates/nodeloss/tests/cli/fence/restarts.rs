@@ -11,7 +11,7 @@ use crate::sandbox::PODS;
 const COUNTING_DOWN: usize = 12;
 const TERMINATING: usize = 6;
 
-/// Two StatefulSets. The pods of one are evicted with the node's verdict, and those of the other
+/// Two StatefulSets. The pods of one are evicted once the node is Unknown, and those of the other
 /// are still counting down.
 fn stateful_sets(home: &str) -> [Value; 2] {
     let app = app_of(home);

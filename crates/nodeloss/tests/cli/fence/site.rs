@@ -50,7 +50,7 @@ pub fn power(rig: &Rig, node: &str) -> String {
 }
 
 pub fn is_tainted(rig: &Rig, node: &str) -> bool {
-    taints(&rig.node(node)).iter().any(|own| own == TAINT)
+    taints(&rig.node(node)).iter().any(|taint| taint == TAINT)
 }
 
 pub fn is_on_spare(pod: &Value) -> bool {

@@ -31,7 +31,7 @@ impl Rendered {
 
     #[track_caller]
     pub fn get(&self, kind: &str) -> &Value {
-        self.0.iter().find(|own| own["kind"] == kind).unwrap()
+        self.0.iter().find(|object| object["kind"] == kind).unwrap()
     }
 
     pub fn pod_spec(&self) -> &Value {
@@ -74,10 +74,11 @@ pub fn is_sound_with_cert_manager_and_without(sandbox: &Sandbox) {
 /// Follows the names from the webhook's configuration up to the issuer that signs itself.
 fn is_wired_to_cert_manager(chart: &Rendered) {
     let find = |kind: &str, path: &str, value: &Value| {
-        let is_it = |own: &&Value| own["kind"] == kind && own.pointer(path) == Some(value);
+        let is_it = |object: &&Value| object["kind"] == kind && object.pointer(path) == Some(value);
         &chart.0.iter().find(is_it).unwrap_or_else(|| panic!("no {kind} with {value}"))["spec"]
     };
-    let issuer_of = |own: &Value| find("Issuer", "/metadata/name", &own["issuerRef"]["name"]);
+    let issuer_of =
+        |certificate: &Value| find("Issuer", "/metadata/name", &certificate["issuerRef"]["name"]);
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let hooks = chart.get("MutatingWebhookConfiguration");
     let injected = text(&hooks["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]);

@@ -46,8 +46,8 @@ impl Installed {
             }
         }
         let here = |argument: &Value| match argument.as_str().unwrap() {
-            own if own.starts_with("--listen=") => "--listen=127.0.0.1:0".to_owned(),
-            own => own.replace("=/", &format!("={}/", root.path().display())),
+            argument if argument.starts_with("--listen=") => "--listen=127.0.0.1:0".to_owned(),
+            argument => argument.replace("=/", &format!("={}/", root.path().display())),
         };
         let arguments = container["args"].as_array().unwrap().iter().map(here);
         let installed = Self { running: Running::start(command().args(arguments)), root, chart };

@@ -163,9 +163,9 @@ impl Case {
         let mut all = outcome["tolerations"].as_array().cloned().unwrap_or_default();
         for ((taint, default), seconds) in TAINTS.into_iter().zip(DEFAULTS).zip(self.given) {
             let Some(seconds) = seconds else { continue };
-            match all.iter_mut().find(|own| **own == timed(taint, default)) {
+            match all.iter_mut().find(|present| **present == timed(taint, default)) {
                 Some(_) if seconds == default => continue,
-                Some(own) => *own = timed(taint, seconds),
+                Some(present) => *present = timed(taint, seconds),
                 None => all.push(timed(taint, seconds)),
             }
             record += &format!(r#","{taint}":{seconds}"#);

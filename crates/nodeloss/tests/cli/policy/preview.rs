@@ -43,8 +43,8 @@ fn stay(forecast: &Answer, app: &str) -> i64 {
 }
 
 fn findings(report: &Answer, rule: &str) -> Vec<String> {
-    let of_rule = report.all("findings").iter().filter(|own| own["rule"] == rule);
-    of_rule.map(|own| own["object"].as_str().unwrap().replace("prod/", "")).collect()
+    let of_rule = report.all("findings").iter().filter(|finding| finding["rule"] == rule);
+    of_rule.map(|finding| finding["object"].as_str().unwrap().replace("prod/", "")).collect()
 }
 
 #[test]

@@ -38,8 +38,8 @@ pub fn replace(file: &Path, text: impl AsRef<[u8]>) {
 
 /// A certificate and its key.
 pub fn identity(host: &str) -> (String, String) {
-    let own = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
-    (own.cert.pem(), own.signing_key.serialize_pem())
+    let issued = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+    (issued.cert.pem(), issued.signing_key.serialize_pem())
 }
 
 struct Files(TempDir);

@@ -10,7 +10,7 @@ use crate::Lifecycle;
 use crate::controller::OUTAGE;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pulse {
+pub struct Heartbeat {
     renewed: Option<Time>,
     /// When the Node was made, and when its status was last posted.
     status: [Option<Time>; 2],
@@ -26,7 +26,7 @@ pub struct Pulse {
     pub(super) taints_changed: Time,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn renewed(&self) -> Option<Time> {
         self.renewed
     }
@@ -35,7 +35,8 @@ impl Pulse {
         self.lost_since
     }
 
-    /// A kubelet with no Lease may post its status minutes apart, so only a verdict shows its silence.
+    /// A kubelet with no Lease may post its status minutes apart, so it counts as silent only
+    /// once it is marked Unknown.
     pub(super) fn can_be_judged(&self) -> bool {
         self.renewed.is_some() || self.lost_since.is_some()
     }
@@ -61,52 +62,52 @@ impl Pulse {
 }
 
 #[derive(Debug, Default)]
-pub struct Pulses {
-    nodes: BTreeMap<Text, Pulse>,
+pub struct Heartbeats {
+    nodes: BTreeMap<Text, Heartbeat>,
     /// Only for an observer that is always asking, so that a gap means an outage.
     last_contact: Option<Time>,
 }
 
-impl Pulses {
+impl Heartbeats {
     /// For an observer that reports contact every second or so.
     pub fn watched() -> Self {
         Self { last_contact: Some(Time::MIN), ..Self::default() }
     }
 
-    pub fn get(&self, node: &str) -> Option<Pulse> {
+    pub fn get(&self, node: &str) -> Option<Heartbeat> {
         self.nodes.get(node).copied()
     }
 
     pub fn handle_node(&mut self, now: Time, node: &Node) {
-        let (pulse, status) = (self.entry(now, &node.name), [node.created, node.status_posted]);
-        if std::mem::replace(&mut pulse.status, status) != status {
-            pulse.beat(now);
+        let (heartbeat, status) = (self.entry(now, &node.name), [node.created, node.status_posted]);
+        if std::mem::replace(&mut heartbeat.status, status) != status {
+            heartbeat.beat(now);
         }
         let (mut hasher, fence) = (DefaultHasher::new(), super::taint());
         (node.taints.iter())
             .filter(|(taint, _)| taint.effect == Effect::NoExecute && *taint != fence)
             .for_each(|dated| dated.hash(&mut hasher));
-        if std::mem::replace(&mut pulse.taints, hasher.finish()) != hasher.finish() {
-            pulse.taints_changed = now;
+        if std::mem::replace(&mut heartbeat.taints, hasher.finish()) != hasher.finish() {
+            heartbeat.taints_changed = now;
         }
-        pulse.lost_since =
-            (node.ready == Some(Ready::Unknown)).then(|| pulse.lost_since.unwrap_or(now));
+        heartbeat.lost_since =
+            (node.ready == Some(Ready::Unknown)).then(|| heartbeat.lost_since.unwrap_or(now));
     }
 
     /// `renewed` is `None` if the node has no Lease.
-    pub fn handle_lease(&mut self, now: Time, node: &Text, renewed: Option<Time>) -> Pulse {
-        let pulse = self.entry(now, node);
-        if std::mem::replace(&mut pulse.renewed, renewed) != renewed {
-            pulse.beat(now);
+    pub fn handle_lease(&mut self, now: Time, node: &Text, renewed: Option<Time>) -> Heartbeat {
+        let heartbeat = self.entry(now, node);
+        if std::mem::replace(&mut heartbeat.renewed, renewed) != renewed {
+            heartbeat.beat(now);
         }
-        *pulse
+        *heartbeat
     }
 
     /// The API has answered a request that was sent then. If it has been out of reach, perhaps for
     /// the kubelets too, their silence shows nothing.
     pub fn handle_contact(&mut self, now: Time, sent: Time) {
         if now - self.last_contact.map_or(sent, |last| last.min(sent)) > OUTAGE {
-            self.nodes.values_mut().for_each(|pulse| pulse.restart(now));
+            self.nodes.values_mut().for_each(|heartbeat| heartbeat.restart(now));
         }
         self.last_contact = self.last_contact.map(|_| now);
     }
@@ -115,8 +116,8 @@ impl Pulses {
         self.nodes.retain(|name, _| exists(name));
     }
 
-    fn entry(&mut self, now: Time, node: &Text) -> &mut Pulse {
-        let unheard = Pulse {
+    fn entry(&mut self, now: Time, node: &Text) -> &mut Heartbeat {
+        let unheard = Heartbeat {
             renewed: None,
             status: [None; 2],
             beats: 0,

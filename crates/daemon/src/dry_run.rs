@@ -1,4 +1,4 @@
-//! Lets the engine run without writing: it sees the kubelets' doings as they are, its own writes as
+//! Lets the engine run without writing: it sees the kubelets' writes as they are, its own writes as
 //! though they were made, and none of another controller's.
 
 use nodeloss_engine::controller::{Controller, Job, NodeView, PodView};
@@ -13,7 +13,8 @@ pub(crate) fn node(mut real: NodeView, believed: Option<&NodeView>) -> NodeView 
     }
     real.taints.retain(|(taint, _)| !is_controllers_taint(taint));
     for (taint, added) in &mut real.taints {
-        *added = believed.taints.iter().find(|(own, _)| own == taint).map_or(*added, |(_, at)| *at);
+        *added =
+            believed.taints.iter().find(|(known, _)| known == taint).map_or(*added, |(_, at)| *at);
     }
     real.taints
         .extend(believed.taints.iter().filter(|(taint, _)| is_controllers_taint(taint)).cloned());

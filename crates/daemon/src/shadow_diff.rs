@@ -1,4 +1,4 @@
-//! Shadow mode's account of its own decisions beside what the cluster did.
+//! Compares shadow mode's decisions with what the cluster did.
 
 use std::collections::BTreeMap;
 
@@ -33,12 +33,12 @@ pub struct Summary {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct ShadowDiff {
     unmatched: BTreeMap<Decision, (Side, Time)>,
     settled: Summary,
 }
 
-impl Ledger {
+impl ShadowDiff {
     pub fn note(&mut self, now: Time, side: Side, kind: &'static str, object: String) {
         let decision = (kind, object);
         match self.unmatched.remove(&decision) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use nodeloss_engine::fencing::{Mark, Pulse, Pulses, Sight};
+use nodeloss_engine::fencing::{Heartbeat, Heartbeats, Mark, NodeView};
 use nodeloss_input::ETCD_NAMESPACES;
 use nodeloss_input::fence_config::Method;
 use nodeloss_input::holds::{self, Holds};
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Switch;
 use super::records::Records;
-use crate::api::{Api, Failure, NODE_LEASES, NODES, OWN_LEASES, Request};
+use crate::api::{Api, Failure, NODE_LEASES, NODES, Request, SYSTEM_LEASES};
 use crate::clock::Clock;
 
 const READ_RETRIES: usize = 2;
@@ -28,65 +28,67 @@ pub(super) struct Base {
     pub clock: Clock,
     pub settings: Settings,
     pub switch: Switch,
-    pub pulses: Mutex<Pulses>,
+    pub heartbeats: Mutex<Heartbeats>,
     /// A controller's. An operator needs none.
-    pub mandate: Option<watch::Receiver<Option<Instant>>>,
+    pub leadership: Option<watch::Receiver<Option<Instant>>>,
     /// Takes the node's name, and a line of progress.
     pub tell: fn(&str, &str),
 }
 
-pub(super) struct Site {
+/// The node to fence, with its methods.
+pub(super) struct FenceTarget {
     pub base: Arc<Base>,
     pub node: Identity,
     pub methods: Vec<Method>,
 }
 
-pub(super) struct Look {
+/// What one round of requests showed about the node.
+pub(super) struct Reading {
     pub at: Time,
     pub node: StoredNode,
     pub records: Records,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     is_held: bool,
 }
 
 impl Base {
-    pub fn pulses(&self) -> MutexGuard<'_, Pulses> {
-        self.pulses.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn heartbeats(&self) -> MutexGuard<'_, Heartbeats> {
+        self.heartbeats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn may_act(&self) -> bool {
-        let lasts = |own: &watch::Receiver<Option<Instant>>| {
-            own.borrow().is_some_and(|until| Instant::now() < until)
+        let lasts = |leadership: &watch::Receiver<Option<Instant>>| {
+            leadership.borrow().is_some_and(|until| Instant::now() < until)
         };
-        self.mandate.as_ref().is_none_or(lasts)
+        self.leadership.as_ref().is_none_or(lasts)
     }
 
-    pub fn require_mandate(&self) -> Result<(), Failure> {
+    pub fn require_leadership(&self) -> Result<(), Failure> {
         self.may_act().then_some(()).ok_or_else(|| Failure::other("no longer the leader"))
     }
 
     pub async fn holds(&self) -> Result<(Holds, Option<StoredLease>), Failure> {
-        let lease = self.api.find(format!("{OWN_LEASES}/{}", holds::LEASE)).await?;
+        let lease = self.api.find(format!("{SYSTEM_LEASES}/{}", holds::LEASE)).await?;
         let holds = lease.as_ref().map_or_else(|| Ok(Holds::default()), Holds::of);
         Ok((holds.map_err(Failure::other)?, lease))
     }
 
-    pub fn feel_pulses(&self, cluster: &Cluster) {
-        let (now, mut pulses) = (self.clock.now(), self.pulses());
+    pub fn record_heartbeats(&self, cluster: &Cluster) {
+        let (now, mut heartbeats) = (self.clock.now(), self.heartbeats());
         for node in &cluster.nodes {
-            pulses.handle_node(now, node);
-            pulses.handle_lease(
+            heartbeats.handle_node(now, node);
+            heartbeats.handle_lease(
                 now,
                 &node.name,
-                cluster.node_lease(node).and_then(|own| own.renewed),
+                cluster.node_lease(node).and_then(|lease| lease.renewed),
             );
         }
     }
 }
 
-impl Site {
+impl FenceTarget {
     /// Every node, and the pods of each namespace that may have this node's fellow etcd members.
-    pub async fn survey(&self) -> Result<Cluster, Failure> {
+    pub async fn read_cluster(&self) -> Result<Cluster, Failure> {
         // A kubelet names a static pod after its node.
         let (pods, suffix) = (self.pods().await?, format!("-{}", self.name()));
         let names = pods.iter().map(|pod| &pod.identity.name);
@@ -96,7 +98,7 @@ impl Site {
             .map(|name| format!("/api/v1/namespaces/{name}"))
             .collect();
         // A controller watches these.
-        let (reads_leases, target) = (self.base.mandate.is_none(), self.base.target.clone());
+        let (reads_leases, target) = (self.base.leadership.is_none(), self.base.target.clone());
         let read =
             tokio::task::spawn_blocking(move || {
                 let mut kinds = vec![("/api/v1", "nodes")];
@@ -112,7 +114,7 @@ impl Site {
             return Err(Failure::other(format!("not allowed to list {kind}")));
         }
         if reads_leases {
-            self.base.feel_pulses(&cluster);
+            self.base.record_heartbeats(&cluster);
         }
         Ok(cluster)
     }
@@ -125,21 +127,21 @@ impl Site {
         (self.base.tell)(self.name(), text);
     }
 
-    pub async fn look(&self) -> Result<Look, Failure> {
+    pub async fn read(&self) -> Result<Reading, Failure> {
         for _ in 0..READ_RETRIES {
-            match self.look_once().await {
-                Ok(look) => return Ok(look),
+            match self.read_once().await {
+                Ok(reading) => return Ok(reading),
                 Err(_) => sleep(Duration::from_millis(500)).await,
             }
         }
-        self.look_once().await
+        self.read_once().await
     }
 
-    async fn look_once(&self) -> Result<Look, Failure> {
+    async fn read_once(&self) -> Result<Reading, Failure> {
         let (Base { api, clock, .. }, name) = (&*self.base, &self.node.name.name);
         let at = clock.now();
         let is_held = async {
-            match self.base.mandate {
+            match self.base.leadership {
                 Some(_) => Ok(self.base.holds().await?.0.until(at, &self.node).is_some()),
                 None => Ok(false),
             }
@@ -150,13 +152,13 @@ impl Site {
             api.find::<StoredNode>(format!("{NODES}/{name}")),
             api.find::<StoredLease>(format!("{NODE_LEASES}/{name}")),
         )?;
-        let node = node.filter(|own| own.identity.uid == self.node.uid);
+        let node = node.filter(|stored| stored.identity.uid == self.node.uid);
         let node = node.ok_or_else(|| Failure::other("its Node has been deleted"))?;
-        let (now, mut pulses) = (clock.now(), self.base.pulses());
-        pulses.handle_contact(now, at);
-        pulses.handle_node(now, &node.node);
-        let pulse = pulses.handle_lease(now, name, lease.and_then(|own| own.renewed));
-        Ok(Look { at, node, records, pulse, is_held })
+        let (now, mut heartbeats) = (clock.now(), self.base.heartbeats());
+        heartbeats.handle_contact(now, at);
+        heartbeats.handle_node(now, &node.node);
+        let heartbeat = heartbeats.handle_lease(now, name, lease.and_then(|lease| lease.renewed));
+        Ok(Reading { at, node, records, heartbeat, is_held })
     }
 
     pub async fn pods(&self) -> Result<Vec<StoredPod>, Failure> {
@@ -167,17 +169,17 @@ impl Site {
     }
 }
 
-impl Look {
-    pub fn sight(&self) -> Sight<'_> {
-        Sight {
+impl Reading {
+    pub fn view(&self) -> NodeView<'_> {
+        NodeView {
             at: self.at,
             name: &self.node.node.name,
-            pulse: self.pulse,
+            heartbeat: self.heartbeat,
             mark: Mark::of(&self.node.node),
             taints: &self.node.node.taints,
             progress: self.records.of(&self.node.identity),
             is_held: self.is_held,
-            survey: None,
+            cluster_view: None,
             said_on: &[],
             pods: None,
         }

@@ -9,75 +9,79 @@ use tokio::time::Instant;
 use super::{Message, Runner};
 use crate::api::Failure;
 use crate::events::Reason;
-use crate::ledger::Side;
-use crate::requests::{Errand, Seen};
-use crate::{Mode, rehearsal};
+use crate::requests::{PendingWrite, Seen};
+use crate::shadow_diff::Side;
+use crate::{Mode, dry_run};
 
 const MOST_IN_FLIGHT: usize = 16;
 
 impl Runner<'_> {
     /// Returns when the rate limit next allows a request, if it is in the way.
     pub(super) fn send_jobs(&mut self, now: Time) -> Option<Time> {
-        while self.in_flight < MOST_IN_FLIGHT && self.has_mandate() {
+        while self.in_flight < MOST_IN_FLIGHT && self.is_leader() {
             if self.bucket.next_token() > now {
                 return Some(self.bucket.next_token());
             }
             let job = self.engine.poll_job(now)?;
             let created =
                 job.node().and_then(|node| self.engine.node(node)).map_or(now, |view| view.created);
-            let Some(errand) = Errand::new(job.clone(), &self.store, now, created) else {
+            let Some(pending) = PendingWrite::new(job.clone(), &self.store, now, created) else {
                 self.engine.handle_outcome(now, &job, Outcome::Failed { wait: Span::ZERO });
                 continue;
             };
-            if errand.writes() && self.options.mode != Mode::Replace {
-                self.rehearse(now, &errand);
+            if pending.writes() && self.options.mode != Mode::Replace {
+                self.apply_dry_run(now, &pending);
                 continue;
             }
             self.bucket.spend(now);
             self.in_flight += 1;
-            let (api, inbox, mandate) =
-                (self.api.clone(), self.inbox.clone(), self.mandate.clone());
+            let (api, inbox, leadership) =
+                (self.api.clone(), self.inbox.clone(), self.leadership.clone());
             tokio::spawn(async move {
                 // The process may have been paused since the job was given out.
-                let leads = mandate.borrow().is_some_and(|until| Instant::now() < until);
+                let leads = leadership.borrow().is_some_and(|until| Instant::now() < until);
                 let (result, seen) = if leads {
-                    errand.run(&api).await
+                    pending.run(&api).await
                 } else {
                     (Err(Failure::other("no longer the leader")), Seen::Nothing)
                 };
                 let _ = inbox
-                    .send(Message::Answer { errand: Box::new(errand), sent: now, result, seen })
+                    .send(Message::Answer { pending: Box::new(pending), sent: now, result, seen })
                     .await;
             });
         }
         None
     }
 
-    fn rehearse(&mut self, now: Time, Errand { job, about, request, .. }: &Errand) {
+    fn apply_dry_run(
+        &mut self,
+        now: Time,
+        PendingWrite { job, about, request, .. }: &PendingWrite,
+    ) {
         let node = job.node();
         let before = node.and_then(|node| self.engine.node(node).cloned());
-        rehearsal::apply(&mut self.engine, now, job);
+        dry_run::apply(&mut self.engine, now, job);
         self.engine.handle_outcome(now, job, Outcome::Done { sent: now });
-        let Some((_, ledger)) = &mut self.shadow else {
+        let Some((_, shadow_diff)) = &mut self.shadow else {
             return tracing::info!(method = %request.method, path = request.path, body = %request.body, "would write");
         };
         if let (Some(before), Some(after)) = (&before, node.and_then(|node| self.engine.node(node)))
         {
-            ledger.note_node(now, Side::Nodeloss, &about.name.name, before, after);
+            shadow_diff.note_node(now, Side::Nodeloss, &about.name.name, before, after);
         } else if matches!(job, Job::Delete { .. }) {
-            ledger.note(now, Side::Nodeloss, "pod-evicted", about.name.to_string());
+            shadow_diff.note(now, Side::Nodeloss, "pod-evicted", about.name.to_string());
         }
     }
 
     pub(super) fn answered(
         &mut self,
         now: Time,
-        errand: &Errand,
+        pending: &PendingWrite,
         sent: Time,
         result: Result<(), Failure>,
         seen: Seen,
     ) {
-        let Errand { job, about, request, .. } = errand;
+        let PendingWrite { job, about, request, .. } = pending;
         self.in_flight -= 1;
         let answered = match &seen {
             Seen::Node(node) => Some(&node.identity),
@@ -88,7 +92,7 @@ impl Runner<'_> {
             self.fatal = Some("the cluster's resource versions went backwards, as after a restore");
         }
         if result.is_ok() && !matches!(seen, Seen::Absent) {
-            self.report_success(now, errand);
+            self.report_success(now, pending);
         }
         // An answer can come after the watch has shown the object's deletion, and must not undo that.
         let pod = self.store.find_pod(&about.uid);
@@ -122,7 +126,7 @@ impl Runner<'_> {
         self.engine.handle_outcome(now, job, outcome);
     }
 
-    fn report_success(&self, now: Time, Errand { job, about, .. }: &Errand) {
+    fn report_success(&self, now: Time, PendingWrite { job, about, .. }: &PendingWrite) {
         match *job {
             Job::MarkUnknown { .. } => self.record(Reason::NodeNotReady, about),
             Job::MarkNotReady { .. } => self.record(Reason::PodNotReady, about),

@@ -17,7 +17,7 @@ pub(crate) fn allow_until(deadline: Option<Instant>) {
 }
 
 /// For the runtime to call before it waits.
-pub(crate) fn take() {
+pub(crate) fn wait() {
     if let Some(deadline) = IDLE_UNTIL.get() {
         std::thread::sleep(deadline.saturating_duration_since(Instant::now()).min(LONGEST));
     }

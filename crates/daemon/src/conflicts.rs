@@ -1,5 +1,5 @@
-//! Notices that the built-in controllers are at work too. Two must not fight, but none is worse
-//! still, so one stray write changes nothing, and standing aside ends by itself.
+//! Notices that the built-in controllers are writing too. Two controllers must not fight, but having
+//! none is worse. So one stray write changes nothing, and yielding ends by itself.
 
 use std::collections::VecDeque;
 
@@ -9,12 +9,12 @@ const WRITES: usize = 3;
 const WITHIN: Span = Span::secs(600);
 
 #[derive(Default)]
-pub(crate) struct Rivalry {
+pub(crate) struct ConflictDetector {
     latest: VecDeque<Time>,
     yielded: bool,
 }
 
-impl Rivalry {
+impl ConflictDetector {
     pub fn note_write(&mut self, now: Time) {
         self.yielded = self.yields(now);
         self.latest.retain(|at| now - *at < WITHIN);
@@ -34,10 +34,10 @@ mod tests {
 
     #[test]
     fn it_yields_to_repeated_writes_and_only_while_they_go_on() {
-        let mut rivalry = Rivalry::default();
+        let mut conflicts = ConflictDetector::default();
         let mut write = |at| {
-            rivalry.note_write(Time::secs(at));
-            rivalry.yields(Time::secs(at))
+            conflicts.note_write(Time::secs(at));
+            conflicts.yields(Time::secs(at))
         };
         assert_eq!(
             [0, 10, 700, 710, 720, 1300, 2000].map(&mut write),
