@@ -52,10 +52,10 @@ pub fn facts(
 fn words(Fact { what, detail, node, .. }: &Fact, bound_to: Option<&str>) -> Option<String> {
     let taint = Taint::short_key(detail);
     Some(match what {
-        What::Blind => format!("no current view, so all that is shown is stale: {detail}"),
+        What::Blind => format!("no current view, so everything shown is stale: {detail}"),
         What::Sighted => "the view is current again".to_owned(),
-        What::ControllerStarted => "started anew".to_owned(),
-        What::Heard => "is heard from again".to_owned(),
+        What::ControllerStarted => "restarted".to_owned(),
+        What::Heard => "sends heartbeats again".to_owned(),
         What::Unknown => "marked Unknown".to_owned(),
         What::NotReady if node.is_some() && !detail.is_empty() => {
             format!("reports NotReady: {detail}")
@@ -63,8 +63,8 @@ fn words(Fact { what, detail, node, .. }: &Fact, bound_to: Option<&str>) -> Opti
         What::NotReady => "not Ready".to_owned(),
         What::Cordoned => "cordoned".to_owned(),
         What::Tainted => format!("tainted {taint}:NoExecute"),
-        What::Untainted => format!("{taint}:NoExecute taken off"),
-        What::EndpointRemoved => format!("out of Service {detail}"),
+        What::Untainted => format!("{taint}:NoExecute taint removed"),
+        What::EndpointRemoved => format!("removed from Service {detail}"),
         What::TolerationsEdited => "tolerations edited".to_owned(),
         What::EvictionCancelled => "countdown cancelled".to_owned(),
         What::Disrupted => format!("disrupted: {detail}"),
@@ -126,7 +126,7 @@ pub fn states(before: Option<&Explanation>, now: &Explanation) -> Vec<Change> {
         add(finding.object.clone(), format!("{}: {}", finding.kind.name(), finding.text));
     }
     for (kind, object) in old.difference(&new) {
-        add(object.clone(), format!("{} is over", kind.name()));
+        add(object.clone(), format!("{} is resolved", kind.name()));
     }
     if !now.has_trouble && before.is_none_or(|old| old.has_trouble) {
         add(

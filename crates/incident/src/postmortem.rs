@@ -60,7 +60,10 @@ pub fn postmortem(history: &History, settings: &Settings, namespace: Option<&str
             history.general.all(What::Sighted).map(Fact::time).find(|at| *at >= blind.time());
         let length =
             back.map_or("to the end".to_owned(), |at| format!("for {}", about(at - blind.time())));
-        format!("The watch had no view from {} {length}: {}.", blind.at, blind.detail)
+        format!(
+            "The watch had no view of the cluster from {} {length}: {}.",
+            blind.at, blind.detail
+        )
     }));
     notes.extend(review.lost_dates());
     Postmortem {
@@ -92,9 +95,17 @@ impl Review<'_> {
         );
         let (least, most) = self.delays.detection;
         let notes = [
-            unheard.map(|nodes| format!("The last heartbeat of {nodes} is unknown, so the totals lack {least}-{most} of detection.")),
+            unheard.map(|nodes| {
+                format!(
+                    "The last heartbeat of {nodes} is unknown, so the totals leave out \
+                     {least}-{most} of detection time."
+                )
+            }),
             nodes(&|episode| episode.lost_first_taint()).map(|nodes| {
-                format!("The first taint of {nodes} left no date, so any wait in the queue may be counted as toleration.")
+                format!(
+                    "The time of the first taint on {nodes} is unknown, so any wait in the queue \
+                     may be counted as toleration."
+                )
             }),
         ];
         notes.into_iter().flatten()

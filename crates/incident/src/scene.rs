@@ -148,24 +148,31 @@ impl<'a> Scene<'a> {
         match self.statuses.iter().filter(|status| status.heard.is_none()).count() {
             0 => {}
             all if all == self.statuses.len() => notes.push(format!(
-                "{}: last heartbeats are unknown, and a dead node that is still Ready goes unseen.",
+                "{}: last heartbeats are unknown, and a dead node that is still Ready is not \
+                 detected.",
                 missing("node Leases", "leases")
             )),
-            some => notes.push(format!("No Lease, so no heartbeat, for {}.", count(some, "node"))),
+            some => notes.push(format!(
+                "There is no Lease for {}, so the last heartbeat is unknown.",
+                count(some, "node")
+            )),
         }
         if self.statuses.iter().any(|status| !status.is_healthy()) {
             if cluster.pods.is_empty() {
-                notes.push(format!("{}, so only nodes are judged.", missing("pods", "pods")));
+                notes.push(format!("{}, so only nodes are analysed.", missing("pods", "pods")));
             }
             if !self.evidence.has_events {
                 notes.push(format!(
-                    "{}: flapping, controller restarts and failed deletions may go unseen.",
+                    "{}: flapping, controller restarts and failed deletions may not be detected.",
                     missing("Events", "events")
                 ));
             }
         }
         if let [first, rest @ ..] = &self.evidence.unreadable[..] {
-            notes.push(format!("Left out {}, such as {first}.", count(rest.len() + 1, "object")));
+            notes.push(format!(
+                "Left out {} that could not be read, such as {first}.",
+                count(rest.len() + 1, "object")
+            ));
         }
         notes.extend(self.configuration.notes.iter().cloned());
         notes
@@ -255,7 +262,13 @@ fn find_now(cluster: &Cluster, present: Present) -> (Option<Time>, Option<String
         (Present::Dump, _) => (shown, None),
         (Present::Given(now), Some(shown)) if (now - shown).max(shown - now) > Span::secs(60) => {
             let (shown, now) = (Stamp(shown).dated(), Some(now));
-            (now, Some(format!("The input is from {shown}, and is judged as if nothing changed.")))
+            (
+                now,
+                Some(format!(
+                    "The input is from {shown}, and is treated as if nothing changed between \
+                     then and --at."
+                )),
+            )
         }
         (Present::Clock(now), Some(shown))
             if server.is_some() && (now - shown).max(shown - now) > CLOCK_TOLERANCE =>

@@ -129,6 +129,9 @@ pub(super) fn missing_nodes_note(scene: &Scene<'_>) -> Option<String> {
     missing.retain(|node, _| !was_deleted(scene, node));
     let pods = count(missing.values().map(Vec::len).sum(), "pod");
     (!missing.is_empty()).then(|| {
-        format!("Not judged: {pods} on {}, which the input lacks.", listed(missing.keys(), 2))
+        format!(
+            "Not analysed: {pods} on {}. The input has no such Node.",
+            listed(missing.keys(), 2)
+        )
     })
 }

@@ -134,7 +134,8 @@ impl Analysis<'_> {
         Some(match (status.heard, scene.index.node(id).status_posted) {
             (Some(heard), _) => format!("Last heartbeat {}.", scene.when(heard)),
             (None, Some(posted)) => format!(
-                "It has no Lease; its last status, of {}, can be minutes older than its last heartbeat.",
+                "It has no Lease. It last posted its status at {}, which can be minutes older \
+                 than its last heartbeat.",
                 scene.when(posted)
             ),
             (None, None) => return None,
@@ -152,17 +153,18 @@ impl Analysis<'_> {
                 "Ready=Unknown{since}: the machine is off, or cut off with its pods still running."
             ),
             Ready::Unknown => format!(
-                "Ready=Unknown{since}, but its kubelet is heard again: it turns Ready once that posts its status."
+                "Ready=Unknown{since}, but its kubelet sends heartbeats again. The node turns \
+                 Ready when the kubelet next posts its status."
             ),
             Ready::False => {
                 let complaint =
                     scene.evidence.complaint(&node.name).map(|message| format!(" ({message})"));
                 let machine = match status.is_silent {
-                    true => "It has gone silent since",
+                    true => "Its heartbeats have stopped since then",
                     false => "The machine is up, and its pods may be running",
                 };
                 let complaint = complaint.unwrap_or_default();
-                format!("Ready=False{since}, by its kubelet's own report{complaint}. {machine}.")
+                format!("Ready=False{since}, as reported by its kubelet{complaint}. {machine}.")
             }
         };
         if let Some(age) = node.created.map(|at| scene.now - at).filter(|age| *age < JOINING)
@@ -182,29 +184,36 @@ impl Analysis<'_> {
         Some(match self.states[id] {
             NodeState::ControllerStalled => {
                 let (action, due) = overdue_action(scene, zones, id)?;
-                format!("By the rules it should have been {action} by {}.", scene.when(due))
+                format!("It should have been {action} by {}.", scene.when(due))
             }
             NodeState::Overdue => {
                 let detection = zones.detection(scene, id)?;
                 format!(
-                    "It still shows Ready. Unless it is heard from, it is marked Unknown at {detection}."
+                    "It still shows Ready. Unless a heartbeat arrives, it will be marked Unknown \
+                     at {detection}."
                 )
             }
             NodeState::Queued => match zones.turns.get(&id)? {
                 Turn { window, waiting: 1, .. } => {
-                    format!("It is next for its taint, at {window}.")
+                    format!("It is next in its zone's queue, and will be tainted at {window}.")
                 }
                 Turn { window, place: Some(place), waiting } => {
                     format!(
-                        "It is number {place} of {waiting} in its zone's queue: tainted at {window}."
+                        "It is number {place} of {waiting} in its zone's queue, and will be \
+                         tainted at {window}."
                     )
                 }
                 Turn { window, place: None, waiting } => format!(
-                    "It is one of {waiting} in its zone's queue, which has no set order: tainted at {window}."
+                    "It is one of {waiting} in its zone's queue, which has no set order, and \
+                     will be tainted at {window}."
                 ),
             },
-            NodeState::Halted => "Its zone's brake keeps it from being tainted.".to_owned(),
-            NodeState::AllZonesDown => "With every zone down, it is not tainted.".to_owned(),
+            NodeState::Halted => {
+                "It is not tainted, because eviction is halted in its zone.".to_owned()
+            }
+            NodeState::AllZonesDown => {
+                "It is not tainted, because eviction stops when every zone is down.".to_owned()
+            }
             NodeState::Tainted | NodeState::Healthy => return None,
         })
     }
@@ -222,21 +231,24 @@ impl Analysis<'_> {
         let is_halted = self.zones.queues[status.zone].pace >= Pace::Halted;
         match (fault_tainted(node), node.ready.and_then(Fault::of)) {
             (Some(_), None) if self.states[id] == NodeState::Tainted => {
-                text += " It is Ready again, so the next health pass takes that off.";
+                text +=
+                    " It is Ready again, so the controller's next node check removes the taint.";
             }
-            (Some(_), Some(_)) if is_halted => text += " The zone's brake does not take that off.",
+            (Some(_), Some(_)) if is_halted => {
+                text += " The taint stays, although eviction is now halted in its zone."
+            }
             _ => {}
         }
         if is_fenced(node) {
-            text += " That fence is safe only if you first confirm that the machine is off.";
+            text += " That taint is safe only if you first confirm that the machine is off.";
             if status.heard.is_some() && !status.is_silent {
-                text += " Its kubelet is heard from, so it is not.";
+                text += " Its kubelet still sends heartbeats, so the machine is on.";
             }
         }
         if let Some(hold) = scene.index.cluster.hold_on(node).filter(|hold| hold.until > scene.now)
         {
             let what = if hold.stops_deletions { "evictions are" } else { "fencing is" };
-            text += &format!(" Its {what} held until {}.", scene.when(hold.until));
+            text += &format!(" Its {what} on hold until {}.", scene.when(hold.until));
         }
         Some(text)
     }

@@ -167,9 +167,9 @@ impl Analysis<'_> {
                 let next = match () {
                     () if self.is_being_collected(id) => "the garbage collector removes it next",
                     () if pod.held_by_finalizer => {
-                        "its kubelet and a finalizer must both let it go"
+                        "it stays until its kubelet confirms and its finalizers are removed"
                     }
-                    () if scene.is_on_lost_node(id) => "only its kubelet can end it",
+                    () if scene.is_on_lost_node(id) => "only its kubelet can remove it",
                     () => "its kubelet is stopping it",
                 };
                 format!("deleted{}; {next}", at.unwrap_or_default())
@@ -180,7 +180,7 @@ impl Analysis<'_> {
                 format!("{allowance}, probably counted from before its node's taint was swapped")
             }
             PodState::CountingDown if countdown.due.is_none() => {
-                format!("{allowance}, from a time unknown")
+                format!("{allowance}, counted from an unknown time")
             }
             _ => allowance,
         }
@@ -201,19 +201,19 @@ impl Analysis<'_> {
             Replaces::Never => "it has no owner to replace it",
             Replaces::Unknown => {
                 let kind = index.controller(id).description(index.pod(id));
-                return Some(format!("what its {kind} then does is unknown"));
+                return Some(format!("whether its {kind} replaces it is unknown"));
             }
             _ if is_pinned => "its nodeName puts each replacement on the same node",
             Replaces::OnRemoval { .. } if lingers => "its StatefulSet waits until it is gone",
             Replaces::OnRemoval { .. } => {
-                "with no grace it is replaced while it may still be running"
+                "with no termination grace period, it is replaced while it may still be running"
             }
             Replaces::AsJob(job) if job.waits_for_failed && lingers => {
                 "its Job waits until it has Failed"
             }
             _ if self.scene.exclusive_claims(id).next().is_some() => "its volume stays attached",
             _ if state == PodState::Terminating && !self.is_awaited(id) => {
-                "its owner does not wait for that"
+                "its replacement does not wait for that"
             }
             _ => return None,
         };

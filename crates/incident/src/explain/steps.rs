@@ -11,8 +11,9 @@ use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
 use super::{Stage, Step};
 
 const READS: &str = "None; it only reads.";
-const TWO_WRITERS: &str = "If it is running after all, two copies write to the same data. With \
-    --fence-config FILE in place of --confirmed-off, nodeloss powers it off and confirms that itself.";
+const TWO_WRITERS: &str = "If the machine is still running, two copies of a pod write to the \
+    same data. With --fence-config FILE in place of --confirmed-off, nodeloss powers it off and \
+    confirms that itself.";
 
 macro_rules! once_off {
     ($before:literal, $after:literal) => {
@@ -92,7 +93,8 @@ impl Kubectl {
     }
 
     pub(super) fn save_pod(&self, pod: &Pod) -> Step {
-        let action = "Nothing replaces a pod with no owner. Keep its manifest, to make it again.";
+        let action =
+            "Nothing replaces a pod with no owner. Save its manifest so that you can recreate it.";
         self.read(action, &format!("get {} -o yaml", object("pod", &pod.name)))
     }
 
@@ -103,7 +105,7 @@ impl Kubectl {
     }
 
     pub(super) fn find_leader(&self, lease: &Name) -> Step {
-        let action = "See who leads the controller, and read that one's log.";
+        let action = "Find the controller's leader, and read its log.";
         self.read(action, &format!("get {} -o yaml", object("lease", lease)))
     }
 
@@ -120,9 +122,9 @@ impl Kubectl {
     pub(super) fn restart_kubelet(&self, node: &Node) -> Step {
         Step {
             stage: Stage::Repair,
-            action: "On the machine, mend the cause. Often it is enough to restart the kubelet.",
+            action: "On the machine, fix the cause. Often it is enough to restart the kubelet.",
             command: format!("sudo systemctl restart {}", kubelet_unit(node)),
-            risk: "A kubelet that returns kills the pods that were deleted meanwhile.",
+            risk: "When the kubelet reconnects, it kills the pods that were deleted meanwhile.",
         }
     }
 
@@ -144,8 +146,8 @@ impl Kubectl {
             Stage::Repair,
             "To get a replacement now, delete the pod.",
             &format!("delete {} --wait=false", object("pod", &pod.name)),
-            "It cannot be undone, even if the new pod finds no room. If the node is only cut off, \
-            the old copy runs on.",
+            "It cannot be undone, even if no node has capacity for the new pod. If the node is \
+             only cut off, the old pod keeps running.",
         )
     }
 
@@ -156,9 +158,9 @@ impl Kubectl {
         );
         self.step(
             Stage::Repair,
-            "To cancel the timer, remove the seconds. Setting them again starts a new one.",
+            "To cancel the timer, remove tolerationSeconds. Setting it again starts a new timer.",
             &format!("patch {} --type json -p '{patch}'", object("pod", &pod.name)),
-            "Until they are set again the pod never fails over.",
+            "Until tolerationSeconds is set again, the pod never fails over.",
         )
     }
 
@@ -167,7 +169,8 @@ impl Kubectl {
             Stage::Repair,
             "Cordon and drain the node, while it is Ready.",
             &format!("drain {} --ignore-daemonsets", node_ref(node)),
-            "Its pods restart elsewhere, if there is room. It stays cordoned until you undo that.",
+            "Its pods restart elsewhere, if there is capacity. The node stays cordoned until you \
+             uncordon it.",
         )
     }
 
@@ -175,21 +178,23 @@ impl Kubectl {
         let patch = r#"{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}"#;
         self.step(
             Stage::Repair,
-            "Let the budget release pods that are not Ready.",
+            "Let the PodDisruptionBudget allow the eviction of pods that are not Ready.",
             &format!("patch {} --type merge -p '{patch}'", object("pdb", budget)),
-            "From then on any drain may evict its unready pods, also those about to be Ready.",
+            "From then on any drain may evict its unready pods, including those about to become \
+             Ready.",
         )
     }
 
     pub(super) fn unfence(&self, node: &Node) -> Step {
         Step {
             stage: Stage::Repair,
-            action: "The node is back. Once its old pods and mounts are gone, take its fence off.",
+            action: "The node is back. Once its old pods and mounts are gone, unfence it.",
             command: match Mark::of(node) {
                 Mark::Own => format!("nodeloss unfence{} {}", self.flags, bare_name(node)),
                 _ => self.kubectl(&format!("taint node {} {OUT_OF_SERVICE}-", bare_name(node))),
             },
-            risk: "If it was never restarted, what its old pods left mounted may still be written to.",
+            risk: "If the machine was never restarted, it may still write to volumes that its old \
+                   pods left mounted.",
         }
     }
 
@@ -198,9 +203,12 @@ impl Kubectl {
         let action = match may_be_off {
             true => once_off!(
                 "To release its pods and volumes,",
-                ", at its console or its cloud. Then:"
+                ", at its console or your cloud provider. Then:"
             ),
-            false => once_off!("It is still running. To give it up, power it off, and", ". Then:"),
+            false => once_off!(
+                "The machine is still running. To abandon it, power it off. Before you fence it,",
+                ". Then:"
+            ),
         };
         self.once_off(action, self.fence_command(node), TWO_WRITERS)
     }
@@ -217,13 +225,16 @@ impl Kubectl {
         self.once_off(
             once_off!("The node is fenced, so deleting this pod removes it:", ". Then:"),
             self.delete_pod(pod).command,
-            "If it is running after all, two copies run.",
+            "If the machine is still running, two copies of the pod run.",
         )
     }
 
     pub(super) fn delete_node(&self, node: &Node) -> Step {
         self.once_off(
-            once_off!("To lift the brake, give up one of these nodes:", ". Then delete its Node:"),
+            once_off!(
+                "To let eviction resume in the zone, abandon one of these nodes:",
+                ". Then delete its Node:"
+            ),
             self.kubectl(&format!("delete {}", node_ref(node))),
             "Its pods are force-deleted, and eviction resumes on the zone's other lost nodes.",
         )

@@ -196,7 +196,8 @@ impl Analysis<'_> {
             let mut why = describe_rate(queue, settings);
             if silent > 0 && outlook.pace != queue.pace {
                 let then = describe_rate(outlook, settings);
-                why += &format!(". With the {} it will be {then}", count(silent, "silent node"));
+                why +=
+                    &format!(". Counting the {}, it will be {then}", count(silent, "silent node"));
             }
             let ZoneHealth { nodes, not_ready: down } = queue.health;
             (
@@ -220,25 +221,27 @@ pub(super) fn state(pace: Pace, settings: &Settings) -> ZoneState {
 fn describe_rate(Queue { health, pace, .. }: &Queue, settings: &Settings) -> String {
     let ZoneHealth { nodes, not_ready } = *health;
     if nodes == 0 {
-        return "all its nodes are labelled exclude-disruption, so no brake applies".to_owned();
+        return "all its nodes are labelled exclude-disruption, so eviction is never slowed or \
+                halted"
+            .to_owned();
     }
     let sum = format!("{not_ready} of {nodes} down, {}%", not_ready * 100 / nodes);
     match (pace, interval(settings, *pace)) {
         (Pace::AllZonesDown, _) => {
-            format!("{sum}, like every zone: nothing more is tainted until some node returns")
+            format!("{sum}, like every other zone: no more nodes are tainted until one recovers")
         }
         (Pace::Halted, _) => {
             format!(
-                "{sum}, a small zone: eviction is paused until {}",
+                "{sum}, in a small zone: eviction is halted until {}",
                 what_resumes_eviction(*health, settings)
             )
         }
         (_, None) => format!("{sum}: its eviction rate is set to 0"),
         (Pace::Slowed, Some(gap)) => {
-            format!("{sum}, a large zone: slowed to one taint every {gap}")
+            format!("{sum}, in a large zone: eviction is slowed to one taint every {gap}")
         }
         (_, Some(gap)) if not_ready == nodes => {
-            format!("{sum}: a zone that is all down gets the normal rate, one taint every {gap}")
+            format!("{sum}: a zone that is fully down gets the normal rate, one taint every {gap}")
         }
         (_, Some(gap)) => format!("{sum}: at most one taint every {gap}"),
     }
@@ -257,8 +260,8 @@ fn what_resumes_eviction(
         (1..not_ready).find(|gone| after(*gone).pace(settings) != Pace::Halted).unwrap_or(not_ready)
     };
     match (fewest(false), fewest(true)) {
-        (1, 1) => "one returns or is deleted".to_owned(),
-        (1, deleted) => format!("one returns, or {deleted} are deleted"),
-        (back, deleted) => format!("{back} return, or {deleted} are deleted"),
+        (1, 1) => "one node recovers or is deleted".to_owned(),
+        (1, deleted) => format!("one node recovers, or {deleted} are deleted"),
+        (back, deleted) => format!("{back} nodes recover, or {deleted} are deleted"),
     }
 }

@@ -61,7 +61,7 @@ impl Review<'_> {
                     }
                 }
                 What::Untainted => {
-                    Link::of(Happening::Untaint, fact, format!("{} taken off", short()))
+                    Link::of(Happening::Untaint, fact, format!("{} taint removed", short()))
                 }
                 What::ControllerStarted => {
                     Link::of(Happening::ControllerRestart, fact, "the controller restarts")
@@ -104,7 +104,7 @@ impl Review<'_> {
             return Some(Link { predicted: Some(joined), ..inferred(taint_period.from, &detail) });
         }
         if let Some(sign) = episode.taint_sign.filter(|_| episode.lost_first_taint()) {
-            let link = inferred(sign, "tainted; the date went with the taint");
+            let link = inferred(sign, "tainted; the taint is gone, so its time is unknown");
             return Some(Link { or_earlier: true, predicted: Some(joined), ..link });
         }
         let end = episode.back.or(episode.timeline.time(What::Gone)).unwrap_or(self.end);
@@ -121,7 +121,10 @@ impl Review<'_> {
             {
                 Link::missing(
                     Happening::Taint,
-                    format!("not tainted: its zone halted, with {not_ready} of {nodes} down"),
+                    format!(
+                        "not tainted: eviction was halted in its zone, with {not_ready} of \
+                         {nodes} down"
+                    ),
                 )
             }
             _ => match self.turn(episode, joined, end) {
@@ -130,9 +133,11 @@ impl Review<'_> {
                         predicted: Some(turn),
                         ..Link::missing(Happening::Taint, "not tainted")
                     };
-                    link.with_gap("its queue stood still: the controller was stalled")
+                    link.with_gap("its zone's queue did not move: the controller was stalled")
                 }
-                _ => Link::missing(Happening::Taint, "not tainted: its turn had not come"),
+                _ => {
+                    Link::missing(Happening::Taint, "not tainted: it was still in its zone's queue")
+                }
             },
         })
     }
@@ -151,7 +156,10 @@ impl Review<'_> {
         let predicted = Window::after(heard, self.delays.detection);
         let link = link.against(predicted, |is_late| match restart {
             Some(at) if is_late => {
-                format!("the controller restarted at {}, and its grace began again", Stamp(at))
+                format!(
+                    "the controller restarted at {}, and the grace period started over",
+                    Stamp(at)
+                )
             }
             _ if is_late && at - predicted.1.0 <= self.allowed_lag_at(at) => {
                 "the controller was busy".to_owned()
@@ -160,7 +168,7 @@ impl Review<'_> {
             _ => format!("the node's clock was fast, or {CHECK_FLAGS}"),
         });
         match fact.is_none() && at > predicted.1.0 + self.allowed_lag_at(at) {
-            true => link.with_gap("it never came: the controller was stalled"),
+            true => link.with_gap("it never happened: the controller was stalled"),
             false => link,
         }
     }
@@ -173,7 +181,8 @@ impl Review<'_> {
         let Some((fault, failure)) = before.max_by_key(|(_, fact)| fact.at) else { return link };
         let joined = Window::after(failure.time(), self.delays.queueing(fault));
         if swapped_from(taint_period, &episode.taint_periods).is_some() {
-            let link = Link { detail: format!("{}, in a swap", link.detail), ..link };
+            let link =
+                Link { detail: format!("{}, replacing the previous taint", link.detail), ..link };
             return link.against(joined, |_| CHECK_FLAGS.to_owned());
         }
         let since = self
@@ -182,7 +191,7 @@ impl Review<'_> {
             .filter(|at| (failure.time()..=taint_period.from + SLACK).contains(at));
         if let Some(restart) = since.max().filter(|_| self.settings.rules == Rules::Upstream) {
             let cause = format!(
-                "the controller restarted at {}, and took off any earlier taint",
+                "the controller restarted at {}, and removed any earlier taint",
                 Stamp(*restart)
             );
             return link.against(joined, |_| cause);
@@ -193,18 +202,22 @@ impl Review<'_> {
         match self.turn(episode, joined, taint_period.from) {
             Some(turn) => {
                 let slipped = if is_halted(taint_period.from + SLACK) {
-                    ", just ahead of its zone's brake"
+                    ", just before eviction halted in its zone"
                 } else {
                     ""
                 };
                 let link = Link { detail: format!("{}{slipped}", link.detail), ..link };
                 link.against(turn, |is_late| match is_late {
-                    true => format!("it waited behind taints that left no trace, or {CHECK_FLAGS}"),
+                    true => format!(
+                        "it was queued behind nodes whose taints are not in the evidence, or \
+                         {CHECK_FLAGS}"
+                    ),
                     false => CHECK_FLAGS.to_owned(),
                 })
             }
             None if episode.timeline.profile.zone.is_none() => link,
-            None => link.with_gap(format!("its zone's brake should have held: {CHECK_FLAGS}")),
+            None => link
+                .with_gap(format!("eviction should have been halted in its zone: {CHECK_FLAGS}")),
         }
     }
 

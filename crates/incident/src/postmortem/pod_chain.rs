@@ -80,7 +80,7 @@ impl Review<'_> {
             outage.fact(what).map(|fact| Link::of(step, fact, detail(fact)))
         };
         let left = seen(What::EndpointRemoved, Happening::Endpoints, &|fact| {
-            format!("out of Service {}", fact.detail)
+            format!("removed from Service {}", fact.detail)
         });
         let reason = |fact: &Fact| match (fact.source, fact.detail.as_str()) {
             (Source::Inferred, _) => "stopped on a cordoned node, so probably drained".to_owned(),
@@ -130,7 +130,7 @@ impl Review<'_> {
             |link: &Link| outage.ended().is_none_or(|ended| link.at <= Some(Stamp(ended)));
         Some(marked.filter(is_before_end)?.against(predicted, |is_late| match is_late {
             true => "the controller was slow to mark it".to_owned(),
-            false => "it was unready before the verdict".to_owned(),
+            false => "it was unready before its node was marked Unknown".to_owned(),
         }))
     }
 
@@ -149,7 +149,7 @@ impl Review<'_> {
                         Some(attempt) => {
                             format!("the controller tried at {}, and failed", attempt.at)
                         }
-                        None => "it never came: the controller was stalled".to_owned(),
+                        None => "it never happened: the controller was stalled".to_owned(),
                     })
                 }
                 Some(_) => link("not deleted: its toleration had not run out"),
@@ -167,15 +167,15 @@ impl Review<'_> {
         };
         let action = match cause {
             Cause::TaintEviction if was_edited => {
-                "deleted for the taint, by a timer that ignored the edit"
+                "deleted by taint eviction, by a timer that ignored the edit"
             }
-            Cause::TaintEviction => "deleted for the taint",
+            Cause::TaintEviction => "deleted by taint eviction",
             Cause::Drain => "evicted through the Eviction API, as by a drain",
             Cause::Preemption => "preempted by the scheduler",
             Cause::NodePressure => "evicted by its kubelet, under node pressure",
             Cause::NodeShutdown => "stopped by its kubelet, as the node shut down",
-            Cause::NodeDeleted => "collected, its Node being deleted",
-            Cause::Unknown => "deleted, by whom is not recorded",
+            Cause::NodeDeleted => "garbage-collected, because its Node was deleted",
+            Cause::Unknown => "deleted; the evidence does not say by whom",
         };
         let replaced = outage.next(What::Created).filter(|_| end.or_earlier);
         let by = replaced.map_or(end.at, |created| created.at.min(end.at));
@@ -187,15 +187,17 @@ impl Review<'_> {
             None => link,
             Some(due) => link.against(due, |is_late| match (cause, is_late) {
                 (Cause::TaintEviction, true) => {
-                    "the controller was stalled, or a toleration was edited unseen".to_owned()
+                    "the controller was stalled, or a toleration was edited without a record"
+                        .to_owned()
                 }
                 (Cause::TaintEviction, false) if is_fenced => {
-                    "another taint, which bears no date, came first".to_owned()
+                    "another taint, which has no timeAdded, came first".to_owned()
                 }
                 (Cause::TaintEviction, false) => {
-                    "its countdown began earlier, or was edited unseen".to_owned()
+                    "its countdown began earlier, or a toleration was edited without a record"
+                        .to_owned()
                 }
-                (_, true) => "the taint should have deleted it before".to_owned(),
+                (_, true) => "the taint should have deleted it earlier".to_owned(),
                 (_, false) => "that came before its toleration ran out".to_owned(),
             }),
         })
@@ -232,7 +234,8 @@ impl Review<'_> {
         };
         let after = |link: Link, since: Option<Time>, span, cause: &str| match since {
             Some(since) => link.against(Window::after(since, span), |is_late| {
-                if is_late { cause } else { "it was quicker than its siblings" }.to_owned()
+                if is_late { cause } else { "it was quicker than the workload's other pods" }
+                    .to_owned()
             }),
             None => link,
         };
@@ -243,7 +246,7 @@ impl Review<'_> {
         let slow = if profile.exclusive_volume {
             "it waited for its volume"
         } else {
-            "it started more slowly than its siblings"
+            "it started more slowly than the workload's other pods"
         };
         let prompt = (Span::ZERO, SLACK);
         let links = [
@@ -252,7 +255,7 @@ impl Review<'_> {
                     Link::of(Happening::Replacement, fact, format!("replaced by {name}")),
                     released,
                     prompt,
-                    "its owner was held up",
+                    "its owner was slow to create it",
                 )
             }),
             Some(match bound {
@@ -260,7 +263,7 @@ impl Review<'_> {
                     Link::of(Happening::Scheduled, fact, format!("which is bound to {node}")),
                     created.map(Fact::time),
                     prompt,
-                    "no node had room for it",
+                    "no node could take it",
                 ),
                 None => Link::missing(Happening::Scheduled, "which has no node yet"),
             }),

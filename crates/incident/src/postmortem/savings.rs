@@ -43,7 +43,8 @@ pub(super) fn savings(
     weigh(
         "shorter-toleration",
         format!(
-            "Tolerate not-ready and unreachable for {SHORT_TOLERATION}s. Longer blips then move pods."
+            "Tolerate not-ready and unreachable for only {SHORT_TOLERATION}s. Any longer node \
+             outage then evicts the pods."
         ),
         &|outage, chain| {
             i64::from(fails_over(outage) && gets_placed(chain))
@@ -53,7 +54,8 @@ pub(super) fn savings(
     weigh(
         "fence-sooner",
         format!(
-            "Fence within {} of the verdict: first confirm that the machine is off, then taint it out-of-service.",
+            "Fence within {} of the node being marked Unknown or NotReady: first confirm that \
+             the machine is off, then taint it out-of-service.",
             Span::secs(FENCED_WITHIN)
         ),
         &|outage, chain| {
@@ -70,11 +72,17 @@ pub(super) fn savings(
     );
     weigh(
         "keep-countdowns",
-        "Keep the controller from restarting in an incident, or run nodeloss's, whose deadlines survive one.".to_owned(),
+        "Avoid restarting the controller during an incident, or run nodeloss's controller, whose \
+         deadlines survive a restart."
+            .to_owned(),
         &|outage, chain| {
-            let restart = review.restarts.iter().filter(|at| outage.ended().is_none_or(|ended| **at < ended));
-            let last = restart.filter(|at| outage.episode.is_some_and(|episode| episode.covers(**at))).max();
-            let tainted = chain.from.0 + Span::secs(chain.phases[&Phase::Detection] + chain.phases[&Phase::Queue]);
+            let restart =
+                review.restarts.iter().filter(|at| outage.ended().is_none_or(|ended| **at < ended));
+            let last = restart
+                .filter(|at| outage.episode.is_some_and(|episode| episode.covers(**at)))
+                .max();
+            let tainted = chain.from.0
+                + Span::secs(chain.phases[&Phase::Detection] + chain.phases[&Phase::Queue]);
             let lost = last.filter(|_| settings.rules == Rules::Upstream && fails_over(outage));
             lost.map_or(0, |at| ((*at - tainted).0 / 1000).min(chain.phases[&Phase::Toleration]))
         },
@@ -89,14 +97,19 @@ pub(super) fn savings(
     );
     weigh(
         "spare-room",
-        "Keep room for a lost node's pods, where their placement rules let them go.".to_owned(),
+        "Keep spare capacity for a lost node's pods, on nodes that their placement rules allow."
+            .to_owned(),
         &|_, chain| chain.phases[&Phase::Scheduling],
     );
-    weigh("faster-start-up", "Halve the time from bound to Ready.".to_owned(), &|outage, chain| {
-        let is_plain_start =
-            chain.outcome == Outcome::Replaced && !outage.timeline.profile.exclusive_volume;
-        i64::from(is_plain_start) * chain.phases[&Phase::StartUp] / 2
-    });
+    weigh(
+        "faster-start-up",
+        "Halve the time that a scheduled pod takes to become Ready.".to_owned(),
+        &|outage, chain| {
+            let is_plain_start =
+                chain.outcome == Outcome::Replaced && !outage.timeline.profile.exclusive_volume;
+            i64::from(is_plain_start) * chain.phases[&Phase::StartUp] / 2
+        },
+    );
     weigh(
         "default-grace",
         format!("Go back to the default grace period of {usual_grace}."),

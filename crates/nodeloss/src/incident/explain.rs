@@ -18,17 +18,17 @@ Examples:
   nodeloss explain deploy/web -n prod
   nodeloss explain -f cluster.json -o json # a dump
 
-It exits with 0 if all is well, and with 1 if there is trouble.";
+It exits with 0 if all is well, and with 1 if a node is in trouble or there is a finding.";
 
 /// Say why a lost node's pods have not moved, when they will, and what is safe to do
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Only these, such as node/a-1, pod/web-x, deploy/web or sts/db [default: all trouble]
+    /// What to explain, such as node/a-1, pod/web-x or sts/db [default: every troubled node]
     #[arg(value_name = "KIND/NAME")]
     subjects: Vec<String>,
 
-    /// The present, in RFC 3339 [default: the clock, or a dump's newest heartbeat or event]
+    /// Treat this RFC 3339 time as now [default: the clock, or a dump's newest heartbeat or event]
     #[arg(long, value_name = "TIME", value_parser = instant)]
     at: Option<Time>,
 

@@ -16,7 +16,7 @@ Examples:
   nodeloss exporter --listen 127.0.0.1:9714
   nodeloss exporter --demo    # print the metrics once";
 
-/// Give Prometheus metrics of node loss: what is happening, and what would
+/// Export Prometheus metrics on lost nodes and worst-case recovery times
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {

@@ -22,7 +22,7 @@ Examples:
   nodeloss postmortem -f cluster.json -o html      # a dump, with Events
   nodeloss postmortem                              # the live cluster, whose Events last an hour";
 
-/// Rebuild what happened in a node loss, and say where the time went
+/// Rebuild the timeline of a node loss, and say where the time went
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
@@ -45,9 +45,9 @@ enum Format {
     #[default]
     Text,
     Markdown,
-    /// The stable form, for scripts
+    /// A stable format, for scripts
     Json,
-    /// One page that needs no network
+    /// One self-contained page, which needs no network
     Html,
 }
 
@@ -59,7 +59,7 @@ pub fn run(
         None => observe(&source, &settings.0)?,
     };
     if let Some(namespace) = source.namespace.as_ref().filter(|name| !history.has_namespace(name)) {
-        bail!("the incident touched no pod in the namespace {namespace:?}");
+        bail!("the incident affected no pod in the namespace {namespace:?}");
     }
     let settings = configure(&Cluster::default(), &history.overrides(&settings.0))?.settings;
     let report = postmortem(&history, &settings, source.namespace.as_deref());

@@ -100,7 +100,7 @@ fn no_nodes(source: &Source, cluster: &Cluster) -> anyhow::Error {
     }
     let more: String = evidence::RESOURCES.iter().map(|(_, name)| format!(",{name}")).collect();
     anyhow!(Advised {
-        problem: "the input has no nodes. This gathers everything:".to_owned(),
+        problem: "the input has no nodes. This command dumps everything that is needed:".to_owned(),
         advice: format!(
             "  kubectl {}",
             nodeloss_live::kubectl_arguments().replacen(" -A", &format!("{more} -A"), 1)

@@ -32,7 +32,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("files", |files| files.hide(true)))]
 pub struct Arguments {
-    /// Save the incident in this new file, for `nodeloss postmortem`
+    /// Record the incident for `nodeloss postmortem`. The file must not exist yet
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
 

@@ -16,12 +16,12 @@ const PHASES: [&str; 6] =
     ["band first", "band second", "band third", "band fourth", "band fifth", "band last"];
 /// Far more than a zone can have, whatever a recording says.
 const MOST_NODES: usize = 100_000;
-const PREDICTED: Key = ("window predicted", "where the rules put a step");
+const PREDICTED: Key = ("window predicted", "predicted time of a step");
 const KEYS: [Key; 5] = [
     ("lasting", "a pod is still down, or lost"),
-    ("unknown", "a pod's fate is unknown"),
+    ("unknown", "a pod's outcome is unknown"),
     ("down", "its pods recovered"),
-    ("harmless", "failed, with no harm"),
+    ("harmless", "failed, with no pod outage"),
     ("untouched", "stayed up"),
 ];
 
@@ -123,14 +123,14 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
             .extend([(second(pod.from), Range(0, 0))].into_iter().chain(back).chain(doubt));
     }
     outages.values_mut().for_each(|points| points.sort());
-    let title = format!("Ready replicas among those hit, from {}", zero.dated());
+    let title = format!("Ready replicas among the affected pods, from {}", zero.dated());
     finish(&Page {
         title: "Postmortem",
         headline: headline(report),
         warnings: Vec::new(),
         chart: (!outages.is_empty())
             .then(|| axis.chart(title, outages.values().map(|points| (1, &points[..])))),
-        map: Map::new("Nodes, by the harm that their loss did", tiles(report).into_iter(), &KEYS),
+        map: Map::new("Nodes, by the impact of their loss", tiles(report).into_iter(), &KEYS),
         tables: vec![
             Table::new(
                 "Workloads, each by its longest outage",
@@ -139,8 +139,8 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
             )
             .with_lanes(axis.clone(), &keys),
             Table::new(
-                "What would have saved most",
-                &["Change", "Up to, summed over the pods", "Pods"],
+                "What would have saved the most time",
+                &["Change", "Saves up to, summed over the pods", "Pods"],
                 savings,
             ),
             Table::new(

@@ -66,7 +66,7 @@ fn all_is_well(report: &Explanation) -> String {
     let is_heard = report.nodes.values().any(|node| node.last_heartbeat.is_some());
     let word = if is_heard { "healthy" } else { "Ready" };
     let nodes = match (report.nodes.keys().next(), &report.subjects[..]) {
-        (None, subjects) => return format!("No lost node bears on {}.", listed(subjects, 2)),
+        (None, subjects) => return format!("No lost node affects {}.", listed(subjects, 2)),
         (Some(name), _) if all == 1 => format!("{name} is {word}"),
         (_, []) => format!("All {all} nodes are {word}"),
         (_, subjects) => format!("All {all} nodes of {} are {word}", listed(subjects, 2)),
@@ -74,7 +74,7 @@ fn all_is_well(report: &Explanation) -> String {
     let cordoned = if cordoned > 0 { format!(" ({cordoned} cordoned)") } else { String::new() };
     format!(
         "{nodes}{cordoned}{}.",
-        if is_heard { "" } else { "; with no Leases, heartbeats are unchecked" }
+        if is_heard { "" } else { "; there are no Leases, so heartbeats were not checked" }
     )
 }
 
@@ -133,8 +133,8 @@ pub(super) fn headline(report: &Explanation, now: Time) -> String {
 fn condition(node: &NodeReport) -> &'static str {
     match (node.state, node.ready) {
         (NodeState::ControllerStalled, _) => "in trouble, and the controller is stalled",
-        (NodeState::Overdue, _) => "silent, with no verdict yet",
-        (NodeState::Queued, _) => "down, and queued for its taint",
+        (NodeState::Overdue, _) => "silent, but not marked Unknown yet",
+        (NodeState::Queued, _) => "down, and queued to be tainted",
         (NodeState::Halted, _) => "down, and eviction is halted",
         (NodeState::AllZonesDown, _) => "down, and so is every zone",
         (_, Some("Unknown")) => "unreachable",
@@ -258,7 +258,10 @@ fn write_pods<'a>(page: &mut Page, steps: &mut Steps<'a>, report: &'a Explanatio
     if !aside.is_empty() {
         page.paragraph(
             DIM,
-            &format!("Left out, being finished or tied to their node: {}.", listed(aside, 3)),
+            &format!(
+                "Not listed, because they are finished or tied to their node: {}.",
+                listed(aside, 3)
+            ),
         );
     }
 }

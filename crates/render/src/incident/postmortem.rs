@@ -34,8 +34,8 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
         let rows = rows.map(|saving| {
             (vec![length(saving.pod_seconds), saving.pods.to_string(), saving.text.clone()], false)
         });
-        blocks.push(Block::Heading("What would have saved most".to_owned()));
-        blocks.push(Block::Table(&["Up to", "Pods", "Change"], rows.collect()));
+        blocks.push(Block::Heading("What would have saved the most time".to_owned()));
+        blocks.push(Block::Table(&["Saves up to", "Pods", "Change"], rows.collect()));
     }
     let alike = alike(report, detail);
     if !alike.is_empty() {
@@ -146,7 +146,7 @@ pub(crate) fn headline(report: &Postmortem) -> String {
         ),
         (of(Outcome::Down).count(), "still down".to_owned()),
         (of(Outcome::Lost).count(), "lost".to_owned()),
-        (of(Outcome::Unknown).count(), "of unknown fate".to_owned()),
+        (of(Outcome::Unknown).count(), "with an unknown outcome".to_owned()),
     ];
     let outcomes: Vec<_> = outcomes
         .iter()

@@ -153,7 +153,10 @@ impl Screen<'_> {
         let panes = [
             Pane { title: "Zones", rows: zones.collect() },
             Pane { title: "Nodes, and Lease age against the grace period", rows: nodes.collect() },
-            Pane { title: "Findings; nodeloss explain has the steps", rows: findings.collect() },
+            Pane {
+                title: "Findings (run nodeloss explain for next steps)",
+                rows: findings.collect(),
+            },
             Pane { title: "Pods", rows: pods.collect() },
             Pane { title: "Replacements", rows: workloads.collect() },
         ];

@@ -23,8 +23,8 @@ impl Findings<'_> {
     pub(super) fn look_at_controller(&mut self) {
         if let Some((nodes, apart)) = self.analysis.zones.stopped_together {
             let text = format!(
-                "The Leases of {nodes} nodes stopped within {} of each other, and no worker is heard \
-                 from. Suspect the path to the API server, not the nodes.",
+                "The Leases of {nodes} nodes stopped within {} of each other, and no worker is \
+                 sending heartbeats. Suspect the path to the API server, not the nodes.",
                 about(apart + Span(999))
             );
             let steps = vec![self.analysis.kubectl.check_api_path()];
@@ -50,7 +50,9 @@ impl Findings<'_> {
         let late = late.filter(|countdown| countdown.attempted.is_none()).count();
         let signs = [
             (!nodes.is_empty()).then(|| format!("has not acted on {}", listed(&nodes, 3))),
-            (late > 0).then(|| format!("has not deleted {} whose time is up", count(late, "pod"))),
+            (late > 0).then(|| {
+                format!("has not deleted {} whose toleration has run out", count(late, "pod"))
+            }),
         ];
         let signs = listed(signs.into_iter().flatten(), 2);
         if signs.is_empty() {
@@ -72,16 +74,17 @@ impl Findings<'_> {
                 }
                 Some((host, Some(at))) if scene.now - at > settings.leader_lease => {
                     format!(
-                        "Its leader, {host}, last renewed at {}, and none has taken over",
+                        "Its leader, {host}, last renewed at {}, and no other instance has taken \
+                         over the Lease",
                         scene.when(at)
                     )
                 }
                 Some((host, _)) => format!("Its leader is {host}, which still renews its Lease"),
-                None => format!("Who leads it is unknown: there is no holder of the Lease {name}"),
+                None => format!("Its leader is unknown: no holder of the Lease {name} was found"),
             };
         let text = format!(
-            "The controller is stalled: it {signs}. {leader}. Or its settings are not those below, \
-             and need giving as flags."
+            "The controller is stalled: it {signs}. {leader}. If its settings differ from those \
+             shown below, it may not be stalled: give the real ones as flags."
         );
         let is_static =
             cluster.control_plane.values().any(|pod| pod.component == Component::ControllerManager);
@@ -96,8 +99,8 @@ impl Findings<'_> {
         let failed = countdowns.iter().filter(|(_, countdown)| countdown.attempted.is_some());
         for (workload, pods) in self.by_workload(failed.map(|(pod, _)| *pod)) {
             let text = format!(
-                "The controller set out to delete {} at {}, and failed, perhaps at a webhook. It \
-                 does not try again.",
+                "The controller tried to delete {} at {} and failed, perhaps because a webhook \
+                 refused. It does not try again.",
                 self.names(&pods),
                 self.scene.when(countdowns[&pods[0]].attempted.unwrap_or_default())
             );
@@ -135,8 +138,14 @@ impl Findings<'_> {
                 leader => format!("got a new leader, {leader},"),
             };
             let effect = match status.is_tainted {
-                true => "Every countdown there began again, and would with another restart",
-                false => "That takes off any taint, and ends any countdown",
+                true => {
+                    "Every eviction countdown on that node started over, and another restart \
+                     would reset it again"
+                }
+                false => {
+                    "A restart removes the node's NoExecute taint, if it had one, and cancels \
+                     its eviction countdowns"
+                }
             };
             let (at, after) = (start.at.near(scene.now), about(start.time() - failed));
             let text = format!(
@@ -165,8 +174,8 @@ impl Findings<'_> {
                     Stamp(due).near(scene.now)
                 ),
                 _ => format!(
-                    "{} seems to have been edited, and now tolerates {seconds}s. If that changed \
-                     after the taint came, the running timer ignores it.",
+                    "{} seems to have been edited, and now tolerates {seconds}s. If the edit \
+                     came after the taint, the running timer ignores it.",
                     pod.name
                 ),
             };
@@ -225,8 +234,8 @@ impl Findings<'_> {
             format!("{} has failed {flaps} times in {}.", node.name, about(scene.now - first));
         if !stayed.is_empty() {
             text += &format!(
-                " Each return cancels every countdown, so its {} never evacuated while the failures \
-                 are shorter than {} tolerations.",
+                " Each recovery cancels every eviction countdown, so its {} never evicted while \
+                 the failures are shorter than {} tolerations.",
                 count(stayed.len(), "pod") + agreeing(&stayed, " is", " are"),
                 agreeing(&stayed, "its", "their")
             );

@@ -30,8 +30,9 @@ impl Findings<'_> {
                     .and_then(|cordon| cordon.1)
                     .map(|at| format!(" at {}", Stamp(at).near(scene.now)));
                 let text = format!(
-                    "{} shows NotReady,SchedulingDisabled, which are two facts. It is down; and someone \
-                     cordoned it{}, which evicts nothing, and outlasts its return.",
+                    "{} shows NotReady,SchedulingDisabled, which are two separate things: it is \
+                     down, and someone cordoned it{}. The cordon evicts nothing, and stays after \
+                     the node recovers.",
                     node.name,
                     at.unwrap_or_default()
                 );
@@ -61,12 +62,15 @@ impl Findings<'_> {
         for (budget, (status, pods)) in blocked {
             let is_dead = pods.iter().all(|pod| !index.pod(*pod).ready);
             let (advice, step) = match is_dead {
-                true => ("It protects what is already not Ready", kubectl.let_unready_go(budget)),
+                true => (
+                    "It is protecting pods that are already not Ready",
+                    kubectl.let_unready_go(budget),
+                ),
                 false => ("It needs another healthy replica", kubectl.describe("pdb", budget)),
             };
             let text = format!(
-                "A drain of {} cannot evict {}: the budget {budget} has {} healthy and requires {}. \
-                 {advice}. No budget stops a taint's eviction.",
+                "A drain of {} cannot evict {}: the PodDisruptionBudget {budget} has {} healthy \
+                 and requires {}. {advice}. Budgets do not stop taint-based eviction.",
                 index.node(id).name,
                 self.names(&pods),
                 status.current_healthy,

@@ -45,12 +45,12 @@ impl Findings<'_> {
                 (Replaces::OnRemoval { ordered }, _) => {
                     let order =
                         if ordered { " Until then it neither scales nor updates." } else { "" };
-                    let effect = "A StatefulSet uses a name again only once the old pod is gone.";
+                    let effect = "A StatefulSet creates no replacement until the old pod is gone.";
                     (FindingKind::StatefulSetStuck, format!("{effect}{order}"))
                 }
                 (Replaces::AsJob(job), _) if job.waits_for_failed => {
-                    let effect =
-                        "This Job replaces only pods that have Failed, and nothing reports that.";
+                    let effect = "This Job replaces a pod only once it has Failed, which a lost \
+                                  kubelet cannot report.";
                     (FindingKind::JobStuck, effect.to_owned())
                 }
                 (_, Some((name, _))) => {
@@ -59,11 +59,15 @@ impl Findings<'_> {
                         .any(|pod| analysis.recreate(*pod).is_some_and(|rollout| rollout.1));
                     let effect = match is_rolling_out {
                         true => {
-                            format!("The Recreate rollout of {name} starts no pod until that ends.")
+                            format!(
+                                "The Recreate rollout of {name} starts no pod while an old one \
+                                 is Terminating."
+                            )
                         }
                         false => format!(
-                            "Do not roll out {name} until that ends: Recreate would stop its healthy \
-                             pods, and start none."
+                            "Do not roll out {name} while an old pod is Terminating: the \
+                             Recreate strategy would stop its healthy pods and start no new \
+                             ones."
                         ),
                     };
                     (FindingKind::RecreateStuck, effect)
@@ -118,8 +122,9 @@ impl Findings<'_> {
                 (Some((claim, holder)), ..) => {
                     let (old, node) = (self.names(&[holder]), self.node_names(&[holder]));
                     let text = format!(
-                        "{} waits for the volume of {claim}, the volume for {old}, and that pod for \
-                         the kubelet on {node}. No timer runs until the old pod is gone.",
+                        "{} waits for the volume of {claim}. That volume is still held by {old}, \
+                         which waits for the kubelet on {node}. The forced-detach timer starts \
+                         only when the old pod is gone.",
                         pod.name
                     );
                     (text, self.steps_for(&[holder]))
@@ -156,13 +161,13 @@ impl Findings<'_> {
             seen.or(scene.detail(id).created.filter(|_| index.replaces(id).waits_until_gone()));
         let is_fenced = node_id.is_some_and(|id| nodes::is_fenced(index.node(id)));
         let end = match (index.settings.force_detach, gone) {
-            _ if is_fenced => "The node is fenced, so it is being detached now".to_owned(),
-            (false, _) => "Forced detach is switched off, so no timer ends that".to_owned(),
+            _ if is_fenced => "The node is fenced, so the volume is being detached now".to_owned(),
+            (false, _) => "Forced detach is switched off, so the wait has no time limit".to_owned(),
             (true, Some(at)) => {
                 format!("It is detached by force at {}", scene.when(at + FORCE_DETACH))
             }
             (true, None) => {
-                format!("It is detached by force {FORCE_DETACH} after the old pod went")
+                format!("It is detached by force {FORCE_DETACH} after the old pod was removed")
             }
         };
         let text = format!(
@@ -236,7 +241,7 @@ impl Findings<'_> {
             let waited =
                 scene.detail(pods[0]).created.map(|at| format!(" for {}", about(scene.now - at)));
             let text = format!(
-                "{} {} been Pending{}, as no node takes it: {}.",
+                "{} {} been Pending{}, because no node fits: {}.",
                 self.names(&pods),
                 agreeing(&pods, "has", "have"),
                 waited.unwrap_or_default(),
@@ -287,13 +292,14 @@ impl Findings<'_> {
         for (workload, pods) in self.by_workload(left) {
             let end = match scene.index.settings.controllers.pod_gc() {
                 true => {
-                    "The garbage collector removes such pods in about a minute, whatever they tolerate"
+                    "The pod garbage collector removes such pods in about a minute, whatever \
+                     they tolerate"
                 }
-                false => "The garbage collector, which would remove such pods, is switched off",
+                false => "The pod garbage collector, which would remove such pods, is switched off",
             };
             let (title, nodes) = (&scene.index.workloads()[workload].title, self.node_names(&pods));
             let text = format!(
-                "{title} has {} on {nodes}, whose Node is deleted. {end}.",
+                "{title} has {} on {nodes}, whose Node object was deleted. {end}.",
                 count(pods.len(), "pod")
             );
             self.add(FindingKind::NodeDeleted, Scope::Workload(workload), text, Vec::new());

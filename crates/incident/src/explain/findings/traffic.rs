@@ -61,22 +61,24 @@ impl Findings<'_> {
                     "publishNotReadyAddresses keeps pods listed until they are gone"
                 }
                 Some(Ready::False) => {
-                    "Kubernetes does not mark pods when a kubelet reports NotReady itself"
+                    "Kubernetes leaves pods Ready when their kubelet reports NotReady itself"
                 }
                 Some(Ready::Unknown) if is_marking => continue,
                 Some(Ready::Unknown) if index.settings.readiness_brake => {
-                    "The readiness brake may be holding them"
+                    "The controller's --readiness-brake may be keeping them Ready"
                 }
                 Some(Ready::Unknown) if index.settings.rules == Rules::Nodeloss => {
                     "When most nodes go silent at once, nodeloss's controller leaves a workload's \
                      last pods Ready"
                 }
                 Some(Ready::Unknown) => {
-                    "They were not marked at the verdict, as happens if the node was NotReady first, \
-                     and stay Ready until they are deleted"
+                    "They were not marked unready when the node was marked Unknown, which \
+                     happens if it was NotReady first. They stay Ready until they are deleted"
                 }
-                _ if analysis.states[id] == NodeState::Overdue => "That ends at its verdict",
-                _ => "That goes on until the controller acts",
+                _ if analysis.states[id] == NodeState::Overdue => {
+                    "That stops when the node is marked Unknown"
+                }
+                _ => "That continues until the controller acts",
             };
             let text = format!(
                 "{} {} still {} traffic to {} on {}. {why}.",
@@ -116,8 +118,9 @@ impl Findings<'_> {
                 continue;
             }
             let text = format!(
-                "{} has been Ready since {}, but {} {} not, though every container is and no readiness \
-                 gate objects. The controller marked {}, and only the kubelet can undo that.",
+                "{} has been Ready since {}, but {} {} not, although every container is ready \
+                 and every readiness gate passes. The controller marked {} unready, and only the \
+                 kubelet can undo that.",
                 node.name,
                 Stamp(back).near(scene.now),
                 self.names(&pods),

@@ -119,7 +119,7 @@ fn a_flapping_node_is_found_even_while_it_is_ready() {
     failures(9, 0)
         .finds(&["flapping"])
         .says("9 times in 1h")
-        .says("never evacuated")
+        .says("never evicted")
         .says("kubectl drain node/a-1");
     assert_eq!(failures(2, 3000).code, Some(0));
     assert_eq!(failures(3, -86_400).code, Some(0));
@@ -163,7 +163,7 @@ fn owners_that_wait_for_a_deleted_pod_are_stuck() {
     fenced.explain("").finds(&[]).says("the garbage collector removes it next");
     let returned = World::new(900, 3).tainted("a-1", "out-of-service", 600).explain("");
     returned
-        .says("Its kubelet is heard from, so it is not")
+        .says("Its kubelet still sends heartbeats, so the machine is on")
         .says("node.kubernetes.io/out-of-service-");
     let fence = json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeloss", "effect": "NoExecute"});
     let returned = World::new(900, 3).patch("Node", "a-1", json!({"spec": {"taints": [fence]}}));
@@ -183,7 +183,7 @@ fn a_replacement_waits_for_a_volume() {
     let answer = waiting("ReadWriteOnce").and([old.clone()]).explain("pod/web-1");
     answer
         .finds(&["waiting-for-volume"])
-        .says("the volume for prod/web-0, and that pod for the kubelet on a-1");
+        .says("still held by prod/web-0, which waits for the kubelet on a-1");
     assert_eq!(answer.next("web-0"), FENCE);
     waiting("ReadWriteMany").and([old]).explain("").finds(&[]);
 
@@ -196,7 +196,7 @@ fn a_replacement_waits_for_a_volume() {
         .finds(&["waiting-for-volume"])
         .says("detached by force 6m after")
         .says(FENCE);
-    forced.explain("--disable-force-detach-on-timeout").says("no timer ends that");
+    forced.explain("--disable-force-detach-on-timeout").says("the wait has no time limit");
 
     // Without the claims, only the Event tells.
     let starting = World::one_lost(400)
@@ -253,7 +253,7 @@ fn a_replacement_waits_for_room_or_is_refused() {
 #[test]
 fn pods_of_a_deleted_node_are_told_from_a_partial_dump() {
     let world = World::new(100, 2).and(replicas("web", &["a-9"], json!({})));
-    assert!(world.explain("").json["notes"].to_string().contains("Not judged: 1 pod on a-9"));
+    assert!(world.explain("").json["notes"].to_string().contains("Not analysed: 1 pod on a-9"));
     world
         .and([event("Node/a-9", "RemovingNode", 80, json!({}))])
         .explain("")
@@ -302,7 +302,10 @@ fn pods_stay_unready_on_a_recovered_node() {
 fn a_cordon_is_a_separate_fact_and_a_budget_blocks_the_drain() {
     let cordon = json!({"spec": {"unschedulable": true}});
     let world = World::one_lost(100).patch("Node", "a-1", cordon.clone()).and([web(json!({}))]);
-    world.explain("").finds(&["cordoned"]).says("NotReady,SchedulingDisabled, which are two facts");
+    world
+        .explain("")
+        .finds(&["cordoned"])
+        .says("NotReady,SchedulingDisabled, which are two separate things");
 
     let budget = |healthy, spec: Value| {
         let status = json!({"status": {"disruptionsAllowed": 0, "currentHealthy": healthy, "desiredHealthy": 1}});

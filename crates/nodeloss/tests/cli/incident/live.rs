@@ -187,7 +187,7 @@ fn a_real_loss_is_watched_exported_explained_and_reviewed() {
     std::thread::scope(|scope| {
         scope.spawn(|| sandbox.interrupt_api(Duration::from_secs(9)).unwrap());
         exporter.serves("/readyz", "no current view");
-        watch.says("api no current view, so all that is shown is stale");
+        watch.says("api no current view, so everything shown is stale");
     });
     watch.says("api the view is current again");
     eventually("a node with a wrong clock to be healthy", || {

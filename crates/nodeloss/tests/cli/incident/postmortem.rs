@@ -97,19 +97,19 @@ fn it_totals_the_phases_and_ranks_the_changes() {
         ["faster-start-up", 20]
     ]);
     assert_eq!(savings.collect::<Value>(), expected);
-    assert_eq!(gaps(&report["pods"][0]), ["9m28s late: no node had room for it"]);
+    assert_eq!(gaps(&report["pods"][0]), ["9m28s late: no node could take it"]);
     assert!(gaps(&report["nodes"][0])[0].starts_with("30s late"));
 }
 
 #[test]
 fn a_step_that_never_came_is_a_gap_unless_the_rules_say_so() {
     let stalled = report(&World::new(900, 4).heard("a-1", 0));
-    assert_eq!(gaps(&stalled["nodes"][0]), ["it never came: the controller was stalled"]);
+    assert_eq!(gaps(&stalled["nodes"][0]), ["it never happened: the controller was stalled"]);
     let halted = report(&World::new(900, 4).lost("a-1", 0).lost("a-2", 0).lost("a-3", 0));
     assert_eq!(gaps(&halted["nodes"][0]), [""; 0]);
     assert_eq!(
         halted["nodes"][0]["steps"][2]["detail"],
-        "not tainted: its zone halted, with 3 of 4 down"
+        "not tainted: eviction was halted in its zone, with 3 of 4 down"
     );
     let calm = nodeloss("postmortem -f -", &list(&World::new(0, 2).objects)).text();
     assert!(calm.starts_with("The evidence shows no node loss"), "{calm}");

@@ -132,15 +132,15 @@ fn a_halted_zone_shows_its_arithmetic_and_its_cure() {
     let answer = down(4, 3).and([web()]).explain("");
     answer
         .finds(&[])
-        .says("3 of 4 down, 75%, a small zone: eviction is paused until one returns or is deleted");
+        .says("3 of 4 down, 75%, in a small zone: eviction is halted until one node recovers or is deleted");
     assert_eq!(
         (answer.node("a-1"), &answer.json["zones"]["a"]["state"]),
         ("halted", &json!("halted"))
     );
     answer.expect_pod("web-0", "waiting-for-taint", None);
-    down(10, 8).explain("").says("until 3 return, or 6 are deleted");
+    down(10, 8).explain("").says("until 3 nodes recover, or 6 are deleted");
     let about_to = World::new(30, 4).heard("a-1", 0).heard("a-2", 0).heard("a-3", 0);
-    about_to.explain("").says("With the 3 silent nodes it will be 3 of 4 down");
+    about_to.explain("").says("Counting the 3 silent nodes, it will be 3 of 4 down");
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn nothing_fences_a_kubelet_that_is_still_heard() {
     let answer = sick.and(pods("StatefulSet", "db", &["a-1"], json!({}))).explain("");
     answer
         .says("(PLEG is not healthy). The machine is up")
-        .says("It is still running. To give it up, power it off");
+        .says("The machine is still running. To abandon it, power it off");
     assert_eq!(answer.next("db-0"), "sudo nodeloss triage");
     // With no grace, a plain delete is a force-delete.
     let hasty = lost("ReplicaSet", "hasty", json!({"terminationGracePeriodSeconds": 0}));
@@ -226,7 +226,10 @@ fn what_is_missing_is_named() {
     );
 
     let odd = event("Node/a-1", "NodeReady", 0, json!({"count": "many"}));
-    World::one_lost(100).and([odd]).explain("").says("Left out 1 object, such as standard input:");
+    World::one_lost(100)
+        .and([odd])
+        .explain("")
+        .says("Left out 1 object that could not be read, such as standard input:");
     nodeloss("explain -f -", &list(&[web()])).refuses("events,endpointslices,volumeattachments -A");
 }
 
