@@ -2,12 +2,20 @@
 
 import os
 import sys
+from typing import Any
 
 import requests
 
-ALIASES = {"ipaddr": "ip", "port": "plug", "login": "username", "passwd": "password", "passwd_script": "password_script"}
+ALIASES = {
+    "ipaddr": "ip",
+    "port": "plug",
+    "login": "username",
+    "passwd": "password",
+    "passwd_script": "password_script",
+}
 
-options = {}
+# Quoted, because old agents run on Python 3.6, which cannot evaluate it.
+options: "dict[str, str]" = {}
 for line in sys.stdin:
     name, _, value = line.strip().partition("=")
     name = name.replace("-", "_")
@@ -20,7 +28,7 @@ if address.count(":") != 1:
     address += ":" + options.get("ipport", "443")
 
 
-def get(uri):
+def get(uri: str) -> Any:
     answer = requests.get(
         "https://" + address + uri,
         auth=(options.get("username", ""), options.get("password", "")),
@@ -35,6 +43,6 @@ try:
     root = get(options.get("redfish_uri", "/redfish/v1"))
     for member in get(root["Systems"]["@odata.id"])["Members"]:
         print(member["@odata.id"])
-except Exception as error:
+except Exception as error:  # noqa: BLE001 - any failure must become one line for the operator
     # The cause is at the end of a long message.
     sys.exit(str(error).split("Caused by ")[-1])
