@@ -15,7 +15,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations:
-        summary: No nodeloss controller leads, so lost nodes go unnoticed and new nodes stay tainted.
+        summary: No nodeloss controller is the leader, so lost nodes go unnoticed and new nodes stay tainted.
 
 - name: yielding alerts at once
   interval: 1m
@@ -28,7 +28,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, pod: one}
       exp_annotations:
-        summary: The built-in node controllers are running too, and nodeloss stands aside.
+        summary: The built-in node controllers are running too, so nodeloss has stopped writing.
   - {eval_time: 2m, alertname: NodelossYielded}
 
 - name: built-in controllers alert once they have outlasted a switch-over
@@ -42,4 +42,4 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations:
-        summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log says what shows it.
+        summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log has the evidence.

@@ -50,7 +50,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, workload: prod/db, state: terminating}
       exp_annotations:
-        summary: prod/db waits for a pod on a lost node, and no timer will end that.
+        summary: prod/db is waiting for a pod on a lost node, and no timeout will resolve that.
 
 - name: lost replicas alert until they are replaced, and a rollout does not
   interval: 1m
@@ -66,7 +66,7 @@ tests:
     alertname: NodelossReplicasLost
     exp_alerts:
     - exp_labels: {severity: warning, workload: prod/web}
-      exp_annotations: {summary: prod/web is short of 2 after a node loss.}
+      exp_annotations: {summary: prod/web is missing 2 of its replicas after a node loss.}
   - {eval_time: 7m, alertname: NodelossReplicasLost}
 
 - name: a stalled controller and a blind exporter alert
@@ -81,10 +81,10 @@ tests:
     alertname: NodelossControllerStalled
     exp_alerts:
     - exp_labels: {severity: critical}
-      exp_annotations: {summary: "A verdict, taint or eviction is overdue. Run `nodeloss explain`."}
+      exp_annotations: {summary: "The node controller is late to mark a node Unknown, taint it or evict its pods. Run `nodeloss explain`."}
   - eval_time: 5m
     alertname: NodelossExporterBlind
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations:
-        summary: No nodeloss exporter has a current view of the cluster, so its other alerts say nothing.
+        summary: No nodeloss exporter has a current view of the cluster, so its other alerts cannot be trusted.

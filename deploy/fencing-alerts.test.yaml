@@ -15,7 +15,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations:
-        summary: No nodeloss controller would fence a lost node.
+        summary: No nodeloss controller is the leader for fencing, so a lost node would not be fenced.
 
 - name: one failed round is quiet, and a node that stays unfenced is not
   interval: 1m

@@ -81,7 +81,7 @@ impl Election {
                 Err(error) if reported.replace(error.to_string()) != Some(error.to_string()) => {
                     tracing::warn!(
                         error = error.to_string(),
-                        "cannot read or renew the leader's Lease"
+                        "cannot read or renew the leader election Lease"
                     );
                 }
                 Err(_) => {}
@@ -93,7 +93,7 @@ impl Election {
         }
         self.leadership.send_replace(None);
         if let Err(error) = self.release().await {
-            tracing::warn!(error = error.to_string(), "cannot release the leader's Lease");
+            tracing::warn!(error = error.to_string(), "cannot release the leader election Lease");
         }
     }
 

@@ -101,9 +101,12 @@ fn event(reason: &Reason, about: &Identity, at: &str) -> Value {
             "TaintManagerEviction",
             format!("Cancelling deletion of Pod {pod}"),
         ),
-        Reason::Fencing(End::Done) => {
-            ("nodeloss", "Normal", "Fenced", format!("Node {name} is off, and out of service"))
-        }
+        Reason::Fencing(End::Done) => (
+            "nodeloss",
+            "Normal",
+            "Fenced",
+            format!("Node {name} is powered off and has the out-of-service taint"),
+        ),
         Reason::Fencing(end) => (
             "nodeloss",
             "Warning",
@@ -112,7 +115,8 @@ fn event(reason: &Reason, about: &Identity, at: &str) -> Value {
         ),
         Reason::Unfenced => ("nodeloss", "Normal", "Unfenced", format!("Node {name} is unfenced")),
         Reason::Yielded => {
-            let message = "The built-in node controllers are writing too, so nodeloss stands aside";
+            let message =
+                "The built-in node controllers are writing too, so nodeloss has stopped writing";
             ("nodeloss", "Warning", "NodelossYielded", message.to_owned())
         }
     };

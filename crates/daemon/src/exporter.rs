@@ -143,7 +143,7 @@ fn exposures(
         sweep::Options { namespace: namespace.map(str::to_owned), ..sweep::Options::default() };
     let swept = sweep::sweep(cluster, configuration, &options, &|_, _| {});
     swept
-        .inspect_err(|error| tracing::warn!(%error, "cannot sweep"))
+        .inspect_err(|error| tracing::warn!(%error, "cannot forecast the worst recovery times"))
         .map(|swept| swept.workloads)
         .unwrap_or_default()
 }

@@ -48,14 +48,14 @@ pub fn means(methods: &[Method]) -> Means {
 pub fn describe(end: &End) -> String {
     let plain = match end {
         End::Done => "it is fenced",
-        End::Alive => "its kubelet is still heard from",
-        End::HeardLate => "it was heard from while it was being powered off",
+        End::Alive => "its kubelet is still sending heartbeats",
+        End::HeardLate => "it sent a heartbeat while it was being powered off",
         End::Disproved => {
-            "it was heard from after its power-off was confirmed, so the method may switch another machine"
+            "it sent a heartbeat after its power-off was confirmed, so the method may control another machine"
         }
-        End::PowerFailed => "no method confirmed the state of its power",
+        End::PowerFailed => "no method confirmed its power state",
         End::NeverOn => "its method says OFF, but is not known to have ever said ON for it",
-        End::Expired => "too long has passed since it was said to be off",
+        End::Expired => "too much time has passed since you confirmed that it is off",
         End::Overtaken => "someone else has begun to fence or unfence it",
         End::NotFenced => "nodeloss has not fenced it",
         End::Refused(objection) => return objection.to_string(),

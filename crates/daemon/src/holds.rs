@@ -83,7 +83,7 @@ pub fn hold(target: &Target, node: &str, lasting: Span) -> Result<Confirmed, Err
         let Some(annotation) = acknowledged(&api, node, Some(&hold)).await else {
             set(&api, node, before).await?;
             return Err(Error::Refused(format!(
-                "{node} is NOT held: no controller acknowledged it; that takes --mode alongside, or replace with --rules nodeloss"
+                "{node} is NOT held: no controller acknowledged it. Holds need a controller with --mode alongside, or with --mode replace and --rules nodeloss"
             )));
         };
         Ok(Confirmed { until: hold.until, stops_deletions: annotation == ACKNOWLEDGED })

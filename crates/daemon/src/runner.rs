@@ -261,7 +261,7 @@ impl Runner<'_> {
         let should_act = self.listed == [true; 4] && self.is_leader() && !yields;
         match (self.engine.is_on_duty(), should_act) {
             (false, true) => {
-                tracing::info!(mode = ?self.options.mode, rules = %self.options.settings.rules, "on duty");
+                tracing::info!(mode = ?self.options.mode, rules = %self.options.settings.rules, "now active");
                 self.engine.take_over(now);
                 self.register_nodes();
                 self.acknowledge_holds();
@@ -282,7 +282,7 @@ impl Runner<'_> {
         // The times that it writes would be wrong, and the next leader would trust them.
         let (before, wall, after) = (self.clock.now(), wall(), self.clock.now());
         if !(before - LARGEST_CLOCK_STEP..=after + LARGEST_CLOCK_STEP).contains(&wall) {
-            self.fatal = Some("this host's clock has stepped");
+            self.fatal = Some("this host's clock has jumped");
         }
         self.ready.send_replace(self.listed == [true; 4] && now - self.last_contact < STALE);
         for (key, zone) in self.store.zones.iter().enumerate() {
@@ -310,7 +310,7 @@ impl Runner<'_> {
         if std::mem::replace(&mut self.pods_left_ready, pods) == 0 && pods > 0 {
             tracing::warn!(
                 pods,
-                "possible mass failure: leaving pods on Unknown nodes Ready where their workload has no other"
+                "possible mass failure: leaving pods on Unknown nodes Ready where their workload has no other Ready pod"
             );
         }
         self.metrics.pods_left_ready.set(pods as i64);

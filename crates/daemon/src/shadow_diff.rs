@@ -28,7 +28,7 @@ pub struct Summary {
     pub only_nodeloss: Vec<Decision>,
     pub only_cluster: Vec<Decision>,
     pub differences: usize,
-    /// Pods that a switch-over would delete without a further countdown.
+    /// Pods that a switch to replace mode would delete without a further countdown.
     pub overdue: Vec<String>,
 }
 

@@ -97,7 +97,10 @@ async fn mutate(
             }
         },
         Ok(Err(rejection)) => refuse(rejection.status(), rejection.body_text()),
-        Err(_) => refuse(StatusCode::REQUEST_TIMEOUT, "its body is too slow".to_owned()),
+        Err(_) => refuse(
+            StatusCode::REQUEST_TIMEOUT,
+            "the request body did not arrive in time".to_owned(),
+        ),
     };
     metrics.count(outcome);
     metrics.duration.observe(began.elapsed().as_secs_f64());

@@ -77,7 +77,7 @@ enum Interrupted {
     Refused { status: StatusCode, message: String, wait: Duration },
     #[error("the watch has expired")]
     Expired,
-    #[error("nobody listens")]
+    #[error("the receiver has closed")]
     Closed,
 }
 

@@ -33,7 +33,7 @@ Replace mode needs the built-in controllers off:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args = hide_if_unused)]
 pub struct Arguments {
-    /// What to do
+    /// How the controller works with the built-in node controllers
     #[arg(long, value_enum)]
     mode: ModeName,
 
@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(long)]
     dry_run: bool,
 
-    /// Fence the lost nodes that this file selects
+    /// Fence the lost nodes that this fence configuration selects
     #[arg(long, value_name = "FILE", required_if_eq("mode", "alongside"))]
     fence_config: Option<PathBuf>,
 
@@ -53,11 +53,11 @@ pub struct Arguments {
     #[arg(long)]
     log_json: bool,
 
-    /// A leader stops writing this long after its last renewal [default: 2/3 of the lease duration]
+    /// The leader stops writing this long after it last renewed its Lease [default: 2/3 of the lease duration]
     #[arg(long, value_name = "DURATION", hide_short_help = true)]
     leader_elect_renew_deadline: Option<Span>,
 
-    /// Time between tries for the Lease [default: 2/15 of the lease duration]
+    /// Time between attempts to acquire or renew the Lease [default: 2/15 of the lease duration]
     #[arg(long, value_name = "DURATION", hide_short_help = true)]
     leader_elect_retry_period: Option<Span>,
 
@@ -70,11 +70,11 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ModeName {
-    /// Write nothing, and report each decision beside what the cluster did
+    /// Write nothing, and compare each decision with what the built-in controllers did
     Shadow,
-    /// Do the job
+    /// Mark and taint lost nodes and evict their pods, in place of the built-in controllers
     Replace,
-    /// Only fence, beside the built-in controllers
+    /// Only fence lost nodes, and leave the rest to the built-in controllers
     Alongside,
 }
 
@@ -119,7 +119,7 @@ fn control(arguments: Arguments) -> anyhow::Result<()> {
     let retry_period = arguments.leader_elect_retry_period.unwrap_or(lease.scaled(2.0 / 15.0));
     if !(Span::ZERO < retry_period && retry_period < renew_deadline && renew_deadline < lease) {
         bail!(
-            "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must rise in that order"
+            "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must each be longer than the one before, and above zero"
         );
     }
     log::start(arguments.log_json);
@@ -173,7 +173,7 @@ fn settings(cluster: &Cluster, mut overrides: Overrides) -> anyhow::Result<Setti
     settings.assume_own_controller();
     if !settings.controllers.node_lifecycle() {
         bail!(
-            "--controllers here says what nodeloss runs, and it cannot run without node-lifecycle-controller"
+            "--controllers selects the controllers that nodeloss itself runs, and must include node-lifecycle-controller"
         );
     }
     Ok(settings)
@@ -192,7 +192,7 @@ fn require_built_ins_off(cluster: &Cluster) -> anyhow::Result<()> {
 
 fn summary_text(summary: &Summary) -> String {
     let agreed = summary.agreed.iter().map(|(kind, (count, least, most))| {
-        format!("Both decided {kind}: {count}, the cluster later by {least} to {most}.")
+        format!("Both decided {kind}: {count}. The cluster was later by {least} to {most}.")
     });
     let sides = [("nodeloss", &summary.only_nodeloss), ("the cluster", &summary.only_cluster)];
     let only = sides.into_iter().flat_map(|(side, list)| {
@@ -205,7 +205,7 @@ fn summary_text(summary: &Summary) -> String {
     };
     let totals = [
         format!("Differences: {}.", summary.differences),
-        format!("Overdue at a switch-over: {overdue}."),
+        format!("Pods overdue for eviction if you switch to replace mode now: {overdue}."),
     ];
     agreed.chain(only).chain(totals).map(|line| inert(&line) + "\n").collect()
 }

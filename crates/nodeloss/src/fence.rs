@@ -25,8 +25,8 @@ use crate::source::Connection;
 const INTERRUPTED: i32 = 130;
 const EXAMPLES: &str = "\
 Examples:
-  nodeloss fence --check --fence-config fence.yaml              # try every method; switch nothing
-  nodeloss fence worker-3 --fence-config fence.yaml --dry-run   # the plan, and no more
+  nodeloss fence --check --fence-config fence.yaml              # only test every method
+  nodeloss fence worker-3 --fence-config fence.yaml --dry-run   # only show the plan
   nodeloss fence worker-3 --fence-config fence.yaml
   nodeloss fence worker-3 --confirmed-off                       # you have seen that it is off
 
@@ -44,15 +44,15 @@ pub struct FenceArguments {
     #[command(flatten)]
     common: Common,
 
-    /// Ask each node's methods for their status, switch nothing, and store which say ON
+    /// Ask each node's fence methods for the power status, and store which say ON. Powers nothing off
     #[arg(long, requires = "fence_config", conflicts_with_all = ["confirmed_off", "even_if_alive", "even_without_quorum"])]
     check: bool,
 
-    /// The form of the result of --check
+    /// The output format of --check
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Format>,
 
-    /// You have made sure that the machine is off, so run no agent. If it is not, data may be corrupted
+    /// Run no fence agent, because you have made sure that the machine is off. If it is not, data may be corrupted
     #[arg(long, conflicts_with_all = ["fence_config", "even_if_alive", "even_without_quorum"])]
     confirmed_off: bool,
 
@@ -64,14 +64,14 @@ pub struct FenceArguments {
     #[arg(long)]
     even_without_quorum: bool,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
 
 /// Power a fenced node on once its old pods are gone, and remove its taint
 #[derive(clap::Args)]
-#[command(after_help = "Without --fence-config it leaves the power to you.")]
+#[command(after_help = "Without --fence-config, you power the machine on yourself afterwards.")]
 pub struct UnfenceArguments {
     /// The node's name
     node: String,
@@ -82,7 +82,7 @@ pub struct UnfenceArguments {
 
 #[derive(clap::Args)]
 struct Common {
-    /// The file that says how to switch each node's power
+    /// The fence configuration, which says how to power each node off and on
     #[arg(long, value_name = "FILE")]
     fence_config: Option<PathBuf>,
 
@@ -90,7 +90,7 @@ struct Common {
     #[arg(long)]
     dry_run: bool,
 
-    /// How long to wait for the cluster's pods and volumes to follow
+    /// How long to wait for the node's pods and volumes to move to other nodes
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: Span,
 
@@ -161,7 +161,7 @@ fn end_agents_at_a_signal() {
     std::thread::spawn(|| {
         if nodeloss_daemon::wait_for_stop().is_ok() {
             agent::end_all();
-            remark("Interrupted. What was done stays done; run this again to finish.");
+            remark("Interrupted. Finished steps are not undone; run this again to finish.");
             std::process::exit(INTERRUPTED);
         }
     });
@@ -194,7 +194,9 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
         bail!("give --fence-config FILE to power it off, or --confirmed-off if you have done that");
     }
     if !yes && !common.dry_run && !std::io::stdin().is_terminal() {
-        bail!("there is no terminal to ask at; see the plan with --dry-run, then give --yes");
+        bail!(
+            "there is no terminal to ask for confirmation; see the plan with --dry-run, then give --yes"
+        );
     }
     let name = &node.unwrap_or_default();
     let prepared = common.read(name)?;
@@ -213,14 +215,17 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
         return Err(refusal(name, &end, confirmed_off));
     }
     if common.dry_run {
-        return print("Nothing stands in the way. This was a dry run.\n").map(|()| status(true));
+        return print("Nothing blocks the fence. This was a dry run.\n").map(|()| status(true));
     }
     if !yes && !is_confirmed(name)? {
-        bail!("{name} is NOT fenced: that was not its name");
+        bail!("{name} is NOT fenced: what you typed is not its name");
     }
     let end = prepared.by_hand.fence(&mut fence).map_err(|error| {
         let advice = "The machine may be off. Run this again to finish.".to_owned();
-        anyhow!(Advised { problem: format!("the fence of {name} was cut short: {error}"), advice })
+        anyhow!(Advised {
+            problem: format!("the fence of {name} was interrupted: {error}"),
+            advice
+        })
     })?;
     if end != End::Done {
         return Err(refusal(name, &end, confirmed_off));
@@ -233,9 +238,9 @@ pub fn fence(arguments: FenceArguments) -> anyhow::Result<ExitCode> {
     for line in prepared
         .by_hand
         .finalizers()
-        .unwrap_or_else(|error| vec![format!("Finalizers are unknown: {error}")])
+        .unwrap_or_else(|error| vec![format!("Cannot check the pods for finalizers: {error}")])
     {
-        print(&text::wrapped(&format!("{line}. nodeloss never removes one.")))?;
+        print(&text::wrapped(&format!("{line}. nodeloss never removes finalizers.")))?;
     }
     Ok(status(are_back))
 }
@@ -249,24 +254,26 @@ fn is_confirmed(node: &str) -> anyhow::Result<bool> {
 fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
     let advice = match end {
         End::Alive | End::Disproved if confirmed_off => {
-            "So the machine is not off. Nothing overrides this."
+            "The machine is therefore still running. No flag overrides this check."
         }
-        End::Alive => "Drain it instead, or power it off all the same with --even-if-alive.",
-        End::HeardLate => "The machine may be off now. Nothing was released. Run this again.",
+        End::Alive => "Drain it instead, or power it off anyway with --even-if-alive.",
+        End::HeardLate => {
+            "The machine may be off now. No pods or volumes were released. Run this again."
+        }
         End::Disproved => {
             "Check at once which machine is off, and whether this node has the taint."
         }
         End::Refused(Objection::Quorum { .. }) => {
-            "Bring another member back first, or give --even-without-quorum."
+            "Bring another etcd member back first, or give --even-without-quorum."
         }
         End::PowerFailed => {
-            "Nothing was released. Once you know it is off, use --confirmed-off; to give up, unfence."
+            "No pods or volumes were released. Once you know it is off, use --confirmed-off; to cancel the fence, run unfence."
         }
         End::NeverOn => {
-            "Nothing was released. Once you know it is off, use --confirmed-off; to give up, unfence. \
+            "No pods or volumes were released. Once you know it is off, use --confirmed-off; to cancel the fence, run unfence. \
              Run fence --check while nodes are up, so that this does not recur."
         }
-        _ => "Look at the node, and run this again if it is still right.",
+        _ => "Check the node, and run this again if it still needs fencing.",
     };
     anyhow!(Advised {
         problem: format!("{node} is NOT fenced: {}", describe(end)),
@@ -278,7 +285,7 @@ pub fn unfence(UnfenceArguments { node, common }: UnfenceArguments) -> anyhow::R
     let (prepared, name) = (common.read(&node)?, &node);
     let (is_recorded, mark) = prepared.by_hand.state()?;
     let foreign =
-        "Its out-of-service taint is not known to be nodeloss's, and stays. To remove it:";
+        "Its out-of-service taint stays, since nodeloss may not have added it. To remove it:";
     let removal =
         format!("  kubectl taint node {name} {}:NoExecute-", nodeloss_model::OUT_OF_SERVICE);
     if !is_recorded {

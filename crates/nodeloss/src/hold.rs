@@ -13,9 +13,10 @@ use crate::source::Connection;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  nodeloss hold worker-3 --for 30m")]
 pub struct Hold {
+    /// The node's name
     node: String,
 
-    /// How long, up to 24h. Countdowns go on, so overdue pods are deleted when it ends
+    /// How long to hold it, up to 24h. Eviction countdowns keep running, so overdue pods are deleted when it ends
     #[arg(long = "for", value_name = "DURATION")]
     lasting: Span,
 
@@ -26,6 +27,7 @@ pub struct Hold {
 /// End a node's hold, so that its overdue pods are deleted at once
 #[derive(clap::Args)]
 pub struct Release {
+    /// The node's name
     node: String,
 
     #[command(flatten)]
@@ -34,14 +36,14 @@ pub struct Release {
 
 pub fn hold(Hold { node, lasting, connection }: Hold) -> anyhow::Result<()> {
     if lasting < Span::secs(1) || lasting > LONGEST {
-        bail!("a hold lasts from 1s to {}", LONGEST);
+        bail!("--for must be between 1s and {}", LONGEST);
     }
     let Confirmed { until, stops_deletions } = holds::hold(&connection.target(), &node, lasting)?;
     let scope = if stops_deletions {
         ""
     } else {
-        ", from fencing only: evictions go on unless Kubernetes' built-in taint eviction is off, \
-         and it is not shown to be off"
+        ", from fencing only: evictions may continue, because nodeloss cannot confirm that \
+         Kubernetes' built-in taint eviction is off"
     };
     print(&format!("{} is held until {until:.0}{scope}.\n", inert(&node)))
 }

@@ -13,7 +13,7 @@ use crate::output::print;
 
 const EXAMPLES: &str = "\
 Examples:
-  nodeloss sweep --policy policy.yaml                     # its effect, beforehand
+  nodeloss sweep --policy policy.yaml                     # preview its effect
   nodeloss webhook --policy policy.yaml --print-policy    # for kubectl apply; needs no server
   nodeloss webhook --policy policy.yaml -n nodeloss --listen 0.0.0.0:9715 \\
       --tls-cert-file tls.crt --tls-private-key-file tls.key
@@ -23,13 +23,13 @@ A policy:
   rules:
   - {namespaces: [prod], selector: tier=web, owners: [Deployment], seconds: 30}";
 
-/// Give new pods their tolerations from a policy, with a server or without
+/// Set new pods' tolerations from a policy, by webhook or MutatingAdmissionPolicy
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(override_usage = "nodeloss webhook --policy FILE (--print-policy | -n NAME \
     --listen ADDRESS:PORT --tls-cert-file FILE --tls-private-key-file FILE)")]
 pub struct Arguments {
-    /// The policy. It is read again when it changes
+    /// The toleration policy. It is read again when it changes
     #[arg(long, value_name = "FILE")]
     policy: PathBuf,
 
@@ -46,11 +46,11 @@ pub struct Arguments {
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
 
-    /// Its certificate, then any intermediates, as PEM. It is read again when it changes
+    /// The serving certificate, followed by any intermediates, as PEM. It is read again when it changes
     #[arg(long, value_name = "FILE")]
     tls_cert_file: Option<PathBuf>,
 
-    /// That certificate's key, as PEM
+    /// The certificate's private key, as PEM
     #[arg(long, value_name = "FILE")]
     tls_private_key_file: Option<PathBuf>,
 

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: nodeloss
-description: Runs the nodeloss controller in the shadow of the built-in node controllers, in their place, or beside them to fence
+description: Runs the nodeloss controller to shadow or replace the built-in node controllers, or to fence lost nodes beside them
 version: 0.1.0
 appVersion: 0.1.0

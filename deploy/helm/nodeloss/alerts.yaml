@@ -7,15 +7,15 @@ groups:
     for: 2m
     labels: {severity: critical}
     annotations:
-      summary: No nodeloss controller leads, so lost nodes go unnoticed and new nodes stay tainted.
+      summary: No nodeloss controller is the leader, so lost nodes go unnoticed and new nodes stay tainted.
   - alert: NodelossYielded
     expr: nodeloss_yielded == 1
     labels: {severity: warning}
     annotations:
-      summary: The built-in node controllers are running too, and nodeloss stands aside.
+      summary: The built-in node controllers are running too, so nodeloss has stopped writing.
   - alert: NodelossBuiltInControllers
     expr: max(nodeloss_built_in_controllers) == 1
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log says what shows it.
+      summary: A built-in node controller is running too, so holds do not stop evictions. The controller's log has the evidence.

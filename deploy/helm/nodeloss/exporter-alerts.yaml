@@ -14,7 +14,7 @@ groups:
     for: 1m
     labels: {severity: critical}
     annotations:
-      summary: A verdict, taint or eviction is overdue. Run `nodeloss explain`.
+      summary: The node controller is late to mark a node Unknown, taint it or evict its pods. Run `nodeloss explain`.
   - alert: NodelossZoneHalted
     expr: max by (zone, state) (nodeloss_zone_state{state=~"halted|all-zones-down"}) == 1 and on (zone) nodeloss_zone_nodes_down > 0
     for: 30s
@@ -26,7 +26,7 @@ groups:
     for: 2m
     labels: {severity: critical}
     annotations:
-      summary: "{{ $labels.workload }} waits for a pod on a lost node, and no timer will end that."
+      summary: "{{ $labels.workload }} is waiting for a pod on a lost node, and no timeout will resolve that."
   - alert: NodelossReplicasLost
     expr: >-
       max by (workload) (nodeloss_workload_replicas_desired - nodeloss_workload_replicas_ready) > 0
@@ -34,10 +34,10 @@ groups:
     for: 1m
     labels: {severity: warning}
     annotations:
-      summary: "{{ $labels.workload }} is short of {{ $value }} after a node loss."
+      summary: "{{ $labels.workload }} is missing {{ $value }} of its replicas after a node loss."
   - alert: NodelossExporterBlind
     expr: min(nodeloss_view_age_seconds) > 30 or absent(nodeloss_view_age_seconds)
     for: 1m
     labels: {severity: warning}
     annotations:
-      summary: No nodeloss exporter has a current view of the cluster, so its other alerts say nothing.
+      summary: No nodeloss exporter has a current view of the cluster, so its other alerts cannot be trusted.

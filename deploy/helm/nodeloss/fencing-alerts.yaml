@@ -7,7 +7,7 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: No nodeloss controller would fence a lost node.
+      summary: No nodeloss controller is the leader for fencing, so a lost node would not be fenced.
   - alert: NodelossFenceBlocked
     expr: nodeloss_fences_blocked > 0
     for: 2m

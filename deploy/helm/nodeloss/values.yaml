@@ -4,9 +4,9 @@ image:
   # Defaults to the chart's appVersion.
   tag: ""
 
-# As in a pod's spec, for every part. The same keys under controller, exporter or webhook take their place there.
+# As in a pod's spec, for all components. The same keys under controller, exporter or webhook override these.
 imagePullSecrets: []
-# In replace mode the controller runs only on control-plane hosts, so they must match it.
+# In replace mode the controller runs only on control-plane hosts, so those must match this selector.
 nodeSelector: {}
 tolerations: []
 # In replace mode the controller defaults to system-node-critical.
@@ -29,7 +29,7 @@ controller:
 fencing:
   # The fence configuration, as in docs/reference/fencing.md. The image must have its agents.
   config: {}
-  # The Secrets in kube-system that it names. The controller may read these, and no others.
+  # The Secrets in kube-system that the configuration names. The controller may read these, and no others.
   secrets: []
 
 # Read-only metrics. Two replicas, on different nodes.
@@ -45,19 +45,19 @@ monitoring:
   enabled: false
   # Labels that your Prometheus selects them by. kube-prometheus-stack wants `release: ITS_RELEASE_NAME`.
   labels: {}
-  # With a longer time between scrapes, NodelossLeaseStale may fire after the node's verdict, or not at all.
+  # With a longer time between scrapes, NodelossLeaseStale may fire after the node is marked Unknown, or not at all.
   interval: 10s
 
-# Gives new pods their tolerations. It never covers the release's own namespace.
+# Gives new pods their tolerations. It never changes pods in the release's own namespace.
 webhook:
   enabled: false
   # As in docs/reference/policy.md: here, or with --set-file webhook.policy=policy.yaml.
   policy: null
-  # With cert-manager, it issues and renews the certificate. Without, Helm makes one for ten years.
+  # If true, cert-manager issues and renews the certificate. Otherwise Helm makes one that lasts ten years.
   certManager: false
   replicas: 2
   port: 9715
-  # The longest that a new pod waits for it.
+  # The longest that a new pod waits for the webhook.
   timeoutSeconds: 2
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -62,7 +62,11 @@ impl Figures {
             .filter(|gauge| gauge.left_out > 0)
             .map(|gauge| (label("metric", gauge.name), gauge.left_out as f64))
             .collect();
-        figures.add("nodeloss_series_left_out", "Series beyond a metric's limit", left_out);
+        figures.add(
+            "nodeloss_series_left_out",
+            "Series left out because a metric reached its limit",
+            left_out,
+        );
         figures
     }
 
@@ -136,7 +140,7 @@ impl Figures {
         );
         self.add(
             "nodeloss_grace_period_seconds",
-            "Silence before a node is marked Unknown",
+            "Time without a heartbeat before a node is marked Unknown",
             [(Vec::new(), report.grace.as_secs_f64())],
         );
     }
@@ -151,7 +155,7 @@ impl Figures {
         });
         self.add(
             "nodeloss_zone_state",
-            "1 for the pace at which the zone's nodes are tainted",
+            "1 for the zone's current state, which sets how fast its nodes are tainted",
             states,
         );
         self.add(
@@ -161,7 +165,7 @@ impl Figures {
         );
         self.add(
             "nodeloss_zone_nodes_down",
-            "Those that are not Ready",
+            "Nodes that count towards the zone's health and are not Ready",
             zones.iter().map(|(name, zone)| (label("zone", name), zone.down as f64)),
         );
     }
@@ -183,13 +187,13 @@ impl Figures {
         next.sort_by_key(|(_, at)| *at);
         self.add(
             "nodeloss_next_eviction_seconds",
-            "Time until the next countdown on the node ends",
+            "Time until the next pod on the node is evicted",
             next.into_iter()
                 .map(|(node, at)| (label("node", node), (at - now).as_secs_f64().max(0.0).ceil())),
         );
         self.add(
             "nodeloss_stuck_pods",
-            "Pods on lost nodes that their workload waits for, with no end in sight",
+            "Pods on lost nodes that their workload is waiting for, and that no timer will release",
             stuck.into_iter().map(|((workload, state), pods)| {
                 (labels(("workload", workload), ("state", state.name())), pods)
             }),
@@ -208,12 +212,12 @@ impl Figures {
         );
         self.add(
             "nodeloss_workload_replicas_ready",
-            "Its Ready pods, less those on lost nodes",
+            "The workload's Ready pods, not counting those on lost nodes",
             each(|workload| workload.ready),
         );
         self.add(
             "nodeloss_workload_replicas_lost",
-            "Its pods on lost nodes, deleted or not",
+            "The workload's pods on lost nodes, including Terminating ones",
             each(|workload| workload.lost),
         );
         let worst = exposures.iter().flat_map(|exposure| {
@@ -231,7 +235,7 @@ impl Figures {
         });
         self.add(
             "nodeloss_workload_worst_recovery_seconds",
-            "The longest until it is whole after its worst loss; +Inf for never, NaN for unknown",
+            "Longest time until the workload has fully recovered from its worst loss; +Inf for never, NaN for unknown",
             worst,
         );
     }

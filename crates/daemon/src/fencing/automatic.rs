@@ -190,7 +190,10 @@ impl Fencer<'_> {
                 let error = failure.to_string();
                 self.metrics.leader.set(0);
                 if self.last_error.replace(error.clone()).as_ref() != Some(&error) {
-                    tracing::error!(error, "cannot read the fences and holds, so fences nothing");
+                    tracing::error!(
+                        error,
+                        "cannot read the stored fences and holds; fencing is paused"
+                    );
                 }
             }
         }

@@ -214,7 +214,9 @@ impl ByHand {
             *attachment.node == *self.target.name() && !kept.contains(&attachment.volume)
         });
         Ok(pods
-            .chain(attached.map(|attachment| format!("the attachment of {}", attachment.volume)))
+            .chain(
+                attached.map(|attachment| format!("the VolumeAttachment of {}", attachment.volume)),
+            )
             .collect())
     }
 

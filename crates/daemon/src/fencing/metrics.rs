@@ -18,11 +18,15 @@ impl Metrics {
         let metrics = Self::default();
         registry.register(
             "nodeloss_fence_leader",
-            "1 while this process fences",
+            "1 while this process is the leader for fencing",
             metrics.leader.clone(),
         );
-        registry.register("nodeloss_fences", "Nodes that it has fenced", metrics.fences.clone());
-        let help = "Nodes that are due, and that a limit or a failure keeps from being fenced";
+        registry.register(
+            "nodeloss_fences",
+            "Nodes that this process has fenced",
+            metrics.fences.clone(),
+        );
+        let help = "Nodes that are due to be fenced, but are blocked by a limit or a failure";
         registry.register("nodeloss_fences_blocked", help, metrics.blocked.clone());
         let help = "1 if one of the node's fence methods failed its last check";
         registry.register("nodeloss_fence_check_failed", help, metrics.check_failed.clone());

@@ -48,7 +48,7 @@ impl FenceTarget {
         }
         let answer = tokio::select! {
             answer = self.run(method, action, until) => answer,
-            why = self.loses_its_claim(reading) => Err(format!("it was ended, since {why}")),
+            why = self.loses_its_claim(reading) => Err(format!("nodeloss stopped it, because {why}")),
         };
         let counts = counts(answer.clone().ok());
         let line = match (action, answer.map(|answer| answer.power), counts) {
@@ -56,7 +56,7 @@ impl FenceTarget {
             (PowerAction::Status, Ok(Power::Off), false) => format!("{program} failed: {NEVER_ON}"),
             (_, Ok(Power::On), false) => format!("{program} failed: it still says ON"),
             (_, Ok(Power::Off), false) => {
-                format!("{program} failed: it says OFF, which does not count here")
+                format!("{program} failed: it says OFF, which cannot be accepted at this step")
             }
             (PowerAction::Confirm, Ok(Power::Off), true) => "confirmed off".to_owned(),
             (PowerAction::Confirm, Ok(Power::On), true) => "confirmed on".to_owned(),

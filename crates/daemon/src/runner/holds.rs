@@ -23,7 +23,7 @@ impl Runner<'_> {
             Change::Deleted(_) => self.holds = None,
         }
         if let Some(Err(error)) = self.holds.as_ref().map(Holds::of) {
-            return tracing::error!(error, "keeping the holds as they were");
+            return tracing::error!(error, "cannot parse the holds; keeping the previous ones");
         }
         self.store.node_keys().into_iter().for_each(|key| self.apply_hold(now, key));
         self.acknowledge_holds();
@@ -71,7 +71,9 @@ impl Runner<'_> {
         }
         match status {
             Status::Off => {
-                tracing::info!("the controller managers' flags show their node controllers off")
+                tracing::info!(
+                    "the controller managers' flags show that their node controllers are off"
+                )
             }
             Status::Unknown => tracing::warn!(
                 "no controller manager's flags are visible, so holds are confirmed for fencing only"

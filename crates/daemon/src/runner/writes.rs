@@ -112,7 +112,7 @@ impl Runner<'_> {
         let outcome = match result {
             Ok(()) => Outcome::Done { sent },
             Err(Failure::Other { cause, retry_after }) => {
-                tracing::warn!(method = %request.method, path = request.path, error = cause, "request failed; it is tried again if still right");
+                tracing::warn!(method = %request.method, path = request.path, error = cause, "request failed; will retry if it is still needed");
                 self.metrics.failed_requests.inc();
                 self.bucket.pause_until(if retry_after > Span::ZERO {
                     now + retry_after
@@ -146,7 +146,10 @@ impl Runner<'_> {
             let name = |node| &*self.store.node(node).name;
             match notice {
                 Notice::Decided(NodeAction::MarkUnknown { node, .. }) => {
-                    tracing::info!(node = name(node), "silent: marking it Unknown")
+                    tracing::info!(
+                        node = name(node),
+                        "no heartbeat within the grace period; marking the node Unknown"
+                    )
                 }
                 Notice::Decided(NodeAction::AddTaint { node, fault, reason }) => {
                     tracing::info!(node = name(node), taint = fault.key(), ?reason, "tainting");
@@ -166,7 +169,7 @@ impl Runner<'_> {
                         ?pace,
                         not_ready = health.not_ready,
                         nodes = health.nodes,
-                        "the zone's eviction pace changed"
+                        "the zone's eviction rate changed"
                     );
                 }
                 Notice::Decided(_) => {}
@@ -176,7 +179,7 @@ impl Runner<'_> {
                     .into_iter()
                     .for_each(|pod| self.record(Reason::CancellingDeletion, pod)),
                 Notice::OutageEnded { lasted } => {
-                    tracing::warn!(%lasted, "back in touch with the API; waiting for fresh heartbeats")
+                    tracing::warn!(%lasted, "the API server is reachable again; waiting for fresh heartbeats")
                 }
             }
         }

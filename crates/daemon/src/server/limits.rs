@@ -68,7 +68,7 @@ impl Limits {
         let closed = Family::<[(&str, &str); 1], Counter>::default();
         let [timed_out, displaced] =
             ["timeout", "limit"].map(|reason| closed.get_or_create(&[("reason", reason)]).clone());
-        let help = "Connections closed for being slow or idle, or to make room for others";
+        let help = "Connections closed for being slow or idle, or because a connection or memory limit was reached";
         registry.register("nodeloss_http_closed_connections", help, closed);
         Self { open: Arc::default(), timed_out, displaced }
     }

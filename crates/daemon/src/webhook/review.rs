@@ -58,7 +58,10 @@ pub(super) fn answer(
         }
         Ok(None) => Outcome::Unchanged,
         Err(error) => {
-            tracing::warn!(cause = error.to_string(), "left a pod as it was");
+            tracing::warn!(
+                cause = error.to_string(),
+                "cannot parse the pod; admitting it unchanged"
+            );
             Outcome::Unreadable
         }
     };

@@ -52,7 +52,9 @@ impl fmt::Display for Objection {
         match self {
             Self::Held => write!(f, "it is under a hold"),
             Self::OwnNode => write!(f, "the controller itself runs there"),
-            Self::ZoneHalted => write!(f, "so much is down that evictions in its zone are halted"),
+            Self::ZoneHalted => {
+                write!(f, "so many nodes are down that evictions in its zone are halted")
+            }
             Self::TooManyDown { down, nodes } => {
                 write!(f, "{down} of {nodes} nodes are down, which is over max-down")
             }
@@ -60,7 +62,10 @@ impl fmt::Display for Objection {
                 write!(f, "max-fenced is reached, with {fenced} yet to be unfenced")
             }
             Self::Quorum { left, members } => {
-                write!(f, "etcd may lose its quorum ({left} of {members} members sure to be left)")
+                write!(
+                    f,
+                    "etcd may lose its quorum ({left} of {members} members are certain to stay up)"
+                )
             }
         }
     }

@@ -16,8 +16,9 @@ pub(super) fn listing(agent: &Job, agent_file: &std::path::Path) -> Result<Job, 
     let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!"));
     let mut words =
         interpreter.filter(|line| line.contains("python")).unwrap_or_default().split_whitespace();
-    let program =
-        words.next().ok_or_else(|| Error::Systems("the agent is no Python script".to_owned()))?;
+    let program = words
+        .next()
+        .ok_or_else(|| Error::Systems("the agent is not a Python script".to_owned()))?;
     let arguments = words.chain(["-I", "-c", LIST_SYSTEMS]).map(str::to_owned).collect();
     Ok(Job { program: program.into(), arguments, ..agent.clone() })
 }

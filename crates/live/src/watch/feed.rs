@@ -96,7 +96,9 @@ pub(super) async fn probe(client: Client, inbox: mpsc::Sender<Message>) {
     loop {
         let asked = wall();
         let failure = match timeout(PROBE_TIMEOUT, peek(&client, "/api/v1/nodes")).await {
-            Ok(answer) => answer.err().map(|error| format!("the API server fails: {error}")),
+            Ok(answer) => {
+                answer.err().map(|error| format!("a request to the API server failed: {error}"))
+            }
             Err(_) => Some("the API server does not answer".to_owned()),
         };
         if inbox.send(Message::Probed(asked, failure)).await.is_err() {

@@ -151,7 +151,9 @@ impl Mirror {
         (self.probe_failure.clone())
             .or_else(|| self.feeds.iter().find_map(broken))
             .or(listing)
-            .or_else(|| is_silent.then(|| "the watch on leases brings nothing".to_owned()))
+            .or_else(|| {
+                is_silent.then(|| "the watch on Leases has stopped delivering updates".to_owned())
+            })
     }
 
     /// `None` until it has been current once.
@@ -159,7 +161,9 @@ impl Mirror {
         self.unseen.clear();
         let as_of = self.as_of?;
         let stale = (wall() - as_of > STALE).then(|| {
-            self.obstacle().unwrap_or_else(|| "changes come faster than they are read".to_owned())
+            self.obstacle().unwrap_or_else(|| {
+                "changes arrive faster than nodeloss can process them".to_owned()
+            })
         });
         Some(View { cluster: &self.store.cluster, evidence: &self.store.evidence, as_of, stale })
     }

@@ -50,7 +50,7 @@ pub fn run(
     );
     let settings = configure(&cluster, &Overrides::default())?.settings;
     text::remark(&format!(
-        "Asking the methods of {} for their status.",
+        "Asking the fence methods of {} for the power status.",
         count(methods.len(), "node")
     ));
     end_agents_at_a_signal();
@@ -111,7 +111,7 @@ fn as_text(report: &Report) -> String {
     }
     let stored = if report.stored { "is stored" } else { "is NOT stored" };
     lines.push(format!(
-        "{} of {} passed. Nothing was switched. The result {stored}.",
+        "{} of {} passed. Nothing was powered on or off. The result {stored}.",
         passed.len(),
         count(report.nodes.len(), "node")
     ));

@@ -69,7 +69,7 @@ fn obstacle(goal: &Goal, cluster: &Cluster, node: &str) -> String {
     let unready = goal.pods_elsewhere(cluster, node).find(|pod| !is_serving(pod) && !pod.finished);
     match unready.map(|pod| (pod, &pod.node)) {
         None => "its owner has made no replacement".to_owned(),
-        Some((pod, None)) => format!("{} has no node", pod.name),
+        Some((pod, None)) => format!("{} is not scheduled", pod.name),
         Some((pod, Some(node))) => format!("{} is not Ready on {node}", pod.name),
     }
 }

@@ -44,7 +44,7 @@ pub fn fence_plan(node: &Node, methods: &[Method], plan: &Plan<'_>) -> String {
         let mark = |serves| if serves { " (still serving)" } else { "" };
         let names = plan.kept.iter().map(|pod| format!("{}{}", pod.name, mark(is_serving(pod))));
         lines.push(format!(
-            "  Left there, as they tolerate the taint: {}.",
+            "  Not deleted, because they tolerate the taint: {}.",
             listed(names, NAMES_SHOWN)
         ));
     }
@@ -57,7 +57,7 @@ pub fn unfence_plan(node: &str, methods: &[Method], mark: Mark) -> String {
         "  1. Wait until the released pods and volumes have left it, and any power-off is over."
             .to_owned(),
         match methods {
-            [] => "  2. Leave the power to you, as there is no --fence-config.",
+            [] => "  2. Leave it to you to power it on, as there is no --fence-config.",
             _ => "  2. Power it on, with:",
         }
         .to_owned(),
@@ -92,14 +92,16 @@ fn pod_line(Deleted { pod, replaces }: &Deleted<'_>) -> String {
         _ if pod.finished => Some("finished".to_owned()),
         Replaces::Never => Some("NOTHING will replace it".to_owned()),
         Replaces::OnSameNode | Replaces::FromFile => Some("returns with the node".to_owned()),
-        Replaces::AsJob(_) => Some("its Job may retry it, which is not followed".to_owned()),
+        Replaces::AsJob(_) => {
+            Some("its Job may retry it; nodeloss does not wait for that".to_owned())
+        }
         Replaces::Unknown => pod.owner.as_ref().map(unknown),
         Replaces::OnDeletion | Replaces::OnRemoval { .. } => None,
     };
     let flags = [
         (is_serving(pod), "STILL SERVING"),
         (pod.terminating, "Terminating"),
-        (pod.held_by_finalizer, "has a finalizer, which will keep it"),
+        (pod.held_by_finalizer, "has a finalizer, which blocks its removal"),
     ];
     let flags = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
     let remarks: Vec<String> = flags.chain(outcome).collect();

@@ -34,7 +34,7 @@ fn shadow(kubeconfig: &Path) -> Running {
         "--listen=127.0.0.1:0",
     ]);
     let running = Running::start(&mut controller);
-    running.wait_for_log("on duty");
+    running.wait_for_log("now active");
     running
 }
 

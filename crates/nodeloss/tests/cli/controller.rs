@@ -140,12 +140,12 @@ fn deadlines_survive_killed_and_paused_leaders() {
     rig.wait_for_taint("a-1", "unreachable:NoExecute");
     let third = rig.controller(REPLACE);
     second.signal("STOP");
-    third.wait_for_log("on duty");
+    third.wait_for_log("now active");
     rig.kubectl("delete pod -n prod reborn --force --grace-period=0");
     rig.run_pods(&[("reborn", "a-4", 0)]);
     drop(third);
     let fourth = rig.controller(REPLACE);
-    fourth.wait_for_log("on duty");
+    fourth.wait_for_log("now active");
     rig.wait_for_pod("swapped", is_deleted);
     second.signal("CONT");
     second.wait_for_log("standing by");
@@ -187,7 +187,7 @@ fn after_an_outage_it_waits_for_heartbeats_and_overdue_nodes_take_turns() {
         1.5,
     );
     assert!(events.iter().all(|event| event.kind != "node-unknown"), "{events:#?}");
-    assert!(controller.log().contains("back in touch"));
+    assert!(controller.log().contains("the API server is reachable again"));
 }
 
 #[test]
@@ -315,7 +315,7 @@ fn in_shadow_and_in_a_dry_run_it_needs_no_right_to_write() {
     rig.run_pods(&[("web", "a-1", 2), ("edited", "a-1", 900)]);
     let [shadow, dry_run] =
         ["--mode shadow", "--mode replace --dry-run"].map(|mode| rig.controller(mode));
-    [&shadow, &dry_run].iter().for_each(|controller| controller.wait_for_log("on duty"));
+    [&shadow, &dry_run].iter().for_each(|controller| controller.wait_for_log("now active"));
     rig.sandbox.silence("a-1").unwrap();
     rig.wait_for_pod("web", is_deleted);
     // The built-in controller keeps its old timer, and nodeloss would not.
@@ -325,11 +325,11 @@ fn in_shadow_and_in_a_dry_run_it_needs_no_right_to_write() {
     assert!([&shadow, &dry_run].iter().all(|controller| !controller.log().contains("WARN")));
     let summary = shadow.stop();
     let lines = [
-        "Both decided node-unknown: 1,",
-        "Both decided pod-evicted: 1,",
+        "Both decided node-unknown: 1. The cluster was later by",
+        "Both decided pod-evicted: 1. The cluster was later by",
         "Only nodeloss: pod-evicted prod/edited",
         "Differences: 1.",
-        "switch-over: prod/edited.",
+        "if you switch to replace mode now: prod/edited.",
     ];
     assert!(lines.iter().all(|line| summary.contains(line)), "{summary}");
     assert!(!is_deleted(&rig.pod("edited")));
@@ -341,7 +341,7 @@ fn it_does_not_fight_the_built_in_controllers() {
     rig.sandbox.add_nodes(zone("a", 3)).unwrap();
     // Under a halt of its own, nodeloss leaves the built-in controller to write alone.
     let controller = rig.controller("--mode replace --node-eviction-rate=0");
-    controller.wait_for_log("on duty");
+    controller.wait_for_log("now active");
     while !controller.log().contains("yielding") {
         rig.sandbox.sicken("a-1").unwrap();
         eventually("a write", || taints(&rig.node("a-1")).len() == 2);

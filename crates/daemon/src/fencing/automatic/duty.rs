@@ -23,7 +23,7 @@ impl Fencer<'_> {
     pub(super) fn act(&mut self, now: Time, polled: &Polled) {
         let is_on_duty = self.listed == [true; 2] && self.base.may_act();
         if std::mem::replace(&mut self.is_on_duty, is_on_duty) != is_on_duty {
-            tracing::info!(leads = is_on_duty, after = %self.fencing.policy.after, "fencing duty changed");
+            tracing::info!(leads = is_on_duty, after = %self.fencing.policy.after, "fencing leadership changed");
         }
         self.metrics.leader.set((is_on_duty && self.options.mode.writes()).into());
         let due = if is_on_duty { self.due(now, &polled.records) } else { Vec::new() };
@@ -115,7 +115,7 @@ impl Fencer<'_> {
                 tracing::warn!(
                     node = &*node.name.name,
                     error,
-                    "fence interrupted; it is taken up again if still right"
+                    "fence interrupted; will retry if the node still needs it"
                 );
                 self.blocked.insert(node.uid.clone(), error);
             }

@@ -183,7 +183,7 @@ fn a_living_node(rig: &Rig, working: &str) {
     is_refused(ran, "--even-if-alive");
     // Its Lease now looks hours old, and the built-in controller soon takes it for lost.
     rig.sandbox.skew_clock("alive-1", -5);
-    is_refused(rig.nodeloss("fence alive-1 --confirmed-off --yes"), "Nothing overrides this");
+    is_refused(rig.nodeloss("fence alive-1 --confirmed-off --yes"), "No flag overrides this check");
     is_refused(
         rig.nodeloss("fence alive-1 --confirmed-off --even-if-alive --yes"),
         "cannot be used with",
@@ -196,7 +196,7 @@ fn a_living_node(rig: &Rig, working: &str) {
         config(rig, "wrong", json!({"nodes": [{"names": ["alive-1"], "methods": [wrong]}]}));
     is_refused(
         rig.nodeloss(&format!("fence alive-1 {wrong} --even-if-alive --yes")),
-        "may switch another machine",
+        "may control another machine",
     );
     assert_untouched(rig, "alive-1");
 

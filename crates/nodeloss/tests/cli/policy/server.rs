@@ -182,7 +182,7 @@ fn idle_clients_and_slow_bodies_cost_no_pod_its_tolerations() {
     let status = fs::read_to_string(format!("/proc/{}/status", server.running.id())).unwrap();
     let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
     assert!(peak.parse::<usize>().unwrap() < 150 << 10, "{peak} KiB for 300 MiB of bodies");
-    server.running.wait_for_log("its body is too slow");
+    server.running.wait_for_log("the request body did not arrive in time");
 }
 
 #[test]
