@@ -12,7 +12,7 @@ use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::Focus;
 use nodeloss_incident::{History, Present, Scene};
 use nodeloss_index::{Configuration, Overrides, configure};
-use nodeloss_live::watch::Mirror;
+use nodeloss_live::watch::WatchCache;
 use nodeloss_model::{Cluster, SettingError};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -71,20 +71,20 @@ pub fn once(
 /// Serves `/metrics`, `/healthz` and `/readyz` until SIGTERM or SIGINT. While the view is stale the
 /// figures stand still, and its age shows that.
 pub fn serve(
-    mut mirror: Mirror,
+    mut cache: WatchCache,
     address: SocketAddr,
     overrides: &Overrides,
     namespace: Option<&str>,
 ) -> Result<(), Error> {
     let (shared, (ready, readiness)) = (Shared::default(), watch::channel(false));
-    mirror.runtime().block_on(server::start(address, shared.registry(), readiness))?;
+    cache.runtime().block_on(server::start(address, shared.registry(), readiness))?;
     let (mut history, focus, mut pause) = (History::default(), Focus::namespace(namespace), LOOK);
     let mut sweeper = Sweeper { running: None, due: Instant::now(), exposures: Vec::new() };
     let mut complaint = None;
-    while !mirror.is_stopped() {
-        mirror.advance(pause);
-        let obstacle = mirror.obstacle();
-        let view = mirror.view();
+    while !cache.is_stopped() {
+        cache.advance(pause);
+        let obstacle = cache.obstacle();
+        let view = cache.view();
         let stale = view
             .as_ref()
             .map_or(obstacle.or(Some("starting".to_owned())), |view| view.stale.clone());

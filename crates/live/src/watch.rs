@@ -1,7 +1,7 @@
 //! Lists a kind in pages, then watches it, and lists again whenever the watch falls too far behind.
 
+mod cache;
 mod feed;
-mod mirror;
 mod store;
 
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
 use crate::{Error, PAGE_SIZE, REQUEST_TIMEOUT, retry_after};
-pub use mirror::{Mirror, View};
+pub use cache::{View, WatchCache};
 
 /// The server is asked to end each watch after this many seconds, so a sound connection is never
 /// silent for longer.

@@ -1,4 +1,4 @@
-//! The tasks that feed a mirror: a watch for each resource, and a probe of the API server.
+//! The tasks that feed the watch cache: a watch for each resource, and a probe of the API server.
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};

@@ -10,7 +10,7 @@ use nodeloss_incident::postmortem::{Postmortem, postmortem};
 use nodeloss_incident::{History, Present, Scene, changes, recording};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::Target;
-use nodeloss_live::watch::Mirror;
+use nodeloss_live::watch::WatchCache;
 use nodeloss_model::{Cluster, Settings, Span, Text, Time};
 
 use super::Inputs;
@@ -27,7 +27,7 @@ pub struct Watcher<'a> {
     overrides: Overrides,
     /// Goes before each line of news.
     label: String,
-    mirror: Mirror,
+    mirror: WatchCache,
     history: History,
     recording: Option<File>,
     clock: Instant,

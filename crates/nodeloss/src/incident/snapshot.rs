@@ -10,7 +10,7 @@ use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Tapped;
 use nodeloss_input::evidence::{self, Evidence};
 use nodeloss_live::Target;
-use nodeloss_live::watch::Mirror;
+use nodeloss_live::watch::WatchCache;
 use nodeloss_model::{Cluster, Span, Time};
 
 use crate::output::Advised;
@@ -68,13 +68,13 @@ pub fn demo(source: &Source, overrides: &Overrides) -> anyhow::Result<Demo> {
     Ok(Demo::new(cluster, &configuration, DEMO_NODE)?)
 }
 
-pub fn mirror(source: &Source) -> anyhow::Result<Mirror> {
+pub fn mirror(source: &Source) -> anyhow::Result<WatchCache> {
     mirror_of(&source.connection.target())
 }
 
-pub fn mirror_of(target: &Target) -> anyhow::Result<Mirror> {
+pub fn mirror_of(target: &Target) -> anyhow::Result<WatchCache> {
     let advice = "Without a cluster, try --demo.".to_owned();
-    let mirror = Mirror::start(target)
+    let mirror = WatchCache::start(target)
         .context(Advised { problem: "cannot read the live cluster".to_owned(), advice })?;
     if let Some(resource) =
         ["nodes", "pods"].into_iter().find(|resource| mirror.is_forbidden(resource))

@@ -30,7 +30,7 @@ pub struct View<'a> {
     pub stale: Option<String>,
 }
 
-pub struct Mirror {
+pub struct WatchCache {
     runtime: Runtime,
     inbox: mpsc::Receiver<Message>,
     /// A removal that is kept back until the pod's last state has been looked at.
@@ -45,7 +45,7 @@ pub struct Mirror {
     unseen: HashSet<Name>,
 }
 
-impl Mirror {
+impl WatchCache {
     /// Fails if the API does not answer now. Later it waits out any outage.
     pub fn start(target: &Target) -> Result<Self, Error> {
         let runtime =
