@@ -85,7 +85,7 @@ fn notes(cluster: &Cluster) -> Vec<String> {
         format!("Not judged: not allowed to list {}.", listed(&cluster.forbidden, usize::MAX))
     });
     let no_budgets = (cluster.budgets.is_empty() && forbidden.is_none())
-        .then(|| "The input has no PodDisruptionBudgets, so none can block.".to_owned());
+        .then(|| "The input has no PodDisruptionBudgets, so none can block the drain.".to_owned());
     forbidden.into_iter().chain(no_budgets).collect()
 }
 
@@ -143,7 +143,7 @@ impl Drainer<'_> {
         let (fate, why) = match replaces {
             _ if pod.finished => return (DrainOutcome::Leaves, "it has finished".to_owned()),
             _ if replaces.waits_until_gone() && !self.is_removed(id) => {
-                (DrainOutcome::Pending, "it is not replaced meanwhile".to_owned())
+                (DrainOutcome::Pending, "it is not replaced until the old pod is gone".to_owned())
             }
             _ if pod.terminating => {
                 (DrainOutcome::Leaves, "it is already being deleted".to_owned())
@@ -170,7 +170,7 @@ impl Drainer<'_> {
             _ if self.is_removed(id) => (fate, why),
             Kubelet::Silent => (
                 DrainOutcome::StaysTerminating,
-                format!("its kubelet is lost, and confirms no deletion; {why}"),
+                format!("its kubelet is lost, and cannot confirm the deletion; {why}"),
             ),
             _ => (
                 DrainOutcome::Unknown,

@@ -109,15 +109,17 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
 fn version_note(version: Version) -> Option<String> {
     let (oldest, recorded, read) = (Version::OLDEST, Version::NEWEST, Version::NEWEST_READ);
     match version {
-        _ if version < oldest => {
-            Some(format!("{version} has not been recorded; the rules of {oldest} are assumed."))
-        }
+        _ if version < oldest => Some(format!(
+            "nodeloss has not been tested against {version}, and assumes the rules of {oldest}."
+        )),
         _ if version <= recorded => None,
         _ if version <= read => Some(format!(
-            "The rules of {version} were read from its source. The newest recorded release is {recorded}."
+            "The rules of {version} were read from its source. The newest release that nodeloss \
+             was tested against is {recorded}."
         )),
         _ => Some(format!(
-            "{version} is newer than {read}, the last release whose rules were read in full, and has not been recorded."
+            "{version} is newer than {read}, the last release whose rules were read in full, and \
+             nodeloss has not been tested against it."
         )),
     }
 }
@@ -202,8 +204,9 @@ impl Configuration {
             }
             if let Some((other, _)) = pods().find(|(_, pod)| pod.flag(flag.name) != value) {
                 let flag = flag.name;
-                self.notes
-                    .push(format!("--{flag} differs between {name}, used here, and {other}."));
+                self.notes.push(format!(
+                    "--{flag} differs between {name} and {other}. The value on {name} is used."
+                ));
             }
         }
         if let Some(disabled) = chosen.flag("disable-admission-plugins") {
@@ -212,7 +215,8 @@ impl Configuration {
         }
         if chosen.flag("pod-eviction-timeout").is_some() {
             self.notes.push(format!(
-                "--pod-eviction-timeout on {name} has no effect: tolerations decide."
+                "--pod-eviction-timeout on {name} has no effect: each pod's tolerations decide \
+                 when it is evicted."
             ));
         }
         if chosen.flag("openshift-config").is_some() {
@@ -229,9 +233,10 @@ impl Configuration {
             return;
         };
         if !lease.is_held(crate::dump_time(cluster)) {
-            return self
-                .notes
-                .push("The nodeloss controller has no live leader, so it is left out.".to_owned());
+            return self.notes.push(
+                "The nodeloss controller has no live leader, so it is assumed to do nothing."
+                    .to_owned(),
+            );
         }
         self.leader_host = lease.holders_host().map(str::to_owned);
         for (name, value) in declared {

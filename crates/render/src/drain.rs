@@ -22,7 +22,7 @@ pub fn drain(drain: &Drain, detail: Detail) -> String {
     let notable: Vec<&DrainedPod> = drain.pods.iter().filter(is_notable).collect();
     page.table(
         0,
-        &["POD", "FATE", "WHY"],
+        &["POD", "OUTCOME", "WHY"],
         notable.iter().take(detail.limit(ROWS)).map(|pod| row(pod)).collect(),
     );
     more(&mut page, notable.len(), detail.limit(ROWS), "pod");
@@ -30,8 +30,9 @@ pub fn drain(drain: &Drain, detail: Detail) -> String {
     if !drain.lost.is_empty() {
         page.paragraph(
             YELLOW,
-            "On a lost node a drain starts the replacements that it can, then hangs; --force does not change that. \
-             Repair the node, or first confirm that the machine is off and then fence it.",
+            "On a lost node, a drain starts what replacements it can and then hangs, even with \
+             --force. Repair the node, or first confirm that the machine is off and then fence \
+             it.",
         );
     }
     drain.notes.iter().for_each(|note| page.paragraph(DIM, note));
@@ -58,11 +59,11 @@ fn headline(drain: &Drain) -> String {
     let parts = [
         (with(DrainOutcome::Blocked).count(), format!("blocked by {}", listed(budgets, NAMES))),
         (with(DrainOutcome::StaysTerminating).count(), "left Terminating".to_owned()),
-        (with(DrainOutcome::Unknown).count(), "in doubt".to_owned()),
+        (with(DrainOutcome::Unknown).count(), "with an unknown outcome".to_owned()),
         (with(DrainOutcome::Lost).count(), "lost for good".to_owned()),
         (scratch, "losing emptyDir data".to_owned()),
         (with(DrainOutcome::Pending).count(), "with nowhere to go".to_owned()),
-        (with(DrainOutcome::Returns).count(), "coming back".to_owned()),
+        (with(DrainOutcome::Returns).count(), "that can return to a drained node".to_owned()),
         (with(DrainOutcome::Leaves).count(), "leaving".to_owned()),
     ];
     let parts: Vec<String> = parts

@@ -44,7 +44,7 @@ pub fn sweep(sweep: &Sweep, detail: Detail) -> String {
     page.gap();
     sweep.notes.iter().for_each(|note| page.paragraph(PLAIN, note));
     let sentences = settings(&sweep.settings, detail).join(" ");
-    page.paragraph(DIM, &format!("{sentences} `nodeloss forecast` gives any one loss in full."));
+    page.paragraph(DIM, &format!("{sentences} `nodeloss forecast` shows a single loss in full."));
     page.finish()
 }
 
@@ -118,7 +118,7 @@ fn knock_on(loss: &Loss) -> Option<String> {
         })
         .collect();
     taken.dedup();
-    (!taken.is_empty()).then(|| format!("it takes {}", listed(taken, usize::MAX)))
+    (!taken.is_empty()).then(|| format!("it takes down {}", listed(taken, usize::MAX)))
 }
 
 fn losses(page: &mut Page, sweep: &Sweep, domain: Domain, shown: usize) {
@@ -205,7 +205,7 @@ fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
     let zone = format!("AFTER A {}", noun(sweep, Domain::Zone).to_uppercase());
     let objective = sweep.has_objectives.then_some("OBJECTIVE");
     let header: Vec<&str> =
-        [Some("WORKLOAD"), objective, Some("BACK AFTER A NODE"), Some(&zone), Some("AT WORST")]
+        [Some("WORKLOAD"), objective, Some("BACK AFTER A NODE"), Some(&zone), Some("WORST LOSSES")]
             .into_iter()
             .flatten()
             .collect();

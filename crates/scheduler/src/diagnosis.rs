@@ -69,18 +69,20 @@ impl fmt::Display for Diagnosis {
                     format!("{nodes} outside its node selector or affinity")
                 }
                 Unschedulable::Feature(name) => format!("{nodes} without the feature {name}"),
-                Unschedulable::VolumeTopology => format!("{nodes} out of its volume's reach"),
+                Unschedulable::VolumeTopology => {
+                    format!("{nodes} where its volume is not available")
+                }
                 Unschedulable::ClaimInUse => {
                     "its ReadWriteOncePod claim is still in use".to_owned()
                 }
                 Unschedulable::Spread(key) => {
                     format!(
-                        "{nodes} barred by its spread over {}",
+                        "{nodes} ruled out by its spread over {}",
                         key.rsplit('/').next().unwrap_or(key)
                     )
                 }
-                Unschedulable::Affinity => format!("{nodes} without the pods that it must join"),
-                Unschedulable::AntiAffinity => format!("{nodes} barred by anti-affinity"),
+                Unschedulable::Affinity => format!("{nodes} ruled out by pod affinity"),
+                Unschedulable::AntiAffinity => format!("{nodes} ruled out by anti-affinity"),
                 Unschedulable::HostPort => format!("{nodes} with its host port taken"),
                 Unschedulable::Short(resource) if &**resource == "pods" => {
                     format!("{nodes} at the pod limit")

@@ -49,10 +49,13 @@ impl<'a> Account<'a> {
                 matches!(replaces, Replaces::AsJob(_) | Replaces::OnSameNode | Replaces::FromFile)
             }) =>
             {
-                Some("it needs its pods' owners to have a scale, and one has none")
+                Some(
+                    "it needs a replica count from each pod's owner, and one owner has no scale \
+                     subresource",
+                )
             }
             _ if needs_scale && owned.is_empty() => {
-                Some("it needs its pods to have owners, and they have none")
+                Some("it needs a replica count from its pods' owners, and they have no owner")
             }
             _ => None,
         };
@@ -77,7 +80,7 @@ impl<'a> Account<'a> {
                 format!("it needs {desired} Ready, and the pods evicted first do not come back")
             }
             None if healthy >= pods && desired >= pods => {
-                format!("it needs {desired} Ready of {pods}, so it never allows one")
+                format!("it needs {desired} Ready of {pods}, so it never allows an eviction")
             }
             None => format!("it needs {desired} Ready, and {healthy} of {pods} are"),
         };
@@ -106,7 +109,10 @@ impl<'a> Budgets<'a> {
             [only] => &mut self.accounts[*only],
             several => {
                 let names = listed(several.iter().map(|account| self.accounts[*account].name), 3);
-                let why = format!("budgets {names} overlap on it, so its eviction is an error");
+                let why = format!(
+                    "budgets {names} all select it, and the Eviction API refuses a pod with more \
+                     than one"
+                );
                 return Err(Refusal {
                     budget: self.accounts[several[0]].name.to_string(),
                     why,

@@ -31,9 +31,12 @@ pub(crate) fn knock_on(scenario: &ResolvedScenario<'_>, steps: &[Step]) -> Vec<K
             ControlPlanePart::ApiServer => (Dependency::ApiServer, "every API server".to_owned()),
         };
         let detail = match hosts.are_known {
-            true => format!("It takes {what}, so nothing fails over at all."),
+            true => format!("This loss takes down {what}, so nothing fails over at all."),
             false => {
-                format!("By the nodes' roles it may take {what}; then nothing fails over at all.")
+                format!(
+                    "Going by the nodes' role labels, this loss may take down {what}. If so, \
+                     nothing fails over at all."
+                )
             }
         };
         Some(KnockOn { kind, certain: hosts.are_known, detail })
@@ -44,27 +47,28 @@ pub(crate) fn knock_on(scenario: &ResolvedScenario<'_>, steps: &[Step]) -> Vec<K
         kind: Dependency::Dns,
         certain: true,
         detail: format!(
-            "It takes all of cluster DNS ({}). Until that is back, Service names do not resolve, in any workload.",
+            "This loss takes down all of cluster DNS ({}). Until DNS is back, no workload can \
+             resolve Service names.",
             owners(&dependencies.dns)
         ),
     });
-    let webhooks = scenario
-        .closed_webhooks
-        .iter()
-        .map(|webhook| &dependencies.webhooks[*webhook])
-        .map(|closed| KnockOn {
-            kind: Dependency::Webhook,
-            certain: !closed.webhook.is_conditional,
-            detail: format!(
-                "It leaves the fail-closed webhook {} no backend ({}), and replacements need it.{}",
-                closed.webhook.name,
-                owners(&closed.backends),
-                if closed.blocks_itself {
-                    " It covers its own pods, so it cannot come back unaided."
-                } else {
-                    ""
-                }
-            ),
-        });
+    let webhooks =
+        scenario.closed_webhooks.iter().map(|webhook| &dependencies.webhooks[*webhook]).map(
+            |closed| KnockOn {
+                kind: Dependency::Webhook,
+                certain: !closed.webhook.is_conditional,
+                detail: format!(
+                    "This loss takes down every backend of the fail-closed webhook {} ({}), which \
+                     must admit replacement pods.{}",
+                    closed.webhook.name,
+                    owners(&closed.backends),
+                    if closed.blocks_itself {
+                        " The webhook also applies to its own pods, so it cannot recover by itself."
+                    } else {
+                        ""
+                    }
+                ),
+            },
+        );
     control_plane.chain(dns).chain(webhooks).collect()
 }

@@ -18,18 +18,22 @@ const NAMES_SHOWN: usize = 3;
 
 /// What is assumed of the controller that fences, if there is one.
 pub(crate) fn fencer(settings: &Settings) -> Option<String> {
-    let agent = format!("an agent that confirms within {FENCE_TAKES}");
+    let agent = format!("a fence agent that confirms power-off within {FENCE_TAKES}");
     Some(match (&settings.fencer, settings.fence_delay()?) {
-        (None, _) => format!("Fencing is taken to cover every node, with the default limits and {agent}."),
+        (None, _) => format!(
+            "The forecast assumes that any node can be fenced, with the default limits and \
+             {agent}."
+        ),
         (Some(RunningFencer { rules: None, .. }), _) => {
-            "A nodeloss controller fences nodes here, but its Lease does not say which or how soon, so \
-             a fence counts as possible at any time. Upgrade that controller, or give --fence-after."
+            "A nodeloss controller fences nodes here, but its Lease does not say which nodes or \
+             how soon, so the forecast allows for a fence at any time, or none. Upgrade that \
+             controller, or pass --fence-after."
                 .to_owned()
         }
         (Some(_), after) => format!(
-            "The nodeloss controller fences the nodes that it selects {after} after they are marked \
-             Unknown, which is counted here, assuming {agent}. If its own node is lost, a fence counts \
-             only as possible."
+            "The nodeloss controller fences the nodes that it selects {after} after they are \
+             marked Unknown. The forecast includes that, and assumes {agent}. If the controller's \
+             own node is lost, the fence may not happen."
         ),
     })
 }
@@ -81,7 +85,7 @@ impl Notes<'_> {
             self.scenario.affected.position_of(id).is_some()
                 && InitialNodeState::of(index, id).state.ready != Some(Ready::True)
         })?;
-        Some(format!("Already down, and counted: {nodes}."))
+        Some(format!("Nodes that are already down are included in this forecast: {nodes}."))
     }
 
     fn fencing(&self) -> Option<String> {
@@ -103,7 +107,8 @@ impl Notes<'_> {
             (false, Some(why)) => format!("Under {limits} limits no node is fenced: {why}."),
             (false, None) if left_out.is_some() => "No node is fenced.".to_owned(),
             (false, None) => {
-                "No node is fenced: that takes one that stays silent, and a control plane."
+                "No node is fenced: fencing needs a node that stays silent, and a working control \
+                 plane."
                     .to_owned()
             }
         };
@@ -125,7 +130,7 @@ impl Notes<'_> {
                     && !self.scenario.displaced.contains(pod)
             };
             let jobs = if self.scenario.index.pod_ids().any(is_job) {
-                ", until running Jobs end and free some"
+                ", until running Jobs finish and free their share"
             } else {
                 ""
             };
@@ -154,11 +159,13 @@ impl Notes<'_> {
         self.forecast.events.iter().find(|event| event.kind == Kind::NodeRepair)?;
         Some(match repairs.all(|repair| repair.surely) {
             true => format!(
-                "{}'s node repair is taken to be on, and to work; --node-repair=off leaves it out. It may wipe local disks.",
+                "The forecast assumes that {}'s node repair is on and succeeds; pass \
+                 --node-repair=off to leave it out. A repair may wipe local disks.",
                 provider.title
             ),
             false => format!(
-                "Whether {} repairs such a loss does not show; --node-repair=on or off settles it.",
+                "The input does not show whether {} would repair these nodes. If you know, pass \
+                 --node-repair=on or --node-repair=off.",
                 provider.title
             ),
         })
@@ -166,8 +173,9 @@ impl Notes<'_> {
 
     fn not_ready(&self) -> Option<String> {
         self.steps.iter().any(|step| step.action == Action::NotReady).then(|| {
-            "Pods on a NotReady node are taken to serve until deleted, and its kubelet to confirm no deletion. If \
-             they are in fact broken, they are down from the start and still get traffic."
+            "The forecast assumes that pods on a NotReady node serve until they are deleted, and \
+             that the kubelet never confirms a deletion. If the pods are in fact broken, they are \
+             down from the start and still get traffic."
                 .to_owned()
         })
     }
@@ -209,7 +217,8 @@ impl Notes<'_> {
                 && self.scenario.index.settings.rules == Rules::Upstream
         })?;
         Some(format!(
-            "Zone {} has only exclude-disruption nodes, whose turns come at random; up to {STARVATION} each is assumed.",
+            "Every node in zone {} has the exclude-disruption label, so they are tainted in random \
+             order and with no time limit. The forecast assumes up to {STARVATION} for each.",
             self.scenario.baseline.zones[zone].0
         ))
     }
@@ -225,7 +234,8 @@ impl Notes<'_> {
         let workloads =
             self.workloads(keeps_usual).filter(|_| settings.unreachable_toleration != usual)?;
         Some(format!(
-            "A changed default toleration reaches new pods only; {workloads} still carry {usual}s."
+            "A changed default toleration applies only to new pods. The pods of {workloads} still \
+             carry {usual}s."
         ))
     }
 
@@ -240,7 +250,8 @@ impl Notes<'_> {
         let workloads =
             self.workloads(|pod| has_known_owner(pod) && index.controller(pod).object.is_none())?;
         Some(format!(
-            "The owners of {workloads} are not in the input; default policies and no nodeName are assumed."
+            "The owners of {workloads} are not in the input. The forecast assumes that they have \
+             default policies, and no nodeName in their templates."
         ))
     }
 
@@ -249,7 +260,8 @@ impl Notes<'_> {
         let gained = |pod| index.tolerations(pod).len() != index.pod(pod).spec.tolerations.len();
         let workloads = self.workloads(|pod| gained(pod) && !index.replaces(pod).is_per_node())?;
         Some(format!(
-            "Pods of {workloads} did not come from an API server; admission's tolerations are assumed."
+            "Pods of {workloads} did not come from an API server, so the forecast adds the default \
+             tolerations that admission would give them."
         ))
     }
 
@@ -272,9 +284,11 @@ impl Notes<'_> {
             (strays > 0)
                 .then(|| format!("{} on nodes that are not in the input", count(strays, "pod"))),
             self.nodes(|_, node| node.allocatable.is_empty())
-                .map(|nodes| format!("the capacity of {nodes}, which is not stated")),
-            (!has_leases && is_under_way)
-                .then(|| "how far the countdowns have run, without Leases".to_owned()),
+                .map(|nodes| format!("the capacity of {nodes}, which the input does not give")),
+            (!has_leases && is_under_way).then(|| {
+                "how long the failing nodes have been silent, as the input has no node Leases"
+                    .to_owned()
+            }),
             (cluster.services.is_empty() && is_harmed)
                 .then(|| "traffic, as the input has no Services".to_owned()),
         ];

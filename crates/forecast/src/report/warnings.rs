@@ -15,9 +15,9 @@ pub(crate) fn missing_pods(index: &Index<'_>) -> Option<String> {
     let pods: usize = incomplete().map(|workload| workload.missing_pods).sum();
     (pods > 0).then(|| {
         format!(
-            "The input is incomplete: it lacks {} that their owners report, of {}. Those workloads cannot \
-             be judged, and the nodes may have less spare capacity than it seems. Take a new dump, with \
-             the pods of every namespace.",
+            "The input is incomplete: it lacks {} of {}, going by the status of their owners. \
+             Those workloads cannot be judged, and the nodes may have less spare capacity than it \
+             seems. Take a new dump, with the pods of every namespace.",
             count(pods, "pod"),
             listed(incomplete().map(|workload| &workload.title), 10),
         )
@@ -46,7 +46,9 @@ impl Notes<'_> {
             && self.scenario.index.cluster.manager_lease().is_none()
             && !self.forecast.knock_on.iter().any(|knock_on| knock_on.kind.is_control_plane());
         may_restart.then(|| {
-            "A node of the control plane is lost. If its leader is there, detection starts over after an election.".to_owned()
+            "A control plane node is lost. If the leading controller manager runs there, another \
+             must be elected, and every grace period starts again."
+                .to_owned()
         })
     }
 
@@ -81,7 +83,11 @@ impl Notes<'_> {
             .map(|workloads| format!("pods of {workloads} should have been deleted already"));
         let signs: Vec<String> = [stale, overdue].into_iter().flatten().collect();
         (!signs.is_empty() && index.settings.controllers.node_lifecycle()).then(|| {
-            format!("The controller may be stalled, or a clock wrong: {}. What follows assumes that it works.", signs.join("; "))
+            format!(
+                "The node lifecycle controller may be stalled, or a clock may be wrong: {}. The \
+                 forecast assumes that the controller works.",
+                signs.join("; ")
+            )
         })
     }
 
@@ -94,7 +100,8 @@ impl Notes<'_> {
         let off = listed(off.iter().filter(|(_, on)| !on).map(|(name, _)| name), 2);
         (!off.is_empty()).then(|| {
             format!(
-                "--controllers switches {off} off; what follows assumes that nothing stands in."
+                "--controllers switches {off} off. The forecast assumes that no other controller \
+                 does that work."
             )
         })
     }
@@ -102,7 +109,10 @@ impl Notes<'_> {
     fn short_grace(&self) -> Option<String> {
         let Settings { grace, heartbeat_interval, .. } = self.scenario.index.settings;
         (grace <= heartbeat_interval).then(|| {
-            format!("With {grace} of grace and a heartbeat every {heartbeat_interval}, healthy nodes would flap too.")
+            format!(
+                "With a grace period of {grace} and a heartbeat every {heartbeat_interval}, even \
+                 healthy nodes would flap between Ready and Unknown."
+            )
         })
     }
 }

@@ -123,7 +123,10 @@ impl Words<'_, '_> {
                     attachment(index.cluster, &pod.name.sibling(claim)) == Attachment::Unknown
                 };
                 let claim = pod.spec.claims.iter().find(is_unknown).cloned().unwrap_or_default();
-                format!("the volume of claim {claim} is not in the input, and may not follow it")
+                format!(
+                    "the volume of claim {claim} is not in the input, and may not be able to move \
+                     to another node"
+                )
             }
             Doubt::Preemption(why) => {
                 format!("Pending ({why}) unless it preempts pods of lower priority")
@@ -133,7 +136,7 @@ impl Words<'_, '_> {
             }
             Doubt::NewNode(why) => {
                 format!(
-                    "Pending ({why}) unless it fits on the node that {} starts instead",
+                    "Pending ({why}) unless it fits on the replacement node that {} starts",
                     index.settings.provider.title
                 )
             }
@@ -163,7 +166,7 @@ impl Words<'_, '_> {
                 "other workloads' replacements may take the capacity that it needs".to_owned()
             }
             (Obstacle::EvictedInTurn, Some(node)) => {
-                format!("nodeName binds each replacement to {node}, where it is deleted in turn")
+                format!("nodeName binds each replacement to {node}, where it is evicted too")
             }
             (Obstacle::EvictedInTurn, None) => {
                 "it tolerates the lost node, so replacements can land there again".to_owned()
@@ -182,7 +185,8 @@ impl Words<'_, '_> {
             }
             (Obstacle::Webhook, _) => {
                 format!(
-                    "webhook {} refuses its replacement: it has no backend, and covers its own pods",
+                    "webhook {} refuses its replacement: the webhook has no backend, and also \
+                     applies to its own pods",
                     self.webhook()
                 )
             }
@@ -214,13 +218,16 @@ impl Words<'_, '_> {
         let class = scheduler.replacement_class(self.pod);
         let advice = match node.kubelet {
             _ if snapshot.feasible(class).is_empty() => {
-                return format!("repair the node, as no other fits: {}", snapshot.diagnose(class));
+                return format!(
+                    "repair the node, as the pod fits on no other: {}",
+                    snapshot.diagnose(class)
+                );
             }
             _ if node.deleted => {
-                "confirm that the machine is off, then release what it holds by hand"
+                "confirm that the machine is off, then release its pods and volumes by hand"
             }
             Kubelet::Silent if scenario.nodes.fences => {
-                "it is freed only if the controller fences its node"
+                "it is released only if the controller fences its node"
             }
             Kubelet::NotReady => "repair the node, or power it off and then fence it",
             _ => "confirm that the machine is off, then fence it",
@@ -240,7 +247,7 @@ impl Words<'_, '_> {
             NotDeleted::AllZonesDown => "every zone is down, so eviction stops",
             NotDeleted::ZoneHalted(zone) => {
                 return format!(
-                    "eviction halts: most of small zone {} is down",
+                    "eviction halts, because zone {} is small and most of its nodes are down",
                     self.evaluation.scenario.baseline.zones[zone.0].0
                 );
             }
@@ -263,7 +270,9 @@ impl Words<'_, '_> {
                 Span::secs((end - Time::ZERO).0 / 1000)
             )
         }));
-        parts.extend(recovery.queue.map(|wait| format!("up to {wait} in the zone's queue")));
+        parts.extend(
+            recovery.queue.map(|wait| format!("up to {wait} in the zone's eviction queue")),
+        );
         let waits = recovery.waits.iter().map(|wait| match wait {
             Wait::NoNode(_) | Wait::Unexplained { .. } | Wait::Outbid => "waits for a node",
             Wait::Volume => "waits for its volume to detach",

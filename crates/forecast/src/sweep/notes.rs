@@ -29,26 +29,40 @@ pub(super) fn notes(
     let how_far = if has_leases {
         ""
     } else {
-        " Without Leases, how far their countdowns have run is not known."
+        " The input has no node Leases, so it does not show how long they have been silent."
     };
     let notes = [
         fencer(index.settings),
         (down.len() > 0).then(|| {
             let down = listed(down, 3);
-            format!("Already down, and counted in every loss: {down}. A row lists only the workloads on its own nodes.{how_far}")
+            format!(
+                "Nodes that are already down are included in every loss: {down}. Each row lists \
+                 only the workloads on the nodes that it names.{how_far}"
+            )
         }),
         (unzoned > 0).then(|| {
             let nodes = count(unzoned, "node");
-            format!("No zone's loss includes the {nodes} without that label. Each is still swept alone.")
+            format!(
+                "No zone loss includes the {nodes} without a zone label (or the --by label). Each \
+                 is still swept alone."
+            )
         }),
-        (has_total_loss && has_objectives).then(|| "Objectives leave out a loss that takes every node.".to_owned()),
+        (has_total_loss && has_objectives).then(|| {
+            "Objectives are not checked against the loss of every node at once.".to_owned()
+        }),
         (assumed > 0 && index.settings.startup_time.is_none()).then(|| {
             let workloads = count(assumed, "workload");
-            format!("A start-up of {ASSUMED_STARTUP} is assumed for {workloads} (--startup-time sets it).")
+            format!(
+                "A start-up time of {ASSUMED_STARTUP} is assumed for {workloads} (--startup-time \
+                 sets it)."
+            )
         }),
-        (!cluster.forbidden.is_empty())
-            .then(|| format!("Not judged: not allowed to list {}.", listed(&cluster.forbidden, usize::MAX))),
-        (strays > 0).then(|| format!("Not judged: {} on nodes that are not in the input.", count(strays, "pod"))),
+        (!cluster.forbidden.is_empty()).then(|| {
+            format!("Not judged: not allowed to list {}.", listed(&cluster.forbidden, usize::MAX))
+        }),
+        (strays > 0).then(|| {
+            format!("Not judged: {} on nodes that are not in the input.", count(strays, "pod"))
+        }),
     ];
     notes.into_iter().flatten().collect()
 }

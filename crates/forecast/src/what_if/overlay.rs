@@ -240,8 +240,9 @@ fn place(
     let pending = unplaced
         .iter()
         .map(|(title, (pods, why))| format!("{} of {title} ({why})", count(*pods, "pod")));
-    let notes = (!unplaced.is_empty())
-        .then(|| format!("With the changes, Pending before any loss: {}.", listed(pending, 3)));
+    let notes = (!unplaced.is_empty()).then(|| {
+        format!("With the changes, some pods are Pending before any loss: {}.", listed(pending, 3))
+    });
     let mut ids = index.pod_ids();
     cluster.pods.retain_mut(|pod| match ids.next().and_then(|id| nodes.remove(&id)) {
         Some(node) => {

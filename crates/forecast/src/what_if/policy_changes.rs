@@ -33,17 +33,17 @@ impl<'a> PolicyChanges<'a> {
     pub fn add(&mut self, workload: &str, decision: &Decision<'a>) {
         let reason = match decision {
             Decision::PerNode | Decision::Unmatched => return,
-            Decision::OptedOut => "opted out",
-            Decision::Stateful => "stateful, and named by no rule",
+            Decision::OptedOut => "as they opted out",
+            Decision::Stateful => "as they are stateful and named by no rule",
             Decision::Matched(rule, changes) if !changes.is_empty() => {
                 self.changed.entry(&rule.name).or_default().insert(workload.to_owned());
                 return;
             }
             Decision::Matched(rule, _) => match rule.seconds {
                 Some(seconds) if seconds != self.policy.cluster_default => {
-                    "with tolerations other than the default"
+                    "as they have tolerations other than the default"
                 }
-                _ => "kept by a rule",
+                _ => "as a rule keeps their tolerations",
             },
         };
         self.leave(workload, reason);
@@ -71,12 +71,15 @@ impl<'a> PolicyChanges<'a> {
             })
         };
         let left = self.left.iter().map(|(reason, all)| {
-            format!("Left alone by the policy, {reason}: {}.", listed(all, NAMES_SHOWN))
+            format!(
+                "The policy leaves these workloads unchanged, {reason}: {}.",
+                listed(all, NAMES_SHOWN)
+            )
         });
         let other_default = self.other_default.map(|(key, seconds)| {
             format!(
-                "Pods here get {seconds}s for {} by default, and the policy replaces only {}s. Set \
-                 its cluster-default.",
+                "Pods here get {seconds}s for {} by default, but the policy replaces only \
+                 tolerations of {}s. Set cluster-default in the policy to match.",
                 Taint::short_key(key),
                 self.policy.cluster_default.of(key)
             )

@@ -102,16 +102,18 @@ fn tkes_load_balancer_drops_unready_nodes_or_goes_straight_to_pods() {
         list(&[shop(json!({})), vec![web]].concat())
     };
     let text = |provider: &str, dump: &[u8]| {
-        forecast(&format!("-f - --node a-1 --provider {provider}"), dump).text()
+        forecast(&format!("-f - --node a-1 --provider {provider}"), dump)
+            .text()
+            .replace("\n  ", " ")
     };
     let by_nodes = balanced(json!({}));
     assert!(
-        text("tke", &by_nodes).contains("TKE also drops them")
+        text("tke", &by_nodes).contains("TKE also drops the nodes")
             && !text("none", &by_nodes).contains("also drops")
     );
     assert!(
         !text("tke", &balanced(json!({"service.cloud.tencent.com/direct-access": "true"})))
-            .contains("Load balancer")
+            .contains("LoadBalancer")
     );
 }
 

@@ -118,7 +118,7 @@ fn nodes_that_are_already_down_count_and_their_countdowns_go_on() {
     let answer = answer(&cluster, "--node a-3");
     assert_eq!(answer.windows("pod-evicted", "prod/web-0"), [(180, 180, CERTAIN)]);
     assert_eq!(answer.windows("zone-halted", "a"), [(40, 55, CERTAIN)]);
-    answer.mentions("notes", "counted: a-1 and a-2");
+    answer.mentions("notes", "included in this forecast: a-1 and a-2");
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn two_workloads_that_want_the_same_capacity_may_each_miss_it() {
     for workload in ["one", "two"] {
         answer.expect(workload, "may-not-recover", "short of cpu");
     }
-    answer.mentions("notes", "Room runs out for about 1 pod");
+    answer.mentions("notes", "lack the capacity for about 1 pod");
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn pods_that_exceed_the_capacity_are_never_promised_recovery() {
     assert_eq!(verdicts(&many(10)), vec![json!("down"); 45]);
     let short = many(8);
     assert_eq!(verdicts(&short), vec![json!("may-not-recover"); 45]);
-    short.mentions("notes", "Room runs out for about 50 pods");
+    short.mentions("notes", "lack the capacity for about 50 pods");
 }
 
 #[test]

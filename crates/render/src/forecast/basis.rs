@@ -55,7 +55,7 @@ pub(crate) fn settings(all: &[Setting], detail: Detail) -> Vec<String> {
 fn named(setting: &Setting) -> String {
     match setting.name {
         VERSION => format!("Kubernetes {}", setting.value),
-        GRACE => format!("Grace {}", setting.value),
+        GRACE => format!("Grace period {}", setting.value),
         "provider" => format!("Provider {}", setting.value),
         name => format!("--{name}={}", setting.value),
     }
@@ -80,5 +80,5 @@ fn startup(forecast: &Forecast) -> Option<String> {
         }
     };
     (!by_basis.is_empty())
-        .then(|| format!("Start-up: {}.", listed(by_basis.iter().map(phrase), usize::MAX)))
+        .then(|| format!("Pod start-up time: {}.", listed(by_basis.iter().map(phrase), usize::MAX)))
 }

@@ -33,7 +33,7 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
                 .iter()
                 .any(|service| service.external.is_some_and(|external| external.drops_unready));
             let dropped = (load_balancer && is_dropped).then(|| {
-                format!(" {} also drops them once they are marked Unknown.", forecast.provider)
+                format!(" {} also drops the nodes once they are marked Unknown.", forecast.provider)
             });
             page.paragraph(
                 PLAIN,
@@ -43,7 +43,12 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     }
     if !forecast.budgets.is_empty() {
         let budgets = listed(forecast.budgets.iter().map(budget), detail.limit(NAMES));
-        page.paragraph(PLAIN, &format!("Budgets broken, since none stops a node loss: {budgets}."));
+        page.paragraph(
+            PLAIN,
+            &format!(
+                "PodDisruptionBudgets cannot stop a node loss, and these are violated: {budgets}."
+            ),
+        );
     }
 }
 
@@ -70,19 +75,22 @@ fn external(load_balancer: bool, local: bool, names: &str) -> String {
     let policy = if local { "Local" } else { "Cluster" };
     let (kind, effect) = match (load_balancer, local) {
         (true, false) => (
-            "Load balancer",
-            "Its own health check drops them, but live nodes still forward to dead pods",
+            "LoadBalancer",
+            "The load balancer's health check drops those nodes, but live nodes still forward to \
+             dead pods",
         ),
-        (true, true) => {
-            ("Load balancer", "Its own health check drops them, without waiting for Kubernetes")
-        }
+        (true, true) => (
+            "LoadBalancer",
+            "The load balancer's health check drops those nodes, without waiting for Kubernetes",
+        ),
         (false, false) => ("NodePort", "Clients must try another node"),
         (false, true) => ("NodePort", "Clients must try another node that runs a pod"),
     };
-    format!("{kind} nodes lost, policy {policy}: {names}. {effect}.")
+    format!("{kind} Services with externalTrafficPolicy {policy} lose nodes: {names}. {effect}.")
 }
 
 fn budget(budget: &BudgetForecast) -> String {
     let length = clock::lasting(budget.broken_for, "for ever");
-    format!("{} ({} of {}, {length})", budget.name, clock::amount(budget.lowest), budget.required)
+    let lowest = clock::amount(budget.lowest);
+    format!("{} ({lowest} Ready of {} required, {length})", budget.name, budget.required)
 }

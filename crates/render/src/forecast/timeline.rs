@@ -154,7 +154,7 @@ fn event_phrase(
             format!("some of {} tainted {taint}", nodes())
         }
         Kind::NodeTainted => format!("{} tainted {taint}", nodes()),
-        Kind::NodeUntainted => format!("{taint} taken off {}", nodes()),
+        Kind::NodeUntainted => format!("{taint} removed from {}", nodes()),
         Kind::NodeRepair => format!("{provider} starts to repair {}", nodes()),
         Kind::NodeDeleted => format!("the cloud deletes {}", nodes()),
         Kind::PodNotReady => format!("{pods} marked not Ready"),
@@ -162,7 +162,9 @@ fn event_phrase(
         Kind::ZoneSlowed => format!("eviction slows in {}", zones()),
         Kind::ZoneHalted => format!("eviction halts in {}", zones()),
         Kind::ZoneResumed => format!("eviction resumes in {}", zones()),
-        Kind::AllZonesDown => "every zone is down: eviction stops, and taints come off".to_owned(),
+        Kind::AllZonesDown => {
+            "every zone is down: eviction stops, and the taints are removed".to_owned()
+        }
         Kind::PodEvicted if objects.is_disjoint(removed) => {
             format!("{pods} deleted, to stay Terminating: {}", owners(events, detail))
         }

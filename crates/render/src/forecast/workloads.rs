@@ -72,13 +72,19 @@ fn partition(page: &mut Page, forecast: &Forecast, detail: Detail) {
     if let Some(killed) = list(|partition| partition.killed_on_return) {
         page.paragraph(
             PLAIN,
-            &format!("Killed on return, having been deleted meanwhile: {killed}."),
+            &format!(
+                "These pods were deleted while their node was away, and are killed when it \
+                 returns: {killed}."
+            ),
         );
     }
     if let Some(twice) = list(|partition| partition.ran_twice) {
         page.paragraph(
             YELLOW,
-            &format!("Ran twice until then, if the old copy was only cut off: {twice}."),
+            &format!(
+                "If the node was only cut off, these pods ran alongside their replacements until \
+                 it returned: {twice}."
+            ),
         );
     }
 }

@@ -105,7 +105,7 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         title: "Forecast",
         headline: headline(&crate::forecast(forecast, Detail::Brief)),
         warnings: knock_on.chain(forecast.warnings.iter().cloned()).collect(),
-        chart: chart(forecast, "Ready replicas of the workloads that are hit"),
+        chart: chart(forecast, "Ready replicas of the affected workloads"),
         map: Map::new(
             "Nodes, by the harm that their loss does",
             tiles,

@@ -56,8 +56,15 @@ pub fn sweep(
         Some(Row { harm, cells, lane: lane(&axis, &drawn), remark, tags: String::new() })
     });
     let losses = |title, noun, domain| {
-        let columns =
-            [noun, "Worst harm", "Never back", "Down", "Degraded", "Longest recovery", "Worst hit"];
+        let columns = [
+            noun,
+            "Worst harm",
+            "Never back",
+            "Down",
+            "Degraded",
+            "Longest recovery",
+            "Worst affected",
+        ];
         Table::new(title, &columns, of(domain).map(loss_row))
     };
     let missed = sweep
@@ -78,7 +85,10 @@ pub fn sweep(
         chart: in_full.and_then(|forecast| {
             chart(
                 forecast,
-                &format!("Ready replicas that are hit by losing {}", listed(&forecast.lost, 2)),
+                &format!(
+                    "Ready replicas of the workloads affected by losing {}",
+                    listed(&forecast.lost, 2)
+                ),
             )
         }),
         map: Map::new(&format!("Nodes, by the harm of {whose} loss"), tiles, &Harm::KEYS),
@@ -106,7 +116,7 @@ fn harm(loss: &Loss) -> (Harm, &'static str) {
     if loss.knock_on.is_empty() {
         Harm::of(loss.verdict)
     } else {
-        (Harm::Lasting, "takes what recovery needs")
+        (Harm::Lasting, "takes down something that recovery needs")
     }
 }
 

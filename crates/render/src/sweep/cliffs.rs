@@ -38,7 +38,7 @@ pub(super) fn write(page: &mut Page, cliffs: &[Cliff], detail: Detail) {
             before = band.eviction;
         }
     }
-    page.table(0, &["CLIFFS OF", "NODES LOST", "OUTCOME"], rows);
+    page.table(0, &["ZONE", "NODES LOST", "OUTCOME"], rows);
     let shown = alike.iter().take(detail.limit(ZONES)).map(Vec::len).sum();
     more(page, cliffs.len(), shown, "zone");
 }
@@ -52,8 +52,9 @@ fn outcome(band: &Band, before: Eviction) -> String {
         Eviction::AllZonesDown => "every zone is down, so eviction stops",
     };
     let wait = band.last_taint_after.filter(|seconds| *seconds > 0);
-    let wait =
-        wait.map(|seconds| format!(", the last node waiting up to {}", clock::time(seconds)));
+    let wait = wait.map(|seconds| {
+        format!(", and the last node waits up to {} for its taint", clock::time(seconds))
+    });
     let shortage = band.short_of.as_deref().filter(|_| band.eviction != Eviction::AllZonesDown);
     let shortage = shortage.map(|resource| format!("; the other nodes run out of {resource}"));
     format!("{pace}{}{}", wait.unwrap_or_default(), shortage.unwrap_or_default())
