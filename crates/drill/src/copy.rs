@@ -52,7 +52,7 @@ impl ClusterCopy {
         if nodes > MOST_NODES || pods > MOST_PODS {
             let (nodes, pods) = (count(nodes, "node"), count(pods, "pod"));
             return Err(format!(
-                "a sandbox holds {MOST_NODES} nodes and {MOST_PODS} pods, and this cluster has {nodes} and {pods}"
+                "a sandbox holds at most {MOST_NODES} nodes and {MOST_PODS} pods, and this cluster has {nodes} and {pods}"
             ));
         }
         let mut builder = Builder { index, originals, speed, differences: BTreeMap::new() };
@@ -84,25 +84,36 @@ impl Builder<'_> {
         let (pod, policy) = (self.index.pod(id), self.index.replaces(id));
         let left_out = match () {
             () if pod.finished => return false,
-            () if pod.terminating => "Terminating, and left out",
+            () if pod.terminating => "Pods left out because they are Terminating",
             () if self.index.node_of(id).is_none()
                 && (pod.node.is_some() || policy.is_per_node()) =>
             {
-                "On no node of the input, and left out"
+                "Pods left out because the input has no node for them"
             }
-            () if self.originals.get("Pod", &pod.name).is_null() => "Unreadable, and left out",
+            () if self.originals.get("Pod", &pod.name).is_null() => {
+                "Pods left out because they could not be read"
+            }
             () => {
                 let changes = [
-                    (pod.node.is_some() && !pod.ready, "Not Ready in the cluster, and Ready here"),
-                    (pod.spec.other_scheduler.is_some(), "Given to the default scheduler"),
-                    (pod.spec.claims_devices, "Run without their devices"),
+                    (
+                        pod.node.is_some() && !pod.ready,
+                        "Not Ready in the cluster, but Ready in the sandbox",
+                    ),
+                    (
+                        pod.spec.other_scheduler.is_some(),
+                        "Placed by the default scheduler in the sandbox, instead of their own",
+                    ),
+                    (
+                        pod.spec.claims_devices,
+                        "Run in the sandbox without the devices that they claim",
+                    ),
                     (
                         matches!(policy, Replaces::Unknown),
-                        "Not replaced here, as their operator does not run",
+                        "Not replaced in the sandbox, because their operator does not run there",
                     ),
                     (
                         matches!(policy, Replaces::AsJob(job) if job.retries_per_index.is_some()),
-                        "Run as plain Jobs, with no limit for each index",
+                        "Run in the sandbox as plain Jobs, without backoffLimitPerIndex",
                     ),
                 ];
                 let workload = &self.index.workload(id).title;
@@ -176,7 +187,10 @@ impl Builder<'_> {
         let down: Vec<_> =
             self.index.node_ids().zip(&self.index.cluster.nodes).filter_map(failure).collect();
         down.iter().for_each(|(node, _)| {
-            self.differs("Already down, and failed anew just before the loss", node)
+            self.differs(
+                "Nodes that were already down, whose timers restart just before the loss",
+                node,
+            )
         });
         down
     }
@@ -200,8 +214,11 @@ pub fn drift(copy: &ClusterCopy, refusals: &[Refusal], sandbox: &Cluster) -> Vec
             Some(_) => {}
         }
     }
-    let changes =
-        [("Missing", loaded.into_keys().collect()), ("New", added), ("Given a node", placed)];
+    let changes = [
+        ("Pods that disappeared from the sandbox", loaded.into_keys().collect()),
+        ("Pods that the sandbox created", added),
+        ("Pods that the sandbox scheduled", placed),
+    ];
     let note = |(what, pods): (&str, Vec<Name>)| {
         (!pods.is_empty())
             .then(|| format!("{what} before the loss began: {}.", listed(pods, NAMES)))

@@ -23,7 +23,7 @@ pub fn objections(index: &Index<'_>, permanent: &Forecast, lasting: Option<Span>
     let verdicts = [
         (Verdict::NeverRecovers, "Would never recover"),
         (Verdict::MayNotRecover, "May never recover"),
-        (Verdict::Unknown, "Cannot be shown to recover"),
+        (Verdict::Unknown, "Recovery cannot be forecast"),
     ];
     for (verdict, what) in verdicts {
         let matching = permanent.workloads.iter().filter(|workload| workload.verdict == verdict);
@@ -43,16 +43,19 @@ pub fn objections(index: &Index<'_>, permanent: &Forecast, lasting: Option<Span>
         "Already short of Ready pods",
         index.workloads().iter().filter(is_short).map(|workload| &*workload.title).collect(),
     );
-    name("Not allowed to list, so harm may go unseen", cluster.forbidden.iter().copied().collect());
+    name(
+        "Not allowed to list these resources, so harm may go unseen",
+        cluster.forbidden.iter().copied().collect(),
+    );
     if permanent.events.iter().any(|event| event.taint == Some(OUT_OF_SERVICE)) {
         all.push(
-            "The controller would fence the node, which takes `nodeloss unfence` to undo."
+            "The controller would fence the node, and only `nodeloss unfence` undoes that."
                 .to_owned(),
         );
     }
     let horizon = crate::horizon(permanent);
     if lasting.is_none() && horizon > LONGEST_OUTAGE {
-        all.push(format!("The node would be down for up to {horizon}; --for sets a time."));
+        all.push(format!("The node would be down for up to {horizon}; use --for to set how long."));
     }
     all
 }
@@ -125,7 +128,7 @@ impl<'a> Guard<'a> {
         if !self.is_down && self.zero - self.commanded > self.settings.grace * 2 {
             return Some((
                 Ending::Failed,
-                Some(format!("--stop had no effect: {} is still well", self.node)),
+                Some(format!("--stop had no effect: {} is still healthy", self.node)),
             ));
         }
         let is_over = match self.lasting {
@@ -135,7 +138,7 @@ impl<'a> Guard<'a> {
         is_over.then_some((Ending::Completed, None))
     }
 
-    /// Well before the verdict, but not for a late heartbeat or two.
+    /// True well before the node is marked Unknown, but not after a late heartbeat or two.
     fn is_lost(&self, node: &NodeState, now: Time) -> bool {
         let silence = (self.settings.heartbeat_interval * 3).max(self.settings.grace.scaled(0.6));
         node.ready != Some(Ready::True) || node.heard.is_some_and(|at| now - at > silence)
@@ -161,13 +164,14 @@ impl<'a> Guard<'a> {
             if serving < floor && progress.now - since > progress.slack {
                 let serving = count(serving, "serving pod");
                 return Some(format!(
-                    "{name} is down to {serving}, where the forecast has at least {floor}"
+                    "{name} is down to {serving}, but the forecast expected at least {floor}"
                 ));
             }
             let due = Span::secs(expected?.back_after.1?);
             let is_overdue =
                 self.is_down && progress.now - self.zero > due + overdue_margin(self.settings);
-            is_overdue.then(|| format!("{name} is not back, and was due after {due}"))
+            is_overdue
+                .then(|| format!("{name} has not recovered, though the forecast was at most {due}"))
         })
     }
 }

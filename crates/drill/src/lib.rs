@@ -1,8 +1,9 @@
 //! Plans a rehearsed loss, and scores the forecast against it. Internal to nodeloss. It does no I/O.
 //!
-//! For a sandbox, a [`ClusterCopy`] is a dump as objects to load, at some [`Speed`]. For a real cluster,
-//! [`objections`] say why not to start, and a [`Guard`] says when to stop. In both, an [`Observer`]
-//! turns looks at the cluster into events, and a [`Score`] holds them against the forecast.
+//! For a sandbox, a [`ClusterCopy`] holds the objects to load, at some [`Speed`]. For a real
+//! cluster, [`objections`] say why not to start, and a [`Guard`] says when to stop. In both, an
+//! [`Observer`] turns looks at the cluster into events, and a [`Score`] compares them with the
+//! forecast.
 
 mod copy;
 mod guard;

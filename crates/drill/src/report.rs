@@ -12,15 +12,15 @@ use serde::Serialize;
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Drill {
     pub schema: &'static str,
-    /// It was played on a copy of the cluster.
+    /// Whether it ran on a copy of the cluster.
     pub sandbox: bool,
     /// What the settings, the steps and the objectives were divided by.
     pub speed: u32,
     /// One for each controller that was tried.
     pub runs: Vec<Run>,
-    /// What could overturn the whole result.
+    /// Anything that could make the whole result wrong.
     pub warnings: Vec<String>,
-    /// What was left out or changed.
+    /// How the sandbox's copy differed from the cluster.
     pub notes: Vec<String>,
 }
 
@@ -41,7 +41,7 @@ pub struct Run {
     pub score: Score,
     pub probes: Vec<Probe>,
     pub postmortem: Postmortem,
-    /// On a real cluster, the node after it was started again.
+    /// On a real cluster, the repair checklist for the node after `--start`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checklist: Option<Checklist>,
 }
@@ -50,11 +50,11 @@ pub struct Run {
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     Completed,
-    /// The harm passed the forecast.
+    /// The harm was worse than the forecast.
     Aborted,
-    /// By a signal.
+    /// A signal ended it.
     Interrupted,
-    /// The loss could not be brought about, or watched.
+    /// The node could not be taken down, watched or restored.
     Failed,
 }
 
@@ -71,7 +71,8 @@ pub struct Score {
     pub missed_objectives: usize,
     /// In order of time.
     pub steps: Vec<Step>,
-    /// Those with a pod on a lost node, and any other that ran short. None that goes with its node.
+    /// Those with a pod on a lost node, and any other that lost serving pods. DaemonSets and
+    /// static pods are left out.
     pub workloads: Vec<WorkloadScore>,
 }
 
@@ -111,7 +112,7 @@ pub enum Fit {
     Early,
     Late,
     Unforecast,
-    /// It was certain, and its window has passed.
+    /// The forecast was certain of it, and its window passed without it.
     Missing,
 }
 
@@ -127,7 +128,7 @@ pub struct WorkloadScore {
     pub forecast_lowest: Range<usize>,
     /// When it had all its pods again. Null if it did not.
     pub back_after: Option<f64>,
-    /// The least and the most. Null is never.
+    /// The earliest and the latest forecast recovery. Null means never.
     pub forecast_back_after: Lasting,
     pub inside_forecast: bool,
     /// Its objective, divided by the speed.

@@ -209,8 +209,8 @@ impl Score {
         self.add_up();
     }
 
-    /// A sandbox is spared the knock-on failures in this forecast of the cluster itself, so it
-    /// cannot show that what they strand would recover.
+    /// A sandbox does not reproduce the knock-on failures in this forecast of the real cluster, so
+    /// it cannot show that the workloads that they block would recover.
     pub fn count_knock_on(&mut self, cluster: &Forecast) {
         let stranded = cluster.workloads.iter().filter(|workload| workload.back_after.1.is_none());
         let stranded: BTreeSet<&str> = stranded.map(|workload| &*workload.name).collect();

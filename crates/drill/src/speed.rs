@@ -79,8 +79,9 @@ impl Speed {
         }
         if !self.keeps_up(settings) {
             let most = (1..self.0).rev().map(Self).find(|speed| speed.keeps_up(settings));
-            let advice = most
-                .map_or("lengthen it".to_owned(), |most| format!("--speed {} is the most", most.0));
+            let advice = most.map_or("raise --node-monitor-grace-period".to_owned(), |most| {
+                format!("the fastest that works is --speed {}", most.0)
+            });
             return Err(format!(
                 "a grace period of {} is too short for a sandbox; {advice}",
                 self.span(settings.grace)
@@ -173,6 +174,6 @@ mod tests {
     #[test]
     fn a_speed_that_no_heartbeat_keeps_up_with_is_refused() {
         let refusal = Speed(100).settings(&Settings::defaults(Version(34)), true).unwrap_err();
-        assert!(refusal.ends_with("--speed 16 is the most"), "{refusal}");
+        assert!(refusal.ends_with("the fastest that works is --speed 16"), "{refusal}");
     }
 }

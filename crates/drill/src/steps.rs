@@ -1,4 +1,4 @@
-//! Holds the events that happened against the windows that were forecast.
+//! Compares the events that happened with the windows that were forecast.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,8 @@ pub fn compare(
     let mut all: BTreeMap<&Subject, (Vec<Window>, Vec<f64>)> = BTreeMap::new();
     windows.iter().for_each(|(subject, window)| all.entry(subject).or_default().0.push(*window));
     events.iter().for_each(|(subject, at)| all.entry(subject).or_default().1.push(*at));
-    // A pod that is deleted at the verdict may be marked unready a pass late.
+    // A pod that is deleted as soon as its node is marked Unknown may be marked unready a pass
+    // late.
     let was_raced = |subject: &Subject, marks: &[f64]| {
         let evicted = all.get(&Subject { kind: Kind::PodEvicted, ..subject.clone() });
         let times = evicted.and_then(|(_, times)| times.first()).zip(marks.first());

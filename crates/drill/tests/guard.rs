@@ -105,7 +105,7 @@ fn a_command_that_does_nothing_or_is_undone_fails_the_drill() {
     let (second, ending, why, _) = drill(|_| true, |_, _| {});
     assert_eq!(
         (second, ending, &*why),
-        (110, Ending::Failed, "--stop had no effect: a is still well")
+        (110, Ending::Failed, "--stop had no effect: a is still healthy")
     );
     let (second, ending, why, _) = drill(|second| second >= 40, |_, _| {});
     assert_eq!((second, ending, &*why), (40, Ending::Failed, "a came back by itself"));
@@ -131,16 +131,16 @@ fn harm_beyond_the_forecast_aborts_it() {
     );
     assert_eq!(
         aborts(|cluster| cluster.pods[3].ready = false),
-        "23: prod/web is down to 0 serving pods, where the forecast has at least 1"
+        "23: prod/web is down to 0 serving pods, but the forecast expected at least 1"
     );
     assert_eq!(
         aborts(|cluster| cluster.pods[0].ready = false),
-        "23: prod/api is down to 1 serving pod, where the forecast has at least 2"
+        "23: prod/api is down to 1 serving pod, but the forecast expected at least 2"
     );
     // Scaling another workload down is no harm, so this one lasts until web is overdue.
     assert_eq!(
         aborts(|cluster| cluster.pods[0].terminating = true),
-        "416: prod/web is not back, and was due after 6m5s"
+        "416: prod/web has not recovered, though the forecast was at most 6m5s"
     );
 }
 

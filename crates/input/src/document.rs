@@ -58,7 +58,9 @@ impl<T: DeserializeOwned> Sink for OneDocument<'_, T> {
         if let Some(other) =
             document.parse::<Versioned>()?.version.filter(|written| !is_known(written))
         {
-            let cause = format!("this is {name} format {other}, and this nodeloss reads {version}");
+            let cause = format!(
+                "this is {name} format {other}, and this nodeloss reads only format {version}"
+            );
             return Err(Flaw::at(document.line, cause));
         }
         self.read = Some(document.parse()?);

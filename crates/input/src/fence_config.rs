@@ -38,15 +38,17 @@ pub struct FenceConfig {
     /// The format: 1.
     #[schemars(range(min = 1, max = 1))]
     version: u32,
-    /// How long a controller waits after a node's verdict, such as `30s`. A controller needs it.
+    /// How long a controller waits to fence a node after it is marked Unknown, such as `30s`.
+    /// A controller that fences requires it.
     #[serde(default, deserialize_with = "duration")]
     #[schemars(with = "Option<String>")]
     pub after: Option<Span>,
-    /// A controller fences nothing while more of all nodes are down. By default `40%`.
+    /// A controller fences nothing while more than this percentage of all nodes is down.
+    /// By default `40%`.
     #[serde(default, rename = "max-down", deserialize_with = "percent")]
     #[schemars(with = "Option<String>")]
     pub max_down_percent: Option<u32>,
-    /// A controller starts no fence while so many nodes are yet to be unfenced. By default 1.
+    /// A controller starts no fence while this many nodes are still fenced. By default 1.
     pub max_fenced: Option<usize>,
     /// How often a controller asks every node's method for its status. By default `15m`.
     #[serde(default, deserialize_with = "duration")]
@@ -72,7 +74,7 @@ struct Rule {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Entry")]
 struct RuleFields {
-    /// Node names. A last `*` stands for anything.
+    /// Node names. A trailing `*` matches any ending.
     #[serde(default)]
     names: Vec<String>,
     /// A label selector, of labels under `node-restriction.kubernetes.io/` only.
@@ -112,7 +114,7 @@ impl TryFrom<RuleFields> for Rule {
             !name.is_empty() && name.strip_suffix('*').unwrap_or(name).chars().all(is_plain)
         };
         if let Some(name) = names.iter().find(|name| !is_pattern(name)) {
-            return Err(format!("{name:?} is not a node's name, or its start and a `*`"));
+            return Err(format!("{name:?} is not a node's name, or a prefix followed by `*`"));
         }
         let nodes = FencedNodes {
             names: names.iter().map(|name| NamePattern::new(name)).collect(),
@@ -121,7 +123,7 @@ impl TryFrom<RuleFields> for Rule {
         let rule = Self { names, selector, nodes, methods };
         if rule.only_node().is_none() && !rule.methods.iter().all(Method::names_its_node) {
             return Err("this entry is for several nodes, so each method needs {node} in an option \
-                        by which its agent picks the machine; else all would switch the same machine"
+                        by which its agent picks the machine; otherwise all would switch the same machine"
                 .to_owned());
         }
         Ok(rule)
@@ -185,7 +187,7 @@ impl FenceConfig {
                 if other != node {
                     return Err(Flaw::new(format!(
                         "{other} and {node} have the very same method, or one that picks the same \
-                         machine, which can be only one of them"
+                         machine, so fencing one of them would switch off the wrong machine"
                     )));
                 }
             }

@@ -73,7 +73,10 @@ impl Holds {
         if holds.version == FORMAT {
             Ok(holds)
         } else {
-            Err(format!("it has format {}", holds.version))
+            Err(format!(
+                "it has format {}, and this nodeloss reads only format {FORMAT}",
+                holds.version
+            ))
         }
     }
 }

@@ -42,10 +42,10 @@ pub struct PolicyFile {
     #[serde(default, rename = "version")]
     #[schemars(with = "Option<u32>")]
     _version: Option<IgnoredAny>,
-    /// What the API server gives a pod that asks for nothing, if not 300 s. A toleration of
-    /// exactly this is replaced, and any other is taken to be its author's.
+    /// The API server's default toleration, if it is not 300 s. The policy replaces a toleration of
+    /// exactly this length, and treats any other as the choice of the pod's author.
     cluster_default: Option<Times>,
-    /// The first that matches a pod wins. A pod that none matches is left alone.
+    /// The first rule that matches a pod applies. A pod that no rule matches is left alone.
     rules: Vec<Rule>,
 }
 
@@ -53,7 +53,7 @@ pub struct PolicyFile {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a rule, such as `{namespaces: [prod], seconds: 60}`")]
 struct Rule {
-    /// It goes into each pod's annotation. By default `rule-1`, `rule-2` and so on.
+    /// The name that is recorded in each pod's annotation. By default `rule-1`, `rule-2` and so on.
     name: Option<RuleName>,
     /// The pod is in one of these. A name may end in `*`.
     #[serde(default, deserialize_with = "some_items")]

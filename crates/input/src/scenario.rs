@@ -64,7 +64,7 @@ pub struct ScenarioFile {
 enum Heartbeats {
     /// A silenced node's last heartbeat is at `at`.
     Exact,
-    /// It is up to one interval earlier.
+    /// Its last heartbeat is up to one heartbeat interval before `at`.
     #[default]
     Unknown,
 }

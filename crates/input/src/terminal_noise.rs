@@ -77,7 +77,7 @@ pub(crate) fn preamble(head: &str) -> Result<(usize, Vec<Line<'_>>), Flaw> {
         if first.starts_with("Name:  ") {
             return Err(Flaw::at(
                 number,
-                "this is the output of `kubectl describe`, which is for people",
+                "this is the output of `kubectl describe`, which nodeloss cannot read",
             )
             .wanting_dump());
         }

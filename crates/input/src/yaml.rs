@@ -177,7 +177,7 @@ mod tests {
         let levels = |line: fn(usize) -> String, count| (1..count).map(line).collect::<String>();
         let wide = levels(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)), 10);
         let deep = levels(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1), 500);
-        for (text, cause) in [(wide, "aliases stand for"), (deep, "nested")] {
+        for (text, cause) in [(wide, "aliases expand to"), (deep, "nested")] {
             let error = load(&format!("a0: &a0 x\n{text}")).unwrap_err().in_file("f").to_string();
             assert!(error.contains(cause), "{error}");
         }

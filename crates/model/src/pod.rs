@@ -82,7 +82,7 @@ impl PodSpec {
         self.has_remote_volume || !self.claims.is_empty()
     }
 
-    /// Whether anything but taints and room narrows its choice of nodes.
+    /// Whether anything but taints and capacity narrows its choice of nodes.
     pub fn is_particular(&self) -> bool {
         !(self.node_selector.0.is_empty()
             && self.node_affinity.is_none()

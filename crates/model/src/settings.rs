@@ -153,39 +153,39 @@ macro_rules! flag {
 #[rustfmt::skip]
 pub static FLAGS: [Flag; 22] = [
     flag!("provider", "NAME", None, provider = Provider::named,
-        "eks, gke, aks, tke, ack, openshift, openshift-medium, openshift-low, k3s, rke2 or none [default: from the nodes]"),
+        "Whose defaults and node repair apply: eks, gke, aks, tke, ack, openshift, openshift-medium, openshift-low, k3s, rke2 or none [default: detected from the nodes]"),
     flag!("node-repair", "WHEN", None, node_repair = RepairSetting::from_str,
-        "Whether the provider repairs a lost node: on, off, or auto for its own default [default: auto]"),
+        "Whether the provider repairs a lost node: on, off, or auto for the provider's default [default: auto]"),
     flag!("rules", "RULES", None, rules = Rules::from_str,
-        "Whose decisions apply: upstream or nodeloss [default: nodeloss for the controller; else whichever runs]"),
+        "Whose node lifecycle rules apply: upstream (Kubernetes' own) or nodeloss [default: nodeloss for `nodeloss controller`; otherwise those of the controller that the cluster runs]"),
     flag!("readiness-brake", "BOOL", None, readiness_brake = boolean,
-        "Under nodeloss's rules, leave all pods Ready when nearly every node goes silent, and not only each workload's last ones [default: false]"),
+        "With nodeloss's rules, keep all pods Ready when nearly every node stops heartbeating at once. Without this, pods are kept Ready only if their workload has no Ready pod on a healthy node [default: false]"),
     flag!("node-monitor-grace-period", "DURATION", MANAGER, grace = period,
-        "Silence before a node is marked Unknown [default: 50s; 40s before 1.32]"),
+        "How long a node can go without a heartbeat before it is marked Unknown [default: 50s; 40s before 1.32]"),
     flag!("node-monitor-period", "DURATION", MANAGER, monitor_period = period,
-        "Time between health passes [default: 5s]"),
+        "Time between the controller's checks of node health [default: 5s]"),
     flag!("node-startup-grace-period", "DURATION", MANAGER, startup_grace = period,
-        "Grace for a node that has never posted its status [default: 1m]"),
+        "The grace period for a node that has never posted its status [default: 1m]"),
     flag!("node-eviction-rate", "RATE", MANAGER, eviction_rate = rate,
         "Nodes tainted per second in each zone [default: 0.1]"),
     flag!("secondary-node-eviction-rate", "RATE", MANAGER, secondary_eviction_rate = rate,
-        "The same in a large, unhealthy zone [default: 0.01]"),
+        "Nodes tainted per second in a zone that is large and unhealthy [default: 0.01]"),
     flag!("large-cluster-size-threshold", "NODES", MANAGER, large_zone = count,
-        "A zone with more nodes than this is large [default: 50]"),
+        "A zone with more nodes than this counts as large [default: 50]"),
     flag!("unhealthy-zone-threshold", "SHARE", MANAGER, unhealthy_zone = share,
-        "Share of nodes down at which a zone is unhealthy [default: 0.55]"),
+        "The fraction of a zone's nodes that must be down for the zone to count as unhealthy [default: 0.55]"),
     flag!("kube-api-qps", "RATE", MANAGER, api_qps = request_rate,
-        "Requests per second that each controller may make [default: 20; nodeloss: 200]"),
+        "API requests per second that each controller may make [default: 20; 200 for nodeloss's controller]"),
     flag!("kube-api-burst", "REQUESTS", MANAGER, api_burst = count,
-        "Requests that each controller may make at once [default: 30; nodeloss: 400]"),
+        "API requests that each controller may make in a burst [default: 30; 400 for nodeloss's controller]"),
     flag!("leader-elect", "BOOL", MANAGER, leader_elect = boolean,
-        "Whether the controller is elected on a Lease [default: true; in a forecast, if the cluster shows one]"),
+        "Whether the controller uses leader election [default: true; in a forecast, true if the cluster has the leader's Lease]"),
     flag!("leader-elect-lease-duration", "DURATION", MANAGER, leader_lease = period,
-        "How long it waits for that Lease [default: 15s]"),
+        "How long a standby waits after the leader's last renewal before it takes over [default: 15s]"),
     flag!("default-not-ready-toleration-seconds", "SECONDS", API_SERVER, not_ready_toleration = seconds,
-        "Toleration of not-ready that new pods get [default: 300]"),
+        "How long new pods tolerate the not-ready taint, unless they set their own toleration [default: 300]"),
     flag!("default-unreachable-toleration-seconds", "SECONDS", API_SERVER, unreachable_toleration = seconds,
-        "Toleration of unreachable that new pods get [default: 300]"),
+        "How long new pods tolerate the unreachable taint, unless they set their own toleration [default: 300]"),
     flag!("heartbeat-interval", "DURATION", None, heartbeat_interval = period,
         "Time between a kubelet's Lease renewals [default: from the Leases, or 10s]"),
     Flag {
@@ -205,13 +205,13 @@ pub static FLAGS: [Flag; 22] = [
     },
     Flag {
         name: "startup-time", value_name: "DURATION", component: None,
-        help: "Time from bound to Ready for a new pod [default: what the workload's pods took]",
+        help: "Time that a new pod takes from being scheduled to being Ready [default: what the workload's current pods took]",
         set: |settings, text| wait(text).map(|time| settings.startup_time = Some(time)),
         show: |settings| settings.startup_time.map(|time| time.to_string()),
     },
     Flag {
         name: "fence-after", value_name: "DURATION", component: None,
-        help: "Suppose that a controller fences a silent node this long after it is marked Unknown [default: as the cluster's controller does, or never]",
+        help: "Assume that a controller fences an unreachable node this long after it is marked Unknown [default: as the cluster's controller does, or never]",
         set: |settings, text| wait(text).map(|time| settings.fence_after = Some(time)),
         show: |settings| settings.fence_after.map(|time| time.to_string()),
     },
@@ -324,7 +324,7 @@ fn request_rate(text: &str) -> Result<f64, ParseError> {
 }
 
 fn share(text: &str) -> Result<f32, ParseError> {
-    within(text, 0.0..=f32::MAX, "a share such as 0.55")
+    within(text, 0.0..=f32::MAX, "a fraction such as 0.55")
 }
 
 fn count(text: &str) -> Result<usize, ParseError> {

@@ -26,7 +26,8 @@ Examples:
   nodeloss drill --sandbox -f cluster.json --zone zone-a --controller nodeloss
   nodeloss drill worker-3 --stop 'CMD' --start 'CMD' --dry-run    # the real cluster
 
-Nothing survives SIGKILL, so let --stop arm a timer first. Over ssh, for instance:
+If nodeloss is killed with SIGKILL, it cannot run --start. So have --stop first set a timer on
+the node that restores it. For example, over ssh:
   sudo systemd-run --on-active=15m systemctl start kubelet && sudo systemctl stop kubelet";
 
 /// Rehearse a loss, in a sandbox or for real, and score the forecast against what happens
@@ -40,7 +41,8 @@ pub struct Arguments {
     #[arg(conflicts_with = "scenario")]
     node: Option<String>,
 
-    /// Exit with 1 unless every workload is back within this, or its nodeloss.io/max-recovery
+    /// Exit with 1 unless every workload recovers within this time. A workload's
+    /// nodeloss.io/max-recovery annotation overrides it
     #[arg(long, value_name = "DURATION")]
     max_recovery: Option<Span>,
 
@@ -92,14 +94,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     } = arguments;
     if !sandbox.sandbox && real.stop.is_none() {
         bail!(
-            "say where: --sandbox plays it on a copy, and --stop with --start on the real cluster"
+            "say where to run the drill: --sandbox for a copy, or --stop and --start for the real cluster"
         );
     }
     if !sandbox.sandbox && node.is_none() && loss.nodes.is_empty() {
-        bail!("name the node that --stop stops: nodeloss drill NODE");
+        bail!("name the node that --stop takes down: nodeloss drill NODE");
     }
     if let Some(path) = record.as_ref().filter(|path| path.exists()) {
-        bail!("cannot record in {}: it exists already", path.display());
+        bail!("cannot record in {}: the file already exists", path.display());
     }
     loss.nodes.extend(node);
     let inputs = Inputs {

@@ -35,7 +35,7 @@ pub struct Arguments {
     #[command(flatten)]
     loss: LossArguments,
 
-    /// Say instead what `kubectl drain` would run into
+    /// Instead of a failure, forecast `kubectl drain` of these nodes, and what would block it
     #[arg(long, conflicts_with_all = ["failure", "lasting", "scenario"], help_heading = "Loss")]
     drain: bool,
 
@@ -67,15 +67,15 @@ pub struct LossArguments {
     #[arg(short = 'l', long)]
     selector: Option<Selector>,
 
-    /// How they fail
+    /// How the nodes fail
     #[arg(long, value_enum, default_value_t, value_name = "HOW")]
     failure: Failure,
 
-    /// They return after this long, such as 2m
+    /// The nodes return after this long, such as 2m
     #[arg(long = "for", value_name = "DURATION", value_parser = outage)]
     lasting: Option<Span>,
 
-    /// Play the steps in this file instead
+    /// Forecast the timed steps in this scenario file, instead of a single loss
     #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "zones", "selector", "failure", "lasting"])]
     scenario: Option<PathBuf>,
 }
@@ -85,7 +85,7 @@ pub enum Failure {
     /// No more heartbeats: the machine is off, or cut off
     #[default]
     Silent,
-    /// The kubelet lives, and reports Ready=False
+    /// The kubelet still runs, and reports Ready=False
     NotReady,
     /// The cloud instance is gone, and the cloud then deletes its Node
     Terminated,
@@ -129,7 +129,9 @@ impl LossArguments {
             return Ok(Request::Scenario(nodeloss_input::read_scenario(path)?));
         }
         if self.failure == Failure::Terminated && self.lasting.is_some() {
-            bail!("a terminated instance does not return, so --for does not go with it");
+            bail!(
+                "a terminated instance does not return, so --for cannot be used with --failure terminated"
+            );
         }
         let mut loss = Loss { nodes: self.nodes, zones: self.zones, selector: self.selector };
         if loss.nodes.is_empty() && loss.zones.is_empty() && loss.selector.is_none() {

@@ -17,13 +17,13 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(nodeloss completion bash)")]
     Completion {
-        /// The shell that will load it
+        /// The shell to print the script for
         shell: Shell,
     },
     /// Write the man pages
     #[command(after_help = "Example:\n  nodeloss man ~/.local/share/man/man1")]
     Man {
-        /// The folder for them, which is made if need be
+        /// The folder to write them to. It is created if it does not exist
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },

@@ -18,7 +18,7 @@ pub fn status(is_fine: bool) -> ExitCode {
 pub enum Format {
     #[default]
     Text,
-    /// The stable form, for scripts
+    /// A stable format, for scripts
     Json,
 }
 
@@ -27,20 +27,20 @@ pub enum Format {
 pub enum PageFormat {
     #[default]
     Text,
-    /// The stable form, for scripts
+    /// A stable format, for scripts
     Json,
-    /// One page that needs no network
+    /// One self-contained page, which needs no network
     Html,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Presentation<Forms: ValueEnum + Default + Send + Sync + 'static = Format> {
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     pub output: Forms,
 
-    /// Show every row, however many
+    /// Show every row, instead of shortening long tables
     #[arg(long)]
     all: bool,
 }

@@ -14,7 +14,7 @@ impl clap::Args for SettingFlags {
         let version = Arg::new(VERSION)
             .value_name("VERSION")
             .value_parser(str::parse::<Version>)
-            .help("The release whose rules apply [default: the API server's, or the newest kubelet's]");
+            .help("The Kubernetes version whose behaviour applies [default: the API server's, or the newest kubelet's]");
         let flags = FLAGS.iter().map(|flag| {
             let check = |value: &str| match Settings::check(flag.name, value) {
                 Err(SettingError::Value(_, cause)) => Err(cause),

@@ -19,14 +19,14 @@ pub struct Source {
     #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
     pub files: Vec<PathBuf>,
 
-    /// A built-in shop in three zones
+    /// Use the built-in demo cluster: an online shop in three zones
     #[arg(long, conflicts_with_all = ["files", "kubeconfig", "context"])]
     pub demo: bool,
 
     #[command(flatten)]
     pub connection: Connection,
 
-    /// Report on this namespace only. All others still take up room
+    /// Report on this namespace only. Pods in other namespaces still use node capacity
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
 
@@ -96,7 +96,7 @@ impl Source {
             None if self.files.is_empty() => anyhow!("the cluster has no {what}"),
             None => anyhow!(Advised {
                 problem: format!(
-                    "the input has no {what}, which a forecast needs. This gathers everything:"
+                    "the input has no {what}, which a forecast needs. This command dumps everything that is needed:"
                 ),
                 advice: format!("  kubectl {}", nodeloss_live::kubectl_arguments()),
             }),
@@ -128,7 +128,7 @@ pub fn read_files(reader: Reader<'_>, paths: &[PathBuf]) -> anyhow::Result<Clust
     reader.warnings().iter().for_each(|warning| remark(&format!("warning: {warning}")));
     read.map_err(|error| match error.wants_dump() {
         true => anyhow!(Advised {
-            problem: format!("{error}. This makes a dump:"),
+            problem: format!("{error}. Make a dump with:"),
             advice: format!("  kubectl {}", nodeloss_live::kubectl_arguments()),
         }),
         false => anyhow!(error),

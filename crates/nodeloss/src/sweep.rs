@@ -24,7 +24,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Group nodes by this label, such as a rack or a pool, in place of their zones
+    /// Group nodes by this label, such as a rack or a pool, instead of by zone
     #[arg(long, value_name = "LABEL")]
     by: Option<String>,
 
@@ -32,11 +32,12 @@ pub struct Arguments {
     #[arg(long, value_enum, value_name = "DOMAIN")]
     only: Option<DomainName>,
 
-    /// How they fail
+    /// How the nodes fail
     #[arg(long, value_enum, default_value_t, value_name = "HOW")]
     failure: Failure,
 
-    /// Exit with 1 unless every workload is back within this, or its nodeloss.io/max-recovery
+    /// Exit with 1 unless every workload recovers within this time. A workload's
+    /// nodeloss.io/max-recovery annotation overrides it
     #[arg(long, value_name = "DURATION")]
     max_recovery: Option<Span>,
 

@@ -13,11 +13,13 @@ use crate::source::{Source, read_files};
 
 #[derive(clap::Args)]
 pub struct WhatIf {
-    /// Lay these manifests over the cluster as though rolled out, and compare. Repeatable
+    /// Forecast as if these manifests were rolled out, and compare with the cluster as it is.
+    /// Repeatable
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
 
-    /// Give the pods their tolerations from this policy, as `nodeloss webhook` would, and compare
+    /// Forecast as if `nodeloss webhook` had applied this toleration policy, and compare with the
+    /// cluster as it is
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
 }
@@ -32,7 +34,7 @@ impl WhatIf {
     pub fn read(&self, source: &Source) -> anyhow::Result<Changes> {
         let reads_stdin = |paths: &[PathBuf]| paths.iter().any(|path| path.as_os_str() == "-");
         if reads_stdin(&self.with) && reads_stdin(&source.files) {
-            bail!("standard input can hold the cluster or the changes, not both");
+            bail!("standard input can hold the cluster (-f) or the changes (--with), not both");
         }
         let reader =
             Reader::default().defaulting_to(source.namespace.as_deref().unwrap_or("default"));

@@ -71,7 +71,7 @@ fn headline(run: &Run) -> String {
     let after = clock::time(score.seconds as i64);
     let ending = match run.ending {
         Ending::Completed => String::new(),
-        Ending::Aborted => format!("Aborted after {after}, as {why}. "),
+        Ending::Aborted => format!("Aborted after {after}, because {why}. "),
         Ending::Interrupted => format!("Interrupted after {after}. "),
         Ending::Failed => format!("Failed after {after}: {why}. "),
     };
@@ -98,14 +98,16 @@ fn headline(run: &Run) -> String {
 
 fn basis(drill: &Drill) -> String {
     let slack = drill.runs.iter().map(|run| run.score.slack).fold(0.0, f64::max);
-    let slack =
-        format!("Windows are widened by {}, and by twice that for a recovery.", seconds(slack));
+    let slack = format!(
+        "A step is ok if it is within {} of its forecast window, and a recovery within twice that.",
+        seconds(slack)
+    );
     match (drill.sandbox, drill.speed) {
-        (false, _) => format!("Times count from when the node was last seen well. {slack}"),
-        (true, 1) => format!("Played in a sandbox, where no container runs. {slack}"),
+        (false, _) => format!("Times count from when the node was last seen healthy. {slack}"),
+        (true, 1) => format!("This ran in a sandbox, where no container runs. {slack}"),
         (true, speed) => format!(
-            "Played in a sandbox at {speed} times the speed: settings, tolerations, start-ups, steps and \
-             objectives are divided by {speed}, and all times are as measured. Kubernetes' fixed waits, \
+            "This ran in a sandbox at {speed} times normal speed. Settings, tolerations, start-up times, steps and \
+             objectives are divided by {speed}, and the times shown are as measured. Kubernetes' fixed waits, \
              such as the pod garbage collector's, do not shrink. {slack}"
         ),
     }
@@ -127,7 +129,7 @@ fn steps(page: &mut Page, run: &Run, detail: Detail) {
             None => groups.push(vec![step]),
         }
     }
-    // What went astray is never left out for what did not.
+    // A step outside the forecast is always shown.
     let (all, mut rows_left) = (groups.len(), detail.limit(STEP_ROWS));
     rows_left = rows_left
         .saturating_sub(groups.iter().filter(|group| group[0].result != Fit::Inside).count());
@@ -164,10 +166,10 @@ fn step_row(group: &[&Step]) -> Row {
         Kind::NodeNotReady => "NotReady",
         Kind::NodeReady => "Ready",
         Kind::NodeTainted => &format!("tainted {taint}"),
-        Kind::NodeUntainted => &format!("{taint} taken off"),
+        Kind::NodeUntainted => &format!("{taint} taint removed"),
         Kind::NodeDeleted => "Node deleted",
         Kind::PodNotReady => "marked not Ready",
-        Kind::EndpointRemoved => "out of Services",
+        Kind::EndpointRemoved => "removed from Service endpoints",
         Kind::PodEvicted => "deleted",
         Kind::PodGone => "removed from the API",
         Kind::ReplacementPending => "replacement Pending",
@@ -197,7 +199,7 @@ fn workloads(page: &mut Page, run: &Run, detail: Detail) {
             true => "as forecast".to_owned(),
             false if workload.lowest < workload.forecast_lowest.0 => {
                 format!(
-                    "NOT as forecast, which had at least {} serving",
+                    "NOT as forecast (expected at least {} serving)",
                     workload.forecast_lowest.0
                 )
             }
@@ -274,7 +276,7 @@ fn probe(probe: &Probe) -> String {
     };
     let causes = listed(probe.causes.iter().map(|(cause, times)| format!("{cause} ({times})")), 3);
     format!(
-        "Probe {url}: {} of {requests} failed, from {} to {}, and all of them for {} at a stretch: {causes}.",
+        "Probe {url}: {} of {requests} failed, from {} to {}. The longest outage lasted {}. Errors: {causes}.",
         probe.errors,
         seconds(first),
         seconds(last),

@@ -45,7 +45,7 @@ impl Builder<'_> {
                     self.originals.get("PersistentVolume", &Name::new("", name)).clone();
             }
             None => self
-                .differs("Claims with no volume in the input, which here reach every node", name),
+                .differs("Claims whose volume is not in the input, so any node of the sandbox can mount them", name),
         }
         let spec = json!({"accessModes": [mode], "volumeName": volume_name, "resources": {"requests": size}});
         let mut claim = object("v1", "PersistentVolumeClaim", name, spec);

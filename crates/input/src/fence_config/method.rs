@@ -71,7 +71,8 @@ pub(super) struct Fields {
     #[serde(default, deserialize_with = "unquoted")]
     #[schemars(with = "BTreeMap<String, Written>")]
     options: BTreeMap<String, Value>,
-    /// For each run of the program. By default `60s`, or longer for an agent that waits longer.
+    /// The time limit for each run of the program. By default `60s`, or longer for an agent that
+    /// waits longer.
     #[serde(default, deserialize_with = "super::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Span>,

@@ -21,7 +21,7 @@ pub enum Unedited {
     NotFound,
     #[error("its YAML is laid out in a way that cannot be edited safely")]
     Layout,
-    #[error("the edit would also change what shares its YAML anchor")]
+    #[error("the edit would also change something else that shares its YAML anchor")]
     Shared,
 }
 

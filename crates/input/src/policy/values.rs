@@ -57,7 +57,7 @@ impl TryFrom<String> for Namespace {
             Some(start) => namespace_name(start).map(|start| NamePattern::Prefix(start.into())),
             None => namespace_name(&text).map(|name| NamePattern::Exact(name.into())),
         };
-        let expected = "a namespace's name, or the start of one and *";
+        let expected = "a namespace's name, or a prefix followed by *";
         pattern.map(Self).map_err(|_| ParseError::new(&text, expected))
     }
 }
@@ -100,7 +100,7 @@ impl TryFrom<String> for OwnerKind {
             Err("DaemonSet and static pods belong to their node, and are always left alone".into())
         } else if direct != kind && kind != "Deployment" {
             Err(format!(
-                "a new pod shows its {direct}, and not the {kind} above that; name {direct}, and \
+                "a new pod names only its {direct} as its owner, not the {kind} above it; name {direct}, and \
                  narrow the rule with a selector"
             ))
         } else if let Some(near) = BUILT_IN_KINDS.into_iter().find(is_near).filter(|n| *n != kind) {

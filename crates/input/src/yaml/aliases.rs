@@ -25,7 +25,7 @@ impl AliasBudget {
         let cause = || {
             let free = FREELY_ALIASED >> 20;
             format!(
-                "the input's aliases stand for over {free} MiB and {MOST_ALIASING} times the rest of it"
+                "the input's YAML aliases expand to over {free} MiB plus {MOST_ALIASING} times the size of the YAML itself"
             )
         };
         self.0 = self.0.checked_sub(bytes).ok_or_else(cause)?;

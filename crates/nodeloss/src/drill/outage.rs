@@ -95,7 +95,7 @@ impl Running {
                 }
                 _ => {
                     self.kill();
-                    break Err(format!("{flag} took over {}s", timeout.as_secs()));
+                    break Err(format!("{flag} did not finish within {}s", timeout.as_secs()));
                 }
             }
         };

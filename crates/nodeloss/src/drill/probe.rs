@@ -23,7 +23,7 @@ pub fn url(text: &str) -> anyhow::Result<Uri> {
         bail!("it must start with http:// or https://");
     }
     if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-        bail!("a user and password in it would not be sent");
+        bail!("it contains a user or password, which the probe would not send");
     }
     Ok(url)
 }
@@ -67,7 +67,7 @@ impl Prober {
         };
         let prober = Self { url: url.clone(), transport };
         match runtime.block_on(prober.failure()) {
-            Some(cause) => bail!("--probe {url} fails already: {cause}"),
+            Some(cause) => bail!("--probe {url} fails before the drill has begun: {cause}"),
             None => Ok(prober),
         }
     }

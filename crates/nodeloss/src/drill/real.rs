@@ -27,16 +27,16 @@ const LONGEST_BOOT: Span = Span::secs(600);
 #[derive(clap::Args)]
 #[command(next_help_heading = "On the real cluster")]
 pub struct RealArguments {
-    /// A shell command that takes the node down. It cannot prompt
+    /// A shell command that takes the node down. It cannot ask for input
     #[arg(long, value_name = "CMD", requires = "start", value_parser = command)]
     #[arg(conflicts_with_all = ["sandbox", "files", "demo", "zones", "selector", "scenario"])]
     pub stop: Option<String>,
 
-    /// One that brings it back. It runs at the end, and on any error or signal
+    /// A shell command that brings the node back. It runs at the end, and on any error or signal
     #[arg(long, value_name = "CMD", requires = "stop", conflicts_with = "sandbox", value_parser = command)]
     start: Option<String>,
 
-    /// Request this five times a second, and count the errors. Repeatable
+    /// Request this URL five times a second, and count the errors. Repeatable
     #[arg(long, value_name = "URL", conflicts_with = "sandbox", value_parser = probe::url)]
     probe: Vec<Uri>,
 
@@ -44,11 +44,11 @@ pub struct RealArguments {
     #[arg(long, conflicts_with = "sandbox")]
     dry_run: bool,
 
-    /// Go on though something would never recover, or the cluster is already degraded
+    /// Continue even if a workload would never recover, or the cluster is already degraded
     #[arg(long, conflicts_with = "sandbox")]
     force: bool,
 
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, conflicts_with = "sandbox")]
     yes: bool,
 }
@@ -140,7 +140,7 @@ pub fn run(arguments: &RealArguments, inputs: &Inputs) -> anyhow::Result<ExitCod
     let skips_wait = ending == Ending::Failed || inputs.signals.count() > signals;
     let (checklist, warnings) = match checklist(inputs, &plan, skips_wait) {
         Ok(checklist) => (Some(checklist), Vec::new()),
-        Err(error) => (None, vec![format!("The node's repair is not verified: {error:#}.")]),
+        Err(error) => (None, vec![format!("The node's repair could not be verified: {error:#}.")]),
     };
     let (controller, postmortem) = (settings.rules.to_string(), watcher.postmortem(settings));
     let runs = vec![Run { controller, ending, why, score, probes, postmortem, checklist }];
@@ -180,7 +180,9 @@ fn confirm(inputs: &Inputs, watcher: &mut Watcher<'_>, node: &str) -> anyhow::Re
         match answer.try_recv() {
             Ok(Some(Ok(typed))) if typed.trim() == node => return Ok(()),
             Ok(Some(_)) => bail!("that is not {node}, so nothing was done"),
-            Ok(None) => bail!("no answer came, so nothing was done; --yes goes on without asking"),
+            Ok(None) => {
+                bail!("there was no answer, so nothing was done; --yes skips the confirmation")
+            }
             Err(_) => {}
         }
     }
@@ -214,7 +216,7 @@ fn await_return(
                 return Ok(());
             }
             None if observer.is_ready(node).is_none() => {
-                return Err(format!("{node} has no Node any more"));
+                return Err(format!("the Node {node} was deleted"));
             }
             None if now - started > LONGEST_BOOT => break,
             _ => {}

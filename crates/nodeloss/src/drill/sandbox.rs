@@ -24,15 +24,17 @@ const INSTALL: &str = "  micromamba create -p ~/kubernetes -c conda-forge etcd k
 #[derive(clap::Args)]
 #[command(next_help_heading = "In a sandbox")]
 pub struct SandboxArguments {
-    /// Play it on a copy, in a real control plane on this machine with simulated kubelets
+    /// Run the drill on a copy of the cluster, in a real control plane on this machine with
+    /// simulated kubelets
     #[arg(long)]
     pub sandbox: bool,
 
-    /// Divide the settings, tolerations, start-ups, steps and objectives by this
+    /// Run this many times faster, by scaling the settings, tolerations, start-up times, scenario
+    /// steps and objectives
     #[arg(long, value_name = "TIMES", default_value_t = 1, conflicts_with = "stop", value_parser = clap::value_parser!(u32).range(1..=1000))]
     speed: u32,
 
-    /// Play it under this controller too, beside Kubernetes' own, and compare
+    /// Also run the drill under this controller, and compare it with Kubernetes' own
     #[arg(long, value_enum, value_name = "NAME", conflicts_with_all = ["stop", "rules"])]
     controller: Option<Controller>,
 
@@ -140,7 +142,7 @@ fn side_by_side<In: Send, Out: Send>(
 fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecast) -> Vec<String> {
     let knock_on = forecast.knock_on.iter().map(|failure| {
         format!(
-            "The sandbox is spared this, and what it strands meets no objective. {}",
+            "{} The sandbox does not reproduce this, so a workload that it would keep from recovering misses its objective.",
             failure.detail
         )
     });
@@ -149,12 +151,12 @@ fn warnings(cluster: &Cluster, configuration: &Configuration, forecast: &Forecas
     let forbidden = nodeloss_model::listed(&cluster.forbidden, usize::MAX);
     let others = [
         is_repaired
-            .then(|| format!("{} would repair the node. Nothing does here.", forecast.provider)),
+            .then(|| format!("{} would repair the node. The sandbox does not.", forecast.provider)),
         is_fenced.then(|| {
-            "Nothing fences here. A scenario's out-of-service step stands in for it.".to_owned()
+            "The sandbox does not fence nodes. To imitate a fence, use a scenario with an out-of-service step.".to_owned()
         }),
         (!forbidden.is_empty())
-            .then(|| format!("The copy lacks what may not be listed: {forbidden}.")),
+            .then(|| format!("The copy lacks the resources that you are not allowed to list: {forbidden}.")),
     ];
     knock_on.chain(others.into_iter().flatten()).collect()
 }

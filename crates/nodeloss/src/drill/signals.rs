@@ -58,7 +58,8 @@ impl Signals {
     }
 
     pub fn ending(&self) -> Option<(Ending, Option<String>)> {
-        (self.count() > 0).then(|| (Ending::Interrupted, Some("a signal came".to_owned())))
+        (self.count() > 0)
+            .then(|| (Ending::Interrupted, Some("nodeloss received a signal".to_owned())))
     }
 
     pub fn require_none(&self) -> anyhow::Result<()> {

@@ -14,7 +14,7 @@ use crate::output::{print, remark};
     after_help = "It makes two links, kubectl-nodeloss and kubectl_complete-nodeloss, and replaces no file."
 )]
 pub struct Arguments {
-    /// A folder on PATH [default: the one in which this program is]
+    /// The folder for the links, which should be on PATH [default: this program's folder]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
 }
@@ -67,13 +67,13 @@ pub fn install(arguments: &Arguments) -> anyhow::Result<()> {
     }
     for link in wanted {
         std::fs::create_dir_all(folder).and_then(|()| make_link(&program, link)).with_context(
-            || format!("cannot make {}; --dir chooses another folder", link.display()),
+            || format!("cannot make {}; use --dir to choose another folder", link.display()),
         )?;
         print(&format!("Linked {}.\n", link.display()))?;
     }
     if !searched.iter().any(|path| is_same(path, folder)) {
         remark(&format!(
-            "warning: kubectl will not find them until {} is on PATH",
+            "warning: kubectl will not find the plugin until {} is on PATH",
             folder.display()
         ));
     }

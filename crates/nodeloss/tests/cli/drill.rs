@@ -109,7 +109,7 @@ fn what_cannot_be_drilled_is_refused_before_anything_starts() {
         ("a-1 --stop x --start y --probe ftp://localhost/", "http:// or https://"),
         ("a-1 --stop x --start y", "cannot read the live cluster"),
         ("--sandbox --demo a-9", "no node \"a-9\""),
-        ("--sandbox --demo --speed 100", "--speed 16 is the most"),
+        ("--sandbox --demo --speed 100", "the fastest that works is --speed 16"),
         ("--sandbox --demo --controllers=*,-nodelifecycle", "nothing would happen"),
         ("--sandbox --demo", "micromamba create"),
     ];

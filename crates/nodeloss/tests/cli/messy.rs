@@ -152,7 +152,7 @@ fn of_two_copies_the_newer_wins_wherever_it_stands() {
 
 #[test]
 fn what_is_no_dump_is_refused_with_the_way_out() {
-    let dump = "This makes a dump:\n  kubectl get nodes,";
+    let dump = "Make a dump with:\n  kubectl get nodes,";
     let cases = [
         (
             "$ kubectl get po -A\nNAMESPACE   NAME   READY\nprod        web    1/1\n",
@@ -212,7 +212,7 @@ fn limits_hold_for_a_whole_input_however_it_is_divided() {
     let files = tar(&vec![("a.yaml", document.clone().into_bytes()); 200]);
     for input in [document.repeat(200).into_bytes(), files] {
         run(command().args(["check", "-f", "-"]), &input)
-            .refuses("the input's aliases stand for over 8 MiB");
+            .refuses("the input's YAML aliases expand to over 8 MiB");
     }
 
     // Each member is within the limit, and so is the archive.

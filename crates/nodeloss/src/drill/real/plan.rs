@@ -26,12 +26,14 @@ pub struct Plan {
 pub fn loss(inputs: &Inputs) -> anyhow::Result<(&Loss, Action, Option<Span>)> {
     match &inputs.request {
         Request::Loss(_, Action::Terminate, _) => {
-            bail!("a terminated instance does not return; rehearse that with --sandbox")
+            bail!("a terminated instance does not return; rehearse that failure with --sandbox")
         }
         Request::Loss(loss, failure, lasting) if loss.nodes.len() == 1 => {
             Ok((loss, *failure, *lasting))
         }
-        _ => bail!("a drill on the real cluster takes one node; rehearse more with --sandbox"),
+        _ => bail!(
+            "a drill on the real cluster takes one node; rehearse the loss of several with --sandbox"
+        ),
     }
 }
 
@@ -100,14 +102,14 @@ impl Plan {
     pub fn require_no_objection(&self, is_forced: bool) -> anyhow::Result<()> {
         if !is_forced && !self.objections.is_empty() {
             bail!(
-                "refusing to take {} down. {} Rehearse it with --sandbox, or go on with --force",
+                "refusing to take {} down. {} Rehearse it with --sandbox, or override this with --force",
                 self.node,
                 self.objections.join(" ")
             );
         }
-        self.objections
-            .iter()
-            .for_each(|objection| remark(&format!("warning: forced past this. {objection}")));
+        self.objections.iter().for_each(|objection| {
+            remark(&format!("warning: continuing because of --force. {objection}"))
+        });
         Ok(())
     }
 
@@ -116,7 +118,7 @@ impl Plan {
         remark(&format!("If this process is killed, restore {} by hand with:", self.node));
         remark(&format!("  {start}"));
         remark(&format!(
-            "The drill takes {} at {server} down for about {lasting}, with:",
+            "The drill takes {} down for about {lasting}, in the cluster at {server}, by running:",
             self.node
         ));
         remark(&format!("  {stop}"));

@@ -85,7 +85,7 @@ impl<'a> LoadedSandbox<'a> {
             .collect();
         let more = self.refusals.len() - notes.len();
         notes.extend(
-            (more > 0).then(|| format!("Not loaded either: {}.", count(more, "more object"))),
+            (more > 0).then(|| format!("Also not loaded: {}.", count(more, "more object"))),
         );
         notes.extend(self.drift.iter().cloned());
         let other = self.version.filter(|running| *running != version);
@@ -107,14 +107,14 @@ impl<'a> LoadedSandbox<'a> {
         self.renew_leases(&mut cluster);
         let forecast = forecast(&cluster, &configuration, scenario).with_context(|| {
             format!(
-                "cannot play it on the copy. {}",
+                "cannot run this loss on the copy. {}",
                 self.notes(configuration.settings.version).join(" ")
             )
         })?;
         let mut observer = Observer::new(&forecast);
         watcher.stopped = self.stopped.clone();
         watcher.begin(&mut observer)?;
-        watcher.say(&format!("The loss begins, and takes about {}.", horizon(&forecast)));
+        watcher.say(&format!("The loss begins now. The drill takes about {}.", horizon(&forecast)));
 
         let (zero, mut steps) = (watcher.now(), scenario.steps.iter().peekable());
         let (ending, why) = loop {
@@ -149,7 +149,7 @@ impl<'a> LoadedSandbox<'a> {
         })
     }
 
-    /// Brings down the nodes that were down in the cluster, and waits for their verdicts.
+    /// Brings down the nodes that were down in the cluster, and waits until none of them is Ready.
     fn fail_again(&mut self, down: &[(Text, Action)]) -> anyhow::Result<()> {
         let is_refused = |node: &Text| {
             self.refusals.iter().any(|refusal| refusal.object == format!("Node {node}"))

@@ -104,14 +104,14 @@ fn nothing_runs_without_consent(site: &Site, url: &str) {
     run(&mut site.drill("c-1", "--yes"), b"").refuses("Would never recover: prod/bare");
     let forced = run(&mut site.drill("c-1", "--force --dry-run"), b"");
     assert!(
-        forced.stderr.contains("forced past this")
+        forced.stderr.contains("continuing because of --force")
             && forced.stderr.contains(&site.switch("c-1", "on"))
     );
     assert!(forced.text().starts_with("Losing c-1"));
     run(&mut site.drill("a-1", ""), b"").refuses("--yes");
     run(&mut site.drill("a-1", ""), b"a-2\n").refuses("nothing was done");
     run(&mut site.drill("a-1", &format!("--yes --probe {url}missing")), b"")
-        .refuses("fails already: HTTP 404");
+        .refuses("fails before the drill has begun: HTTP 404");
 
     // It looks again once it has its answer.
     let mut asking = Drilling::start(&mut site.drill("a-1", ""));

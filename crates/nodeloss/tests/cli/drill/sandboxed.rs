@@ -169,7 +169,7 @@ fn a_messy_dump_keeps_its_layout_and_plays_a_scenario_and_the_users_cluster_is_l
     ] {
         assert!(notes.contains(named), "{named} is not in {notes}");
     }
-    assert!(!notes.contains("New before"), "{notes}");
+    assert!(!notes.contains("sandbox created before"), "{notes}");
     let again = run(command().args(["postmortem", "-o", "json"]).arg(recording), b"").json();
     assert_eq!(again.0["pods"], played["postmortem"]["pods"]);
 }
