@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use nodeloss_drill::Observer;
 use nodeloss_incident::postmortem::{Postmortem, postmortem};
-use nodeloss_incident::{History, Present, Scene, changes, recording};
+use nodeloss_incident::{History, Observation, Present, changes, recording};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::Target;
 use nodeloss_live::watch::WatchCache;
@@ -27,7 +27,7 @@ pub struct Watcher<'a> {
     overrides: Overrides,
     /// Goes before each line of news.
     label: String,
-    mirror: WatchCache,
+    cache: WatchCache,
     history: History,
     recording: Option<File>,
     clock: Instant,
@@ -53,7 +53,7 @@ impl<'a> Watcher<'a> {
             inputs,
             overrides,
             label,
-            mirror: mirror_of(target)?,
+            cache: mirror_of(target)?,
             history: History::default(),
             recording: None,
             clock: Instant::now(),
@@ -81,13 +81,13 @@ impl<'a> Watcher<'a> {
 
     /// Takes in changes until the next look is due. A large cluster gets fewer looks.
     pub fn wait(&mut self) {
-        self.mirror.advance(LOOK.max(self.look_took));
+        self.cache.advance(LOOK.max(self.look_took));
     }
 
     /// The cluster, with every change up to this call.
     pub fn present(&mut self) -> anyhow::Result<(Cluster, Configuration)> {
         self.catch_up(wall())?;
-        let view = self.mirror.view().context("cannot watch the cluster")?;
+        let view = self.cache.view().context("cannot watch the cluster")?;
         Ok((view.cluster.clone(), configure(view.cluster, &self.overrides)?))
     }
 
@@ -104,16 +104,16 @@ impl<'a> Watcher<'a> {
         while began.elapsed() < LONGEST_FIRST_LIST {
             self.wait();
             self.inputs.signals.require_none()?;
-            if self.mirror.view().is_some_and(|view| view.stale.is_none() && view.as_of >= moment) {
+            if self.cache.view().is_some_and(|view| view.stale.is_none() && view.as_of >= moment) {
                 return Ok(());
             }
         }
-        bail!("cannot watch the cluster: {}", self.mirror.obstacle().unwrap_or_default())
+        bail!("cannot watch the cluster: {}", self.cache.obstacle().unwrap_or_default())
     }
 
     pub fn look(&mut self, observer: &mut Observer) -> anyhow::Result<()> {
         let (now, began) = (self.now(), Instant::now());
-        let Some(view) = self.mirror.view() else { return Ok(()) };
+        let Some(view) = self.cache.view() else { return Ok(()) };
         self.longest_gap = self.longest_gap.max(now - self.last_look.replace(now).unwrap_or(now));
         let mut news = Vec::new();
         if view.stale.is_some() != self.stale.is_some() {
@@ -122,11 +122,15 @@ impl<'a> Watcher<'a> {
         }
         if self.stale.is_none() {
             let configuration = configure(view.cluster, &self.overrides)?;
-            let scene =
-                Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
-            observer.look(now, &scene.index, view.evidence, &self.stopped);
-            news.extend(self.history.observe(&scene));
-            self.since = self.since.min(scene.now);
+            let observation = Observation::new(
+                view.cluster,
+                view.evidence,
+                &configuration,
+                Present::Clock(view.as_of),
+            );
+            observer.look(now, &observation.index, view.evidence, &self.stopped);
+            news.extend(self.history.observe(&observation));
+            self.since = self.since.min(observation.now);
         }
         for change in changes::facts(
             &self.history,
