@@ -1,4 +1,4 @@
-//! A pre-launch sheet for one workload, with each line answered from the input.
+//! A pre-launch checklist for one workload, with each line answered from the input.
 
 mod capacity;
 mod commands;
@@ -175,7 +175,7 @@ fn toleration(workload: &CheckedWorkload<'_>, fault: Fault) -> Answer {
             (Status::Pass, format!("tolerated for {}s", span.0 / 1000))
         }
         Stay::For { span, .. } => {
-            (Status::Note, format!("left to the default of {}s", span.0 / 1000))
+            (Status::Note, format!("not set, so it gets the default of {}s", span.0 / 1000))
         }
         Stay::Forever => (Status::Pass, "tolerated for ever".into()),
         Stay::Untolerated(_) => (Status::Fail, "not tolerated at all".into()),
@@ -228,7 +228,7 @@ fn budget(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     match no_budget::budgets(context, workload) {
         names if !names.is_empty() => (Status::Pass, listed(names.into_iter().map(describe), 4)),
         _ if workload.replicas().is_none_or(|replicas| replicas < 2) => {
-            (Status::Pass, "none, and without several replicas none is needed".into())
+            (Status::Pass, "none, and only a workload with several replicas needs one".into())
         }
         _ if no_budget::shows_budgets(context, workload) => (Status::Note, "none".into()),
         _ => (Status::Unknown, "the input shows no budgets".into()),
@@ -238,10 +238,11 @@ fn budget(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
 fn readiness(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     match (no_readiness_probe::is_probed(workload), no_readiness_probe::service(context, workload))
     {
-        (true, Some(service)) => {
-            (Status::Pass, format!("probed before Service {} sends traffic", service.name))
-        }
-        (true, None) => (Status::Pass, "probed".into()),
+        (true, Some(service)) => (
+            Status::Pass,
+            format!("it has a probe, so Service {} sends traffic only to Ready pods", service.name),
+        ),
+        (true, None) => (Status::Pass, "it has a probe".into()),
         (false, Some(service)) => {
             (Status::Note, format!("no probe, and Service {} selects it", service.name))
         }
@@ -265,20 +266,25 @@ fn state(workload: &CheckedWorkload<'_>) -> Answer {
             ),
         ),
         (_, Some((claim, _)), ..) => {
-            (Status::Pass, format!("claim {claim} is for one node at a time"))
+            (Status::Pass, format!("claim {claim} can be used by only one node at a time"))
         }
         (.., Some(claim)) => (Status::Unknown, format!("claim {claim} is not in the input")),
         (_, _, Some((volume, _)), _) => {
             (Status::Pass, format!("it writes to the shared volume {volume}"))
         }
-        _ if storage.has_any => (Status::Pass, "none of its volumes waits for a lost node".into()),
+        _ if storage.has_any => {
+            (Status::Pass, "none of its volumes stays attached to a lost node".into())
+        }
         _ => (Status::Pass, "it claims no storage".into()),
     }
 }
 
 fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     if !workload.rejections.is_empty() {
-        return (Status::Unknown, "it depends on the tolerations".into());
+        return (
+            Status::Unknown,
+            "it cannot be worked out, because the tolerations are not valid".into(),
+        );
     }
     let (silent, not_ready) =
         (context.silent_timeline(workload), context.timeline(workload, Fault::NotReady));
@@ -287,15 +293,16 @@ fn timeline(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Answer {
     };
     let early = [at("out of its Services", silent.unready), at("node tainted", silent.tainted)];
     let back = |timeline: &crate::trial::Timeline| match workload.replaces().is_per_node() {
-        true => "back with its node".to_owned(),
+        true => "back when its node returns".to_owned(),
         false => words::back(timeline.back),
     };
     let guess = match silent.assumed_startup {
         0 => String::new(),
-        seconds => format!(", and on an assumed start-up of {seconds}s"),
+        seconds => format!(", and a start-up time of {seconds}s"),
     };
     let answer = format!(
-        "node silent: {}{}, {}. Node NotReady: {}, {}. This rests on spare room{guess}",
+        "if its node goes silent: {}{}, {}. If its node reports NotReady: {}, {}. This assumes \
+         spare capacity{guess}",
         early.into_iter().flatten().collect::<String>(),
         silent.deletion(),
         back(&silent),

@@ -107,7 +107,9 @@ impl Config {
         let version = &reader.root["version"];
         let number = version.as_u64().or_else(|| version.as_str()?.parse().ok());
         if !version.is_null() && number != Some(FORMAT) {
-            let cause = format!("this is format {version}, and this nodeloss reads {FORMAT}");
+            let cause = format!(
+                "this file is version {version}, but this nodeloss reads only version {FORMAT}"
+            );
             return Err(reader.error(&Field::of("version"), cause));
         }
         reader.keys(&Field::default(), &["version", "fail-on", "max-recovery", "ignore"])?;

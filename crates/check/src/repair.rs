@@ -21,9 +21,9 @@ use crate::{Finding, Repair, Severity, command};
 const LONGEST_CHAIN: usize = 6;
 
 const STATEFUL: &str =
-    "That would evict a stateful workload sooner, so --fix does it only with --fix-stateful.";
-const PATCHED_VOLUMES: &str = "That would evict it sooner, and a kustomize patch changes its \
-    volumes, so --fix does it only with --fix-stateful.";
+    "The fix would evict a stateful workload sooner, so --fix does it only with --fix-stateful.";
+const PATCHED_VOLUMES: &str = "The fix would evict it sooner, and it may be stateful because a \
+    kustomize patch changes its volumes. So --fix does it only with --fix-stateful.";
 
 #[derive(Default)]
 pub(crate) struct Repairer {
@@ -123,7 +123,7 @@ fn is_editable(workload: &CheckedWorkload<'_>) -> bool {
 }
 
 impl<'a> Draft<'a> {
-    /// With one more fault mended. Each step leaves fewer, so this ends.
+    /// With one more fault fixed. Each step leaves fewer, so this ends.
     fn improved(&self, context: &Context<'a>, withheld: &mut Vec<&'static str>) -> Option<Self> {
         self.hits.iter().filter(|hit| hit.severity > Severity::Note).find_map(|hit| {
             let next = self.with_fix_for(

@@ -32,7 +32,7 @@ impl Severity {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Report {
     pub schema: &'static str,
-    /// The gravest first, and otherwise in the order of the input.
+    /// The most severe first, and otherwise in the order of the input.
     pub findings: Vec<Finding>,
     pub fixes: Vec<Repair>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +91,7 @@ pub struct Finding {
     /// What will happen.
     pub consequence: String,
     pub help: String,
-    /// `--fix` mends it.
+    /// `--fix` corrects it.
     pub fixable: bool,
     #[serde(serialize_with = "as_text", skip_serializing_if = "is_root")]
     #[schemars(with = "String")]
@@ -154,7 +154,7 @@ impl Location {
 pub struct Repair {
     pub object: String,
     pub kind: String,
-    /// The rules that it mends.
+    /// The rules that it fixes.
     pub rules: Vec<&'static str>,
     pub changes: Vec<String>,
     /// From the loss until all its pods serve again. `None` if that is not known.

@@ -62,11 +62,11 @@ pub static RULES: [Rule; 22] = [
 
 pub struct Rule {
     pub id: &'static str,
-    /// At its gravest. A finding that is harmless, deliberate or in doubt is a note.
+    /// At its most severe. A finding that is harmless, deliberate or in doubt is a note.
     pub severity: Severity,
     /// One sentence.
     pub summary: &'static str,
-    /// When it speaks, and when it does not.
+    /// What it reports, and what it does not.
     pub finds: &'static str,
     /// What happens when a node is lost.
     pub harm: &'static str,

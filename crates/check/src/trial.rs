@@ -93,7 +93,7 @@ impl Trials {
 }
 
 impl Context<'_> {
-    /// With room to spare on other nodes.
+    /// With spare capacity on other nodes.
     pub fn timeline(&self, workload: &CheckedWorkload<'_>, fault: Fault) -> Rc<Timeline> {
         let shape = Shape::of(self, workload, fault);
         let mut known = self.trials.timelines.borrow_mut();

@@ -52,11 +52,14 @@ pub(crate) fn basis(configuration: &Configuration, nodes: usize) -> String {
         Source::Provider => format!(" ({}'s)", settings.provider.title),
         source => assumed(*source == Source::Assumed).to_owned(),
     };
-    let repair =
-        if settings.provider.repair.is_some() { " They do not count on node repair." } else { "" };
+    let repair = if settings.provider.repair.is_some() {
+        " They assume no automatic node repair."
+    } else {
+        ""
+    };
     let cluster = match nodes {
-        0 => "The input has no nodes, so what needs them was not checked.".to_owned(),
-        nodes => format!("Judged against {}.", count(nodes, "node")),
+        0 => "The input has no nodes, so the checks that need nodes were skipped.".to_owned(),
+        nodes => format!("Checked against {}.", count(nodes, "node")),
     };
     format!(
         "Times count from the node's failure, on {}{}, with a grace period of {}{} and a default \

@@ -30,14 +30,14 @@ Examples:
   helm template . | nodeloss check -f -
   nodeloss check -f deploy/ --max-recovery 2m --diff
   nodeloss check -n prod                          # the live cluster
-  nodeloss check --checklist web --with web.yaml  # a new manifest, in the live cluster's room
+  nodeloss check --checklist web --with web.yaml  # a new manifest, against the live cluster
   nodeloss check --explain never-evicted";
 
-/// Find node-loss faults in manifests, a dump or the live cluster, and fix them
+/// Find and fix node-loss problems in manifests, a dump or the live cluster
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Manifests, as with -f, but a file that holds no Kubernetes objects is skipped
+    /// Manifests to check. Like -f, but files with no Kubernetes objects are skipped
     #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "demo"])]
     paths: Vec<PathBuf>,
 
@@ -49,12 +49,12 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
 
-    /// Print a pre-launch sheet for one workload. The name may be left out if there is only one
+    /// Print a checklist for one workload. The name may be left out if there is only one
     #[arg(long, value_name = "WORKLOAD", num_args = 0..=1, default_missing_value = "")]
     #[arg(conflicts_with_all = ["fix", "diff"])]
     checklist: Option<String>,
 
-    /// Say what a rule finds and how to fix it, or list the rules
+    /// Explain what a rule finds and how to fix it. Without RULE, list the rules
     #[arg(long, value_name = "RULE", value_parser = Rule::named)]
     explain: Option<Option<&'static Rule>>,
 
@@ -67,7 +67,7 @@ pub struct Arguments {
     #[command(flatten)]
     source: Source,
 
-    /// The form of the result
+    /// The output format
     #[arg(
         short,
         long,
@@ -98,12 +98,12 @@ struct Rules {
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = Rule::named)]
     ignore: Vec<&'static Rule>,
 
-    /// The least severity that makes the exit status 1: error, warning, note or never
+    /// Exit with 1 for a finding of this severity or higher: error, warning, note or never
     /// [default: warning]
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<FailOn>,
 
-    /// The configuration [default: the nearest .nodeloss.yaml, up to the repository's root]
+    /// The config file [default: the nearest .nodeloss.yaml, up to the repository's root]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -111,7 +111,7 @@ struct Rules {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fixes")]
 struct Fixes {
-    /// Edit the manifests in place. For a cluster or its dump, print kubectl commands
+    /// Edit the manifests in place. For a cluster or its dump, print kubectl commands instead
     #[arg(long)]
     fix: bool,
 
@@ -128,7 +128,7 @@ struct Fixes {
 enum Format {
     #[default]
     Text,
-    /// The stable form, for scripts
+    /// A stable format, for scripts
     Json,
     /// SARIF 2.1.0, for code scanning
     Sarif,
@@ -143,10 +143,10 @@ pub fn run(Command::Check(arguments): Command) -> anyhow::Result<ExitCode> {
     }
     let Arguments { rules, fixes, output, .. } = &*arguments;
     if fixes.diff && *output != Format::Text {
-        bail!("--diff prints a diff, so -o does not go with it");
+        bail!("--diff prints a diff, so it cannot be used with -o");
     }
     if arguments.checklist.is_some() && ![Format::Text, Format::Json].contains(output) {
-        bail!("a checklist comes as text or JSON");
+        bail!("--checklist prints only text or JSON");
     }
     let config = config::read(rules.config.as_deref())?;
     let ignored = rules.ignore.iter().map(|rule| Ignore { rule: rule.id, objects: Vec::new() });

@@ -37,10 +37,10 @@ pub enum Command {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The Node to ask the API about. Without it, the API is not used
+    /// The Node to look up in the API. Without it, the API is not used
     node: Option<String>,
 
-    /// Check that a repair has worked, instead
+    /// Check that a repair has worked, instead of looking for the cause
     #[arg(long)]
     verify: bool,
 
@@ -48,11 +48,11 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "DURATION", default_value = "30s", requires = "verify", value_parser = up_to_an_hour)]
     lasting: Span,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 
-    /// Keep the evidence in this new folder, with keys and tokens left out
+    /// Save the evidence in this new folder, with keys and tokens left out
     #[arg(long, value_name = "DIR", conflicts_with_all = ["from", "verify"])]
     save: Option<PathBuf>,
 

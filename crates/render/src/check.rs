@@ -119,9 +119,9 @@ fn summary(report: &Report) -> String {
     page.paragraph(BOLD, &format!("Checked {workloads}: {found}{silenced}."));
     let fixable = report.findings.iter().filter(|finding| finding.fixable).count();
     if report.fixes.iter().any(|repair| repair.patch.is_some()) {
-        page.paragraph(PLAIN, &format!("--fix prints the patches that mend {fixable} of them."));
+        page.paragraph(PLAIN, &format!("--fix prints the patches that fix {fixable} of them."));
     } else if fixable > 0 {
-        page.paragraph(PLAIN, &format!("--fix mends {fixable} of them, and --diff shows how."));
+        page.paragraph(PLAIN, &format!("--fix corrects {fixable} of them, and --diff shows how."));
     }
     for note in &report.notes {
         page.paragraph(YELLOW, note);

@@ -29,7 +29,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let confidence = match diagnosis.confidence {
         Some(Confidence::High) => " (high confidence)",
         Some(Confidence::Medium) => " (medium confidence)",
-        Some(Confidence::Low) => " (low confidence: only a lead)",
+        Some(Confidence::Low) => " (low confidence: other causes are possible)",
         None => "",
     };
     page.paragraph(BOLD, &format!("{node}{}{confidence}", diagnosis.cause.id()));
@@ -40,7 +40,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     section(&mut page, "Evidence", diagnosis.evidence.iter().map(quote).collect());
     section(&mut page, "From the API", diagnosis.cluster.iter().map(|line| row([line])).collect());
     steps(&mut page, diagnosis);
-    section(&mut page, "Follows from it", remarks(&diagnosis.symptoms, false));
+    section(&mut page, "Symptoms of this cause", remarks(&diagnosis.symptoms, false));
     section(&mut page, "Other faults", remarks(&diagnosis.other_faults, true));
     section(&mut page, "Ruled out", remarks(&diagnosis.ruled_out, false));
     section(&mut page, "Not seen", diagnosis.not_seen.iter().map(|gap| row([gap])).collect());
@@ -148,7 +148,7 @@ fn steps(page: &mut Page, diagnosis: &Diagnosis) {
         if is_unknown {
             "Next"
         } else {
-            "Repair (nothing has been run; all but kubectl is for root on the node)"
+            "Repair (nothing has been run; run all but kubectl as root on the node)"
         },
     );
     for (step, number) in diagnosis.steps.iter().zip(1..) {

@@ -139,7 +139,7 @@ impl Evidence {
         let mut evidence = Self::read(Files { found_any: false, ..files }, facts)?;
         if !evidence.is_from_node && evidence.facts.cluster.is_none() {
             let folder = folder.display();
-            evidence.note_gap(format!("{folder} has none of the files of a bundle"));
+            evidence.note_gap(format!("{folder} has none of the evidence files that triage reads"));
         }
         Ok(evidence)
     }

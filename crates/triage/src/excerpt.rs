@@ -56,7 +56,7 @@ fn log(lines: &[&str]) -> Vec<String> {
             r#"^(?:[IWEF][0-9]{4} [0-9:.]+(?: +[0-9]+)?|time="[^"]*"(?: level=\w+)?|[0-9]{4}-[0-9T:.+Z -]+|\[[\w :.]+\])"#
         );
         let stamp = stamp.find(message).map_or("", |found| found.as_str().trim_end());
-        // Nearly any line can look like a bad setting, which counts only in last words.
+        // Nearly any line can look like a bad setting, which counts only in an exit message.
         let signs = signs(message);
         let is_sign = signs.iter().any(|sign| *sign != Sign::BadConfig);
         kept.push(

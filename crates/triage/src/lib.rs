@@ -55,6 +55,6 @@ pub enum Error {
     NoCertificates(String),
     #[error("cannot run ssh")]
     StartSsh(#[source] io::Error),
-    #[error("ssh opened no shell on {0}")]
+    #[error("ssh could not open a shell on {0}")]
     Ssh(String),
 }

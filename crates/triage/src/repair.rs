@@ -1,4 +1,4 @@
-//! The commands that mend each fault, in order. nodeloss only prints them.
+//! The commands that fix each fault, in order. nodeloss only prints them.
 
 mod credentials;
 mod further;
@@ -117,14 +117,14 @@ impl Plan<'_> {
             Remedy::StartKubelet => {
                 let is_masked = self.evidence.kubelet.unit.as_ref().is_some_and(|unit| unit.masked);
                 let commands = ["systemctl unmask {KUBELET}", "systemctl enable --now {KUBELET}"];
-                let summary =
-                    "Unless it was stopped for maintenance, start it, now and at each boot.";
+                let summary = "Unless it was stopped for maintenance, start the kubelet, and \
+                    enable it at boot.";
                 self.step(summary, &commands[usize::from(!is_masked)..]);
                 return;
             }
             Remedy::RestartKubelet => {
                 self.read_logs(
-                    "Read how its last runs ended.",
+                    "Read the kubelet's log to see why it last exited.",
                     &["journalctl -u {KUBELET} -n 200 --no-pager"],
                 );
             }
@@ -155,7 +155,7 @@ impl Plan<'_> {
                     &[&format!("grep -i 'cgroup.\\?driver' {files}"), search],
                 );
                 self.destructive(
-                    "Move the pods off, since they cannot change driver while they run.",
+                    "Drain the node, since running pods cannot change cgroup driver.",
                     &["kubectl drain {NODE} --ignore-daemonsets"],
                 );
                 self.step("Restart the runtime.", &["systemctl restart {RUNTIME}"]);
@@ -209,8 +209,8 @@ impl Plan<'_> {
         let has_failed = self.evidence.runtime.failure().is_some();
         match remedy {
             Remedy::EnableCri => {
-                let summary = "Take \"cri\" out of disabled_plugins, or mend what the plugin's error names. \
-                    From 1.26, the kubelet needs containerd 1.6 or later.";
+                let summary = "Take \"cri\" out of disabled_plugins, or fix what the plugin's \
+                    error names. From 1.26, the kubelet needs containerd 1.6 or later.";
                 self.step(
                     summary,
                     &[
@@ -220,7 +220,7 @@ impl Plan<'_> {
                 );
                 if self.embedded_containerd().is_some() {
                     self.step(
-                        "That file is written anew at each start, so edit the template beside it.",
+                        "That file is regenerated at each start, so edit the template beside it.",
                         &["ls {CONTAINERD_ETC}"],
                     );
                 }
@@ -235,7 +235,7 @@ impl Plan<'_> {
             }
             _ if has_failed => {
                 self.read_logs(
-                    "Mend what its last error names.",
+                    "Read the runtime's last error, and fix what it names.",
                     &["journalctl -u {RUNTIME} -n 50 --no-pager"],
                 );
             }
@@ -257,11 +257,11 @@ impl Plan<'_> {
         }..];
         if self.evidence.runtime_name() == "docker" {
             self.destructive(
-                "Restart it. Without live-restore, Docker stops every container.",
+                "Restart the runtime. Without live-restore, Docker stops every container.",
                 commands,
             );
         } else {
-            self.step("Restart it. Running containers outlive that.", commands);
+            self.step("Restart the runtime. Containers keep running.", commands);
         }
         if !self.evidence.kubelet.is_up() {
             self.restart_kubelet();
@@ -282,11 +282,11 @@ pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
         return plan.steps;
     }
     if !evidence.is_from_node {
-        plan.go_to_node("Confirm it on the node first.");
+        plan.go_to_node("Confirm the cause on the node first.");
     }
     if evidence.will_refuse_swap() && !matches!(remedy, Remedy::SwapOff) {
         plan.step(
-            "Turn swap off first, or the kubelet will not survive a restart.",
+            "Turn swap off first, or the kubelet will refuse to start again.",
             &["swapoff -a"],
         );
     }
@@ -298,6 +298,6 @@ pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
         Suspect::Certificates | Suspect::Clock => plan.credentials(remedy),
         Suspect::Api | Suspect::Cni => plan.network(remedy),
     }
-    plan.step("Check that the repair holds.", &["nodeloss triage --verify {NODE}"]);
+    plan.step("Check that the repair worked.", &["nodeloss triage --verify {NODE}"]);
     plan.steps
 }

@@ -53,10 +53,16 @@ fn unexplained(evidence: &Evidence, assessment: &mut Assessment) {
         assessment.unseen.clear();
     }
     let complaints = [
-        (Sign::Pleg, "PLEG is not healthy, and nothing collected shows what holds it up."),
-        (Sign::RuntimeFails, "The kubelet finds fault with the runtime, and does not say what."),
-        (Sign::HeartbeatFails, "The kubelet's heartbeats fail, for a reason that no rule knows."),
-        (Sign::NotReady, "The kubelet is not ready, for a reason that no rule knows."),
+        (Sign::Pleg, "PLEG is not healthy, and nothing collected shows what blocks it."),
+        (
+            Sign::RuntimeFails,
+            "The kubelet reports a problem with the runtime, but does not say what it is.",
+        ),
+        (
+            Sign::HeartbeatFails,
+            "The kubelet's heartbeats fail, for a reason that triage does not recognise.",
+        ),
+        (Sign::NotReady, "The kubelet is not ready, for a reason that triage does not recognise."),
     ];
     for (sign, summary) in complaints {
         let logged = evidence.ongoing(sign).or(evidence.recent(sign, MINUTE / 4));
@@ -97,7 +103,7 @@ fn conclude(evidence: &Evidence, mut assessment: Assessment) -> Diagnosis {
         node: evidence.host_name(),
         cause: Cause::Unknown,
         confidence: None,
-        summary: "The evidence supports no cause.".to_owned(),
+        summary: "The evidence does not show a cause.".to_owned(),
         evidence: Vec::new(),
         symptoms: Vec::new(),
         other_faults: Vec::new(),

@@ -128,7 +128,11 @@ fn ready(Recovery { view, watched, ready_changed, .. }: &Recovery) -> Check {
         }
         Some(ready) if *watched > 0 => (
             Outcome::Pass,
-            format!("Ready{}, and steady for the {} watched.", ready.lasting(), roughly(*watched)),
+            format!(
+                "Ready{}, and unchanged while watched for {}.",
+                ready.lasting(),
+                roughly(*watched)
+            ),
         ),
         Some(ready) => (Outcome::Pass, format!("Ready{}. It was not watched.", ready.lasting())),
     };
@@ -168,11 +172,11 @@ fn taints(view: &View) -> Check {
         )
     };
     match (&*left, &*others) {
-        ([], []) => check("taints", Outcome::Pass, "It has none from the outage."),
+        ([], []) => check("taints", Outcome::Pass, "No taint from the outage is left."),
         ([], _) => check(
             "taints",
             Outcome::Pass,
-            format!("None from the outage. It keeps {}.", some_of(&others)),
+            format!("No taint from the outage is left. Other taints: {}.", some_of(&others)),
         ),
         _ => check("taints", Outcome::Fail, format!("It still has {}.", some_of(&left)))
             .fixed_by(by_hand.map(remove)),
@@ -205,7 +209,7 @@ fn of_pods(pods: &Pods) -> [Check; 4] {
     };
     let services = match pods.unserved.as_deref() {
         None => check("services", Outcome::Unknown, "No EndpointSlices could be read."),
-        Some([]) => check("services", Outcome::Pass, "None is missing a pod of this node."),
+        Some([]) => check("services", Outcome::Pass, "No Service is missing a pod of this node."),
         Some(pairs) => {
             let pairs: Vec<_> =
                 pairs.iter().map(|(pod, service)| format!("{pod} from {service}")).collect();
@@ -228,7 +232,11 @@ fn of_pods(pods: &Pods) -> [Check; 4] {
 
 fn spread(workloads: &[UnevenWorkload]) -> Check {
     if workloads.is_empty() {
-        return check("spread", Outcome::Pass, "No replicas are bunched on another node.");
+        return check(
+            "spread",
+            Outcome::Pass,
+            "No workload's replicas are concentrated on another node.",
+        );
     }
     let describe = |uneven: &UnevenWorkload| {
         format!(
@@ -241,8 +249,10 @@ fn spread(workloads: &[UnevenWorkload]) -> Check {
         format!("kubectl -n {} rollout restart {workload}", shell_word(&uneven.namespace))
     };
     let all = workloads.iter().map(describe).collect::<Vec<_>>().join("; ");
-    let summary =
-        format!("{all}. Nothing moves them back. A restart replaces every pod of the workload.");
+    let summary = format!(
+        "{all}. Kubernetes does not rebalance running pods. A restart replaces every pod \
+                 of the workload."
+    );
     Check {
         commands: workloads.iter().map(restart).collect(),
         ..check("spread", Outcome::Advice, summary)

@@ -58,7 +58,7 @@ pub struct Lease {
 #[serde(rename_all = "kebab-case")]
 pub enum Heartbeat {
     Fresh,
-    /// Missed, with the verdict still to come.
+    /// Missed, but the node is not yet marked Unknown.
     Overdue,
     /// Older than the grace period.
     Stale,
@@ -164,10 +164,10 @@ impl View {
             () if self.neighbours == 0 => "It is the only node.".to_owned(),
             () if down.is_empty() => "Every other node is Ready.".to_owned(),
             () if together.is_empty() => {
-                format!("Also not Ready, since other times: {}.", some_of(down))
+                format!("Also not Ready, but they failed at other times: {}.", some_of(down))
             }
             () => format!(
-                "{} of the {} other nodes went with it{zone}: {}.",
+                "{} of the {} other nodes failed at about the same time{zone}: {}.",
                 together.len(),
                 self.neighbours,
                 some_of(together)

@@ -1,4 +1,4 @@
-//! Whether the cluster has a place for a workload's replacements, whichever of its nodes is lost.
+//! Whether the cluster has capacity for a workload's replacements, whichever of its nodes is lost.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -24,12 +24,13 @@ pub(super) fn spare_capacity(context: &Context<'_>, workload: &CheckedWorkload<'
         }
         Replaces::Unknown => {
             let kind = workload.owner_kind();
-            return (Status::Unknown, format!("what a {kind} replaces is not known"));
+            return (Status::Unknown, format!("how a {kind} replaces its pods is not known"));
         }
         _ if context.cluster.nodes.is_empty() => {
             return (
                 Status::Unknown,
-                "the input has no nodes; give this manifest with --with to try it on a cluster"
+                "the input has no nodes; to check it against a cluster, pass this manifest with \
+                 --with"
                     .into(),
             );
         }
@@ -53,7 +54,10 @@ pub(super) fn spare_capacity(context: &Context<'_>, workload: &CheckedWorkload<'
         let status = if context.has_autoscaler { Status::Unknown } else { Status::Fail };
         return (
             status,
-            format!("no node takes {} even before a loss: {why}", count(unbound.len(), "pod")),
+            format!(
+                "{} cannot be scheduled even before a loss: {why}",
+                count(unbound.len(), "pod")
+            ),
         );
     }
     let hosts: BTreeSet<&Text> =
@@ -72,11 +76,11 @@ pub(super) fn spare_capacity(context: &Context<'_>, workload: &CheckedWorkload<'
     };
     answers.flatten().max_by_key(|(status, _)| *status).unwrap_or_else(|| {
         match cluster.nodes.iter().any(|node| node.allocatable.is_empty()) {
-            true => (Status::Unknown, "some nodes state no capacity".into()),
+            true => (Status::Unknown, "some nodes report no allocatable capacity".into()),
             false => (
                 Status::Pass,
                 format!(
-                    "its replacements find a place if {tried} is lost{}",
+                    "its replacements can be scheduled if {tried} is lost{}",
                     if must_fence { " and fenced" } else { "" }
                 ),
             ),
@@ -128,7 +132,7 @@ fn launched<'a>(
     (Cow::Owned(overlay(&before, &changes, context.configuration).0), kind, site.name.clone())
 }
 
-/// `None` if its replacements find a place.
+/// `None` if its replacements can be scheduled.
 fn lose(
     context: &Context<'_>,
     cluster: &Cluster,

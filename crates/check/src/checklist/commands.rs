@@ -45,7 +45,7 @@ pub(super) fn commands(context: &Context<'_>, workload: &CheckedWorkload<'_>) ->
         commands.push(("the claims' access modes", run(&["get", "pvc"])));
     }
     let again = nodeloss(context.options, &["check", "--checklist", &workload.site.title]);
-    commands.push(("this sheet, from the running cluster", again));
+    commands.push(("this checklist, from the running cluster", again));
     commands.into_iter().map(|(shows, command)| Command { shows, command }).collect()
 }
 

@@ -11,7 +11,7 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A pod has no owner, so nothing replaces it.",
     finds: "A pod without an owner, other than a static pod, a finished one or a Helm hook.",
-    harm: "It is deleted when its toleration runs out, and never comes back.",
+    harm: "It is deleted when its toleration expires, and never comes back.",
     remedy: "Run it from a Deployment, or from a Job if it is meant to end.",
     checks: &[Check::Workload(check)],
 };

@@ -14,14 +14,14 @@ use crate::workload::CheckedWorkload;
 pub(super) const RULE: Rule = Rule {
     id: "budget-blocks-drain",
     severity: Severity::Warning,
-    summary: "A budget can never allow an eviction, or two budgets cover one pod.",
-    finds: "A budget requires as many pods as there are; percentages round up, so 67% of 3 is 3. \
-            The finding is on the budget. It is a note if an operator manages the budget, or an \
-            autoscaler or another file can add replicas. Overlapping budgets are reported on the \
-            workload.",
+    summary: "A PodDisruptionBudget can never allow an eviction, or two of them cover one pod.",
+    finds: "A budget requires every pod to be available. Percentages round up, so 67% of 3 is 3. \
+            The finding is reported on the budget. It is a note if an operator manages the \
+            budget, or if an autoscaler or another file can add replicas. Overlapping budgets are \
+            reported on the workload.",
     harm: "Every drain of a node with one of its pods hangs, and so do upgrades and repairs that \
-           drain first. It gives no protection in return: eviction from a lost node ignores \
-           budgets.",
+           drain first. The budget does not protect against node loss, because eviction from a \
+           lost node ignores budgets.",
     remedy: "Use `maxUnavailable: 1`, or run more replicas. Give each pod one budget.",
     checks: &[Check::Cluster(exhausted), Check::Workload(overlapping)],
 };
@@ -145,7 +145,7 @@ fn overlapping(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit
             )
             .so("The API server refuses to evict a pod that has more than one budget, so every \
                  drain fails.")
-            .help("Narrow their selectors, or take one out.")
+            .help("Narrow their selectors, or remove one.")
     };
     shared.filter(|_| is_evicted).map(hit).into_iter().collect()
 }

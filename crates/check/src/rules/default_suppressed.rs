@@ -10,14 +10,15 @@ use crate::{Severity, words};
 pub(super) const RULE: Rule = Rule {
     id: "default-suppressed",
     severity: Severity::Error,
-    summary: "A toleration stops admission adding the default, but does not match the taint.",
-    finds: "A toleration names `unreachable` or `not-ready` and asks for a value, such as `value: \
-            \"true\"`. The controller's taints have none.",
-    harm: "Admission looks only at the key and the effect, so it adds no default. Nothing \
-           tolerates the taint, and the pod is deleted the moment it lands, whatever \
+    summary: "A toleration does not match the taint, yet stops admission from adding the default \
+              one.",
+    finds: "A toleration names `unreachable` or `not-ready` and requires a value, such as `value: \
+            \"true\"`. The node controller's taints have no value.",
+    harm: "Admission looks only at the key and the effect, so it adds no default. Nothing then \
+           tolerates the taint, so the pod is deleted as soon as the node is tainted, whatever \
            `tolerationSeconds` says.",
-    remedy: "Use `operator: Exists` and no value. `--fix` does that, and keeps the time or gives \
-             it the default.",
+    remedy: "Use `operator: Exists` and no value. `--fix` does that. It keeps \
+             `tolerationSeconds`, or sets the cluster's default if there is none.",
     checks: &[Check::Timing(check)],
 };
 
@@ -45,8 +46,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         let hit = workload
             .hit(field, format!("does not tolerate {taint} at all"))
             .so(format!(
-                "The taint has no value, so this does not match it, yet admission adds no \
-                 default. If its node {}, the pod is {}, as soon as the taint lands.",
+                "The taint has no value, so this toleration does not match it. Admission still \
+                 adds no default. If its node {}, the pod is {}, as soon as the node is tainted.",
                 words::failure(fault),
                 context.timeline(workload, fault).deletion(),
             ))

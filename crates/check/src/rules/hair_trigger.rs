@@ -9,12 +9,13 @@ use crate::{Severity, words};
 pub(super) const RULE: Rule = Rule {
     id: "hair-trigger",
     severity: Severity::Warning,
-    summary: "A toleration is so short that a blip evicts the pod.",
-    finds: "A toleration of `unreachable` or `not-ready`, written or from a policy, is under 10 s.",
-    harm: "A kubelet posts its status every 10 s, and the controller looks every 5 s. So the pod \
-           is deleted before even a node that is already well again can lose its taint. Detection \
-           takes most of the time anyway.",
-    remedy: "Allow at least 10 s. `--fix` allows 30 s, or 10 s where 30 s would miss the \
+    summary: "A toleration is so short that a brief outage evicts the pod.",
+    finds: "A toleration of `unreachable` or `not-ready`, in the manifest or from a policy, is \
+            under 10 s.",
+    harm: "A kubelet posts its status every 10 s, and the node controller checks every 5 s. So \
+           even if the node has already recovered, the pod is deleted before the taint can be \
+           removed. Little is gained, because detecting the failure takes most of the time.",
+    remedy: "Allow at least 10 s. `--fix` allows 30 s, or 10 s where 30 s would miss the recovery \
              objective.",
     checks: &[Check::Timing(check), Check::Timing(by_policy)],
 };
@@ -68,8 +69,8 @@ fn by_policy(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> 
 
 fn harm(context: &Context<'_>, workload: &CheckedWorkload<'_>, fault: Fault) -> String {
     format!(
-        "If its node {}, the pod is {}, too soon after the taint for a node that recovers to save \
-         it.",
+        "If its node {}, the pod is {}. That is too soon after the taint for the pod to \
+         survive, even if the node recovers.",
         words::failure(fault),
         context.timeline(workload, fault).deletion(),
     )

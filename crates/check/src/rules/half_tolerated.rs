@@ -9,13 +9,13 @@ use crate::{Severity, words};
 pub(super) const RULE: Rule = Rule {
     id: "half-tolerated",
     severity: Severity::Warning,
-    summary: "Only one of the two node taints is given a time.",
-    finds: "A time is written for `unreachable` or for `not-ready`, the other is left to \
-            admission, and the two differ.",
+    summary: "Only one of `unreachable` and `not-ready` is given a `tolerationSeconds`.",
+    finds: "The template sets `tolerationSeconds` for `unreachable` or for `not-ready`, and the \
+            other taint gets a different time from admission's default.",
     harm: "A node that goes silent gets `unreachable`. One whose kubelet reports a fault gets \
-           `not-ready`. For one of these the pod keeps the default, and if the node goes from one \
-           to the other the first countdown stands.",
-    remedy: "Write both. `--fix` gives the other taint the same time.",
+           `not-ready`. In one of these cases the pod is evicted after the default time. If one \
+           taint replaces the other, the first eviction timer keeps running.",
+    remedy: "Set both. `--fix` gives the other taint the same time.",
     checks: &[Check::Timing(check)],
 };
 

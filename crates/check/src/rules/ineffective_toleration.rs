@@ -11,15 +11,16 @@ pub(super) const RULE: Rule = Rule {
     id: "ineffective-toleration",
     severity: Severity::Error,
     summary: "A toleration has a misspelt or obsolete key, or the API server would reject it.",
-    finds: "A key that is nearly `node.kubernetes.io/unreachable` or \
+    finds: "A key that is a misspelling of `node.kubernetes.io/unreachable` or \
             `node.kubernetes.io/not-ready`, or one of their old `node.alpha.kubernetes.io` names, \
-            unless a node has that taint. It is a note where the right key is tolerated too. Also \
-            what validation refuses: an unknown field, operator or effect, a value with `Exists`, \
-            no key without `Exists`, and `tolerationSeconds` without `NoExecute`.",
+            unless a node has that taint. It is a note if the right key is tolerated too. The \
+            rule also finds what the API server rejects: an unknown field, operator or effect, a \
+            value with `Exists`, no key without `Exists`, and `tolerationSeconds` without \
+            `NoExecute`.",
     harm: "A wrong key matches nothing, so the pod keeps the default. A rejected toleration stops \
            the manifest from being applied, or in a custom resource stops its pods from being \
            created.",
-    remedy: "Correct it. `--fix` does where only one thing can have been meant.",
+    remedy: "Correct it. `--fix` does so if there is only one possible correction.",
     checks: &[Check::Tolerations(rejected), Check::Timing(misspelt)],
 };
 
@@ -50,7 +51,7 @@ fn rejected(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             Some((how, edit)) => {
                 hit.help(format!("Correct it: {how}.")).fix(how, vec![edit.clone()])
             }
-            None => hit.help("Correct the toleration, or take it out."),
+            None => hit.help("Correct the toleration, or remove it."),
         }
     };
     workload.rejections.iter().map(hit).collect()
@@ -71,14 +72,14 @@ fn misspelt(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         Some(match is_covered {
             true => hit
                 .so(format!("It does nothing, and another toleration covers {taint}."))
-                .help("Take it out."),
+                .help("Remove it."),
             false => hit
                 .so(format!(
                     "It matches nothing. If its node {}, the pod is {}.",
                     words::failure(fault),
                     context.timeline(workload, fault).deletion()
                 ))
-                .help(format!("The key is {}.", fault.key()))
+                .help(format!("The correct key is {}.", fault.key()))
                 .fix(format!("spell the key as {}", fault.key()), edits),
         })
     };

@@ -10,12 +10,12 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "Losing a node uses up a Job's last retry.",
     finds: "A Job has no retry left: its `backoffLimit` or `backoffLimitPerIndex` is 0, or \
-            earlier failures have spent it. It is a note if its `podFailurePolicy` asks for a \
-            disruption to fail it.",
+            earlier failures have used up its retries. It is a note if its `podFailurePolicy` \
+            says that a disruption should fail the Job.",
     harm: "The evicted pod counts as a failure, so the Job fails, and its pods on healthy nodes \
            are deleted too.",
     remedy: "Raise `backoffLimit` if the work is safe to repeat. A `podFailurePolicy` that \
-             ignores `DisruptionTarget` spares the retries, but then the Job waits for fencing.",
+             ignores `DisruptionTarget` saves the retries, but then the Job waits for fencing.",
     checks: &[Check::Workload(check)],
 };
 
@@ -37,7 +37,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     if timeline.deleted.is_none() {
         return Vec::new();
     }
-    let when = if job.waits_for_failed { "once the node is fenced that" } else { "that" };
+    let when = if job.waits_for_failed { "once the node is fenced, that" } else { "that" };
     let hit = workload
         .hit(workload.site.template.parent().key(key), message)
         .so(format!(

@@ -13,11 +13,12 @@ pub(super) const RULE: Rule = Rule {
     finds: "A StatefulSet; a workload with a ReadWriteOnce volume that is attached to its node; \
             or a Job that replaces only Failed pods, as any Job with a `podFailurePolicy` does.",
     harm: "Only the kubelet confirms that a pod has stopped, so the pod stays Terminating. It \
-           keeps its name, its volume or its place in the Job, and no shorter toleration helps.",
-    remedy: "Set up `nodeloss fence`, or have another way to confirm that the machine is off, and \
-             then to taint the node \
-             `node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` or delete it. On a \
-             machine that is only cut off, that gives the data two writers.",
+           keeps its name, its volume or its place in the Job, which blocks the replacement. A \
+           shorter toleration does not help.",
+    remedy: "Set up `nodeloss fence`, or have a procedure that confirms that the machine is off, \
+             and then deletes the Node or taints it \
+             `node.kubernetes.io/out-of-service=nodeshutdown:NoExecute`. If the machine is only \
+             cut off from the control plane, either step lets two pods write to the same data.",
     checks: &[Check::Workload(check)],
 };
 
@@ -26,9 +27,12 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let lingers = workload.spec.termination_grace > Span::ZERO;
     let (field, message) = match (workload.replaces(), &workload.storage.exclusive) {
         _ if !lingers || workload.replicas() == Some(0) => return Vec::new(),
-        (Replaces::OnRemoval { .. }, _) => {
-            (Field::of("kind"), "is a StatefulSet, which waits for the lost kubelet".to_owned())
-        }
+        (Replaces::OnRemoval { .. }, _) => (
+            Field::of("kind"),
+            "is a StatefulSet, which replaces a pod only after its kubelet \
+                confirms that it stopped"
+                .to_owned(),
+        ),
         (Replaces::AsJob(job), _) if job.waits_for_failed => {
             let spec = workload.site.template.parent();
             let has_policy = spec.key("podFailurePolicy").get(&workload.json).is_object();
@@ -41,7 +45,9 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         {
             (
                 field.clone(),
-                format!("has the ReadWriteOnce claim {claim}, which stays with the lost node"),
+                format!(
+                    "has the ReadWriteOnce claim {claim}, which stays attached to the lost node"
+                ),
             )
         }
         _ => return Vec::new(),
@@ -52,6 +58,6 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         context.silent_timeline(workload).deletion(),
     ));
     vec![hit.help(
-        "Have a way to confirm that the machine is off, and then to taint it out-of-service.",
+        "Set up fencing: confirm that the machine is off, then taint the node out-of-service.",
     )]
 }

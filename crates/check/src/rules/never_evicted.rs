@@ -9,16 +9,18 @@ use crate::{Severity, words};
 pub(super) const RULE: Rule = Rule {
     id: "never-evicted",
     severity: Severity::Warning,
-    summary: "A workload that could be replaced tolerates a lost node without limit.",
+    summary: "A workload that could be replaced stays on a lost node for ever.",
     finds: "The first toleration that matches `unreachable` or `not-ready` has no \
-            `tolerationSeconds`, as `{operator: Exists}` has none. DaemonSets, static pods, bare \
-            pods and pods that can run nowhere else are left alone. It is a note for a \
-            StatefulSet that names the taints, which waits for fencing either way.",
+            `tolerationSeconds`. A common case is the catch-all `{operator: Exists}`. DaemonSets, \
+            static pods, bare pods and pods that can run nowhere else are not reported. It is a \
+            note for a StatefulSet that names the taints, because a StatefulSet waits for fencing \
+            anyway.",
     harm: "The pod is never deleted, so nothing replaces it. Admission adds no default, as the \
            taint is already tolerated.",
-    remedy: "Name the taints that you meant, and give these two a time. `--fix` gives them the \
-             cluster's default, in front of a catch-all. It cannot know which taints the \
-             catch-all was for, so that stays: see `returns-to-lost-node`.",
+    remedy: "Name the taints that you meant, and set `tolerationSeconds` for these two. `--fix` \
+             gives them the cluster's default, and puts them above any catch-all. It keeps the \
+             catch-all, because it cannot know which taints that was for: see \
+             `returns-to-lost-node`.",
     checks: &[Check::Timing(check)],
 };
 
@@ -41,7 +43,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let outlasts_fence =
         stay(&tolerations.all, [&Taint::new(OUT_OF_SERVICE, Effect::NoExecute)]) == Stay::Forever;
     let fence = if is_set && outlasts_fence {
-        " It tolerates out-of-service too, so even fencing the node does not free it."
+        " It tolerates out-of-service too, so even fencing the node does not remove the pod."
     } else {
         ""
     };

@@ -9,11 +9,12 @@ use crate::workload::CheckedWorkload;
 pub(super) const RULE: Rule = Rule {
     id: "no-budget",
     severity: Severity::Note,
-    summary: "No PodDisruptionBudget limits how many replicas a drain takes at once.",
-    finds: "No budget in the input selects a workload with two or more replicas. In a dump that \
-            has no budget at all they may just not have been dumped, so it keeps quiet there.",
-    harm: "A budget does not stop eviction from a lost node. It stops a drain from taking the \
-           remaining replicas while that one is missing.",
+    summary: "No PodDisruptionBudget limits how many replicas a drain evicts at once.",
+    finds: "No budget in the input selects a workload with two or more replicas. Nothing is \
+            reported for a dump with no budgets at all, because they may have been left out of \
+            the dump.",
+    harm: "A budget does not stop eviction from a lost node. It stops a drain from evicting the \
+           remaining replicas while one is already missing.",
     remedy: "Add a budget with `maxUnavailable: 1` and `unhealthyPodEvictionPolicy: AlwaysAllow`.",
     checks: &[Check::Workload(check)],
 };

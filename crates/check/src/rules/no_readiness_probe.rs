@@ -12,8 +12,8 @@ pub(super) const RULE: Rule = Rule {
     summary: "A Service's replacement pods get traffic before they are ready.",
     finds: "A Service in the input selects a workload that has no readiness probe, start-up probe \
             or readiness gate.",
-    harm: "The replacement counts as Ready once its containers start, so requests fail until it \
-           really is.",
+    harm: "The replacement counts as Ready once its containers start, so requests fail until the \
+           application is ready.",
     remedy: "Add a `readinessProbe`.",
     checks: &[Check::Workload(check)],
 };
@@ -28,7 +28,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 workload.field("containers").item(0),
                 format!("is behind Service {} without a readiness probe", service.name),
             )
-            .so("A replacement gets traffic 0s after its containers start, ready or not.")
+            .so("A replacement gets traffic 0s after its containers start, even if it is not \
+                 ready yet.")
             .help("Add a readinessProbe.")
     };
     service(context, workload).map(hit).into_iter().collect()

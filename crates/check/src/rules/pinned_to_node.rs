@@ -10,12 +10,13 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A workload can run on only one node.",
     finds: "`nodeName`, a selector or affinity for one host name, or a volume that only one node \
-            reaches. With nodes in the input, also a selector that only one of them matches. \
-            DaemonSets, static pods and an operator's own pods are left alone.",
+            can use. With nodes in the input, also a selector that only one of them matches. \
+            DaemonSets, static pods and pods that an operator creates directly are not reported.",
     harm: "It is down until that node returns. With `nodeName` each replacement is bound to the \
-           lost node and deleted in its turn, so Terminating pods pile up.",
-    remedy: "Select a label that several nodes have, or use storage that several can reach. If it \
-             must stay, tolerate both taints without limit, as eviction can only hurt it.",
+           lost node and then deleted too, so Terminating pods pile up.",
+    remedy: "Select a label that several nodes have, or use storage that several nodes can use. \
+             If it must stay on that node, tolerate both taints without `tolerationSeconds`, \
+             because evicting it gains nothing.",
     checks: &[Check::Workload(check)],
 };
 
@@ -31,7 +32,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         }
         PinnedBy::Volume(claim) => (
             format!("the volume of claim {claim}"),
-            "Use storage that several nodes reach, or keep copies of the data elsewhere.",
+            "Use storage that several nodes can use, or keep copies of the data elsewhere.",
         ),
     };
     let timeline = context.silent_timeline(workload);
@@ -39,7 +40,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         && workload.replaces() == Replaces::OnDeletion
         && timeline.deleted.is_some();
     let after = if piles_up {
-        "each replacement is bound there too and piles up Terminating"
+        "each replacement is bound to the same node, so Terminating pods pile up"
     } else {
         "it cannot run until the node returns"
     };

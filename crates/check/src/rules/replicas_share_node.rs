@@ -14,9 +14,10 @@ pub(super) const RULE: Rule = Rule {
     summary: "Nothing spreads the replicas, or all of them now run on one node.",
     finds: "Two or more replicas have no anti-affinity, topology spread or host port that keeps \
             them apart. Required and preferred rules both count, if their selector matches the \
-            pods. It is a note while the running pods happen to be on several nodes. Whatever the \
-            rules, it speaks if all of them run on one.",
-    harm: "One node takes every replica with it. Nothing moves running pods apart again.",
+            pods. It is a note while the running pods happen to be on several nodes. A workload \
+            whose pods all run on one node is reported even if it has such a rule.",
+    harm: "Losing that node takes down every replica. Kubernetes does not move running pods \
+           apart.",
     remedy: "Add a topology spread or an anti-affinity over `kubernetes.io/hostname`, and restart \
              pods that are already together. `--fix` adds a preferred anti-affinity, which never \
              leaves a pod Pending.",
@@ -58,14 +59,15 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let back = words::back(context.silent_timeline(workload).back);
     let hit = workload.hit(field, message).note_if(hosts.len() > 1).so(match hosts.len() {
         _ if only_host.is_some() => {
-            format!("If that node goes silent, nothing serves, and it is {back}.")
+            format!("If that node goes silent, no replica is left, and the workload is {back}.")
         }
         0 | 1 => format!(
-            "The scheduler may put them together. If their node then goes silent, it is {back}."
+            "The scheduler may put them together. If their node then goes silent, the workload is \
+             {back}."
         ),
         nodes => format!(
-            "They are on {nodes} nodes now, but after a rollout may share one. If that goes \
-             silent, it is {back}."
+            "They are on {nodes} nodes now, but after a rollout may share one. If that node goes \
+             silent, the workload is {back}."
         ),
     });
     let claim = workload
@@ -75,11 +77,13 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         .filter(|(claim, _)| workload.spec.claims.contains(claim));
     let hit = match claim {
         Some((claim, _)) => hit.help(format!(
-            "They share the ReadWriteOnce claim {claim}, so they cannot be apart. Give each its \
-             own."
+            "They share the ReadWriteOnce claim {claim}, so they must run on one node. Give each \
+             replica its own claim."
         )),
-        None if is_spread => hit
-            .help("Restart the rollout once there is room elsewhere: nothing moves running pods."),
+        None if is_spread => hit.help(
+            "Restart the rollout once other nodes have capacity. Kubernetes does not move \
+                   running pods.",
+        ),
         None if has_unmatched_spread => {
             hit.help("Make the labelSelector match the template's labels.")
         }

@@ -11,11 +11,13 @@ pub(super) const RULE: Rule = Rule {
     id: "returns-to-lost-node",
     severity: Severity::Note,
     summary: "A replacement may be scheduled on the lost node.",
-    finds: "A pod is evicted after a time, but also tolerates the NoSchedule twin of the taint, \
-            as a catch-all does. Required anti-affinity between its own pods prevents this.",
-    harm: "To the scheduler a toleration with a time is a toleration. It may put the replacement \
-           on the lost node, where it waits out the time and is deleted in its turn.",
-    remedy: "Name the NoSchedule taints that you meant.",
+    finds: "A pod is evicted from a lost node, but also tolerates the same taint with the effect \
+            NoSchedule, as a catch-all toleration does. Required anti-affinity between its own \
+            pods prevents this.",
+    harm: "The scheduler ignores `tolerationSeconds`, so it may put the replacement on the lost \
+           node. The replacement waits there until its toleration expires, and is then deleted \
+           too.",
+    remedy: "Tolerate only the NoSchedule taints that you need, by key.",
     checks: &[Check::Timing(check)],
 };
 
@@ -34,11 +36,11 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 ),
             )
             .so(format!(
-                "Each time that it does, it waits {}s more. It is {}.",
+                "Each time that happens, recovery takes {}s longer. The workload is {}.",
                 workload.tolerations.time(fault)?.0 / 1000,
                 words::back(timeline.back)
             ));
-        Some(hit.help("Name the NoSchedule taints that you meant."))
+        Some(hit.help("Tolerate only the NoSchedule taints that you need, by key."))
     };
     Fault::ALL.into_iter().rev().find_map(hit).into_iter().collect()
 }

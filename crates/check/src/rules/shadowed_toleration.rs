@@ -10,14 +10,14 @@ use crate::workload::CheckedWorkload;
 pub(super) const RULE: Rule = Rule {
     id: "shadowed-toleration",
     severity: Severity::Warning,
-    summary: "An earlier toleration matches first, with a different result.",
-    finds: "A toleration of a NoExecute taint never counts, because one above it matches the same \
-            taint and gives another time. A catch-all below the named tolerations is fine.",
+    summary: "A toleration has no effect, because an earlier one matches the same taint.",
+    finds: "A toleration of a NoExecute taint is never used, because one above it matches the \
+            same taint with a different time. A catch-all below the named tolerations is fine.",
     harm: "For each taint the controller takes the first toleration that matches, not the \
            shortest or the most exact. The pod stays longer than was meant, or is deleted from a \
            healthy node again and again.",
-    remedy: "Put the toleration that you mean first. `--fix` moves it up, or where the two are \
-             for the same taint takes out the earlier.",
+    remedy: "Put the toleration that you mean first. `--fix` moves it up, or removes the earlier \
+             one if both are for the same taint.",
     checks: &[Check::Timing(check)],
 };
 
@@ -42,14 +42,14 @@ fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         let mut hit = workload
             .hit(
                 tolerations.field(position),
-                format!("has a toleration of {what} that never counts"),
+                format!("has a toleration of {what} that is never used"),
             )
             .so(format!(
                 "Toleration {} matches first, so the pod stays {actual}, not {meant}.",
                 first + 1
             ))
             .help(format!(
-                "Put toleration {} before toleration {}, or take one out.",
+                "Put toleration {} before toleration {}, or remove one.",
                 position + 1,
                 first + 1
             ));
@@ -64,7 +64,7 @@ fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             hit = hit.fix(format!("move the toleration of {what} up"), vec![raise]);
         }
         if is_alike {
-            let summary = format!("take out the earlier toleration of {what}");
+            let summary = format!("remove the earlier toleration of {what}");
             hit = hit.fix(summary, vec![Edit::Remove(tolerations.field(first))]);
         }
         Some(hit)

@@ -8,10 +8,10 @@ use crate::{Severity, words};
 pub(super) const RULE: Rule = Rule {
     id: "single-replica",
     severity: Severity::Note,
-    summary: "A workload has one replica, so nothing serves while it is replaced.",
+    summary: "A workload has one replica, so it is down while that pod is replaced.",
     finds: "A Deployment, StatefulSet or the like has one replica. An autoscaler's minimum counts.",
     harm: "It is down from the moment that its node fails until the replacement is Ready.",
-    remedy: "Run two or more if it can, or shorten its tolerations.",
+    remedy: "Run two or more replicas if the application allows it, or shorten its tolerations.",
     checks: &[Check::Workload(check)],
 };
 
@@ -20,8 +20,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         return Vec::new();
     }
     let hit = workload.hit(Field::of("spec.replicas"), "has one replica").so(format!(
-        "If its node goes silent, nothing serves, and it is {}.",
+        "If its node goes silent, no replica is left, and the workload is {}.",
         words::back(context.silent_timeline(workload).back)
     ));
-    vec![hit.help("Run two or more if it can.")]
+    vec![hit.help("Run two or more replicas if the application allows it.")]
 }

@@ -18,11 +18,12 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A workload takes longer to recover from losing a node than its objective allows.",
     finds: "The objective is the annotation `nodeloss.io/max-recovery`, or else `--max-recovery`. \
-            Recovery is the latest time at which all its pods serve again, whether the node goes \
-            silent or reports NotReady. With running pods in the input, their real nodes and room \
-            count too. It is a note if only an assumed start-up time makes it late.",
-    harm: "The workload is short of pods for longer than you said it may be, or until somebody \
-           acts.",
+            The recovery time is the longest that it can take until all its pods serve again, \
+            whether the node goes silent or reports NotReady. With running pods in the input, \
+            their real nodes and the cluster's spare capacity count too. It is a note if only an \
+            assumed start-up time makes it late.",
+    harm: "The workload is short of pods for longer than its objective, or until somebody \
+           intervenes.",
     remedy: "Shorten both tolerations, or remove what holds the replacement back. `--fix` sets \
              the longest time that meets the objective, if that is at least 10 s.",
     checks: &[Check::Workload(check)],
@@ -36,7 +37,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         None => return Vec::new(),
         Some((Ok(objective), field)) => (objective, field),
         Some((Err(error), field)) => {
-            let hit = workload.hit(field, format!("has an objective that cannot be read: {error}"));
+            let hit = workload
+                .hit(field, format!("has a recovery objective that cannot be read: {error}"));
             return vec![
                 hit.so("Its recovery is not checked.").help("Give a number and a unit, in quotes."),
             ];
@@ -50,7 +52,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     }
     let limit = objective.0 / 1000;
     let late = |back: Lasting| {
-        let message = format!("is {}, and its objective is {limit}s", words::back(Some(back)));
+        let message = format!("is {}, but its objective is {limit}s", words::back(Some(back)));
         workload.hit(field.clone(), message)
     };
     let (fault, timeline) = context.slowest(workload);
@@ -67,7 +69,9 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     };
     let Some(most) = back.1 else {
         return vec![
-            late(back).so(cause).help("No shorter toleration helps: see its other findings."),
+            late(back)
+                .so(cause)
+                .help("A shorter toleration does not help. See its other findings."),
         ];
     };
     if spread_blocks_replacement::strands_after_one_node(context, workload) {
@@ -77,7 +81,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let guess = timeline.assumed_startup;
     let assumption = match guess {
         0 => String::new(),
-        _ => format!(" A start-up of {guess}s is assumed; --startup-time sets it."),
+        _ => format!(" A start-up time of {guess}s is assumed. Set it with --startup-time."),
     };
     let is_late = most > limit;
     // The pods that run say nothing of how long a manifest's new tolerations will take.
@@ -97,7 +101,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             };
             let hit = hit.so(format!("If {loss} goes silent: {}.", outcome.why));
             let forecast = nodeloss(context.options, &["forecast", "--node", loss]);
-            vec![hit.help(format!("For each step, run: {forecast}"))]
+            vec![hit.help(format!("For the timeline, run: {forecast}"))]
         }
         None if is_late => {
             let hit = late(back).so(cause + &assumption).note_if(most - guess <= limit);
@@ -133,7 +137,7 @@ fn shortened(context: &Context<'_>, workload: &CheckedWorkload<'_>, limit: i64, 
         let floor = limit - longest;
         return hit.help(format!(
             "Detection and start-up alone take {floor}s. Raise the objective, or rely on replicas \
-             elsewhere."
+             on other nodes."
         ));
     }
     let is_longer = |fault: &Fault| workload.tolerations.time(*fault) > Some(Span::secs(seconds));

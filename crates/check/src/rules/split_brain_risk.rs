@@ -9,11 +9,12 @@ use crate::workload::CheckedWorkload;
 pub(super) const RULE: Rule = Rule {
     id: "split-brain-risk",
     severity: Severity::Error,
-    summary: "Two copies of a pod that should be alone can run at once.",
-    finds: "A StatefulSet has `terminationGracePeriodSeconds: 0`. As a note: a Deployment with \
-            one replica writes to a volume that several nodes can mount.",
-    harm: "A node that is cut off keeps its containers running. The replacement starts elsewhere \
-           with the same identity or the same files, and both write.",
+    summary: "Two copies of a pod that must be unique can run at once.",
+    finds: "A StatefulSet has `terminationGracePeriodSeconds: 0`. It is a note if a Deployment \
+            with one replica writes to a volume that several nodes can mount.",
+    harm: "A node that is cut off from the API server keeps its containers running. The \
+           replacement starts elsewhere with the same identity or the same files, and both \
+           write.",
     remedy: "Give a StatefulSet a grace period: `--fix` sets the default of 30 s. Give a single \
              writer a ReadWriteOnce volume, or a lock of its own.",
     checks: &[Check::Workload(check)],
@@ -43,7 +44,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 })
                 .help("Give it a grace period above 0, and fence lost nodes instead.");
             vec![hit.fix(
-                "give it a termination grace of 30s, so that it waits for fencing",
+                "give it a termination grace period of 30s, so that it waits for fencing",
                 vec![Edit::Set(field, 30.into())],
             )]
         }

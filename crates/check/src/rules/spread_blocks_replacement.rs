@@ -13,15 +13,16 @@ use crate::workload::{CheckedWorkload, HOSTNAME};
 pub(super) const RULE: Rule = Rule {
     id: "spread-blocks-replacement",
     severity: Severity::Warning,
-    summary: "A hard spread or anti-affinity rule leaves the replacement Pending in the outage \
-              that it was written for.",
+    summary: "A required topology spread or anti-affinity leaves the replacement Pending when a \
+              node or zone is lost.",
     finds: "Each `DoNotSchedule` spread and required anti-affinity between a workload's own pods \
-            is tried by losing one of its zones or hosts, with room to spare elsewhere. This \
-            needs the nodes. Without them only a spread over zones is tried, on three zones. It \
-            is a note for hosts where an autoscaler can add one.",
-    harm: "A lost zone or host still counts as a domain with no pods, which caps every other at \
-           `maxSkew`. Anti-affinity needs a free domain. The workload stays short until the nodes \
-           return.",
+            is tested by simulating the loss of one of its zones or hosts, with spare capacity \
+            elsewhere. This needs nodes in the input. Without them only a spread over zones is \
+            tested, and three zones are assumed. A rule over hosts is a note if an autoscaler can \
+            add a node.",
+    harm: "A lost zone or host still counts as a domain with no pods, which limits every other \
+           domain to `maxSkew` pods. Anti-affinity needs a domain that has none of the pods. The \
+           workload is short of pods until the nodes return.",
     remedy: "Set `nodeTaintsPolicy: Honor`, which `--fix` does, and keep `minDomains` below the \
              number of domains. Make an anti-affinity preferred, or keep a spare node.",
     checks: &[Check::Workload(check)],

@@ -15,16 +15,16 @@ pub(super) const RULE: Rule = Rule {
     id: "unsafe-settings",
     severity: Severity::Warning,
     summary: "A setting of the control plane is unsafe, or does not do what it seems to.",
-    finds: "A grace period under 50 s, or of no more than three heartbeats; \
+    finds: "A node monitor grace period under 50 s, or of no more than three heartbeats; \
             `--pod-eviction-timeout`; a default toleration under 10 s, or none; a controller that \
             is switched off; and workloads whose pods still carry an earlier default. A default, \
             a value that you cannot set, and a controller that is switched off are only notes.",
-    harm: "A dead connection to the API server takes up to 45 s to notice, so with a shorter \
-           grace a control-plane failover marks healthy nodes lost. `--pod-eviction-timeout` was \
-           long ignored, and was removed in 1.27. Admission writes the default into a pod once, \
-           so a new default reaches only new pods.",
-    remedy: "Keep the grace at 50 s or more, and shorten tolerations instead. Restart workloads \
-             after changing a default.",
+    harm: "A kubelet takes up to 45 s to notice a dead connection to the API server, so with a \
+           shorter grace period a control-plane failover can get healthy nodes marked Unknown. \
+           `--pod-eviction-timeout` was long ignored, and was removed in 1.27. Admission writes \
+           the default into a pod when it is created, so a new default applies only to new pods.",
+    remedy: "Keep the grace period at 50 s or more, and shorten tolerations instead. Restart \
+             workloads after changing a default.",
     checks: &[Check::Cluster(settings), Check::Workload(old_defaults)],
 };
 
@@ -86,7 +86,7 @@ fn grace(context: &Context<'_>) -> Option<Hit> {
         );
         let hit = at_setting(context, GRACE, message)
             .so(format!(
-                "A node that misses {} is marked lost, and its pods leave their Services.",
+                "A node that misses {} is marked Unknown, and its pods leave their Services.",
                 count(((grace.0 - 1) / heartbeat.0).max(1) as usize, "heartbeat")
             ))
             .help(format!("Allow at least four heartbeats, and at least {SAFE_GRACE}."));
@@ -101,8 +101,8 @@ fn grace(context: &Context<'_>) -> Option<Hit> {
                 if is_default { ", by default" } else { "" }
             ),
         )
-        .so("A kubelet takes up to 45s to notice a dead connection, so an API server's failover \
-             can mark healthy nodes lost.")
+        .so("A kubelet takes up to 45s to notice a dead connection, so healthy nodes can be \
+             marked Unknown when an API server fails over.")
         .help(match context.settings.provider.lets_users_set(GRACE) {
             true => {
                 format!("Set --{GRACE}={SAFE_GRACE} if you can, and shorten tolerations instead.")
@@ -133,9 +133,12 @@ fn defaults(context: &Context<'_>) -> Vec<Hit> {
             at_setting(
                 context,
                 &flag,
-                format!("gives new pods {seconds}s on a node that is {}", words::taint(fault)),
+                format!(
+                    "gives new pods a default toleration of only {seconds}s for {}",
+                    words::taint(fault)
+                ),
             )
-            .so("A blip that taints a node evicts every pod on it.")
+            .so("Even a brief outage that taints a node evicts every pod on it.")
             .help(format!("Set --{flag} to {} or more.", SHORTEST.0 / 1000))
             .note_if(!is_chosen(context, &flag))
         })
@@ -154,7 +157,7 @@ fn switched_off(context: &Context<'_>) -> Option<Hit> {
     let hit =
         at_setting(context, "controllers", format!("has the {which} controller switched off"))
             .so("Pods on a lost node are never deleted, unless something else does it.");
-    Some(hit.help("Check that its replacement runs.").note_if(true))
+    Some(hit.help("Check that another controller does its job.").note_if(true))
 }
 
 fn eviction_timeouts(context: &Context<'_>) -> Vec<Hit> {
@@ -162,12 +165,13 @@ fn eviction_timeouts(context: &Context<'_>) -> Vec<Hit> {
     let hit = |(name, value): (&Name, &str)| {
         at_flag(context, Some(name), flag, format!("sets --{flag}={value}, which has no effect"))
             .so(format!(
-                "Tolerations decide, so pods stay for {}s by default. From 1.27 the flag stops \
-                 the controller manager from starting.",
+                "Tolerations decide when pods are evicted, so pods stay for {}s by default. From \
+                 1.27 the flag stops the controller manager from starting.",
                 context.settings.unreachable_toleration,
             ))
             .help(format!(
-                "Take it out. The API server's --{} and its not-ready twin set the default.",
+                "Remove it. The default is set by the API server's --{} and the matching \
+                 not-ready flag.",
                 default_flag(Fault::Unreachable)
             ))
     };
@@ -206,7 +210,7 @@ fn old_defaults(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hi
             .hit(
                 Field::default(),
                 format!(
-                    "has {} with an old default of {seconds}s for {taint}",
+                    "has {} with an old default toleration of {seconds}s for {taint}",
                     count(old.len(), "pod")
                 ),
             )

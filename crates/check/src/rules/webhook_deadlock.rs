@@ -11,12 +11,13 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A fail-closed pod webhook covers its own pods.",
     finds: "A webhook that is called for new pods has `failurePolicy: Fail`, the default, and its \
-            selectors match the pods behind its own Service. The finding is on that workload. It \
-            keeps quiet if `matchConditions`, or the labels of a Namespace that is not in the \
-            input, might spare them.",
-    harm: "Once its last pod is lost, the replacement needs the webhook in order to be created. \
-           So does every other pod that it covers, until somebody edits or deletes the webhook.",
-    remedy: "Leave its own namespace out with a `namespaceSelector` on \
+            selectors match the pods behind its own Service. The finding is reported on that \
+            workload. Nothing is reported if `matchConditions`, or the labels of a Namespace that \
+            is not in the input, might exempt those pods.",
+    harm: "Once its last pod is lost, the replacement cannot be created, because the webhook does \
+           not answer. Nor can any other pod that the webhook covers, until somebody edits or \
+           deletes the webhook.",
+    remedy: "Exclude its own namespace with a `namespaceSelector` on \
              `kubernetes.io/metadata.name`, or its own pods with an `objectSelector`.",
     checks: &[Check::Workload(check)],
 };

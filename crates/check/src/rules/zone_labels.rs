@@ -11,17 +11,18 @@ use crate::workload::CheckedWorkload;
 pub(super) const RULE: Rule = Rule {
     id: "zone-labels",
     severity: Severity::Note,
-    summary: "A node's labels put it in the wrong zone, or defeat the safeguard for a full outage.",
+    summary: "A node's labels put it in the wrong zone, or stop the controller from detecting a \
+              full outage.",
     finds: "A node has no zone label while others do; its legacy \
             `failure-domain.beta.kubernetes.io` label disagrees with its `topology.kubernetes.io` \
             one; it lacks the region that others in its zone have; or it is a control-plane node \
             that counts towards zone health.",
-    harm: "The controller limits evictions zone by zone, by the legacy label where there is one, \
-           and takes all unlabelled nodes for one zone. It stops evicting when every counted node \
-           is down, so one Ready control-plane node lets the workers be evicted when only their \
-           link to it has failed.",
-    remedy: "Label every node alike. Label control-plane nodes \
-             `node.kubernetes.io/exclude-disruption`; the price is that nothing fails over to \
+    harm: "The node controller limits evictions zone by zone. It uses the legacy label if there \
+           is one, and treats all unlabelled nodes as one zone. It stops evicting only when every \
+           node that it counts is down. So if all workers lose their link to the control plane, \
+           one Ready control-plane node is enough for their pods to be evicted.",
+    remedy: "Give every node the same kinds of zone and region label. Label control-plane nodes \
+             `node.kubernetes.io/exclude-disruption`. The drawback is that no pods fail over to \
              them when every worker is down.",
     checks: &[Check::Cluster(check)],
 };
@@ -54,8 +55,10 @@ fn mislabelled(
         let hit = target
             .hit(labels.key(legacy), format!("is in {new:?}, but its legacy label says {old:?}"));
         return Some(
-            hit.so("The controller limits its evictions by the legacy label.")
-                .help(format!("Correct or remove {legacy}.")),
+            hit.so(
+                "The node controller uses the legacy label when it limits evictions in each zone.",
+            )
+            .help(format!("Correct or remove {legacy}.")),
         );
     }
     let (message, key) = match regions.get(&zone.name) {
@@ -67,7 +70,8 @@ fn mislabelled(
     };
     let hit = target
         .hit(labels, message)
-        .so("The controller counts it in a zone apart, with its own eviction rate and brake.");
+        .so("The node controller puts it in a separate zone, whose health and eviction rate are \
+             worked out separately.");
     Some(hit.help(format!("Label it with {key}.")))
 }
 
@@ -76,7 +80,7 @@ fn counted(context: &Context<'_>, node: &Node) -> Option<Hit> {
         (context.node_target(&node.name))
             .hit(
                 Field::of("metadata.labels"),
-                "is a control-plane node that defeats the all-down safeguard",
+                "is a control-plane node that counts towards zone health",
             )
             .so("If every worker is cut off from it, it still counts as Ready, so the controller \
                  does not see a full outage and may evict.")

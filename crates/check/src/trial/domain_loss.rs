@@ -1,6 +1,6 @@
 //! Whether one hard rule leaves replacements Pending when a domain of its topology is lost.
 //!
-//! Room is left out of it, so one node can stand for each zone or host.
+//! Capacity is ignored, so one node can stand for each zone or host.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What losing each of its real nodes does to a running workload, with the real room.
+//! What losing each of its real nodes does to a running workload, with the real spare capacity.
 
 use std::collections::HashMap;
 
@@ -27,6 +27,6 @@ impl Context<'_> {
 
     pub fn worst_loss_note(&self) -> Option<String> {
         let cause = self.trials.worst_losses.get()?.as_ref().err()?;
-        Some(format!("Recovery was judged without the cluster's room: {cause}."))
+        Some(format!("Recovery times ignore the cluster's spare capacity: {cause}."))
     }
 }

@@ -138,7 +138,8 @@ fn prove(repairs: &[Repair], before: &Report, after: &Report) -> anyhow::Result<
             let key = (object.as_str(), *rule);
             ensure!(
                 after.get(&key) < before.get(&key),
-                "the fix for {rule} on {object} did not hold, so nothing was written"
+                "the fix for {rule} on {object} did not remove the finding, so nothing was \
+                 written"
             );
         }
     }

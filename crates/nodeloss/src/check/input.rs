@@ -146,8 +146,8 @@ impl Input {
     ) -> anyhow::Result<()> {
         if ["pods", "deployments"].iter().all(|resource| cluster.forbidden.contains(resource)) {
             bail!(
-                "not allowed to list pods or deployments in the whole cluster; dump what you may, \
-                 and give it with -f"
+                "not allowed to list pods or deployments in the whole cluster; dump what you are \
+                 allowed to read, and pass it with -f"
             );
         }
         let known = || {

@@ -20,11 +20,11 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Exit with 1 if any expires within this time, such as 30d or 12h
+    /// Exit with 1 if a certificate expires within this time, such as 30d or 12h
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = seconds)]
     warn: i64,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 
@@ -36,7 +36,7 @@ pub struct Arguments {
 enum Format {
     #[default]
     Text,
-    /// The stable form, for scripts
+    /// A stable format, for scripts
     Json,
     /// An iCalendar file, with reminders
     Ics,
@@ -64,7 +64,7 @@ pub fn run(Arguments { warn, output, access }: &Arguments) -> anyhow::Result<Exi
         Format::Ics => print(&nodeloss_render::triage::calendar(&expiry))?,
     }
     if let Some(gap) = expiry.not_seen.first().filter(|_| !expiry.has_findings()) {
-        bail!("those that were read are fine, but not everything could be seen: {gap}");
+        bail!("the certificates that were read are fine, but not everything could be read: {gap}");
     }
     Ok(status(!expiry.has_findings()))
 }

@@ -8,17 +8,17 @@ use nodeloss_model::Span;
 use nodeloss_triage::Target;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Node (by default this machine, which is only read)")]
+#[command(next_help_heading = "Node access (read-only; the default is this machine)")]
 pub struct NodeAccess {
-    /// Collect through your own ssh. It installs nothing, and uses sudo if that needs no password
+    /// Collect evidence over ssh. Installs nothing, and uses sudo if that needs no password
     #[arg(long, value_name = "[USER@]HOST")]
     pub ssh: Option<String>,
 
-    /// The node's root is mounted here, such as /host under `kubectl debug node`
+    /// Where the node's root file system is mounted, such as /host under `kubectl debug node`
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
 
-    /// Read the evidence in this folder, instead of collecting it
+    /// Read saved evidence from this folder, instead of collecting it
     #[arg(long, value_name = "DIR", conflicts_with_all = ["ssh", "root"])]
     pub from: Option<PathBuf>,
 

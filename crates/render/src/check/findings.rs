@@ -103,7 +103,7 @@ fn in_full(finding: &Finding) -> String {
             group.element(Level::NOTE.with_name("where").message(place))
         }
     };
-    let fix = if finding.fixable { " --fix mends this." } else { "" };
+    let fix = if finding.fixable { " --fix corrects this." } else { "" };
     let footer = |text: &str| wrapped(text, WIDTH - MARGIN).join("\n");
     let group = group
         .element(Level::NOTE.with_name("effect").message(footer(&finding.consequence)))

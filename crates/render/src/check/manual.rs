@@ -44,9 +44,8 @@ pub fn rule_list() -> String {
 pub fn manual() -> String {
     let mut text = String::from(
         "# Rules\n\nThe rules of [`nodeloss check`](check.md). `nodeloss check --explain RULE` \
-         prints the same words.\n\n<!-- Made from crates/check/src/rules. To make it again: \
-         NODELOSS_BLESS=1 cargo test manual -->\n\n| Rule | Severity | Finds \
-         |\n|---|---|---|\n",
+         prints the same text.\n\n<!-- Generated from crates/check/src/rules. To regenerate it: \
+         NODELOSS_BLESS=1 cargo test manual -->\n\n| Rule | Severity | Finds |\n|---|---|---|\n",
     );
     for Rule { id, severity, summary, .. } in &RULES {
         text += &format!("| [`{id}`](#{id}) | {} | {summary} |\n", severity.name());

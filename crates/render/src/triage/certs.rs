@@ -31,10 +31,12 @@ pub fn expiry(expiry: &Expiry) -> String {
         let (stale, path) = (listing.certificate.stale.as_ref()?, &listing.certificate.path);
         let why = match stale.not_after {
             Some(at) => format!(
-                "still serves the certificate that ends {}, and not {path}",
+                "still serves the certificate that expires {}, not the one in {path}",
                 at.strftime("%F %R")
             ),
-            None => format!("started before {path} last changed, and reads that only once"),
+            None => format!(
+                "started before {path} last changed, and reads that file only when it starts"
+            ),
         };
         Some(row([&stale.component, &why]))
     };

@@ -35,7 +35,7 @@ pub fn checklist(list: &Checklist) -> String {
     if !has("boot-units") {
         page.paragraph(
             DIM,
-            "To check that it survives a reboot, run this on the node, or add --ssh.",
+            "To check that the repair survives a reboot, run this on the node, or add --ssh.",
         );
     } else if !has("ready") {
         page.paragraph(DIM, "To check what the API shows, name the node.");

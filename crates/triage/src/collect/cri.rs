@@ -106,7 +106,7 @@ async fn unary(client: SendRequest<Bytes>, method: &str) -> Result<Vec<u8>, Stri
             body.flow_control().release_capacity(chunk.len()).map_err(broken)?;
             reply.extend_from_slice(&chunk);
             if reply.len() > LARGEST_REPLY {
-                return Err(format!("{method} gives more than the kubelet can take"));
+                return Err(format!("the reply to {method} is larger than the kubelet accepts"));
             }
         }
         trailers = body.trailers().await.map_err(broken)?.unwrap_or_default();

@@ -193,7 +193,7 @@ impl Failure {
             Some(line) => {
                 Self::Other(crate::evidence::lines::clean(line).chars().take(120).collect())
             }
-            None => Self::Other("it gave nothing".to_owned()),
+            None => Self::Other("it printed nothing".to_owned()),
         }
     }
 }

@@ -56,7 +56,7 @@ impl Service {
             () => State::Unknown,
         };
         let state = match (&self.unit, has_process) {
-            // Stopping a service that loops does not mend it.
+            // Stopping a service that loops does not fix it.
             (Some(unit), _) if unit.state == State::Stopped && unit.since.is_some() => {
                 if run.has_failed() && run.fatal().is_some() {
                     State::Failing

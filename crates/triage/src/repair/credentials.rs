@@ -6,14 +6,18 @@ impl Plan<'_> {
     pub(super) fn credentials(&mut self, remedy: &Remedy) {
         match (remedy, self.evidence.distribution()) {
             (Remedy::SetClock, _) => {
-                let summary = "Compare the clock with a good one, here and on the control \
-                    plane. Renew no certificate until they agree.";
+                let summary = "Check the time on this node and on the control plane against a \
+                    clock that you trust. Do not renew any certificate until they agree.";
                 self.step(summary, &["date -u", "timedatectl"]);
                 self.step(
-                    "Set it, and keep it set. The second command is for a node with chrony.",
+                    "Set the clock, and turn on time synchronisation. The second command is for a \
+                     node with chrony.",
                     &["timedatectl set-ntp true", "chronyc makestep"],
                 );
-                self.step("Once it is right, store it for the next boot.", &["hwclock --systohc"]);
+                self.step(
+                    "Once the time is right, save it to the hardware clock.",
+                    &["hwclock --systohc"],
+                );
                 self.restart_kubelet();
             }
             (Remedy::FixKubeconfig, Some(distribution)) => {
@@ -22,8 +26,8 @@ impl Plan<'_> {
                 self.restart_kubelet();
             }
             (Remedy::FixKubeconfig, None) => {
-                let summary = "Compare the server and the authority with a healthy node's. If \
-                    they differ, go on.";
+                let summary = "Compare the server and the CA with a healthy node's. If they \
+                    differ, continue with the next steps.";
                 self.step(
                     summary,
                     &["grep -E 'server:|certificate-authority' /etc/kubernetes/kubelet.conf"],
@@ -31,13 +35,13 @@ impl Plan<'_> {
                 self.new_kubelet_credentials();
             }
             (_, distribution) => {
-                let summary = "Check that the clock is right, and see which have expired. The \
-                    machine is up: do not fence or replace it.";
+                let summary = "Check that the clock is right, and see which certificates have \
+                    expired. The machine is up: do not fence or replace it.";
                 self.step(summary, &["date -u", "nodeloss certs"]);
                 match (remedy, distribution) {
                     (Remedy::RenewKubelet, Some(_)) => {
                         self.step(
-                            "Restart the service, which renews them.",
+                            "Restart the service, which renews the certificates.",
                             &["systemctl restart {KUBELET}"],
                         );
                     }
@@ -48,8 +52,8 @@ impl Plan<'_> {
                             format!("{name} certificate rotate"),
                             format!("systemctl start {server}"),
                         ];
-                        let summary =
-                            "On each server in turn, rotate them. Then restart the agents.";
+                        let summary = "On each server in turn, rotate the certificates. Then \
+                            restart the agents.";
                         self.step(summary, &commands.each_ref().map(String::as_str));
                     }
                     (Remedy::RenewKubelet, None) => self.new_kubelet_credentials(),
@@ -60,8 +64,8 @@ impl Plan<'_> {
     }
 
     fn renew_with_kubeadm(&mut self) {
-        let summary = "On each control-plane node in turn, keep a copy and renew. This does not \
-            renew an authority, or the kubelet's own.";
+        let summary = "On each control-plane node in turn, back up the certificates and renew \
+            them. This does not renew a CA, or the kubelet's certificate.";
         self.step(
             summary,
             &["cp -a /etc/kubernetes /etc/kubernetes.before-renewal", "kubeadm certs renew all"],
@@ -71,7 +75,8 @@ impl Plan<'_> {
         let stop = "{CRICTL} ps -q --name '^(kube-(apiserver|controller-manager|scheduler)|etcd)$' | xargs {CRICTL} stop";
         self.destructive(summary, &[stop]);
         self.step(
-            "Replace your copies of /etc/kubernetes/admin.conf, and check for any that are left.",
+            "Replace your copies of /etc/kubernetes/admin.conf, and check that no expired \
+             certificate is left.",
             &["nodeloss certs"],
         );
     }

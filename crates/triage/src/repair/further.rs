@@ -63,8 +63,8 @@ impl Plan<'_> {
         }
         if !unseen.is_empty() {
             let commands: Vec<String> = unseen.iter().map(|part| part.command()).collect();
-            let summary =
-                "Run nodeloss triage on the node as root, or gather these there for --from.";
+            let summary = "Run nodeloss triage on the node as root, or collect these files there \
+                and pass their folder to --from.";
             self.step(summary, &commands.iter().map(String::as_str).collect::<Vec<_>>());
         }
         if self.evidence.is_from_node {
@@ -74,12 +74,16 @@ impl Plan<'_> {
                 "uptime",
             ];
             self.read_logs(
-                "Read the logs from when it began, and look for stuck processes and high load.",
+                "Read the logs from when the trouble began, and look for stuck processes and high \
+                 load.",
                 &commands,
             );
         }
         if !has_cluster {
-            self.step("Ask the API what it sees.", &["nodeloss triage {NODE}"]);
+            self.step(
+                "Check what the API server reports about the node.",
+                &["nodeloss triage {NODE}"],
+            );
         }
     }
 }

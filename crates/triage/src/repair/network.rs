@@ -12,8 +12,8 @@ impl Plan<'_> {
                 "{}/livez",
                 server.as_deref().unwrap_or("https://API-SERVER:6443")
             ));
-            let summary = "Try the path from the node, and from a healthy one. Any HTTP status \
-                means that it is open.";
+            let summary = "Call the API server from this node, and from a healthy one. Any HTTP \
+                status means that it is reachable.";
             self.step(summary, &[&format!("curl -ksS -m 5 {url}")]);
             let summary =
                 "If only this node fails, look at its routes, DNS, firewall and proxy settings.";
@@ -26,8 +26,8 @@ impl Plan<'_> {
                     "systemctl show {KUBELET} -p Environment",
                 ],
             );
-            let summary = "If all fail, look at the load balancer, and on a control-plane node \
-                at the server.";
+            let summary = "If every node fails, check the load balancer, and check the API server \
+                on a control-plane node.";
             let look = match self.evidence.distribution() {
                 // Its control plane runs in its own process.
                 Some(Distribution::K3s) => "systemctl status k3s",
@@ -35,7 +35,8 @@ impl Plan<'_> {
             };
             self.step(summary, &[look]);
             self.step(
-                "If the kubelet has not reconnected a minute after the path is open, restart it.",
+                "If the kubelet has not reconnected a minute after the API server is reachable, \
+                 restart it.",
                 &["systemctl restart {KUBELET}"],
             );
             return;
@@ -44,7 +45,8 @@ impl Plan<'_> {
             is none, install the plugin.";
         self.step(summary, &["kubectl get pods -A -o wide --field-selector spec.nodeName={NODE}"]);
         self.step(
-            "That pod writes the configuration. Once it has, the runtime picks it up.",
+            "Check that the pod has written the CNI configuration. The runtime picks it up by \
+             itself.",
             &["ls -l {CNI_ETC}"],
         );
         self.step(

@@ -27,8 +27,8 @@ impl Plan<'_> {
             Remedy::FreeBytes(mount) => self.free_disk(mount, "du -xh -d 3", "sort -h"),
             Remedy::FreeInodes(mount) => self.free_disk(mount, "du -x --inodes -d 4", "sort -n"),
             Remedy::RepairFilesystem => {
-                let summary = "Find out why. Do not just remount it: writing to a damaged file \
-                    system loses more.";
+                let summary = "Find the disk error in the kernel's log. Do not just remount it: \
+                    writing to a damaged file system loses more data.";
                 self.step(summary, &["dmesg -T | grep -iE 'error|remount|shut'"]);
                 let summary = "Reboot, so that the file system is checked. If the disk is \
                     failing, replace the node.";
@@ -36,11 +36,11 @@ impl Plan<'_> {
             }
             _ => {
                 self.step(
-                    "Keep new pods away, and find what holds the memory.",
+                    "Keep new pods away, and find what is using the memory.",
                     &["kubectl cordon {NODE}", "ps -eo pid,rss,comm --sort=-rss | head"],
                 );
                 self.destructive(
-                    "Stop it. If it is a container, its controller may start it again.",
+                    "Stop that process. If it is a container, its controller may start it again.",
                     &["{CRICTL} stats", "{CRICTL} stop CONTAINER"],
                 );
                 self.step(
@@ -54,15 +54,15 @@ impl Plan<'_> {
         if self.evidence.runtime_name() == self.evidence.unit_name() {
             commands.pop();
         }
-        self.step("Restart what has not come back by itself.", &commands);
+        self.step("Restart any service that has not recovered by itself.", &commands);
     }
 
     fn swap_off(&mut self) {
-        self.step("Turn swap off. What is in it moves back into memory.", &["swapoff -a"]);
+        self.step("Turn swap off. Swapped pages move back into memory.", &["swapoff -a"]);
         let commands = keep_swap_off(self.evidence);
         if commands.is_empty() {
             let summary =
-                "It is not in fstab. Find the unit that turns it on at boot, and mask that.";
+                "Swap is not in fstab. Find the unit that turns it on at boot, and mask that.";
             self.step(summary, &["systemctl list-units --type swap --all"]);
         } else {
             let commands: Vec<&str> = commands.iter().map(String::as_str).collect();
@@ -76,19 +76,19 @@ impl Plan<'_> {
 
     fn free_disk(&mut self, mount: &str, measure: &str, sort: &str) {
         let largest = format!("{measure} {} | {sort} | tail -n 20", shell_word(mount));
-        let summary = "See what uses it. Never delete by hand in the kubelet's or the runtime's \
-            folder: volumes are mounted there.";
+        let summary = "See what fills the file system. Never delete by hand in the kubelet's or \
+            the runtime's folder: volumes are mounted there.";
         self.step(summary, &[&largest]);
         self.destructive(
-            "Delete or move what is not needed of that, or grow the file system.",
+            "Delete or move the files that are not needed, or grow the file system.",
             &[],
         );
         self.destructive(
             "Delete old journals, once you have what you need from them.",
             &["journalctl --vacuum-size=200M"],
         );
-        let summary = "Once the runtime answers, delete unused images. They must be pulled \
-            again, so not on a node without a registry.";
+        let summary = "Once the runtime answers, delete unused images. They must be pulled again, \
+            so skip this on a node that cannot reach a registry.";
         self.destructive(summary, &["{CRICTL} rmi --prune"]);
     }
 }

@@ -23,8 +23,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         evidence.complaint(sign).or(evidence.recent(sign, MINUTE).filter(|_| probe.is_some()));
     let untrusted = evidence.complaint(Sign::ApiUntrusted);
     if let Some(entry) = untrusted {
-        let summary = "The kubelet does not trust the API server: its kubeconfig has another \
-            authority, or a name that the server's certificate lacks.";
+        let summary = "The kubelet does not trust the API server: its kubeconfig has a different \
+            CA, or a server name that is not in the server's certificate.";
         let rank = if evidence.died_of(Sign::ApiUntrusted).is_some() {
             Rank::Dependency
         } else {
@@ -60,11 +60,11 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             .lead_if(logged.is_none() || is_settling(evidence))
             .quoting(entry.map(Entry::quote).into_iter().chain(probe));
     } else if let Some(probe) = probe {
-        let summary =
-            "A direct connection fails, but the kubelet has no complaint. It may use a proxy.";
+        let summary = "A direct connection to the API server fails, but the kubelet logs no \
+            errors about it. It may use a proxy.";
         assessment.notice(Suspect::Api, summary, [probe]);
     } else if let Some(path) = path {
-        assessment.clear(Suspect::Api, format!("{} answers the node", path.server));
+        assessment.clear(Suspect::Api, format!("{} is reachable from the node", path.server));
     } else if evidence.hears_kubelet() && evidence.recent(Sign::HeartbeatFails, MINUTE).is_none() {
         assessment.clear(Suspect::Api, "the kubelet's heartbeats are not failing");
     }
@@ -92,9 +92,9 @@ pub(super) fn examine_pod_network(evidence: &Evidence, assessment: &mut Assessme
             [entry.quote()],
         );
     } else if let Some(entry) = evidence.ongoing(Sign::NetworkFails) {
-        let summary = "The plugin fails for new pods. That does not make a node NotReady.";
+        let summary = "The network plugin fails for new pods. That does not make a node NotReady.";
         assessment.notice(Suspect::Cni, summary, [entry.quote()]);
     } else if evidence.hears_kubelet() && !evidence.runtime_is_starved() {
-        assessment.clear(Suspect::Cni, "the kubelet has no complaint of it");
+        assessment.clear(Suspect::Cni, "the kubelet logs no errors about it");
     }
 }

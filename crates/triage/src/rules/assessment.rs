@@ -6,7 +6,7 @@ use crate::{Cause, Confidence, Quote, Remark, Suspect};
 /// How near to the root a finding is. The first is the cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Rank {
-    /// The kubelet exits over this, or was stopped. Until that is mended, nothing else matters.
+    /// The kubelet exits over this, or was stopped. Until that is fixed, nothing else matters.
     Decisive,
     /// Something that everything on the node needs has run out.
     Root,

@@ -121,7 +121,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         assessment.fault(Rank::Root, Remedy::RenewControlPlane, summary).quoting([peer.quote()]);
     } else if let Some(rejected) = rejected {
         let finding = if client.is_some() {
-            let summary = "The API server refuses the kubelet, though its certificate is in date.";
+            let summary =
+                "The API server refuses the kubelet, though its certificate has not expired.";
             assessment.fault(Rank::Api, Remedy::FixKubeconfig, summary)
         } else {
             let summary = "The API server refuses the kubelet's credentials. Most often, its client \
@@ -133,7 +134,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             .lead_if(rotation.is_none())
             .quoting([rejected].into_iter().chain(rotation).map(Entry::quote));
     } else if let Some(entry) = evidence.kubelet.cut_off_at(Sign::Expired) {
-        let summary = "A certificate had expired when the log ends, which is some time ago.";
+        let summary =
+            "The log ends with errors about an expired certificate, but they are not recent.";
         assessment
             .fault(Rank::Api, Remedy::RenewControlPlane, summary)
             .lead_if(true)
@@ -176,16 +178,16 @@ fn notices(evidence: &Evidence, all: &[Dated], expired: &[&Dated], assessment: &
     let failing = evidence.ongoing(Sign::RotationFails).map(Entry::quote);
     let rotation: Vec<Quote> = failing.into_iter().chain(overdue).collect();
     if !rotation.is_empty() {
-        let summary = "The kubelet is not getting new ones. Look for a Pending request in \
+        let summary = "The kubelet is not getting new certificates. Look for a Pending request in \
             `kubectl get csr`.";
         notice(summary.to_owned(), rotation);
     }
     if let Some(peer) = evidence.ongoing(Sign::PeerExpired) {
-        notice("A client of this node has an expired one.".to_owned(), vec![peer.quote()]);
+        notice("A client of this node has an expired certificate.".to_owned(), vec![peer.quote()]);
     }
     if let Some(left) = least(&mut all.iter()) {
         assessment.clear(Suspect::Certificates, format!("the first expires in {}", roughly(left)));
     } else if evidence.hears_kubelet() && evidence.ongoing(Sign::ApiUnreachable).is_none() {
-        assessment.clear(Suspect::Certificates, "the kubelet has no complaint of any");
+        assessment.clear(Suspect::Certificates, "the kubelet logs no errors about them");
     }
 }

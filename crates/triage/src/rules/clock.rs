@@ -36,9 +36,10 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
 
     let finding = if early.is_some() || not_yet_valid.is_some() {
         let summary = if offset.is_some() && measured.is_none() {
-            "A certificate is not valid yet. This node's clock is right, so its issuer's was ahead."
+            "A certificate is not valid yet. This node's clock is right, so the issuer's clock \
+             was ahead."
         } else {
-            "The clock is behind: by it, the cluster's certificates are not valid yet."
+            "The clock is behind, so the node sees the cluster's certificates as not valid yet."
         };
         let is_sure = early.is_some() || measured.is_some();
         assessment
@@ -52,14 +53,15 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         assessment.fault(rank, Remedy::SetClock, summary).quoting([vague.quote()]).quoting(behind)
     } else if !ahead.is_empty() {
         let summary = match measured {
-            Some(_) => "The clock is ahead: by it, certificates that are still good have expired.",
-            None => "Certificates look expired, but the clock seems to have leapt ahead.",
+            Some(_) => "The clock is ahead, so the node sees valid certificates as expired.",
+            None => "Certificates look expired, but the clock seems to have jumped ahead.",
         };
         let finding = assessment.fault(rank, Remedy::SetClock, summary).sure_if(measured.is_some());
         finding.quoting(expired.or(vague).map(Entry::quote)).quoting(ahead)
     } else {
         if measured.is_some() || !behind.is_empty() {
-            let summary = "It is wrong, though no certificate fails for that yet.";
+            let summary =
+                "The clock is wrong, though no certificate is rejected because of it yet.";
             assessment.notice(Suspect::Clock, summary, measured.into_iter().chain(behind));
         } else if let Some(offset) = offset {
             assessment.clear(Suspect::Clock, format!("it agrees with {}", offset.against));

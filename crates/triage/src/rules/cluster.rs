@@ -25,12 +25,15 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         reported(view, assessment);
     }
     if let Some(lease) = view.lease.filter(|lease| lease.age < -MINUTE) {
-        let summary =
-            format!("The node dates its Lease {} ahead of the control plane.", roughly(lease.age));
+        let summary = format!(
+            "The renewal time in the node's Lease is {} ahead of the control plane's clock.",
+            roughly(lease.age)
+        );
         assessment.notice(Suspect::Clock, summary, []);
     }
     if view.troubles().next().is_some() {
-        let summary = "The node has a condition that reports trouble, and no rule explains it.";
+        let summary =
+            "The node has a condition that reports trouble, and triage found no cause for it.";
         assessment.doubt(summary, view.troubles().map(|condition| condition.quote()));
     }
     let flaps = view
@@ -42,21 +45,21 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             "The API shows trouble that nothing collected on the node explains."
         }
         () if is_silent && !view.went_together.is_empty() => {
-            "The kubelet fell silent along with others, so look first at what they share: network, \
-            power, the API's load balancer, or certificates issued together."
+            "The kubelet stopped reporting at the same time as others, so look first at what they \
+             share: network, power, the API's load balancer, or certificates issued together."
         }
         () if is_silent => {
             "The kubelet is silent. The API cannot tell a dead machine from a stopped kubelet \
                 or an expired certificate."
         }
         () if heartbeat == Some(Heartbeat::Overdue) => {
-            "The kubelet has missed its heartbeats, and is about to be marked Unknown."
+            "The kubelet has missed its heartbeats, and the node is about to be marked Unknown."
         }
         () if heartbeat == Some(Heartbeat::Stale)
             && ready.is_some_and(|condition| condition.status == "True") =>
         {
-            "The node is Ready with a stale Lease: its clock is behind, or the node controller \
-                is not at work."
+            "The node is Ready with a stale Lease: its clock is behind, or the node controller is \
+             not working."
         }
         () if !view.is_ready() => {
             "The kubelet reports that it is not ready, without naming a cause."
@@ -103,7 +106,7 @@ fn reported(view: &View, assessment: &mut Assessment) {
     let said = signs(&ready.message);
     if said.contains(&Sign::RuntimeFails) {
         let summary = "The kubelet reports that its runtime fails. Only the node can show whether \
-            that is down or hung, and why.";
+            the runtime is down or hung, and why.";
         assessment
             .fault(Rank::Remote, Remedy::StartRuntime, summary)
             .lead_if(true)
@@ -140,7 +143,8 @@ fn run_up(view: &View, assessment: &mut Assessment) {
             }
             () => continue,
         };
-        let summary = format!("The node ran short of {what} just before its kubelet fell silent.");
+        let summary =
+            format!("The node ran short of {what} just before its kubelet stopped reporting.");
         assessment.fault(Rank::Remote, remedy, summary).lead_if(true).quoting([event.quote()]);
         return;
     }

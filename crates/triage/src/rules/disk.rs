@@ -61,8 +61,11 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
                 (Rank::Pressure, ", so the kubelet evicts pods")
             }
             () if usage.is_short() => {
-                let limit =
-                    if usage.is_vital { ", less than the kubelet wants by default" } else { "" };
+                let limit = if usage.is_vital {
+                    ", below the kubelet's default eviction threshold"
+                } else {
+                    ""
+                };
                 assessment.notice(Suspect::Disk, format!("{}{limit}.", usage.describe()), [row]);
                 continue;
             }
@@ -113,19 +116,20 @@ fn unmeasured(
         && (evidence.complaint(Sign::NoSpace).is_some()
             || write.is_some() && evidence.runtime_is_starved())
     {
-        let summary = "Writes fail for lack of space while bytes are free, which leaves inodes.";
+        let summary = "Writes fail for lack of space although bytes are free, so the inodes have \
+            probably run out.";
         assessment.fault(rank, Remedy::FreeInodes(mount()), summary)
     } else {
         if let Some(entry) = write.or(logged(Sign::DiskPressure)).or(logged(Sign::InodePressure)) {
             assessment.notice(
                 Suspect::Disk,
-                "It ran short lately, though it has room now.",
+                "A disk ran short recently, though it has free space now.",
                 [entry.quote()],
             );
         } else if let Some(entry) = logged(Sign::ImageCleanupFails) {
             assessment.notice(
                 Suspect::Disk,
-                "Removing unused images does not free enough.",
+                "Removing unused images does not free enough space.",
                 [entry.quote()],
             );
         }
@@ -144,8 +148,8 @@ fn read_only(evidence: &Evidence, assessment: &mut Assessment) {
     let keeps_failing =
         evidence.ongoing(sign).is_some_and(|entry| entry.message.contains("read-only"));
     if !mounts.is_empty() || is_confirmed || keeps_failing {
-        let summary = "A file system that the node needs takes no writes: it is read-only, or its \
-            disk is failing.";
+        let summary = "A file system that the node needs cannot be written to: it is read-only, \
+            or its disk is failing.";
         let rank = if evidence.died_of(sign).is_some() { Rank::Decisive } else { Rank::Root };
         (assessment.fault(rank, Remedy::RepairFilesystem, summary))
             .sure_if(!mounts.is_empty() || remount.is_some())

@@ -10,7 +10,7 @@ use crate::repair::{Part, Remedy};
 use crate::words::{MINUTE, roughly};
 use crate::{Cause, Evidence, Quote, Suspect};
 
-/// Last words that point past the kubelet, to a suspect with rules of its own.
+/// Exit messages that point past the kubelet, to a suspect with rules of its own.
 const BLAME_ELSEWHERE: [Sign; 13] = [
     Sign::SwapRefused,
     Sign::NoSpace,
@@ -121,7 +121,7 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
             .sure_if(true)
             .quoting([quote])
     } else if says(Sign::CgroupMismatch) {
-        let summary = "The kubelet exits because its cgroup driver is not the runtime's.";
+        let summary = "The kubelet exits because its cgroup driver differs from the runtime's.";
         assessment.fault(Rank::Decisive, Remedy::MatchCgroupDrivers, summary).sure_if(true)
     } else if says(Sign::CgroupV1Refused) {
         let summary =
@@ -131,7 +131,7 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
         let summary = "The kubelet exits at the kernel's limit on inotify watches or open files.";
         assessment.fault(Rank::Decisive, Remedy::RaiseLimits, summary)
     } else if says(Sign::BadConfig) && !is_elsewhere && !panicked {
-        // A full disk leaves files empty, and they cannot be mended until there is room.
+        // A full disk leaves files empty, and they cannot be fixed until space is freed.
         let may_be_cut = words.is_some_and(|words| pattern!("empty|EOF").is_match(&words.message));
         let rank = if may_be_cut { Rank::Crash } else { Rank::Decisive };
         let summary =
@@ -142,16 +142,21 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
         assessment.fault(Rank::Decisive, Remedy::FixConfig, summary).quoting([quote])
     } else if says(Sign::Fatal) && !is_elsewhere && !panicked {
         let summary = format!(
-            "{name} exits with an error that no rule knows. Most such are about how it is set up."
+            "{name} exits with an error that triage does not recognise. Most such errors are \
+             about its configuration."
         );
         let finding = assessment.fault(Rank::Crash, Remedy::FixConfig, summary).lead_if(true);
         finding.is_consequence = true;
         finding
     } else {
         let how = match words {
-            Some(_) if is_elsewhere => "exited over a fault outside it, and has not come back",
+            Some(_) if is_elsewhere => {
+                "exited because of a fault elsewhere on the node, and has not come back"
+            }
             Some(_) if panicked => "crashes",
-            Some(_) => "exits, for a reason that no rule knows; its last words are below",
+            Some(_) => {
+                "exits, for a reason that triage does not recognise; its last log line is below"
+            }
             None => "has failed, and nothing collected says why",
         };
         let finding =
@@ -182,13 +187,14 @@ fn settings(evidence: &Evidence, assessment: &mut Assessment) {
     let logged =
         evidence.ongoing(Sign::CgroupMismatch).or(evidence.runtime.ongoing(Sign::CgroupMismatch));
     if let Some(entry) = logged {
-        let summary = "No pod can start, because the kubelet's cgroup driver is not the runtime's.";
+        let summary =
+            "No pod can start, because the kubelet's cgroup driver differs from the runtime's.";
         (assessment.fault(Rank::Dependency, Remedy::MatchCgroupDrivers, summary).sure_if(true))
             .quoting([entry.quote()])
             .quoting(differing.into_iter().flatten());
     } else if let Some(quotes) = differing {
-        let summary = "Its cgroup driver is not the runtime's. Unless both are new enough to agree \
-            by themselves, pods restart at random.";
+        let summary = "Its cgroup driver differs from the runtime's. Unless both are new enough \
+            to agree on a driver automatically, pods restart at random.";
         assessment.notice(Suspect::Kubelet, summary, quotes);
     }
     if let Some(quote) =

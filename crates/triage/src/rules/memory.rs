@@ -75,7 +75,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     } else if kill.or(eviction).is_some() {
         assessment.notice(
             Suspect::Memory,
-            "The node ran out lately, though it has enough now.",
+            "The node ran out of memory recently, though it has enough now.",
             said,
         );
     } else if let Some(amounts) = amounts {

@@ -100,23 +100,25 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
             && blames_runtime
                 .is_some_and(|entry| logged.refused.is_some() || entry.shows(Sign::Fatal))
     {
-        let summary = format!("{name} takes no connections on its socket.");
+        let summary = format!("{name} accepts no connections on its socket.");
         let words = runtime.journal.current().fatal().map(Entry::quote);
         (assessment.fault(Rank::Dependency, Remedy::StartRuntime, summary).sure_if(is_confirmed))
             .quoting(words.into_iter().chain(call).chain(complaint).chain(runtime.state_quote()));
     } else if let Some((pleg, stuck)) = pleg.zip(stuck_container(evidence)) {
         let summary =
-            format!("{name} is stuck on some containers, which holds up the kubelet's PLEG.");
+            format!("{name} is stuck on some containers, which blocks the kubelet's PLEG.");
         assessment
             .fault(Rank::Dependency, Remedy::RestartRuntime, summary)
             .quoting([stuck.quote(), pleg]);
     } else if reply.is_some_and(|reply| reply != Reply::Answered) {
-        let summary = "A call to it failed, but the kubelet has no complaint. The call may have gone \
-            to another socket.";
+        let summary = "A call to the runtime failed, but the kubelet logs no errors about it. The \
+            call may have gone to another socket.";
         assessment.notice(Suspect::Runtime, summary, call);
         if !runtime.is_up() && !is_embedded {
-            assessment
-                .doubt("The runtime does not answer, though the kubelet has no complaint.", []);
+            assessment.doubt(
+                "The runtime does not answer, though the kubelet logs no errors about it.",
+                [],
+            );
         }
     } else if let Some(refused) = logged.refused {
         assessment
@@ -124,7 +126,7 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     } else if reply.is_some() {
         assessment.clear(Suspect::Runtime, "it answers a CRI call");
     } else if is_content {
-        assessment.clear(Suspect::Runtime, "the kubelet has no complaint of it");
+        assessment.clear(Suspect::Runtime, "the kubelet logs no errors about it");
     }
 }
 

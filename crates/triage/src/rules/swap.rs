@@ -31,7 +31,8 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
         let quotes = areas.into_iter().chain(setting).chain(returns);
         assessment.fault(Rank::Dependency, Remedy::SwapOff, summary).quoting(quotes);
     } else if !areas.is_empty() && !evidence.allows_swap() && may_be_refusal(evidence) {
-        let summary = "The kubelet exits with swap on, and its own words are missing or cut short.";
+        let summary =
+            "The kubelet exits with swap on, and its error message is missing or cut short.";
         (assessment
             .fault(Rank::Crash, Remedy::SwapOff, summary)
             .lead_if(kubelet.exit_message().is_none()))
@@ -44,14 +45,15 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
                 .chain(kubelet.state_quote()),
         );
     } else if evidence.will_refuse_swap() {
-        let summary = "It is on, and the kubelet will refuse that at its next start.";
+        let summary = "Swap is on, so the kubelet will fail at its next start.";
         assessment.notice(Suspect::Swap, summary, areas.into_iter().chain(setting));
     } else if is_off && !returns.is_empty() && (setting.is_some() || refusal.is_some()) {
-        let summary = "It is off, but comes back at the next boot, and the kubelet will refuse it.";
+        let summary = "Swap is off, but comes back at the next boot, and the kubelet will then \
+            refuse to start.";
         assessment.notice(Suspect::Swap, summary, returns);
     } else if is_off && !returns.is_empty() && !evidence.allows_swap() {
-        let summary = "It is off, but comes back at the next boot. Unless failSwapOn is false, the \
-            kubelet will refuse it.";
+        let summary = "Swap is off, but comes back at the next boot. Unless failSwapOn is false, \
+            the kubelet will then refuse to start.";
         assessment.notice(Suspect::Swap, summary, returns);
     } else if is_off {
         assessment.clear(Suspect::Swap, "it is off");
@@ -60,9 +62,9 @@ pub(super) fn examine(evidence: &Evidence, assessment: &mut Assessment) {
     } else if evidence.allows_swap() {
         assessment.clear(Suspect::Swap, "it is on, and the kubelet allows it");
     } else if kubelet.is_up() {
-        assessment.clear(Suspect::Swap, "it is on, and the kubelet runs all the same");
+        assessment.clear(Suspect::Swap, "it is on, and the kubelet runs anyway");
     } else {
-        let summary = "It is on. Unless failSwapOn is false, the kubelet will refuse to start.";
+        let summary = "Swap is on. Unless failSwapOn is false, the kubelet will refuse to start.";
         assessment.notice(Suspect::Swap, summary, areas);
     }
 }

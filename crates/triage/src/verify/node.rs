@@ -14,7 +14,7 @@ pub(super) fn checks(evidence: &Evidence) -> [Check; 3] {
 fn cause(evidence: &Evidence) -> Check {
     let diagnosis = diagnose(evidence);
     match diagnosis.cause {
-        Cause::Healthy => check("cause", Outcome::Pass, "Triage finds none on the node."),
+        Cause::Healthy => check("cause", Outcome::Pass, "Triage finds no fault on the node."),
         Cause::Unknown => check("cause", Outcome::Unknown, diagnosis.summary),
         cause => check("cause", Outcome::Fail, format!("{}: {}", cause.id(), diagnosis.summary)),
     }
@@ -36,7 +36,7 @@ fn units(evidence: &Evidence) -> Check {
         (off, _) if !off.is_empty() => check(
             "boot-units",
             Outcome::Fail,
-            format!("Not enabled, so a reboot may not start: {}.", some_of(&off)),
+            format!("Not enabled, and so may not start after a reboot: {}.", some_of(&off)),
         )
         .fixed_by(off.iter().map(|name| format!("systemctl enable {}", shell_word(name)))),
         (_, unknown) if !unknown.is_empty() => check(
@@ -70,7 +70,7 @@ fn swap(evidence: &Evidence) -> Check {
         )
         .fixed_by(crate::repair::keep_swap_off(evidence)),
         () if is_on => {
-            let summary = "Swap is on, and the kubelet will refuse that at its next start.";
+            let summary = "Swap is on, so the kubelet will fail at its next start.";
             check("boot-swap", Outcome::Fail, summary).fixed_by(["swapoff -a".to_owned()])
         }
         () if evidence.boot_swap.is_none() && evidence.facts.collected_at.is_none() => {

@@ -71,7 +71,7 @@ fn a_clock_that_is_behind() {
     node()
         .keeps_saying(&dates("2025", "before", "2025-03-11"))
         .is("clock-skew")
-        .has("steps", "Renew no certificate");
+        .has("steps", "Do not renew any certificate");
     running("kubelet", 1970).keeps_saying(&lease(X509)).is("clock-skew");
     node().kubelet("active (running)", -900_000).keeps_saying(&lease(X509)).is("clock-skew");
     node()

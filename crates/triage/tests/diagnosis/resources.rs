@@ -15,7 +15,7 @@ fn runtime_dies(of: &str) -> Story {
 #[test]
 fn swap_counts_only_if_the_kubelet_refuses_it() {
     let swapping = || node().file("swaps.txt", SWAP_ON);
-    swapping().is("healthy").has("ruledOut", "runs all the same");
+    swapping().is("healthy").has("ruledOut", "runs anyway");
     swapping().loops(&[&fatal(SWAP)]).is("swap-enabled").has("steps", "swapoff -a");
     swapping()
         .loops(&[&fatal(SWAP)])
@@ -91,14 +91,17 @@ fn a_full_disk_that_explains_nothing_is_not_the_cause() {
             .is("runtime-down");
     }
     let relieved = node().repeats(400, 200, &format!("{EVICTING}\"ephemeral-storage\""));
-    relieved.disk("/dev/sda1 100G 79G 21G 79% /").is("healthy").has("otherFaults", "room now");
+    relieved
+        .disk("/dev/sda1 100G 79G 21G 79% /")
+        .is("healthy")
+        .has("otherFaults", "free space now");
     node().disk("composefs 7M 7M 0 100% /\n/dev/sda4 100G 9G 91G 9% /var").is("healthy");
     node().disk("/dev/root 2G 2G 0 100% /\n/dev/sda1 100G 9G 91G 9% /var").is("healthy");
     node().disk("/dev/sda1 100G 87G 13G 87% /").is("healthy").has("otherFaults", "13.0%");
     node()
         .says(200, "mkdir /var/lib/kubelet/pods/1: no space left on device")
         .is("healthy")
-        .has("otherFaults", "room now");
+        .has("otherFaults", "free space now");
 }
 
 #[test]
@@ -143,7 +146,7 @@ fn memory_is_the_nodes_and_not_a_containers() {
         .memory("16Gi", "900Mi")
         .is("runtime-hung");
     hung().memory("512Gi", "9Gi").is("runtime-hung");
-    node().kernel(60, GLOBAL_KILL).is("healthy").has("otherFaults", "ran out lately");
+    node().kernel(60, GLOBAL_KILL).is("healthy").has("otherFaults", "ran out of memory recently");
     node()
         .keeps_saying(&format!("{EVICTING}\"memory\""))
         .memory("4Gi", "140Mi")

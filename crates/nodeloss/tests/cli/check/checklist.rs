@@ -1,4 +1,4 @@
-//! The pre-launch sheet, and manifests judged against a cluster.
+//! The checklist, and manifests judged against a cluster.
 
 use super::*;
 

@@ -259,7 +259,7 @@ fn of_two_tolerations_of_one_taint_the_earlier_is_taken_out_and_none_is_moved() 
     let report = found(&[with_tolerations("Deployment", "web", tolerations)], "");
     assert_eq!(
         report.0["fixes"][0]["changes"],
-        json!(["take out the earlier toleration of unreachable"])
+        json!(["remove the earlier toleration of unreachable"])
     );
 }
 

@@ -79,7 +79,7 @@ fn the_frozen_configuration_is_found_from_a_folder_below_it() {
 #[test]
 fn a_bad_configuration_is_named_with_its_line() {
     let cases = [
-        ("version: 2\nnew: 1\n", ":1: this is format 2"),
+        ("version: 2\nnew: 1\n", ":1: this file is version 2"),
         ("version: 1\nignroe: []\n", ":2: unknown key \"ignroe\"; did you mean ignore?"),
         ("ignore:\n- no-budget\n- no-bugdet\n", ":3: there is no rule \"no-bugdet\""),
         ("ignore: no-budget\n", ":1: ignore must be a list"),

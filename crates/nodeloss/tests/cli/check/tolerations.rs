@@ -280,7 +280,7 @@ fn slow_recovery() {
     ];
     found(&objects, "--max-recovery 2m")
         .only("slow-recovery", &hits)
-        .says("slow-recovery", "default", "back after 350-365s, and its objective is 120s")
+        .says("slow-recovery", "default", "back after 350-365s, but its objective is 120s")
         .says("slow-recovery", "default", "for 55s or less")
         .says("slow-recovery", "strict", "alone take 65s")
         .says("slow-recovery", "when-sick", "reports NotReady");

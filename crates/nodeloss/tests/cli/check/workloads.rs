@@ -44,7 +44,11 @@ fn pinned_to_node() {
         json!({"nodeAffinity": {"required": in_zone("a")}}),
     ));
     let mut hits = vec!["warning named", "warning selects", "warning affine", "warning local"];
-    found(&objects, "").only("pinned-to-node", &hits).says("pinned-to-node", "named", "piles up");
+    found(&objects, "").only("pinned-to-node", &hits).says(
+        "pinned-to-node",
+        "named",
+        "Terminating pods pile up",
+    );
     hits.push("warning lone-zone");
     found(&[objects, zone("a", 2), zone("b", 1)].concat(), "").only("pinned-to-node", &hits);
 }

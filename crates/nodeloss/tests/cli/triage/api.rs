@@ -86,7 +86,7 @@ fn silence_has_no_cause_but_a_deadline() {
     with(oom(3000)).blames("unknown");
     with([standing("a-3", "Unknown", ""), oom(130)].concat())
         .blames("unknown")
-        .has("summary", "along with others")
+        .has("summary", "at the same time as others")
         .has("cluster", "all in zone a: a-3");
 }
 
@@ -132,7 +132,7 @@ fn the_node_and_the_api_are_read_together_or_either_alone() {
     host.script(&host.tools().join("ssh"), "exit 255");
     host.triage(&format!("{both} --ssh w1"))
         .blames("unknown")
-        .has("notSeen", "ssh opened no shell");
+        .has("notSeen", "ssh could not open a shell");
     ask(host.nodeloss("triage"), &format!("a-1 --ssh w1 {PATIENT}"))
         .refuses("cannot read the live cluster");
 }
@@ -173,7 +173,7 @@ fn verify_lists_what_is_left_to_do() {
     assert_eq!((report.checks("advice"), report.1), (vec!["spread"], 1));
     insta::assert_snapshot!("checklist", from_dump(&objects, "--verify a-1").stdout);
     objects[0]["spec"]["taints"] = json!([{"key": "dedicated", "effect": "NoSchedule"}]);
-    assert_eq!(verify(&objects).has("checks", "It keeps dedicated").checks("advice"), [""; 0]);
+    assert_eq!(verify(&objects).has("checks", "Other taints: dedicated").checks("advice"), [""; 0]);
 }
 
 fn live(sandbox: &Sandbox, arguments: &str) -> Report {

@@ -150,6 +150,6 @@ fn a_component_that_still_uses_the_old_one_needs_a_restart() {
     assert!(
         ask(host.nodeloss("certs"), PATIENT)
             .stdout
-            .contains("still serves the certificate that ends")
+            .contains("still serves the certificate that expires")
     );
 }

@@ -95,7 +95,7 @@ fn without_systemds_tools_the_files_tell() {
 fn the_kubelets_own_settings_are_read() {
     let host = working();
     host.write("/proc/swaps", SWAP);
-    host.triage("").blames("healthy").has("otherFaults", "will refuse that at its next start");
+    host.triage("").blames("healthy").has("otherFaults", "will fail at its next start");
     host.process(700, "kubelet", &format!("kubelet --config {CONFIG} --fail-swap-on=false"));
     host.write("/etc/containerd/config.toml", "# SystemdCgroup = true\n  SystemdCgroup = false\n");
     host.triage("")
@@ -126,14 +126,14 @@ fn certificates_are_parsed_and_read_by_the_api_servers_clock() {
     host.client_certificate(-366, -2);
     host.triage("").blames("certificate-expired").has("evidence", CLIENT);
     host.client_certificate(-340, 25);
-    host.triage("").blames("healthy").has("otherFaults", "not getting new ones");
+    host.triage("").blames("healthy").has("otherFaults", "not getting new certificates");
     host.client_certificate(2, 300);
     host.triage("").blames("clock-skew");
 
     let Some(server) = Tls::serve(&issue(-1, 100)) else { return };
     host.kubeconfig(&server.address);
     host.client_certificate(-366, -2);
-    host.triage("").blames("certificate-expired").has("ruledOut", "answers the node");
+    host.triage("").blames("certificate-expired").has("ruledOut", "is reachable from the node");
     server.set_clock(-30);
     host.triage("").blames("clock-skew").has("evidence", "ahead of the API server");
     host.client_certificate(-100, 200);
@@ -193,7 +193,7 @@ fn verify_asks_whether_the_repair_survives_a_reboot() {
     let failed = host.triage("--verify").has("checks", "systemctl enable containerd");
     assert_eq!((failed.checks("fail"), failed.1), (vec!["boot-units", "boot-swap"], 1));
 
-    // The command that it offers does mend the file.
+    // The command that it offers does fix the file.
     let command = failed.0["checks"][2]["commands"][0].as_str().unwrap().replace(" /etc/", " etc/");
     assert!(
         Command::new("sh")

@@ -80,7 +80,9 @@ fn the_first_format_of_saved_evidence_stays_readable() {
 fn bad_evidence_gets_a_clear_error() {
     let folder = tempfile::tempdir().unwrap();
     let (path, facts) = (folder.path(), folder.path().join("facts.json"));
-    Report::of(from(path, "-o json")).blames("unknown").has("notSeen", "none of the files");
+    Report::of(from(path, "-o json"))
+        .blames("unknown")
+        .has("notSeen", "none of the evidence files");
     from(&path.join("missing"), "").refuses("missing: No such file");
     from(&case(1).join("df.txt"), "").refuses("df.txt is not a folder");
     fs::write(&facts, r#"{"schema": "nodeloss.evidence/9"}"#).unwrap();

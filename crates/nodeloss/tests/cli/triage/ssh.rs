@@ -125,7 +125,7 @@ fn ssh_tells_a_hung_runtime_from_a_dead_one() {
     host.triage(SSH).blames("runtime-hung").has("evidence", &format!("FATA[0002] unix://{SOCKET}"));
 
     std::fs::write(host.beside("user-key.pub"), "").unwrap();
-    ask(host.nodeloss("triage"), SSH).refuses("ssh opened no shell on node.test");
+    ask(host.nodeloss("triage"), SSH).refuses("ssh could not open a shell on node.test");
 }
 
 #[test]
