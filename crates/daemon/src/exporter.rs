@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nodeloss_forecast::sweep;
 use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::Focus;
-use nodeloss_incident::{History, Present, Scene};
+use nodeloss_incident::{History, Present, Observation};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::watch::WatchCache;
 use nodeloss_model::{Cluster, SettingError};
@@ -50,17 +50,17 @@ impl Shared {
     }
 }
 
-/// The metrics of one scene, as text.
+/// The metrics of one observation, as text.
 pub fn once(
-    scene: &Scene<'_>,
+    observation: &Observation<'_>,
     configuration: &Configuration,
     namespace: Option<&str>,
 ) -> Result<String, std::fmt::Error> {
     let (shared, mut text) = (Shared::default(), String::new());
-    let exposures = exposures(scene.index.cluster, configuration, namespace);
+    let exposures = exposures(observation.index.cluster, configuration, namespace);
     shared.set(Figures::new(
-        scene,
-        &History::of(scene),
+        observation,
+        &History::of(observation),
         &Focus::namespace(namespace),
         &exposures,
         None,
@@ -99,11 +99,11 @@ pub fn serve(
         let began = Instant::now();
         let configuration = configure(view.cluster, overrides)
             .map_err(|error: SettingError| Error::Refused(error.to_string()))?;
-        let scene =
-            Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
-        history.observe(&scene);
+        let observation =
+            Observation::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
+        history.observe(&observation);
         sweeper.poll(view.cluster, &configuration, namespace);
-        shared.set(Figures::new(&scene, &history, &focus, &sweeper.exposures, Some(view.as_of)));
+        shared.set(Figures::new(&observation, &history, &focus, &sweeper.exposures, Some(view.as_of)));
         pause = LOOK.max(began.elapsed() * (LOOK_SHARE - 1));
     }
     Ok(())

@@ -16,7 +16,7 @@ use nodeloss_index::VersionSource;
 use nodeloss_model::PodId;
 use nodeloss_model::Source;
 
-use crate::{History, Scene, Stamp};
+use crate::{History, Observation, Stamp};
 use countdown::Countdown;
 pub use focus::{Error, Focus};
 pub use replicas::replicas;
@@ -24,9 +24,9 @@ pub use report::*;
 pub use steps::Kubectl;
 use zones::Zones;
 
-/// All that is worked out about a scene, on the way to its report.
+/// All that is worked out about an observation, on the way to its report.
 struct Analysis<'a> {
-    scene: &'a Scene<'a>,
+    observation: &'a Observation<'a>,
     history: &'a History,
     kubectl: &'a Kubectl,
     zones: Zones,
@@ -36,50 +36,51 @@ struct Analysis<'a> {
     countdowns: BTreeMap<PodId, Countdown>,
 }
 
-/// `history` must have observed `scene`.
+/// `history` must already include `observation`.
 pub fn explain(
-    scene: &Scene<'_>,
+    observation: &Observation<'_>,
     history: &History,
     focus: &Focus,
     kubectl: &Kubectl,
 ) -> Explanation {
-    let zones = Zones::new(scene, history);
-    let states = scene.nodes().map(|(id, ..)| nodes::state(scene, &zones, id)).collect();
-    let countdowns = countdown::countdowns(scene, history, &zones);
-    let analysis = Analysis { scene, history, kubectl, zones, states, countdowns };
+    let zones = Zones::new(observation, history);
+    let states =
+        observation.nodes().map(|(id, ..)| nodes::state(observation, &zones, id)).collect();
+    let countdowns = countdown::countdowns(observation, history, &zones);
+    let analysis = Analysis { observation, history, kubectl, zones, states, countdowns };
 
-    let nodes = scene.nodes().filter(|(id, ..)| focus.has_node(*id));
+    let nodes = observation.nodes().filter(|(id, ..)| focus.has_node(*id));
     let nodes: BTreeMap<_, _> =
         nodes.map(|(id, node, _)| (node.name.to_string(), analysis.node(id))).collect();
-    let pods = analysis.countdowns.iter().filter(|(pod, _)| focus.has_pod(scene, **pod));
-    let name = |pod: PodId| scene.index.pod(pod).name.to_string();
+    let pods = analysis.countdowns.iter().filter(|(pod, _)| focus.has_pod(observation, **pod));
+    let name = |pod: PodId| observation.index.pod(pod).name.to_string();
     let findings = analysis.findings(focus);
     let named: BTreeSet<_> = findings.iter().map(|finding| &finding.object).collect();
     let is_hit = |workload: &Replicas| {
         workload.lost > 0 || workload.ready < workload.desired && named.contains(&workload.name)
     };
-    let mut notes = scene.notes();
-    notes.extend(findings::missing_nodes_note(scene));
+    let mut notes = observation.notes();
+    notes.extend(findings::missing_nodes_note(observation));
     Explanation {
         schema: "nodeloss.explain/1",
-        at: scene.index.now.map(Stamp::whole),
+        at: observation.index.now.map(Stamp::whole),
         has_trouble: nodes.values().any(|node| node.is_troubled) || !findings.is_empty(),
         subjects: focus.subjects.clone(),
-        grace: scene.index.settings.grace,
-        basis: basis(scene),
+        grace: observation.index.settings.grace,
+        basis: basis(observation),
         zones: analysis.zone_reports(),
         nodes,
         pods: pods.map(|(pod, countdown)| (name(*pod), analysis.pod(*pod, countdown))).collect(),
-        workloads: replicas(scene, focus).into_iter().filter(is_hit).collect(),
+        workloads: replicas(observation, focus).into_iter().filter(is_hit).collect(),
         findings,
         notes,
     }
 }
 
 /// The settings that the times rest on, each with its source.
-fn basis(scene: &Scene<'_>) -> String {
-    let settings = scene.index.settings;
-    let version = match scene.configuration.version_source {
+fn basis(observation: &Observation<'_>) -> String {
+    let settings = observation.index.settings;
+    let version = match observation.configuration.version_source {
         VersionSource::Flag => "as given",
         VersionSource::ApiServer => "from the API server",
         VersionSource::NewestKubelet => "from the newest kubelet",

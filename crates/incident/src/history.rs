@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use nodeloss_index::Overrides;
 use nodeloss_model::{FLAGS, Span, Text, Time};
 
-use crate::{Scene, Stamp};
+use crate::{Observation, Stamp};
 pub(crate) use entries::*;
 pub use entries::{Entry, Source};
 pub(crate) use pods::{SHUTDOWN, Startups};
@@ -34,7 +34,7 @@ pub struct History {
     pub(crate) general: Timeline<()>,
     /// The first and the last moment observed.
     pub(crate) span: Option<(Time, Time)>,
-    /// What the first scene lacked.
+    /// What the first observation lacked.
     pub(crate) notes: Vec<String>,
     /// Entries since the last observation began.
     news: Vec<Entry>,
@@ -80,39 +80,40 @@ impl<Profile> Timeline<Profile> {
 
 impl History {
     /// What one dump shows.
-    pub fn of(scene: &Scene<'_>) -> Self {
+    pub fn of(observation: &Observation<'_>) -> Self {
         let mut history = Self::default();
-        history.observe(scene);
+        history.observe(observation);
         history
     }
 
-    /// Takes in the next scene, and returns what is new in it.
-    pub fn observe(&mut self, scene: &Scene<'_>) -> Vec<Entry> {
-        let (settings, cluster) = (scene.index.settings, scene.index.cluster);
+    /// Takes in the next observation, and returns what is new in it.
+    pub fn observe(&mut self, observation: &Observation<'_>) -> Vec<Entry> {
+        let (settings, cluster) = (observation.index.settings, observation.index.cluster);
         if self.span.is_none() {
-            self.add(Entry::Notes(scene.notes()));
+            self.add(Entry::Notes(observation.notes()));
         }
         let shown =
             FLAGS.iter().filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?)));
         let mut setup = Setup {
             version: settings.version.to_string(),
             settings: shown.collect(),
-            zones: scene.zones.iter().map(|zone| (zone.clone(), 0)).collect(),
+            zones: observation.zones.iter().map(|zone| (zone.clone(), 0)).collect(),
         };
-        for (node, status) in cluster.nodes.iter().zip(&scene.statuses) {
+        for (node, status) in cluster.nodes.iter().zip(&observation.statuses) {
             let counted = usize::from(!node.excluded_from_zone_health());
-            *setup.zones.entry(scene.zones[status.zone].clone()).or_default() += counted;
+            *setup.zones.entry(observation.zones[status.zone].clone()).or_default() += counted;
         }
         if setup != self.setup {
             self.add(Entry::Setup(setup));
         }
-        self.observe_nodes(scene);
-        self.observe_pods(scene);
-        self.observe_pod_events(scene);
-        self.nodes.retain(|_, timeline| scene.now - timeline.followed <= MEMORY);
-        self.pods.retain(|_, timeline| scene.now - timeline.followed <= MEMORY);
-        let is_due = self.span.is_none_or(|(_, last)| last.0 / 10_000 != scene.now.0 / 10_000);
-        let mark = Entry::Watched(Stamp(scene.now));
+        self.observe_nodes(observation);
+        self.observe_pods(observation);
+        self.observe_pod_events(observation);
+        self.nodes.retain(|_, timeline| observation.now - timeline.followed <= MEMORY);
+        self.pods.retain(|_, timeline| observation.now - timeline.followed <= MEMORY);
+        let is_due =
+            self.span.is_none_or(|(_, last)| last.0 / 10_000 != observation.now.0 / 10_000);
+        let mark = Entry::Watched(Stamp(observation.now));
         // It tells a reader how long the watch went on, should it end in a crash.
         if is_due || !self.news.is_empty() {
             self.add(mark)
@@ -203,11 +204,11 @@ impl History {
     }
 
     /// Something that bears no date. It has just happened only if the last look was just now.
-    fn noticed(&self, scene: &Scene<'_>, what: What, source: Source) -> Fact {
-        let is_prompt = self.span.is_some_and(|(_, last)| scene.now - last <= Span::secs(5));
+    fn noticed(&self, observation: &Observation<'_>, what: What, source: Source) -> Fact {
+        let is_prompt = self.span.is_some_and(|(_, last)| observation.now - last <= Span::secs(5));
         match is_prompt {
-            true => Fact::new(scene.now, what, Source::Watch),
-            false => Fact { or_earlier: true, ..Fact::new(scene.now, what, source) },
+            true => Fact::new(observation.now, what, Source::Watch),
+            false => Fact { or_earlier: true, ..Fact::new(observation.now, what, source) },
         }
     }
 }

@@ -8,7 +8,7 @@ use nodeloss_incident::explain::{
     Explanation, Focus, Kubectl, NodeReport, NodeState, PodState, Replicas, ZoneState, explain,
     replicas,
 };
-use nodeloss_incident::{History, Scene};
+use nodeloss_incident::{History, Observation};
 use nodeloss_model::Time;
 use nodeloss_model::inert;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -44,18 +44,18 @@ fn labels(first: (&'static str, &str), second: (&'static str, &str)) -> Labels {
 
 impl Figures {
     pub fn new(
-        scene: &Scene<'_>,
+        observation: &Observation<'_>,
         history: &History,
         focus: &Focus,
         exposures: &[Exposure],
         as_of: Option<Time>,
     ) -> Self {
-        let report = explain(scene, history, focus, &Kubectl::new(None, None));
+        let report = explain(observation, history, focus, &Kubectl::new(None, None));
         let mut figures = Self { gauges: Vec::new(), as_of };
-        figures.nodes(&report, scene.now);
+        figures.nodes(&report, observation.now);
         figures.zones(&report);
-        figures.pods(&report, scene.now);
-        figures.workloads(replicas(scene, focus), exposures);
+        figures.pods(&report, observation.now);
+        figures.workloads(replicas(observation, focus), exposures);
         let left_out: Vec<_> = figures
             .gauges
             .iter()

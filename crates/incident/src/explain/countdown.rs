@@ -17,7 +17,7 @@ use super::PodState;
 use super::zones::Zones;
 use crate::history::{Fact, What};
 use crate::rules::{CountdownInput, TaintPeriod, allowed_lag, deadline};
-use crate::{History, Scene, Window};
+use crate::{History, Observation, Window};
 
 type Versions = Vec<(Time, Arc<[Toleration]>)>;
 
@@ -55,23 +55,23 @@ struct Candidate {
 }
 
 pub(super) fn countdowns(
-    scene: &Scene<'_>,
+    observation: &Observation<'_>,
     history: &History,
     zones: &Zones,
 ) -> BTreeMap<PodId, Countdown> {
     let (settings, pods_by_node, restarts) =
-        (scene.index.settings, history.pods_by_node(), history.restarts());
+        (observation.index.settings, history.pods_by_node(), history.restarts());
     let siblings = &RefCell::default();
     let (mut all, mut candidates) = (BTreeMap::new(), BTreeMap::new());
-    for (id, node, status) in scene.nodes().filter(|(.., status)| !status.is_healthy()) {
+    for (id, node, status) in observation.nodes().filter(|(.., status)| !status.is_healthy()) {
         let seen = history.taint_periods(&node.name);
         let pods = pods_by_node.get(&*node.name).map_or(&[][..], Vec::as_slice);
-        let before = history.taint_before_swap(&node.name, pods, settings, &scene.delays);
+        let before = history.taint_before_swap(&node.name, pods, settings, &observation.delays);
         let swapped = before.map(|before| [vec![before], seen.clone()].concat());
         let histories: Vec<&[TaintPeriod]> =
             swapped.iter().chain([&seen]).map(Vec::as_slice).collect();
-        for &pod in &scene.index.pods_on[id] {
-            let case = Case { scene, history, restarts: &restarts, siblings, pod };
+        for &pod in &observation.index.pods_on[id] {
+            let case = Case { observation, history, restarts: &restarts, siblings, pod };
             let of_pod = if status.is_tainted { case.candidates(&histories) } else { Vec::new() };
             if of_pod.is_empty() {
                 all.insert(pod, case.without_timer(zones, id, &seen));
@@ -86,8 +86,10 @@ pub(super) fn countdowns(
     let lags: BTreeMap<_, _> =
         batches.iter().map(|(at, _)| *at).zip(deletion_lags(settings, &batches)).collect();
     for (pod, of_pod) in candidates {
-        let (case, lag) =
-            (Case { scene, history, restarts: &restarts, siblings, pod }, lags[&of_pod[0].due]);
+        let (case, lag) = (
+            Case { observation, history, restarts: &restarts, siblings, pod },
+            lags[&of_pod[0].due],
+        );
         all.insert(pod, case.with_timer(of_pod, lag));
     }
     all
@@ -101,18 +103,21 @@ struct Siblings {
 }
 
 impl Siblings {
-    fn of(scene: &Scene<'_>, pods: &[PodId]) -> Self {
+    fn of(observation: &Observation<'_>, pods: &[PodId]) -> Self {
         // The index keeps equal lists once.
-        let lists = pods.iter().map(|pod| (scene.index.tolerations(*pod).as_ptr(), *pod));
+        let lists = pods.iter().map(|pod| (observation.index.tolerations(*pod).as_ptr(), *pod));
         Self {
-            unedited: pods.iter().copied().find(|pod| scene.detail(*pod).was_edited == Some(false)),
+            unedited: pods
+                .iter()
+                .copied()
+                .find(|pod| observation.detail(*pod).was_edited == Some(false)),
             distinct: lists.collect::<BTreeMap<_, _>>().into_values().collect(),
         }
     }
 }
 
 struct Case<'a> {
-    scene: &'a Scene<'a>,
+    observation: &'a Observation<'a>,
     history: &'a History,
     restarts: &'a [Time],
     siblings: &'a RefCell<BTreeMap<ControllerId, Siblings>>,
@@ -122,8 +127,8 @@ struct Case<'a> {
 impl Case<'_> {
     /// The state, where the pod's deadline plays no part in it.
     fn settled(&self) -> Option<PodState> {
-        let index = &self.scene.index;
-        let status = self.scene.statuses[index.node_of(self.pod)?];
+        let index = &self.observation.index;
+        let status = self.observation.statuses[index.node_of(self.pod)?];
         match () {
             () if index.pod(self.pod).terminating => Some(PodState::Terminating),
             () if !status.is_tainted => Some(PodState::WaitingForTaint),
@@ -133,21 +138,21 @@ impl Case<'_> {
     }
 
     fn blank(&self, state: PodState, taint: Option<Taint>) -> Countdown {
-        let tolerations = self.scene.index.tolerations(self.pod).clone();
+        let tolerations = self.observation.index.tolerations(self.pod).clone();
         let (due, window, predates_swap, edit, attempted) = Default::default();
         Countdown { state, due, window, taint, tolerations, predates_swap, edit, attempted }
     }
 
     fn play(&self, taint_periods: &[TaintPeriod], tolerations: &Versions) -> Option<(Time, Taint)> {
-        let bound = self.scene.bound(self.pod).unwrap_or(Time::MIN);
+        let bound = self.observation.bound(self.pod).unwrap_or(Time::MIN);
         let input = CountdownInput { taint_periods, restarts: self.restarts, bound, tolerations };
-        deadline(self.scene.index.settings, input, Time::MAX)
+        deadline(self.observation.index.settings, input, Time::MAX)
             .map(|(at, deletion)| (at, deletion.taint))
     }
 
     fn without_timer(&self, zones: &Zones, id: NodeId, taint_periods: &[TaintPeriod]) -> Countdown {
-        let index = &self.scene.index;
-        let (node, status) = (index.node(id), self.scene.statuses[id]);
+        let index = &self.observation.index;
+        let (node, status) = (index.node(id), self.observation.statuses[id]);
         let open = || {
             taint_periods.iter().filter(|period| period.until.is_none()).map(|period| &period.taint)
         };
@@ -164,12 +169,12 @@ impl Case<'_> {
         let state = match self.settled() {
             Some(state) => state,
             // Another taint on a lost node changes nothing for a pod that tolerates it.
-            None if awaits && after(self.scene.now).is_some() => PodState::WaitingForTaint,
+            None if awaits && after(self.observation.now).is_some() => PodState::WaitingForTaint,
             None => PodState::ToleratesForever,
         };
         let evicts =
             state == PodState::WaitingForTaint && index.settings.controllers.taint_eviction();
-        let is_moving = super::nodes::overdue_action(self.scene, zones, id).is_none();
+        let is_moving = super::nodes::overdue_action(self.observation, zones, id).is_none();
         let turn = zones.turns.get(&id).filter(|_| evicts && is_moving);
         let window = turn
             .and_then(|turn| Some(Window::new(after(turn.window.0.0)?, after(turn.window.1.0)?)));
@@ -178,7 +183,7 @@ impl Case<'_> {
 
     /// `candidates` are not empty, and the likeliest is first.
     fn with_timer(&self, mut candidates: Vec<Candidate>, lag: Span) -> Countdown {
-        let (scene, index) = (self.scene, &self.scene.index);
+        let (observation, index) = (self.observation, &self.observation.index);
         if let Some(state) = self.settled() {
             return self.blank(state, Some(candidates.swap_remove(0).taint));
         }
@@ -186,8 +191,8 @@ impl Case<'_> {
         candidates
             .iter_mut()
             .for_each(|candidate| candidate.due = candidate.due.max(hold.unwrap_or(Time::MIN)));
-        let has_passed = |due: Time| scene.now > due + lag + allowed_lag(index.settings, 0);
-        let timeline = self.history.pods.get(&scene.pod_id(self.pod));
+        let has_passed = |due: Time| observation.now > due + lag + allowed_lag(index.settings, 0);
+        let timeline = self.history.pods.get(&observation.pod_id(self.pod));
         let last = |what| {
             timeline.into_iter().flat_map(|timeline| timeline.all(what).map(Fact::time)).max()
         };
@@ -201,11 +206,11 @@ impl Case<'_> {
             attempted.is_some() || candidates.iter().all(|candidate| has_passed(candidate.due));
         candidates.retain(|candidate| is_overdue || !has_passed(candidate.due));
         let earliest = |candidate: &Candidate| {
-            if candidate.is_undated { candidate.due.min(scene.now) } else { candidate.due }
+            if candidate.is_undated { candidate.due.min(observation.now) } else { candidate.due }
         };
         let window = Window::new(
-            candidates.iter().map(earliest).min().unwrap_or(scene.now),
-            candidates.iter().map(|candidate| candidate.due + lag).max().unwrap_or(scene.now),
+            candidates.iter().map(earliest).min().unwrap_or(observation.now),
+            candidates.iter().map(|candidate| candidate.due + lag).max().unwrap_or(observation.now),
         );
         let perhaps = candidates
             .iter()
@@ -214,7 +219,7 @@ impl Case<'_> {
         let likeliest = candidates.swap_remove(0);
         // An inferred swap still gives the best guess there is. A taint with no date gives none.
         let is_dated =
-            !likeliest.is_undated || likeliest.predates_swap || likeliest.due <= scene.now;
+            !likeliest.is_undated || likeliest.predates_swap || likeliest.due <= observation.now;
         Countdown {
             state: if is_overdue { PodState::EvictionOverdue } else { PodState::CountingDown },
             due: is_dated.then_some(likeliest.due),
@@ -228,7 +233,7 @@ impl Case<'_> {
     }
 
     fn candidates(&self, histories: &[&[TaintPeriod]]) -> Vec<Candidate> {
-        let current = self.scene.index.tolerations(self.pod);
+        let current = self.observation.index.tolerations(self.pod);
         let unedited = vec![(Time::MIN, current.clone())];
         let mut candidates = Vec::new();
         for (number, taint_periods) in histories.iter().enumerate() {
@@ -275,7 +280,7 @@ impl Case<'_> {
         }
         // Where the edit is certain, its deadline is the only one for as long as it can be true.
         if candidates.first().is_some_and(|candidate| {
-            candidate.edit == Some(Edit::Ignored) && candidate.due >= self.scene.now
+            candidate.edit == Some(Edit::Ignored) && candidate.due >= self.observation.now
         }) {
             candidates.retain(|candidate| candidate.edit.is_some());
         }
@@ -285,12 +290,12 @@ impl Case<'_> {
     /// The tolerations that it has had, if they may have been edited after the taint `began`. Only
     /// the present ones, if nothing tells the old.
     fn edits(&self, began: Time, taint: &Taint) -> Option<(Versions, Edit)> {
-        let (scene, index) = (self.scene, &self.scene.index);
-        let (current, detail) = (index.tolerations(self.pod), scene.detail(self.pod));
+        let (observation, index) = (self.observation, &self.observation.index);
+        let (current, detail) = (index.tolerations(self.pod), observation.detail(self.pod));
         if index.settings.rules != Rules::Upstream || index.replaces(self.pod).is_per_node() {
             return None;
         }
-        let watched = self.history.pods.get(&scene.pod_id(self.pod));
+        let watched = self.history.pods.get(&observation.pod_id(self.pod));
         if let Some(timeline) = watched.filter(|timeline| timeline.profile.tolerations.len() > 1) {
             return Some((timeline.profile.toleration_history(), Edit::Ignored));
         }
@@ -301,7 +306,7 @@ impl Case<'_> {
             // Both are dated to the second.
             (Some(at), _) if at == began => (at + Span(1), Edit::PerhapsIgnored),
             (Some(at), _) => (at, Edit::Ignored),
-            (None, _) => (scene.now, Edit::PerhapsIgnored),
+            (None, _) => (observation.now, Edit::PerhapsIgnored),
         };
         let is_proven = detail.tolerations_written.is_some() || detail.was_edited.is_some();
         let Some(original) = self.original(taint, is_proven) else {
@@ -313,12 +318,12 @@ impl Case<'_> {
     /// The tolerations that it was made with. Admission's defaults are no proof of an edit, since
     /// the cluster's may not be known.
     fn original(&self, taint: &Taint, is_proven: bool) -> Option<Arc<[Toleration]>> {
-        let (scene, index) = (self.scene, &self.scene.index);
+        let (observation, index) = (self.observation, &self.observation.index);
         let controller = index.controller(self.pod);
         let mut known = self.siblings.borrow_mut();
         let siblings = known
             .entry(index.controller_id(self.pod))
-            .or_insert_with(|| Siblings::of(scene, &controller.pods));
+            .or_insert_with(|| Siblings::of(observation, &controller.pods));
         if let Some(sibling) = siblings.unedited.filter(|_| is_proven) {
             return Some(index.tolerations(sibling).clone());
         }

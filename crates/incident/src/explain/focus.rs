@@ -6,7 +6,7 @@ use nodeloss_index::WorkloadId;
 use nodeloss_model::{Name, did_you_mean};
 use nodeloss_model::{NodeId, PodId, listed};
 
-use crate::Scene;
+use crate::Observation;
 
 /// kubectl's names for each kind that can be asked about.
 const KINDS: [(&str, &[&str]); 8] = [
@@ -45,7 +45,7 @@ impl Focus {
 
     /// A subject is `KIND/NAME`, `KIND/NAMESPACE/NAME`, or a node's name.
     pub fn new(
-        scene: &Scene<'_>,
+        observation: &Observation<'_>,
         subjects: &[String],
         namespace: Option<&str>,
     ) -> Result<Self, Error> {
@@ -55,7 +55,7 @@ impl Focus {
             let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
             let known = KINDS.iter().find(|(_, names)| names.contains(&kind.as_str()));
             let (kind, names) = known.ok_or_else(|| Error::Malformed(subject.clone()))?;
-            focus.add(scene, kind, name).map_err(|hint| {
+            focus.add(observation, kind, name).map_err(|hint| {
                 let place = namespace
                     .filter(|_| *kind != "Node")
                     .map(|namespace| format!(" in {namespace}"));
@@ -70,14 +70,14 @@ impl Focus {
         self.subjects.is_empty() || self.nodes.contains(&node)
     }
 
-    pub(super) fn has_pod(&self, scene: &Scene<'_>, pod: PodId) -> bool {
+    pub(super) fn has_pod(&self, observation: &Observation<'_>, pod: PodId) -> bool {
         (self.subjects.is_empty() || self.pods.contains(&pod))
-            && self.is_inside(&scene.index.pod(pod).name)
+            && self.is_inside(&observation.index.pod(pod).name)
     }
 
-    pub(super) fn has_workload(&self, scene: &Scene<'_>, workload: WorkloadId) -> bool {
+    pub(super) fn has_workload(&self, observation: &Observation<'_>, workload: WorkloadId) -> bool {
         (self.subjects.is_empty() || self.workloads.contains(&workload))
-            && self.is_inside(&scene.index.workloads()[workload].name)
+            && self.is_inside(&observation.index.workloads()[workload].name)
     }
 
     fn is_inside(&self, name: &Name) -> bool {
@@ -85,8 +85,8 @@ impl Focus {
     }
 
     /// Fails with a hint.
-    fn add(&mut self, scene: &Scene<'_>, kind: &str, name: &str) -> Result<(), String> {
-        let (index, cluster) = (&scene.index, scene.index.cluster);
+    fn add(&mut self, observation: &Observation<'_>, kind: &str, name: &str) -> Result<(), String> {
+        let (index, cluster) = (&observation.index, observation.index.cluster);
         if kind == "Node" {
             let names = cluster.nodes.iter().map(|node| &*node.name);
             let node = index.node_named(name).ok_or_else(|| did_you_mean(name, names))?;
@@ -116,11 +116,14 @@ impl Focus {
         self.nodes.extend(pods.iter().filter_map(|pod| index.node_of(*pod)));
         self.workloads.extend(pods.iter().map(|pod| index.workload_id(*pod)));
         // A replacement that has not started may be waiting for a pod on a lost node.
-        let waiting =
-            pods.iter().filter(|pod| !index.pod(**pod).ready && !scene.is_on_lost_node(**pod));
+        let waiting = pods
+            .iter()
+            .filter(|pod| !index.pod(**pod).ready && !observation.is_on_lost_node(**pod));
         for workload in waiting.map(|pod| index.workload_id(*pod)).collect::<BTreeSet<_>>() {
-            let lost =
-                index.workloads()[workload].pods.iter().filter(|pod| scene.is_on_lost_node(**pod));
+            let lost = index.workloads()[workload]
+                .pods
+                .iter()
+                .filter(|pod| observation.is_on_lost_node(**pod));
             self.nodes.extend(lost.clone().filter_map(|pod| index.node_of(*pod)));
             self.pods.extend(lost);
         }

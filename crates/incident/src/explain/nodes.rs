@@ -5,15 +5,15 @@ use nodeloss_model::{Effect, Node, NodeId, OUT_OF_SERVICE, Ready, Span, Taint, T
 
 use super::zones::{self, Turn, Zones, fault_tainted};
 use super::{Analysis, NodeReport, NodeState, PodState, Step, ZoneState};
-use crate::{Scene, Stamp, about};
+use crate::{Observation, Stamp, about};
 
 /// A node this young that is not Ready may simply be joining.
 const JOINING: Span = Span::secs(300);
 
-pub(super) fn state(scene: &Scene<'_>, zones: &Zones, id: NodeId) -> NodeState {
-    let status = scene.statuses[id];
-    match zones::state(zones.queues[status.zone].pace, scene.index.settings) {
-        _ if overdue_action(scene, zones, id).is_some() => NodeState::ControllerStalled,
+pub(super) fn state(observation: &Observation<'_>, zones: &Zones, id: NodeId) -> NodeState {
+    let status = observation.statuses[id];
+    match zones::state(zones.queues[status.zone].pace, observation.index.settings) {
+        _ if overdue_action(observation, zones, id).is_some() => NodeState::ControllerStalled,
         _ if status.is_tainted && (status.is_down || !status.is_silent) => NodeState::Tainted,
         _ if !status.is_down && status.is_silent => NodeState::Overdue,
         _ if !status.is_down => NodeState::Healthy,
@@ -25,17 +25,19 @@ pub(super) fn state(scene: &Scene<'_>, zones: &Zones, id: NodeId) -> NodeState {
 
 /// What the controller should have done to the node, and by when, if it is well past that.
 pub(super) fn overdue_action(
-    scene: &Scene<'_>,
+    observation: &Observation<'_>,
     zones: &Zones,
     id: NodeId,
 ) -> Option<(&'static str, Time)> {
-    let (node, status, settings) = (scene.index.node(id), scene.statuses[id], scene.index.settings);
-    let missed = |due: Time| Some(due).filter(|due| scene.now > *due + zones.allowed_lag);
+    let (node, status, settings) =
+        (observation.index.node(id), observation.statuses[id], observation.index.settings);
+    let missed = |due: Time| Some(due).filter(|due| observation.now > *due + zones.allowed_lag);
     let has_taint = fault_tainted(node).is_some();
     if status.is_silent && node.ready != Some(Ready::Unknown) {
         // A node that has never posted its status has a grace period of its own.
         let extra = if node.ready.is_none() { settings.startup_grace } else { Span::ZERO };
-        if let Some(due) = zones.detection(scene, id).and_then(|window| missed(window.1.0 + extra))
+        if let Some(due) =
+            zones.detection(observation, id).and_then(|window| missed(window.1.0 + extra))
         {
             return Some(("marked Unknown", due));
         }
@@ -43,7 +45,7 @@ pub(super) fn overdue_action(
     match (status.is_down, has_taint) {
         (true, false) if !status.is_tainted => {
             let is_off = !settings.controllers.node_lifecycle();
-            let due = zones.stalled[status.zone].or(is_off.then_some(scene.now));
+            let due = zones.stalled[status.zone].or(is_off.then_some(observation.now));
             due.map(|due| ("tainted", due))
         }
         (false, true) => {
@@ -60,15 +62,15 @@ pub(super) fn is_fenced(node: &Node) -> bool {
 
 impl Analysis<'_> {
     pub(super) fn node(&self, id: NodeId) -> NodeReport {
-        let (scene, state) = (self.scene, self.states[id]);
-        let (node, status) = (scene.index.node(id), scene.statuses[id]);
+        let (observation, state) = (self.observation, self.states[id]);
+        let (node, status) = (observation.index.node(id), observation.statuses[id]);
         let is_troubled = self.is_troubled(id);
         let is_waiting = matches!(state, NodeState::Queued | NodeState::Overdue);
         let sentences = [self.heartbeat(id), self.readiness(id), self.outlook(id), self.taints(id)];
         let sentences = sentences.into_iter().flatten().filter(|_| state != NodeState::Healthy);
         NodeReport {
             state,
-            zone: scene.zones[status.zone].clone(),
+            zone: observation.zones[status.zone].clone(),
             ready: node.ready.map(|ready| match ready {
                 Ready::True => "True",
                 Ready::False => "False",
@@ -85,7 +87,7 @@ impl Analysis<'_> {
 
     /// A healthy node may keep a NoExecute taint for good, to reserve it for the pods that stay.
     pub(super) fn is_troubled(&self, id: NodeId) -> bool {
-        let (node, status) = (self.scene.index.node(id), self.scene.statuses[id]);
+        let (node, status) = (self.observation.index.node(id), self.observation.statuses[id]);
         let is_leaving = |pod| {
             matches!(self.countdowns[pod].state, PodState::CountingDown | PodState::EvictionOverdue)
         };
@@ -93,23 +95,23 @@ impl Analysis<'_> {
             || status.is_tainted
                 && (is_fenced(node)
                     || fault_tainted(node).is_some()
-                    || self.scene.index.pods_on[id].iter().any(is_leaving))
+                    || self.observation.index.pods_on[id].iter().any(is_leaving))
     }
 
     /// Whether the evidence points away from the nodes, so that nothing should be done to them.
     pub(super) fn suspects_api_path(&self, id: NodeId) -> bool {
-        self.scene.statuses[id].is_silent && self.zones.stopped_together.is_some()
+        self.observation.statuses[id].is_silent && self.zones.stopped_together.is_some()
     }
 
     /// Whether it is marked Unknown, and has sent no heartbeat since.
     pub(super) fn may_be_off(&self, id: NodeId) -> bool {
-        let (node, status) = (self.scene.index.node(id), self.scene.statuses[id]);
+        let (node, status) = (self.observation.index.node(id), self.observation.statuses[id]);
         node.ready == Some(Ready::Unknown) && (status.is_silent || status.heard.is_none())
     }
 
     fn node_steps(&self, id: NodeId) -> Vec<Step> {
-        let (index, kubectl) = (&self.scene.index, self.kubectl);
-        let (node, status) = (index.node(id), self.scene.statuses[id]);
+        let (index, kubectl) = (&self.observation.index, self.kubectl);
+        let (node, status) = (index.node(id), self.observation.statuses[id]);
         if self.suspects_api_path(id) {
             return vec![kubectl.check_api_path(), kubectl.diagnose()];
         }
@@ -130,22 +132,23 @@ impl Analysis<'_> {
     }
 
     fn heartbeat(&self, id: NodeId) -> Option<String> {
-        let (scene, status) = (self.scene, self.scene.statuses[id]);
-        Some(match (status.heard, scene.index.node(id).status_posted) {
-            (Some(heard), _) => format!("Last heartbeat {}.", scene.when(heard)),
+        let (observation, status) = (self.observation, self.observation.statuses[id]);
+        Some(match (status.heard, observation.index.node(id).status_posted) {
+            (Some(heard), _) => format!("Last heartbeat {}.", observation.when(heard)),
             (None, Some(posted)) => format!(
                 "It has no Lease. It last posted its status at {}, which can be minutes older \
                  than its last heartbeat.",
-                scene.when(posted)
+                observation.when(posted)
             ),
             (None, None) => return None,
         })
     }
 
     fn readiness(&self, id: NodeId) -> Option<String> {
-        let scene = self.scene;
-        let (node, status) = (scene.index.node(id), scene.statuses[id]);
-        let since = node.ready_changed.map(|at| format!(" since {}", Stamp(at).near(scene.now)));
+        let observation = self.observation;
+        let (node, status) = (observation.index.node(id), observation.statuses[id]);
+        let since =
+            node.ready_changed.map(|at| format!(" since {}", Stamp(at).near(observation.now)));
         let since = since.unwrap_or_default();
         let mut text = match node.ready? {
             Ready::True => return None,
@@ -157,8 +160,10 @@ impl Analysis<'_> {
                  Ready when the kubelet next posts its status."
             ),
             Ready::False => {
-                let complaint =
-                    scene.evidence.complaint(&node.name).map(|message| format!(" ({message})"));
+                let complaint = observation
+                    .evidence
+                    .complaint(&node.name)
+                    .map(|message| format!(" ({message})"));
                 let machine = match status.is_silent {
                     true => "Its heartbeats have stopped since then",
                     false => "The machine is up, and its pods may be running",
@@ -167,7 +172,7 @@ impl Analysis<'_> {
                 format!("Ready=False{since}, as reported by its kubelet{complaint}. {machine}.")
             }
         };
-        if let Some(age) = node.created.map(|at| scene.now - at).filter(|age| *age < JOINING)
+        if let Some(age) = node.created.map(|at| observation.now - at).filter(|age| *age < JOINING)
             && node.ready == Some(Ready::False)
             && node
                 .ready_changed
@@ -180,14 +185,14 @@ impl Analysis<'_> {
     }
 
     fn outlook(&self, id: NodeId) -> Option<String> {
-        let (scene, zones) = (self.scene, &self.zones);
+        let (observation, zones) = (self.observation, &self.zones);
         Some(match self.states[id] {
             NodeState::ControllerStalled => {
-                let (action, due) = overdue_action(scene, zones, id)?;
-                format!("It should have been {action} by {}.", scene.when(due))
+                let (action, due) = overdue_action(observation, zones, id)?;
+                format!("It should have been {action} by {}.", observation.when(due))
             }
             NodeState::Overdue => {
-                let detection = zones.detection(scene, id)?;
+                let detection = zones.detection(observation, id)?;
                 format!(
                     "It still shows Ready. Unless a heartbeat arrives, it will be marked Unknown \
                      at {detection}."
@@ -219,11 +224,11 @@ impl Analysis<'_> {
     }
 
     fn taints(&self, id: NodeId) -> Option<String> {
-        let scene = self.scene;
-        let (node, status) = (scene.index.node(id), scene.statuses[id]);
+        let observation = self.observation;
+        let (node, status) = (observation.index.node(id), observation.statuses[id]);
         let no_execute = node.taints.iter().filter(|(taint, _)| taint.effect == Effect::NoExecute);
         let shown = no_execute.map(|(taint, added)| {
-            let at = added.map(|at| format!(" at {}", Stamp(at).near(scene.now)));
+            let at = added.map(|at| format!(" at {}", Stamp(at).near(observation.now)));
             format!("{}:NoExecute{}", Taint::short_key(&taint.key), at.unwrap_or_default())
         });
         let mut text =
@@ -245,10 +250,11 @@ impl Analysis<'_> {
                 text += " Its kubelet still sends heartbeats, so the machine is on.";
             }
         }
-        if let Some(hold) = scene.index.cluster.hold_on(node).filter(|hold| hold.until > scene.now)
+        if let Some(hold) =
+            observation.index.cluster.hold_on(node).filter(|hold| hold.until > observation.now)
         {
             let what = if hold.stops_deletions { "evictions are" } else { "fencing is" };
-            text += &format!(" Its {what} on hold until {}.", scene.when(hold.until));
+            text += &format!(" Its {what} on hold until {}.", observation.when(hold.until));
         }
         Some(text)
     }

@@ -11,9 +11,9 @@ use crate::Stamp;
 
 impl Analysis<'_> {
     pub(super) fn pod(&self, id: PodId, countdown: &Countdown) -> PodReport {
-        let (index, state) = (&self.scene.index, countdown.state);
+        let (index, state) = (&self.observation.index, countdown.state);
         let (pod, toleration) = (index.pod(id), self.toleration(id, countdown));
-        let is_lost = self.scene.is_on_lost_node(id);
+        let is_lost = self.observation.is_on_lost_node(id);
         let is_bystander = pod.finished
             || index.replaces(id).is_per_node()
             || index.node_of(id).is_some_and(|node| !self.is_troubled(node));
@@ -41,15 +41,16 @@ impl Analysis<'_> {
 
     /// Whether its replacement, or a rollout, cannot start until its object is gone.
     fn is_awaited(&self, pod: PodId) -> bool {
-        let replaces = self.scene.index.replaces(pod);
+        let replaces = self.observation.index.replaces(pod);
         replaces.waits_until_gone()
-            || self.scene.exclusive_claims(pod).next().is_some() && replaces != Replaces::Never
+            || self.observation.exclusive_claims(pod).next().is_some()
+                && replaces != Replaces::Never
             || self.recreate(pod).is_some_and(|(_, is_rolling_out)| is_rolling_out)
     }
 
     /// Whether deleting it is of no use, or is a force-delete, which an object with no grace is.
     pub(super) fn needs_fence(&self, id: PodId) -> bool {
-        let (pod, replaces) = (self.scene.index.pod(id), self.scene.index.replaces(id));
+        let (pod, replaces) = (self.observation.index.pod(id), self.observation.index.replaces(id));
         !pod.finished
             && !replaces.is_per_node()
             && (self.is_awaited(id) || pod.spec.termination_grace == Span::ZERO && !pod.terminating)
@@ -57,8 +58,8 @@ impl Analysis<'_> {
 
     /// Whether the garbage collector is about to remove it from its fenced node.
     pub(super) fn is_being_collected(&self, id: PodId) -> bool {
-        let (index, pod) = (&self.scene.index, self.scene.index.pod(id));
-        let node = index.node_of(id).filter(|node| self.scene.statuses[*node].is_down);
+        let (index, pod) = (&self.observation.index, self.observation.index.pod(id));
+        let node = index.node_of(id).filter(|node| self.observation.statuses[*node].is_down);
         node.is_some_and(|node| is_fenced(index.node(node)))
             && pod.terminating
             && !pod.held_by_finalizer
@@ -67,7 +68,7 @@ impl Analysis<'_> {
 
     /// Its Deployment, if that has the Recreate strategy, and whether a rollout has left it behind.
     pub(super) fn recreate(&self, pod: PodId) -> Option<(Name, bool)> {
-        let index = &self.scene.index;
+        let index = &self.observation.index;
         let workload = index.workload(pod);
         let deployment =
             index.cluster.owners.get(&(workload.kind.clone(), workload.name.clone()))?;
@@ -78,10 +79,10 @@ impl Analysis<'_> {
     }
 
     pub(super) fn next_step(&self, id: PodId, state: PodState, is_bystander: bool) -> Step {
-        let (index, kubectl) = (&self.scene.index, self.kubectl);
+        let (index, kubectl) = (&self.observation.index, self.kubectl);
         let (pod, replaces) = (index.pod(id), index.replaces(id));
         let Some(node_id) = index.node_of(id) else { return kubectl.describe_pod(pod) };
-        let (node, status) = (index.node(node_id), self.scene.statuses[node_id]);
+        let (node, status) = (index.node(node_id), self.observation.statuses[node_id]);
         let is_pinned = index.controller(id).object.is_some_and(|owner| owner.pinned_to.is_some());
         let is_replaced =
             matches!(replaces, Replaces::OnDeletion | Replaces::AsJob(_)) && !is_pinned;
@@ -113,14 +114,15 @@ impl Analysis<'_> {
     }
 
     fn toleration(&self, id: PodId, countdown: &Countdown) -> Option<TolerationReport> {
-        let (index, taint) = (&self.scene.index, countdown.taint.as_ref()?);
+        let (index, taint) = (&self.observation.index, countdown.taint.as_ref()?);
         let matched = &countdown.tolerations[first_match(&countdown.tolerations, taint)?];
         let is_same =
             |other: &Toleration| Toleration { effect: matched.effect, ..other.clone() } == *matched;
         let template = index.controller(id).object.map(|owner| &owner.template.tolerations);
         let is_stock = Fault::from_key(&taint.key).is_some()
             && *matched == Toleration::exists(&taint.key, Effect::NoExecute, matched.seconds);
-        let is_edited = countdown.edit.is_none() && self.scene.detail(id).was_edited == Some(true);
+        let is_edited =
+            countdown.edit.is_none() && self.observation.detail(id).was_edited == Some(true);
         let is_usual = matched.seconds == Some(index.settings.default_toleration(&taint.key));
         let origin = match index.replaces(id) {
             Replaces::FromFile => Origin::StaticPod,
@@ -142,7 +144,7 @@ impl Analysis<'_> {
         countdown: &Countdown,
         toleration: Option<&TolerationReport>,
     ) -> String {
-        let (scene, pod) = (self.scene, self.scene.index.pod(id));
+        let (observation, pod) = (self.observation, self.observation.index.pod(id));
         let key = countdown.taint.as_ref().map_or("", |taint| Taint::short_key(&taint.key));
         let allowance = match toleration {
             None => format!("does not tolerate {key}"),
@@ -159,17 +161,19 @@ impl Analysis<'_> {
                 format!("tolerates {key} for {length} ({origin})")
             }
         };
-        let evicts = scene.index.settings.controllers.taint_eviction();
+        let evicts = observation.index.settings.controllers.taint_eviction();
         match countdown.state {
             PodState::Terminating => {
-                let at =
-                    scene.detail(id).deleted.map(|at| format!(" at {}", Stamp(at).near(scene.now)));
+                let at = observation
+                    .detail(id)
+                    .deleted
+                    .map(|at| format!(" at {}", Stamp(at).near(observation.now)));
                 let next = match () {
                     () if self.is_being_collected(id) => "the garbage collector removes it next",
                     () if pod.held_by_finalizer => {
                         "it stays until its kubelet confirms and its finalizers are removed"
                     }
-                    () if scene.is_on_lost_node(id) => "only its kubelet can remove it",
+                    () if observation.is_on_lost_node(id) => "only its kubelet can remove it",
                     () => "its kubelet is stopping it",
                 };
                 format!("deleted{}; {next}", at.unwrap_or_default())
@@ -188,7 +192,7 @@ impl Analysis<'_> {
 
     /// What follows its deletion, where that is not simply a new pod.
     fn after_deletion(&self, id: PodId, state: PodState) -> Option<String> {
-        let index = &self.scene.index;
+        let index = &self.observation.index;
         if matches!(state, PodState::ToleratesForever | PodState::EvictionDisabled)
             || self.is_being_collected(id)
         {
@@ -211,7 +215,9 @@ impl Analysis<'_> {
             Replaces::AsJob(job) if job.waits_for_failed && lingers => {
                 "its Job waits until it has Failed"
             }
-            _ if self.scene.exclusive_claims(id).next().is_some() => "its volume stays attached",
+            _ if self.observation.exclusive_claims(id).next().is_some() => {
+                "its volume stays attached"
+            }
             _ if state == PodState::Terminating && !self.is_awaited(id) => {
                 "its replacement does not wait for that"
             }

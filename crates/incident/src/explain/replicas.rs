@@ -4,21 +4,21 @@ use nodeloss_index::{Workload, WorkloadId};
 use nodeloss_model::Replaces;
 
 use super::{Focus, Replicas};
-use crate::Scene;
+use crate::Observation;
 
 /// For each workload whose pods are not tied to their nodes.
-pub fn replicas(scene: &Scene<'_>, focus: &Focus) -> Vec<Replicas> {
-    let index = &scene.index;
+pub fn replicas(observation: &Observation<'_>, focus: &Focus) -> Vec<Replicas> {
+    let index = &observation.index;
     let count = |(id, workload): (WorkloadId, &Workload)| {
         let replaces = index.replaces(*workload.pods.first()?);
-        if replaces.is_per_node() || !focus.has_workload(scene, id) {
+        if replaces.is_per_node() || !focus.has_workload(observation, id) {
             return None;
         }
         let name = workload.title.clone();
         let mut counts = Replicas { name, desired: 0, ready: 0, lost: 0, pending: 0, starting: 0 };
         for &id in &workload.pods {
             let pod = index.pod(id);
-            let is_lost = scene.is_on_lost_node(id);
+            let is_lost = observation.is_on_lost_node(id);
             let is_wanted = replaces == Replaces::Never || index.replaces(id).waits_until_gone();
             counts.desired += usize::from(!pod.terminating || is_wanted);
             match () {

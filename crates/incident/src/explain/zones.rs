@@ -7,9 +7,9 @@ use nodeloss_model::{Effect, Node, NodeId, Ready, Rules, Settings, Span, Time, c
 
 use super::{Analysis, ZoneReport, ZoneState};
 use crate::history::{Fact, What};
+use crate::observation::NodeStatus;
 use crate::rules::{DownNode, Queue, ZoneFacts, allowed_lag, interval, queues};
-use crate::scene::NodeStatus;
-use crate::{History, Scene, Window};
+use crate::{History, Observation, Window};
 
 pub(super) struct Zones {
     pub queues: Vec<Queue>,
@@ -44,35 +44,35 @@ pub(super) fn fault_tainted(node: &Node) -> Option<Option<Time>> {
 }
 
 impl Zones {
-    pub fn new(scene: &Scene<'_>, history: &History) -> Self {
-        let (settings, now) = (scene.index.settings, scene.now);
+    pub fn new(observation: &Observation<'_>, history: &History) -> Self {
+        let (settings, now) = (observation.index.settings, observation.now);
         let restarted = history.restarts().into_iter().max().unwrap_or(Time::MIN);
-        let nodes = || scene.nodes().map(|(_, node, _)| node);
+        let nodes = || observation.nodes().map(|(_, node, _)| node);
         let ready_since =
             || nodes().filter(|node| node.ready == Some(Ready::True)).map(|it| it.ready_changed);
         let deletions =
             history.nodes.values().flat_map(|timeline| timeline.all(What::Gone).map(Fact::time));
         // A recovery or a deletion can change the rate, and a new token bucket starts empty.
         let lifted = ready_since().flatten().chain(deletions).fold(restarted, Time::max);
-        let mut last_taint = vec![None; scene.zones.len()];
-        let mut last_change = vec![None; scene.zones.len()];
-        for (_, node, status) in scene.nodes().filter(|(.., status)| status.is_down) {
+        let mut last_taint = vec![None; observation.zones.len()];
+        let mut last_change = vec![None; observation.zones.len()];
+        for (_, node, status) in observation.nodes().filter(|(.., status)| status.is_down) {
             last_taint[status.zone] = last_taint[status.zone].max(fault_tainted(node).flatten());
             last_change[status.zone] = last_change[status.zone].max(node.ready_changed);
         }
-        let lost = scene.nodes().filter(|(.., status)| status.is_lost());
+        let lost = observation.nodes().filter(|(.., status)| status.is_lost());
         let allowed_lag =
-            allowed_lag(settings, lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum());
+            allowed_lag(settings, lost.map(|(id, ..)| observation.index.pods_on[id].len()).sum());
 
-        let (present, _) = play(scene, false, now, &last_taint);
+        let (present, _) = play(observation, false, now, &last_taint);
         let mut zones = Self {
-            outlook: play(scene, true, now, &last_taint).0,
+            outlook: play(observation, true, now, &last_taint).0,
             turns: BTreeMap::new(),
             stalled: Vec::new(),
             // The first node to return from a whole outage gives all the others a new grace period.
             fresh_start: restarted.max(ready_since().min().flatten().unwrap_or(Time::MIN)),
             allowed_lag,
-            stopped_together: stopped_together(scene),
+            stopped_together: stopped_together(observation),
             queues: present,
         };
         for (zone, queue) in zones.queues.iter().enumerate() {
@@ -89,27 +89,32 @@ impl Zones {
             let is_slowed = zones.queues[zone].pace == Pace::Slowed;
             last_taint[zone].max(Some(lifted)).max(last_change[zone].filter(|_| is_slowed))
         };
-        let emptied: Vec<_> = (0..scene.zones.len()).map(emptied).collect();
-        zones.find_turns(scene, &last_taint, &emptied);
+        let emptied: Vec<_> = (0..observation.zones.len()).map(emptied).collect();
+        zones.find_turns(observation, &last_taint, &emptied);
         zones
     }
 
     /// When a silent node is marked Unknown.
-    pub fn detection(&self, scene: &Scene<'_>, node: NodeId) -> Option<Window> {
-        let heard = scene.statuses[node].heard?;
-        Some(Window::after(heard.max(self.fresh_start), scene.delays.detection))
+    pub fn detection(&self, observation: &Observation<'_>, node: NodeId) -> Option<Window> {
+        let heard = observation.statuses[node].heard?;
+        Some(Window::after(heard.max(self.fresh_start), observation.delays.detection))
     }
 
-    fn find_turns(&mut self, scene: &Scene<'_>, soonest: &[Option<Time>], latest: &[Option<Time>]) {
-        let (settings, delays) = (scene.index.settings, scene.delays);
+    fn find_turns(
+        &mut self,
+        observation: &Observation<'_>,
+        soonest: &[Option<Time>],
+        latest: &[Option<Time>],
+    ) {
+        let (settings, delays) = (observation.index.settings, observation.delays);
         // When a node joins its queue.
         let joins = |id: NodeId| {
-            let node = scene.index.node(id);
+            let node = observation.index.node(id);
             match node.ready.and_then(Fault::of) {
                 Some(fault) => Some(Window::after(node.ready_changed?, delays.queueing(fault))),
                 None => {
                     let (detection, lag) =
-                        (self.detection(scene, id)?, delays.queueing(Fault::Unreachable));
+                        (self.detection(observation, id)?, delays.queueing(Fault::Unreachable));
                     Some(Window::new(detection.0.0 + lag.0, detection.1.0 + lag.1))
                 }
             }
@@ -117,24 +122,27 @@ impl Zones {
         let mut turns = BTreeMap::new();
         for with_silent in [true, false] {
             let counts = |status: &NodeStatus| status.is_down || with_silent && status.is_silent;
-            let members =
-                scene.index.node_ids().zip(&scene.statuses).filter(|(_, status)| counts(status));
+            let members = observation
+                .index
+                .node_ids()
+                .zip(&observation.statuses)
+                .filter(|(_, status)| counts(status));
             let all_in = members.filter_map(|(id, _)| joins(id)).map(|window| window.1.0).max();
-            let late_start = all_in.unwrap_or(scene.now).max(scene.now);
-            let (soon, ids) = play(scene, with_silent, scene.now, soonest);
-            let (late, _) = play(scene, with_silent, late_start, latest);
+            let late_start = all_in.unwrap_or(observation.now).max(observation.now);
+            let (soon, ids) = play(observation, with_silent, observation.now, soonest);
+            let (late, _) = play(observation, with_silent, late_start, latest);
             for (soon, late) in soon.iter().zip(&late) {
                 let (waiting, is_ordered) = (soon.turns.len(), settings.rules == Rules::Nodeloss);
                 for (place, (down_node, _)) in soon.turns.iter().enumerate() {
                     let id = ids[*down_node];
-                    let is_known = is_ordered && scene.statuses[id].is_down;
+                    let is_known = is_ordered && observation.statuses[id].is_down;
                     let (first, last) = if is_known { (place, place) } else { (0, waiting - 1) };
                     let earliest =
                         joins(id).map_or(Time::MIN, |window| window.0.0).max(soon.turns[first].1);
                     // The tainter looks for a token ten times a second.
                     let latest = late.turns[last].1 + Span(100) * last as i64 + Span::secs(1);
                     let place = is_known.then_some(place + 1);
-                    if scene.statuses[id].is_down != with_silent {
+                    if observation.statuses[id].is_down != with_silent {
                         turns.insert(
                             id,
                             Turn { window: Window::new(earliest, latest), place, waiting },
@@ -149,7 +157,7 @@ impl Zones {
 
 /// The queues from `now` on, and the id of each down node in them.
 fn play(
-    scene: &Scene<'_>,
+    observation: &Observation<'_>,
     with_silent: bool,
     now: Time,
     spent: &[Option<Time>],
@@ -157,7 +165,7 @@ fn play(
     let mut zones: Vec<_> =
         spent.iter().map(|at| ZoneFacts { healthy: 0, token_spent: *at }).collect();
     let (mut down_nodes, mut ids) = (Vec::new(), Vec::new());
-    for (id, node, status) in scene.nodes() {
+    for (id, node, status) in observation.nodes() {
         let excluded = node.excluded_from_zone_health();
         let expected = (with_silent && status.is_silent).then_some(Fault::Unreachable);
         let Some(fault) = node.ready.and_then(Fault::of).or(expected) else {
@@ -169,19 +177,20 @@ fn play(
         down_nodes.push(DownNode { zone: status.zone, excluded, fault, is_tainted, since });
         ids.push(id);
     }
-    (queues(scene.index.settings, now, &zones, &down_nodes), ids)
+    (queues(observation.index.settings, now, &zones, &down_nodes), ids)
 }
 
 /// Control-plane nodes often reach the API server by another path, so they may be spared.
-fn stopped_together(scene: &Scene<'_>) -> Option<(usize, Span)> {
-    let has_workers = scene.nodes().any(|(_, node, _)| !node.is_control_plane());
+fn stopped_together(observation: &Observation<'_>) -> Option<(usize, Span)> {
+    let has_workers = observation.nodes().any(|(_, node, _)| !node.is_control_plane());
     let counts = |node: &Node| !has_workers || !node.is_control_plane();
-    let statuses = || scene.nodes().filter(|(_, node, _)| counts(node)).map(|(.., status)| status);
+    let statuses =
+        || observation.nodes().filter(|(_, node, _)| counts(node)).map(|(.., status)| status);
     if statuses().any(|status| status.heard.is_some() && !status.is_silent) {
         return None;
     }
     let last = statuses().filter_map(|status| status.heard).max()?;
-    let reach = scene.index.settings.heartbeat_interval.scaled(1.5);
+    let reach = observation.index.settings.heartbeat_interval.scaled(1.5);
     let together = || statuses().filter_map(|status| status.heard).filter(|at| last - *at <= reach);
     let nodes = together().count();
     (nodes > 1 && nodes * 2 > statuses().count()).then_some((nodes, last - together().min()?))
@@ -189,7 +198,7 @@ fn stopped_together(scene: &Scene<'_>) -> Option<(usize, Span)> {
 
 impl Analysis<'_> {
     pub(super) fn zone_reports(&self) -> BTreeMap<String, ZoneReport> {
-        let (scene, settings) = (self.scene, self.scene.index.settings);
+        let (observation, settings) = (self.observation, self.observation.index.settings);
         let report = |(zone, name): (usize, &String)| {
             let (queue, outlook) = (&self.zones.queues[zone], &self.zones.outlook[zone]);
             let silent = outlook.health.not_ready - queue.health.not_ready;
@@ -205,7 +214,7 @@ impl Analysis<'_> {
                 ZoneReport { state: state(queue.pace, settings), nodes, down, why, silent },
             )
         };
-        scene.zones.iter().enumerate().map(report).collect()
+        observation.zones.iter().enumerate().map(report).collect()
     }
 }
 

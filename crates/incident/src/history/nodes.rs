@@ -10,7 +10,7 @@ use super::taints::{spelled, taint_of};
 use super::{
     Entry, Fact, History, MEMORY, NodeProfile, SAME_START, SAME_TIME, Source, Timeline, What,
 };
-use crate::Scene;
+use crate::Observation;
 use crate::rules::allowed_lag;
 
 impl Timeline<NodeProfile> {
@@ -33,13 +33,13 @@ struct NotReadyEvents<'a> {
 }
 
 impl<'a> NotReadyEvents<'a> {
-    fn new(scene: &Scene<'a>) -> Self {
+    fn new(observation: &Observation<'a>) -> Self {
         let mut newest = BTreeMap::new();
-        for event in scene.events(Reason::NodeNotReady) {
+        for event in observation.events(Reason::NodeNotReady) {
             let last = newest.entry(&event.object.name).or_insert(event.last);
             *last = event.last.max(*last);
         }
-        Self { oldest: scene.evidence.events.values().map(|event| event.last).min(), newest }
+        Self { oldest: observation.evidence.events.values().map(|event| event.last).min(), newest }
     }
 
     /// If Events older than `detection` survive, one from that moment would have too.
@@ -50,48 +50,53 @@ impl<'a> NotReadyEvents<'a> {
 }
 
 impl History {
-    pub(super) fn observe_nodes(&mut self, scene: &Scene<'_>) {
-        self.observe_controller(scene);
-        let cluster = scene.index.cluster;
-        let failed = scene.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node");
+    pub(super) fn observe_nodes(&mut self, observation: &Observation<'_>) {
+        self.observe_controller(observation);
+        let cluster = observation.index.cluster;
+        let failed =
+            observation.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node");
         let recent = self.nodes.values().filter(|timeline| {
             let is_gone = timeline.facts.last().is_some_and(|fact| fact.what == What::Gone);
-            !is_gone && timeline.facts.iter().any(|fact| scene.now - fact.time() <= MEMORY)
+            !is_gone && timeline.facts.iter().any(|fact| observation.now - fact.time() <= MEMORY)
         });
-        let troubled = scene.nodes().filter(|(.., status)| !status.is_healthy());
-        let names: BTreeSet<Text> = (failed.chain(scene.events(Reason::RemovingNode)))
+        let troubled = observation.nodes().filter(|(.., status)| !status.is_healthy());
+        let names: BTreeSet<Text> = (failed.chain(observation.events(Reason::RemovingNode)))
             .map(|event| event.object.name.clone())
             .chain(recent.map(|timeline| timeline.profile.name.clone()))
             .chain(troubled.map(|(_, node, _)| node.name.clone()))
             .collect();
         for name in &names {
-            let id = scene.index.node_named(name);
+            let id = observation.index.node_named(name);
             let profile = NodeProfile {
                 name: name.clone(),
-                zone: id.map(|id| scene.zones[scene.statuses[id].zone].clone()),
+                zone: id.map(|id| observation.zones[observation.statuses[id].zone].clone()),
                 excluded: id.is_some_and(|id| cluster.nodes[id].excluded_from_zone_health()),
             };
             if self.nodes.get(name).is_none_or(|old| id.is_some() && old.profile != profile) {
                 self.add(Entry::Node(profile));
             }
-            self.nodes.entry(name.clone()).and_modify(|timeline| timeline.followed = scene.now);
-            id.into_iter().for_each(|id| self.observe_node(scene, id));
+            self.nodes
+                .entry(name.clone())
+                .and_modify(|timeline| timeline.followed = observation.now);
+            id.into_iter().for_each(|id| self.observe_node(observation, id));
         }
-        self.observe_node_events(scene);
-        let lost = scene.nodes().filter(|(.., status)| status.is_down);
-        let to_mark = lost.map(|(id, ..)| scene.index.pods_on[id].len()).sum();
+        self.observe_node_events(observation);
+        let lost = observation.nodes().filter(|(.., status)| status.is_down);
+        let to_mark = lost.map(|(id, ..)| observation.index.pods_on[id].len()).sum();
         let (allowed_lag, events) =
-            (allowed_lag(scene.index.settings, to_mark), NotReadyEvents::new(scene));
+            (allowed_lag(observation.index.settings, to_mark), NotReadyEvents::new(observation));
         for name in &names {
-            match scene.index.node_named(name) {
-                Some(id) => self.infer_report(scene, id, allowed_lag, &events),
-                None => self.note(self.noticed(scene, What::Gone, Source::Node).of_node(name)),
+            match observation.index.node_named(name) {
+                Some(id) => self.infer_report(observation, id, allowed_lag, &events),
+                None => {
+                    self.note(self.noticed(observation, What::Gone, Source::Node).of_node(name))
+                }
             }
         }
     }
 
-    fn observe_node(&mut self, scene: &Scene<'_>, id: NodeId) {
-        let (node, status) = (scene.index.node(id), scene.statuses[id]);
+    fn observe_node(&mut self, observation: &Observation<'_>, id: NodeId) {
+        let (node, status) = (observation.index.node(id), observation.statuses[id]);
         let name = &node.name;
         let last = |what| self.nodes[name].all(what).map(Fact::time).max();
         let was_silent = last(What::LastHeartbeat) > last(What::Heard);
@@ -105,7 +110,7 @@ impl History {
                 Ready::False => What::NotReady,
                 Ready::Unknown => What::Unknown,
             };
-            let complaint = scene.evidence.complaint(name).unwrap_or_default();
+            let complaint = observation.evidence.complaint(name).unwrap_or_default();
             self.note(Fact::new(since, what, Source::Node).of_node(name).saying(complaint));
         }
         let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
@@ -121,16 +126,17 @@ impl History {
                 .position(|taint_period| taint_period.taint == taint_of(&spelled(taint)));
             let fact = match (added, known.map(|position| open.remove(position))) {
                 (Some(added), _) => {
-                    let since = self.note_nodeloss_swap(scene, id, taint, *added).unwrap_or(*added);
+                    let since =
+                        self.note_nodeloss_swap(observation, id, taint, *added).unwrap_or(*added);
                     Fact::new(since, What::Tainted, Source::Node)
                 }
-                (None, None) => self.noticed(scene, What::Tainted, Source::Node),
+                (None, None) => self.noticed(observation, What::Tainted, Source::Node),
                 (None, Some(_)) => continue,
             };
             self.note(fact.of_node(name).saying(&spelled(taint)));
         }
         for taint_period in open {
-            let fact = self.noticed(scene, What::Untainted, Source::Node);
+            let fact = self.noticed(observation, What::Untainted, Source::Node);
             self.note(fact.of_node(name).saying(&spelled(&taint_period.taint)));
         }
     }
@@ -138,16 +144,16 @@ impl History {
     /// nodeloss's controller keeps `timeAdded` in a swap, which only the NoSchedule twin then dates.
     fn note_nodeloss_swap(
         &mut self,
-        scene: &Scene<'_>,
+        observation: &Observation<'_>,
         id: NodeId,
         taint: &Taint,
         added: Time,
     ) -> Option<Time> {
-        let node = scene.index.node(id);
+        let node = observation.index.node(id);
         let fault = Fault::from_key(&taint.key)?;
         let is_twin = |other: &Taint| other.key == taint.key && other.effect == Effect::NoSchedule;
         let swapped = node.taints.iter().find(|(other, _)| is_twin(other))?.1?;
-        if scene.index.settings.rules != Rules::Nodeloss || swapped <= added + SAME_TIME {
+        if observation.index.settings.rules != Rules::Nodeloss || swapped <= added + SAME_TIME {
             return None;
         }
         let before = Fault::ALL.into_iter().find(|other| *other != fault)?.key();
@@ -157,8 +163,8 @@ impl History {
         Some(swapped)
     }
 
-    fn observe_node_events(&mut self, scene: &Scene<'_>) {
-        for event in scene.evidence.events.values().filter(|event| &*event.kind == "Node") {
+    fn observe_node_events(&mut self, observation: &Observation<'_>) {
+        for event in observation.evidence.events.values().filter(|event| &*event.kind == "Node") {
             let what = match event.reason {
                 Reason::NodeNotReady if event.from_kubelet => What::NotReady,
                 Reason::NodeNotReady => What::Unknown,
@@ -177,12 +183,12 @@ impl History {
     /// was marked Unknown. If neither happened, it means that its last status was Ready=False.
     fn infer_report(
         &mut self,
-        scene: &Scene<'_>,
+        observation: &Observation<'_>,
         id: NodeId,
         allowed_lag: Span,
         events: &NotReadyEvents<'_>,
     ) {
-        let (index, node) = (&scene.index, scene.index.node(id));
+        let (index, node) = (&observation.index, observation.index.node(id));
         let (Some(detection), Some(posted)) = (node.ready_changed, node.status_posted) else {
             return;
         };
@@ -190,7 +196,7 @@ impl History {
             || index.pods_on[id].iter().map(|pod| index.pod(*pod)).filter(|pod| !pod.finished);
         let is_unmarked = node.ready == Some(Ready::Unknown)
             && index.settings.rules == Rules::Upstream
-            && scene.now - detection > allowed_lag
+            && observation.now - detection > allowed_lag
             && pods().any(|pod| pod.ready)
             && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < detection));
         let is_known = self.span.is_some_and(|(first, _)| first < detection)
@@ -202,22 +208,23 @@ impl History {
     }
 
     /// A new controller takes the Lease, and registers every node, however old.
-    fn observe_controller(&mut self, scene: &Scene<'_>) {
-        let cluster = scene.index.cluster;
+    fn observe_controller(&mut self, observation: &Observation<'_>) {
+        let cluster = observation.index.cluster;
         let started = |at, source| Fact::new(at, What::ControllerStarted, source);
-        let lease = scene.evidence.leases.get(&Name::new("kube-system", "kube-controller-manager"));
+        let lease =
+            observation.evidence.leases.get(&Name::new("kube-system", "kube-controller-manager"));
         if let Some(acquired) = lease.and_then(|lease| lease.acquired) {
             let leader = cluster.manager_host().unwrap_or_default();
             self.note(started(acquired, Source::Lease).saying(leader));
         }
         let mut registered: BTreeMap<&Text, Vec<Time>> = BTreeMap::new();
-        for event in scene.events(Reason::RegisteredNode) {
+        for event in observation.events(Reason::RegisteredNode) {
             registered.entry(&event.object.name).or_default().extend(event.times());
         }
         let mut again = BTreeSet::new();
         for (name, mut times) in registered {
             let Some(created) =
-                scene.index.node_named(name).and_then(|id| cluster.nodes[id].created)
+                observation.index.node_named(name).and_then(|id| cluster.nodes[id].created)
             else {
                 continue;
             };

@@ -10,7 +10,7 @@ use nodeloss_model::{Name, Pod, PodId, Text, Time};
 use super::{
     Entry, Fact, History, MEMORY, PodProfile, Replaced, SAME_TIME, Source, Tolerations, What,
 };
-use crate::Scene;
+use crate::Observation;
 
 /// Stands for `TerminationByKubelet` when its cause is the node's shutdown, and not pressure.
 pub(crate) const SHUTDOWN: &str = "shutdown";
@@ -39,7 +39,7 @@ impl Startups {
     }
 }
 
-impl Scene<'_> {
+impl Observation<'_> {
     pub(crate) fn pod_id(&self, pod: PodId) -> Text {
         self.detail(pod).uid.clone().unwrap_or_else(|| self.index.pod(pod).name.to_string().into())
     }
@@ -76,14 +76,17 @@ impl Scene<'_> {
 }
 
 impl History {
-    pub(super) fn observe_pods(&mut self, scene: &Scene<'_>) {
-        let index = &scene.index;
+    pub(super) fn observe_pods(&mut self, observation: &Observation<'_>) {
+        let index = &observation.index;
         // By pod, when its trouble began.
         let mut affected: BTreeMap<PodId, Time> = BTreeMap::new();
-        for timeline in self.nodes.values().filter(|timeline| timeline.followed == scene.now) {
+        for timeline in self.nodes.values().filter(|timeline| timeline.followed == observation.now)
+        {
             let Some(node) = index.node_named(&timeline.profile.name) else { continue };
-            let began = timeline.failures().map(|(_, fact)| fact.time()).min().unwrap_or(scene.now);
-            let well = index.node(node).ready_changed.filter(|_| scene.statuses[node].is_healthy());
+            let began =
+                timeline.failures().map(|(_, fact)| fact.time()).min().unwrap_or(observation.now);
+            let well =
+                index.node(node).ready_changed.filter(|_| observation.statuses[node].is_healthy());
             let was_there = |pod: &&PodId| {
                 let pod = index.pod(**pod);
                 !pod.finished && (well.is_none() || pod.bound_at <= well)
@@ -95,20 +98,22 @@ impl History {
                 && pod.node.as_ref().is_some_and(|node| self.nodes.contains_key(node));
             // A kubelet's evicted pods lie about for weeks.
             let disrupted = (pod.terminating || pod.finished)
-                .then(|| scene.detail(id).disruption.as_ref()?.at)
+                .then(|| observation.detail(id).disruption.as_ref()?.at)
                 .flatten()
-                .filter(|at| !pod.finished || !scene.is_live || scene.now - *at <= MEMORY);
+                .filter(|at| {
+                    !pod.finished || !observation.is_live || observation.now - *at <= MEMORY
+                });
             if is_orphan || disrupted.is_some() {
-                affected.entry(id).or_insert(disrupted.unwrap_or(scene.now));
+                affected.entry(id).or_insert(disrupted.unwrap_or(observation.now));
             }
         }
         for (pod, began) in affected {
-            self.observe_pod(scene, pod, began);
+            self.observe_pod(observation, pod, began);
         }
     }
 
     /// Call it once every affected pod is known.
-    pub(super) fn observe_successors(&mut self, scene: &Scene<'_>) {
+    pub(super) fn observe_successors(&mut self, observation: &Observation<'_>) {
         let mut first_loss: BTreeMap<&str, Time> = BTreeMap::new();
         for timeline in self.pods.values() {
             let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted, What::NotReady];
@@ -117,15 +122,15 @@ impl History {
                 first_loss.entry(owner).and_modify(|at| *at = ended.min(*at)).or_insert(ended);
             }
         }
-        let index = &scene.index;
+        let index = &observation.index;
         let mut since = BTreeMap::new();
         let mut successors = Vec::new();
         for pod in index.pod_ids().filter(|_| !first_loss.is_empty()) {
             let ended = *since
                 .entry(index.controller_id(pod))
-                .or_insert_with(|| first_loss.get(scene.owner(pod)?.as_str()).copied());
+                .or_insert_with(|| first_loss.get(observation.owner(pod)?.as_str()).copied());
             let is_new = |at: &Time| {
-                let created = scene.detail(pod).created;
+                let created = observation.detail(pod).created;
                 created.is_some_and(|created| {
                     created >= *at - SAME_TIME && created - *at <= MEMORY * 24
                 })
@@ -133,11 +138,13 @@ impl History {
             successors.extend(ended.filter(is_new).map(|at| (pod, at)));
         }
         for (pod, ended) in successors {
-            self.observe_pod(scene, pod, ended);
+            self.observe_pod(observation, pod, ended);
         }
         let is_gone = |name: &str, id: &Text| {
             let (namespace, name) = name.split_once('/').unwrap_or_default();
-            scene.find_pod(&Name::new(namespace, name)).is_none_or(|pod| scene.pod_id(pod) != *id)
+            observation
+                .find_pod(&Name::new(namespace, name))
+                .is_none_or(|pod| observation.pod_id(pod) != *id)
         };
         let there = self.pods.values().filter(|timeline| timeline.first(What::Gone).is_none());
         let gone: BTreeSet<Text> = (there.map(|timeline| &timeline.profile))
@@ -145,20 +152,21 @@ impl History {
             .map(|profile| profile.id.clone())
             .collect();
         for id in gone {
-            self.note(self.noticed(scene, What::Gone, Source::Pod).of_pod(&id));
+            self.note(self.noticed(observation, What::Gone, Source::Pod).of_pod(&id));
         }
     }
 
-    pub(super) fn observe_pod(&mut self, scene: &Scene<'_>, key: PodId, trouble: Time) {
-        let (pod, detail, id) = (scene.index.pod(key), scene.detail(key), &scene.pod_id(key));
+    pub(super) fn observe_pod(&mut self, observation: &Observation<'_>, key: PodId, trouble: Time) {
+        let (pod, detail, id) =
+            (observation.index.pod(key), observation.detail(key), &observation.pod_id(key));
         let was_followed = self.pods.contains_key(id);
-        self.update_profile(scene, key, trouble);
-        self.pods.entry(id.clone()).and_modify(|timeline| timeline.followed = scene.now);
+        self.update_profile(observation, key, trouble);
+        self.pods.entry(id.clone()).and_modify(|timeline| timeline.followed = observation.now);
         // A pod starts out unready, which is no news.
         let turned_unready = |at: &Time| !pod.starting && Some(*at - SAME_TIME) > pod.bound_at;
         let dated = [
             (What::Created, detail.created),
-            (What::Bound, scene.bound(key)),
+            (What::Bound, observation.bound(key)),
             (What::Ready, pod.ready_changed.filter(|_| pod.ready)),
             (What::NotReady, pod.ready_changed.filter(|at| !pod.ready && turned_unready(at))),
             (What::Deleted, detail.deleted),
@@ -172,7 +180,7 @@ impl History {
             self.note(Fact::new(at, what, Source::Pod).of_pod(id));
         }
 
-        let listings = scene.listings.get(&key).into_iter().flatten();
+        let listings = observation.listings.get(&key).into_iter().flatten();
         let left: Vec<&str> =
             listings.filter(|(_, ready)| !ready).map(|(service, _)| &**service).collect();
         let timeline = &self.pods[id];
@@ -180,26 +188,26 @@ impl History {
         let left_before = last(What::EndpointRemoved);
         let is_news = left_before.is_none() || left_before < last(What::Ready);
         if is_news && !left.is_empty() && !pod.starting && (!pod.ready || pod.terminating) {
-            let fact = self.noticed(scene, What::EndpointRemoved, Source::EndpointSlice);
+            let fact = self.noticed(observation, What::EndpointRemoved, Source::EndpointSlice);
             let fact = Fact { or_earlier: fact.or_earlier || !was_followed, ..fact };
             self.note(fact.of_pod(id).saying(left[0]));
         }
     }
 
-    fn update_profile(&mut self, scene: &Scene<'_>, key: PodId, trouble: Time) {
-        let id = scene.pod_id(key);
+    fn update_profile(&mut self, observation: &Observation<'_>, key: PodId, trouble: Time) {
+        let id = observation.pod_id(key);
         let Some(mut profile) = self.pods.get(&id).map(|timeline| timeline.profile.clone()) else {
-            return self.add(Entry::Pod(scene.profile(key, trouble)));
+            return self.add(Entry::Pod(observation.profile(key, trouble)));
         };
-        let current = Tolerations::new(Some(scene.now), scene.index.tolerations(key));
+        let current = Tolerations::new(Some(observation.now), observation.index.tolerations(key));
         let was_edited = profile.tolerations.last().is_none_or(|last| last.list != current.list);
-        if was_edited || profile.node != scene.index.pod(key).node {
-            profile.node = scene.index.pod(key).node.clone();
+        if was_edited || profile.node != observation.index.pod(key).node {
+            profile.node = observation.index.pod(key).node.clone();
             profile.tolerations.extend(was_edited.then_some(current));
             self.add(Entry::Pod(profile));
         }
         if was_edited {
-            self.note(self.noticed(scene, What::TolerationsEdited, Source::Pod).of_pod(&id));
+            self.note(self.noticed(observation, What::TolerationsEdited, Source::Pod).of_pod(&id));
         }
     }
 }

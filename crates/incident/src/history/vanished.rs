@@ -6,7 +6,7 @@ use nodeloss_input::evidence::{Disruption, Event, Reason};
 use nodeloss_model::{Name, PodId, Span, Text, Time};
 
 use super::{Entry, Fact, History, PodProfile, SAME_TIME, Source, What};
-use crate::Scene;
+use crate::Observation;
 
 pub(crate) const PREEMPTION: &str = "PreemptionByScheduler";
 pub(crate) const EVICTION_API: &str = "EvictionByEvictionAPI";
@@ -29,16 +29,16 @@ struct PodInstance {
 }
 
 impl History {
-    pub(super) fn observe_pod_events(&mut self, scene: &Scene<'_>) {
+    pub(super) fn observe_pod_events(&mut self, observation: &Observation<'_>) {
         let mut by_pod: BTreeMap<&Name, Vec<&Event>> = BTreeMap::new();
-        for event in scene.evidence.events.values().filter(|event| &*event.kind == "Pod") {
+        for event in observation.evidence.events.values().filter(|event| &*event.kind == "Pod") {
             by_pod.entry(&event.object).or_default().push(event);
         }
         let mut cordons = Cordons::new();
         for (reason, is_on) in
             [(Reason::NodeNotSchedulable, true), (Reason::NodeSchedulable, false)]
         {
-            for event in scene.events(reason) {
+            for event in observation.events(reason) {
                 cordons
                     .entry(&event.object.name)
                     .or_default()
@@ -59,7 +59,7 @@ impl History {
             if facts.is_empty() {
                 continue;
             }
-            let instances = instances(scene, name, &events);
+            let instances = instances(observation, name, &events);
             for (event, fact) in facts {
                 // The taint controller's Events carry no UID.
                 let by_time = instances
@@ -70,13 +70,13 @@ impl History {
                     instances.iter().find(|instance| Some(&instance.id) == event.uid.as_ref());
                 let Some(instance) = by_uid.or(by_time) else { continue };
                 match instance.existing {
-                    Some(pod) => self.observe_pod(scene, pod, fact.time()),
+                    Some(pod) => self.observe_pod(observation, pod, fact.time()),
                     None if self.pods.contains_key(&instance.id) => {}
-                    None => self.add_vanished(scene, name, instance, &events, &detections),
+                    None => self.add_vanished(observation, name, instance, &events, &detections),
                 }
                 self.pods
                     .entry(instance.id.clone())
-                    .and_modify(|timeline| timeline.followed = scene.now);
+                    .and_modify(|timeline| timeline.followed = observation.now);
                 let ends = [What::Deleted, What::Disrupted, What::EvictionAttempted];
                 let is_explained = instance.existing.is_some()
                     || self.pods[&instance.id].facts.iter().any(|known| ends.contains(&known.what));
@@ -85,13 +85,13 @@ impl History {
                 }
             }
         }
-        self.observe_successors(scene);
+        self.observe_successors(observation);
     }
 
     /// Its owner, policy and tolerations are taken from a sibling.
     fn add_vanished(
         &mut self,
-        scene: &Scene<'_>,
+        observation: &Observation<'_>,
         name: &Name,
         instance: &PodInstance,
         events: &[&Event],
@@ -101,8 +101,8 @@ impl History {
         let node =
             instance.node.clone().or_else(|| only_node_marked_before(detections, marked?.first));
         let unknown = || PodProfile { workload: name.to_string(), ..PodProfile::default() };
-        let like =
-            sibling(scene, name).map_or_else(unknown, |pod| scene.profile(pod, instance.since));
+        let like = sibling(observation, name)
+            .map_or_else(unknown, |pod| observation.profile(pod, instance.since));
         let (id, name) = (instance.id.clone(), name.to_string());
         self.add(Entry::Pod(PodProfile { id, name, node, startup: None, ..like }));
         let is_about_instance = |event: &&&Event| event.uid.as_ref() == Some(&instance.id);
@@ -150,14 +150,15 @@ fn facts_in(event: &Event, cordons: &Cordons<'_>) -> impl Iterator<Item = Fact> 
 }
 
 /// The oldest first.
-fn instances(scene: &Scene<'_>, name: &Name, events: &[&Event]) -> Vec<PodInstance> {
-    let existing = scene.find_pod(name).map(|pod| PodInstance {
-        id: scene.pod_id(pod),
-        since: scene.detail(pod).created.unwrap_or(Time::MIN),
+fn instances(observation: &Observation<'_>, name: &Name, events: &[&Event]) -> Vec<PodInstance> {
+    let existing = observation.find_pod(name).map(|pod| PodInstance {
+        id: observation.pod_id(pod),
+        since: observation.detail(pod).created.unwrap_or(Time::MIN),
         node: None,
         existing: Some(pod),
     });
-    let has_uid = scene.find_pod(name).is_none_or(|pod| scene.detail(pod).uid.is_some());
+    let has_uid =
+        observation.find_pod(name).is_none_or(|pod| observation.detail(pod).uid.is_some());
     let mut instances = Vec::from_iter(existing);
     for event in events.iter().filter(|_| has_uid) {
         let Some(id) = event.uid.clone() else { continue };
@@ -183,8 +184,8 @@ fn instances(scene: &Scene<'_>, name: &Name, events: &[&Event]) -> Vec<PodInstan
 }
 
 /// A pod of the same owner, which names its pods after itself.
-fn sibling(scene: &Scene<'_>, name: &Name) -> Option<PodId> {
-    let index = &scene.index;
+fn sibling(observation: &Observation<'_>, name: &Name) -> Option<PodId> {
+    let index = &observation.index;
     let (stem, _) = name.name.rsplit_once('-')?;
     let pods = &index.cluster.pods;
     let first = pods.partition_point(|pod| pod.name < name.sibling(&stem.into()));
@@ -193,5 +194,5 @@ fn sibling(scene: &Scene<'_>, name: &Name) -> Option<PodId> {
     });
     let is_sibling =
         |pod: &PodId| pods[*pod].owner.as_ref().is_some_and(|owner| &*owner.name == stem);
-    scene.find_pod(name).or(alike.into_iter().find(is_sibling))
+    observation.find_pod(name).or(alike.into_iter().find(is_sibling))
 }

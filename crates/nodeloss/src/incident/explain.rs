@@ -56,11 +56,11 @@ pub fn run(
     if let Some(namespace) = &source.namespace {
         require_namespace(&snapshot.cluster, namespace)?;
     }
-    let (scene, target) = (snapshot.scene(), source.connection.target());
-    let focus = Focus::new(&scene, &subjects, source.namespace.as_deref())?;
+    let (observation, target) = (snapshot.observation(), source.connection.target());
+    let focus = Focus::new(&observation, &subjects, source.namespace.as_deref())?;
     let kubeconfig = target.kubeconfig.as_ref().map(|path| path.to_string_lossy());
     let kubectl = Kubectl::new(kubeconfig.as_deref(), target.context.as_deref());
-    let report = explain(&scene, &History::of(&scene), &focus, &kubectl);
+    let report = explain(&observation, &History::of(&observation), &focus, &kubectl);
     match presentation.output {
         Format::Json => print_json(&report)?,
         Format::Text => {

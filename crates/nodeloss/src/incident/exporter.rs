@@ -43,5 +43,5 @@ fn export(Arguments { listen, source, settings }: Arguments) -> anyhow::Result<(
     }
     let snapshot = Snapshot::read(&source, &settings.0, None)?;
     namespace.map_or(Ok(()), |namespace| require_namespace(&snapshot.cluster, namespace))?;
-    print(&exporter::once(&snapshot.scene(), &snapshot.configuration, namespace)?)
+    print(&exporter::once(&snapshot.observation(), &snapshot.configuration, namespace)?)
 }

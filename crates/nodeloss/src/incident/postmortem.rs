@@ -84,7 +84,7 @@ fn observe(source: &Source, overrides: &Overrides) -> anyhow::Result<History> {
     if source.demo {
         let (demo, mut history) = (demo(source, overrides)?, History::default());
         for now in demo.moments() {
-            history.observe(&Snapshot::of_demo(&demo, overrides, now)?.scene());
+            history.observe(&Snapshot::of_demo(&demo, overrides, now)?.observation());
         }
         return Ok(history);
     }
@@ -98,5 +98,5 @@ fn observe(source: &Source, overrides: &Overrides) -> anyhow::Result<History> {
             read => return read,
         }
     }
-    Ok(History::of(&Snapshot::read(source, overrides, None)?.scene()))
+    Ok(History::of(&Snapshot::read(source, overrides, None)?.observation()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use nodeloss_incident::demo::Demo;
-use nodeloss_incident::{Present, Scene, recording};
+use nodeloss_incident::{Observation, Present, recording};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Tapped;
 use nodeloss_input::evidence::{self, Evidence};
@@ -57,8 +57,8 @@ impl Snapshot {
         Ok(Self { cluster, evidence, configuration, present: Present::Given(now) })
     }
 
-    pub fn scene(&self) -> Scene<'_> {
-        Scene::new(&self.cluster, &self.evidence, &self.configuration, self.present)
+    pub fn observation(&self) -> Observation<'_> {
+        Observation::new(&self.cluster, &self.evidence, &self.configuration, self.present)
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::bail;
 use nodeloss_forecast::require_namespace;
 use nodeloss_incident::changes::{self, Change};
 use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
-use nodeloss_incident::{Entry, History, Present, Scene, Stamp, recording};
+use nodeloss_incident::{Entry, History, Observation, Present, Stamp, recording};
 use nodeloss_index::{Overrides, configure};
 use nodeloss_model::{Span, Time};
 
@@ -96,10 +96,14 @@ fn follow(source: &Source, overrides: &Overrides, record: Option<&Path>) -> anyh
         stale = view.stale;
         if stale.is_none() {
             let configuration = configure(view.cluster, overrides)?;
-            let scene =
-                Scene::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
-            skew = scene.now - view.as_of;
-            watcher.look(&scene)?;
+            let observation = Observation::new(
+                view.cluster,
+                view.evidence,
+                &configuration,
+                Present::Clock(view.as_of),
+            );
+            skew = observation.now - view.as_of;
+            watcher.look(&observation)?;
         }
         // A large cluster gets fewer looks, and not all of a core.
         next_look = Instant::now() + LOOK.max(began.elapsed() * 2);
@@ -114,7 +118,7 @@ fn play(source: &Source, overrides: &Overrides, record: Option<&Path>) -> anyhow
         Watcher::start(source, record, &format!("demo, at {DEMO_SPEED} times the speed"))?;
     let began = Instant::now();
     for (second, now) in (1..).zip(demo.moments()) {
-        watcher.look(&Snapshot::of_demo(&demo, overrides, now)?.scene())?;
+        watcher.look(&Snapshot::of_demo(&demo, overrides, now)?.observation())?;
         watcher.display.draw(watcher.explanation.as_ref(), now, None)?;
         if !watcher.display.is_wanted()? {
             return watcher.finish();
@@ -153,19 +157,19 @@ impl<'a> Watcher<'a> {
         self.failure.map_or(Ok(()), |failure| bail!(failure))
     }
 
-    fn look(&mut self, scene: &Scene<'_>) -> anyhow::Result<()> {
+    fn look(&mut self, observation: &Observation<'_>) -> anyhow::Result<()> {
         if let Some(namespace) = self.namespace.filter(|_| self.explanation.is_none()) {
-            require_namespace(scene.index.cluster, namespace)?;
+            require_namespace(observation.index.cluster, namespace)?;
         }
-        let news = self.history.observe(scene);
+        let news = self.history.observe(observation);
         let report = explain(
-            scene,
+            observation,
             &self.history,
             &Focus::namespace(self.namespace),
             &Kubectl::new(None, None),
         );
         self.publish(&news, changes::states(self.explanation.as_ref(), &report))?;
-        self.since = self.since.min(scene.now - Span::secs(1));
+        self.since = self.since.min(observation.now - Span::secs(1));
         self.explanation = Some(report);
         Ok(())
     }

@@ -38,10 +38,12 @@ impl Findings<'_> {
     }
 
     fn stall(&mut self) {
-        let (scene, analysis, kubectl) = (self.scene, self.analysis, self.analysis.kubectl);
-        let (cluster, settings) = (scene.index.cluster, scene.index.settings);
-        let nodes =
-            scene.nodes().filter(|(id, ..)| analysis.states[*id] == NodeState::ControllerStalled);
+        let (observation, analysis, kubectl) =
+            (self.observation, self.analysis, self.analysis.kubectl);
+        let (cluster, settings) = (observation.index.cluster, observation.index.settings);
+        let nodes = observation
+            .nodes()
+            .filter(|(id, ..)| analysis.states[*id] == NodeState::ControllerStalled);
         let nodes: Vec<_> = nodes.map(|(_, node, _)| &node.name).collect();
         let late = analysis
             .countdowns
@@ -72,11 +74,11 @@ impl Findings<'_> {
                 _ if !settings.controllers.node_lifecycle() => {
                     "It is switched off by --controllers".to_owned()
                 }
-                Some((host, Some(at))) if scene.now - at > settings.leader_lease => {
+                Some((host, Some(at))) if observation.now - at > settings.leader_lease => {
                     format!(
                         "Its leader, {host}, last renewed at {}, and no other instance has taken \
                          over the Lease",
-                        scene.when(at)
+                        observation.when(at)
                     )
                 }
                 Some((host, _)) => format!("Its leader is {host}, which still renews its Lease"),
@@ -102,7 +104,7 @@ impl Findings<'_> {
                 "The controller tried to delete {} at {} and failed, perhaps because a webhook \
                  refused. It does not try again.",
                 self.names(&pods),
-                self.scene.when(countdowns[&pods[0]].attempted.unwrap_or_default())
+                self.observation.when(countdowns[&pods[0]].attempted.unwrap_or_default())
             );
             self.add(
                 FindingKind::EvictionFailed,
@@ -114,11 +116,11 @@ impl Findings<'_> {
     }
 
     fn restarts(&mut self) {
-        let (scene, analysis) = (self.scene, self.analysis);
+        let (observation, analysis) = (self.observation, self.analysis);
         let starts = analysis.history.general.all(What::ControllerStarted);
         let Some(start) = starts.max_by_key(|fact| fact.at) else { return };
         for (id, node, status) in
-            scene.nodes().filter(|_| scene.index.settings.rules == Rules::Upstream)
+            observation.nodes().filter(|_| observation.index.settings.rules == Rules::Upstream)
         {
             let Some(failed) = node.ready_changed.filter(|at| status.is_down && *at < start.time())
             else {
@@ -130,7 +132,7 @@ impl Findings<'_> {
                     PodState::CountingDown | PodState::WaitingForTaint
                 )
             };
-            if !scene.index.pods_on[id].iter().any(is_waiting) {
+            if !observation.index.pods_on[id].iter().any(is_waiting) {
                 continue;
             }
             let how = match start.detail.as_str() {
@@ -147,7 +149,7 @@ impl Findings<'_> {
                      its eviction countdowns"
                 }
             };
-            let (at, after) = (start.at.near(scene.now), about(start.time() - failed));
+            let (at, after) = (start.at.near(observation.now), about(start.time() - failed));
             let text = format!(
                 "The controller {how} at {at}, {after} after {} failed. {effect}.",
                 node.name
@@ -157,9 +159,9 @@ impl Findings<'_> {
     }
 
     fn edits(&mut self) {
-        let (scene, analysis) = (self.scene, self.analysis);
+        let (observation, analysis) = (self.observation, self.analysis);
         for (&id, countdown) in &analysis.countdowns {
-            let (pod, current) = (scene.index.pod(id), scene.index.tolerations(id));
+            let (pod, current) = (observation.index.pod(id), observation.index.tolerations(id));
             let Some((edit, taint)) = countdown.edit.zip(countdown.taint.as_ref()) else {
                 continue;
             };
@@ -171,7 +173,7 @@ impl Findings<'_> {
                     "The toleration of {} was edited to {seconds}s, which the running timer ignores: \
                      it is still due at {}.",
                     pod.name,
-                    Stamp(due).near(scene.now)
+                    Stamp(due).near(observation.now)
                 ),
                 _ => format!(
                     "{} seems to have been edited, and now tolerates {seconds}s. If the edit \
@@ -183,7 +185,7 @@ impl Findings<'_> {
                 Vec::from_iter(position.map(|position| analysis.kubectl.hold_pod(pod, position)));
             self.add(
                 FindingKind::EditIgnored,
-                Scope::Workload(scene.index.workload_id(id)),
+                Scope::Workload(observation.index.workload_id(id)),
                 text,
                 steps,
             );
@@ -191,13 +193,14 @@ impl Findings<'_> {
     }
 
     fn flapping(&mut self) {
-        let (scene, analysis) = (self.scene, self.analysis);
+        let (observation, analysis) = (self.observation, self.analysis);
         let mut reports: BTreeMap<&Text, Vec<&Event>> = BTreeMap::new();
-        for event in scene.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node") {
+        for event in observation.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node")
+        {
             reports.entry(&event.object.name).or_default().push(event);
         }
         for (name, timeline) in &analysis.history.nodes {
-            let Some(id) = scene.index.node_named(name) else { continue };
+            let Some(id) = observation.index.node_named(name) else { continue };
             // Only a return in between makes two failures two.
             let mut outages: BTreeMap<Option<Stamp>, Time> = BTreeMap::new();
             for (_, failure) in timeline.failures() {
@@ -215,7 +218,7 @@ impl Findings<'_> {
             let Some((first, last)) = times().min().zip(times().max()) else { continue };
             let is_flapping = flaps >= FLAPS
                 && last - first <= FLAP_GAP * (flaps as i64 - 1)
-                && scene.now - last <= FLAP_GAP;
+                && observation.now - last <= FLAP_GAP;
             if is_flapping {
                 self.flaps(id, flaps, first);
             }
@@ -223,15 +226,18 @@ impl Findings<'_> {
     }
 
     fn flaps(&mut self, id: NodeId, flaps: usize, first: Time) {
-        let (scene, kubectl) = (self.scene, self.analysis.kubectl);
-        let (index, node) = (&scene.index, scene.index.node(id));
+        let (observation, kubectl) = (self.observation, self.analysis.kubectl);
+        let (index, node) = (&observation.index, observation.index.node(id));
         let has_stayed = |pod: &&PodId| {
             let object = index.pod(**pod);
             !object.terminating && !object.finished && !index.replaces(**pod).is_per_node()
         };
         let stayed: Vec<_> = index.pods_on[id].iter().filter(has_stayed).collect();
-        let mut text =
-            format!("{} has failed {flaps} times in {}.", node.name, about(scene.now - first));
+        let mut text = format!(
+            "{} has failed {flaps} times in {}.",
+            node.name,
+            about(observation.now - first)
+        );
         if !stayed.is_empty() {
             text += &format!(
                 " Each recovery cancels every eviction countdown, so its {} never evicted while \

@@ -19,16 +19,16 @@ fn refuses(budget: &Budget, status: BudgetStatus, pod: &Pod) -> bool {
 
 impl Findings<'_> {
     pub(super) fn look_at_drains(&mut self) {
-        let scene = self.scene;
+        let observation = self.observation;
         let budgets = LazyCell::new(|| {
-            selected_by(scene, &scene.index.cluster.budgets, |budget| &budget.selector)
+            selected_by(observation, &observation.index.cluster.budgets, |budget| &budget.selector)
         });
-        for (id, node, status) in scene.nodes().filter(|(_, node, _)| node.cordoned) {
+        for (id, node, status) in observation.nodes().filter(|(_, node, _)| node.cordoned) {
             if status.is_down {
                 let cordon = node.taints.iter().find(|(taint, _)| &*taint.key == UNSCHEDULABLE);
                 let at = cordon
                     .and_then(|cordon| cordon.1)
-                    .map(|at| format!(" at {}", Stamp(at).near(scene.now)));
+                    .map(|at| format!(" at {}", Stamp(at).near(observation.now)));
                 let text = format!(
                     "{} shows NotReady,SchedulingDisabled, which are two separate things: it is \
                      down, and someone cordoned it{}. The cordon evicts nothing, and stays after \
@@ -43,17 +43,20 @@ impl Findings<'_> {
     }
 
     fn blocked_drain(&mut self, id: NodeId, budgets: &BTreeMap<PodId, Vec<(&Name, &Budget)>>) {
-        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.analysis.kubectl);
+        let (observation, index, kubectl) =
+            (self.observation, &self.observation.index, self.analysis.kubectl);
         let mut blocked: BTreeMap<&Name, (BudgetStatus, Vec<PodId>)> = BTreeMap::new();
         for &key in &index.pods_on[id] {
             let pod = index.pod(key);
             let skips_budgets = pod.terminating || pod.finished || pod.starting;
-            if skips_budgets || index.replaces(key).is_per_node() || !self.focus.has_pod(scene, key)
+            if skips_budgets
+                || index.replaces(key).is_per_node()
+                || !self.focus.has_pod(observation, key)
             {
                 continue;
             }
             for &(name, budget) in budgets.get(&key).into_iter().flatten() {
-                let status = scene.evidence.budgets.get(name).copied().flatten();
+                let status = observation.evidence.budgets.get(name).copied().flatten();
                 if let Some(status) = status.filter(|status| refuses(budget, *status, pod)) {
                     blocked.entry(name).or_insert((status, Vec::new())).1.push(key);
                 }

@@ -29,12 +29,13 @@ impl Findings<'_> {
     }
 
     fn owners_that_wait(&mut self) {
-        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
+        let (observation, analysis, index) =
+            (self.observation, self.analysis, &self.observation.index);
         let lingering = analysis.countdowns.keys().copied().filter(|id| {
             let pod = index.pod(*id);
             pod.terminating
                 && !pod.finished
-                && scene.is_on_lost_node(*id)
+                && observation.is_on_lost_node(*id)
                 && !analysis.is_being_collected(*id)
         });
         for (workload, pods) in self.by_workload(lingering) {
@@ -84,36 +85,37 @@ impl Findings<'_> {
     }
 
     fn volumes(&mut self) {
-        let (scene, index) = (self.scene, &self.scene.index);
+        let (observation, index) = (self.observation, &self.observation.index);
         let mut holders: BTreeMap<Name, PodId> = BTreeMap::new();
-        for &pod in self.analysis.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod)) {
+        for &pod in self.analysis.countdowns.keys().filter(|pod| observation.is_on_lost_node(**pod))
+        {
             holders.extend(
-                scene
+                observation
                     .exclusive_claims(pod)
                     .filter(|_| !index.pod(pod).finished)
                     .map(|claim| (claim, pod)),
             );
         }
         let is_lost =
-            |node: &str| index.node_named(node).is_none_or(|id| scene.statuses[id].is_lost());
-        let attachments = scene
+            |node: &str| index.node_named(node).is_none_or(|id| observation.statuses[id].is_lost());
+        let attachments = observation
             .evidence
             .attachments
             .values()
             .filter(|attachment| attachment.attached && is_lost(&attachment.node));
         let attached: BTreeMap<_, _> =
             attachments.map(|attachment| (&attachment.volume, &attachment.node)).collect();
-        let refused = scene.evidence.events.values().filter(|event| event.waits_for_detach());
+        let refused = observation.evidence.events.values().filter(|event| event.waits_for_detach());
         let refused: BTreeMap<_, _> = refused.map(|event| (&event.object, event)).collect();
-        let lost = self.analysis.countdowns.keys().filter(|pod| scene.is_on_lost_node(**pod));
+        let lost = self.analysis.countdowns.keys().filter(|pod| observation.is_on_lost_node(**pod));
         let with_lost_pod: BTreeSet<_> = lost.map(|pod| index.workload_id(*pod)).collect();
         let history = self.analysis.history;
         let last_gone = LazyCell::new(|| last_gone(history));
         for (id, pod) in index.pod_ids().zip(&index.cluster.pods) {
-            if !pod.starting || pod.terminating || scene.is_on_lost_node(id) {
+            if !pod.starting || pod.terminating || observation.is_on_lost_node(id) {
                 continue;
             }
-            let claims: Vec<Name> = scene.exclusive_claims(id).collect();
+            let claims: Vec<Name> = observation.exclusive_claims(id).collect();
             let held = claims.iter().find_map(|claim| Some((claim, *holders.get(claim)?)));
             let left = claims.iter().find_map(|claim| {
                 Some((claim, *attached.get(index.cluster.claims.get(claim)?.volume.as_ref()?)?))
@@ -153,18 +155,19 @@ impl Findings<'_> {
         node: &str,
         last_gone: &LastGone<'_>,
     ) -> (String, Vec<Step>) {
-        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
+        let (observation, analysis, index) =
+            (self.observation, self.analysis, &self.observation.index);
         let (pod, node_id) = (index.pod(id), index.node_named(node));
         let seen = last_gone.get(&(&*index.workload(id).title, node)).copied();
         // A StatefulSet makes the new pod as the old one goes.
-        let gone =
-            seen.or(scene.detail(id).created.filter(|_| index.replaces(id).waits_until_gone()));
+        let gone = seen
+            .or(observation.detail(id).created.filter(|_| index.replaces(id).waits_until_gone()));
         let is_fenced = node_id.is_some_and(|id| nodes::is_fenced(index.node(id)));
         let end = match (index.settings.force_detach, gone) {
             _ if is_fenced => "The node is fenced, so the volume is being detached now".to_owned(),
             (false, _) => "Forced detach is switched off, so the wait has no time limit".to_owned(),
             (true, Some(at)) => {
-                format!("It is detached by force at {}", scene.when(at + FORCE_DETACH))
+                format!("It is detached by force at {}", observation.when(at + FORCE_DETACH))
             }
             (true, None) => {
                 format!("It is detached by force {FORCE_DETACH} after the old pod was removed")
@@ -195,11 +198,11 @@ impl Findings<'_> {
             let ended =
                 [What::Deleted, What::EvictionAttempted, What::Gone].map(|what| pod.time(what));
             let is_lost = self
-                .scene
+                .observation
                 .index
                 .cluster
                 .node_index(&node.profile.name)
-                .is_none_or(|id| self.scene.statuses[id].is_lost());
+                .is_none_or(|id| self.observation.statuses[id].is_lost());
             if ended.iter().any(Option::is_some) && is_lost {
                 let failed =
                     node.failures().map(|(_, fact)| fact.time()).min().unwrap_or(Time::MIN);
@@ -213,16 +216,16 @@ impl Findings<'_> {
     }
 
     fn unschedulable(&mut self) {
-        let (scene, index) = (self.scene, &self.scene.index);
+        let (observation, index) = (self.observation, &self.observation.index);
         let first_loss = self.first_loss();
         let is_waiting = |id: &PodId| {
             let pod = index.pod(*id);
             pod.node.is_none()
                 && !pod.terminating
                 && !pod.finished
-                && first_loss
-                    .get(&*index.workload(*id).title)
-                    .is_some_and(|since| scene.detail(*id).created.is_none_or(|at| at >= *since))
+                && first_loss.get(&*index.workload(*id).title).is_some_and(|since| {
+                    observation.detail(*id).created.is_none_or(|at| at >= *since)
+                })
         };
         let groups = self.by_workload(index.pod_ids().filter(is_waiting));
         if groups.is_empty() {
@@ -232,14 +235,16 @@ impl Findings<'_> {
         let mut snapshot = Snapshot::new(&scheduler);
         for (workload, pods) in groups {
             let why = snapshot.why_pending(scheduler.class_of(pods[0])).map(|why| why.to_string());
-            let reported = scene.detail(pods[0]).unschedulable.as_deref();
+            let reported = observation.detail(pods[0]).unschedulable.as_deref();
             let Some(why) =
                 why.or(reported.map(|message| format!("the scheduler says: {message}")))
             else {
                 continue;
             };
-            let waited =
-                scene.detail(pods[0]).created.map(|at| format!(" for {}", about(scene.now - at)));
+            let waited = observation
+                .detail(pods[0])
+                .created
+                .map(|at| format!(" for {}", about(observation.now - at)));
             let text = format!(
                 "{} {} been Pending{}, because no node fits: {}.",
                 self.names(&pods),
@@ -253,10 +258,10 @@ impl Findings<'_> {
     }
 
     fn refusals(&mut self) {
-        let (scene, index) = (self.scene, &self.scene.index);
-        let recent = scene
+        let (observation, index) = (self.observation, &self.observation.index);
+        let recent = observation
             .events(Reason::FailedCreate)
-            .filter(|event| scene.now - event.last <= STALE_REFUSAL);
+            .filter(|event| observation.now - event.last <= STALE_REFUSAL);
         let mut refusals: BTreeMap<_, _> =
             recent.map(|event| ((&event.kind, event.object.clone()), event)).collect();
         for &id in self.analysis.countdowns.keys().filter(|id| index.pod(**id).terminating) {
@@ -269,7 +274,7 @@ impl Findings<'_> {
             {
                 continue;
             }
-            let at = Stamp(event.last).near(scene.now);
+            let at = Stamp(event.last).near(observation.now);
             let text =
                 format!("A replacement for {} was refused at {at}: {}", pod.name, event.message);
             let steps =
@@ -284,20 +289,22 @@ impl Findings<'_> {
     }
 
     fn deleted_nodes(&mut self) {
-        let scene = self.scene;
-        let deleted = orphans(scene).into_iter().filter(|(node, _)| was_deleted(scene, node));
+        let observation = self.observation;
+        let deleted =
+            orphans(observation).into_iter().filter(|(node, _)| was_deleted(observation, node));
         let left = deleted
             .flat_map(|(_, pods)| pods)
-            .filter(|pod| !scene.index.replaces(*pod).is_per_node());
+            .filter(|pod| !observation.index.replaces(*pod).is_per_node());
         for (workload, pods) in self.by_workload(left) {
-            let end = match scene.index.settings.controllers.pod_gc() {
+            let end = match observation.index.settings.controllers.pod_gc() {
                 true => {
                     "The pod garbage collector removes such pods in about a minute, whatever \
                      they tolerate"
                 }
                 false => "The pod garbage collector, which would remove such pods, is switched off",
             };
-            let (title, nodes) = (&scene.index.workloads()[workload].title, self.node_names(&pods));
+            let (title, nodes) =
+                (&observation.index.workloads()[workload].title, self.node_names(&pods));
             let text = format!(
                 "{title} has {} on {nodes}, whose Node object was deleted. {end}.",
                 count(pods.len(), "pod")

@@ -22,16 +22,17 @@ impl Findings<'_> {
     }
 
     fn served_on_lost_nodes(&mut self) {
-        let (scene, analysis, index) = (self.scene, self.analysis, &self.scene.index);
+        let (observation, analysis, index) =
+            (self.observation, self.analysis, &self.observation.index);
         let selecting = LazyCell::new(|| {
-            selected_by(scene, &index.cluster.services, |service| &service.selector)
+            selected_by(observation, &index.cluster.services, |service| &service.selector)
         });
         // The Services that send a pod new connections: by their EndpointSlices, or else by selector.
         let services_of = |id: PodId| -> Vec<Name> {
             let pod = index.pod(id);
-            if !scene.evidence.slices.is_empty() {
+            if !observation.evidence.slices.is_empty() {
                 let ready =
-                    scene.listings.get(&id).into_iter().flatten().filter(|(_, ready)| *ready);
+                    observation.listings.get(&id).into_iter().flatten().filter(|(_, ready)| *ready);
                 return ready.map(|(service, _)| pod.name.sibling(service)).collect();
             }
             let serving = ((*selecting).get(&id).into_iter().flatten()).filter(|(_, service)| {
@@ -39,13 +40,15 @@ impl Findings<'_> {
             });
             serving.map(|(name, _)| (*name).clone()).collect()
         };
-        for (id, node, _) in scene
+        for (id, node, _) in observation
             .nodes()
             .filter(|(id, _, status)| status.is_lost() && !analysis.suspects_api_path(*id))
         {
             let served = index.pods_on[id].iter().map(|pod| (*pod, services_of(*pod)));
             let (pods, services): (Vec<_>, Vec<_>) = served
-                .filter(|(pod, services)| !services.is_empty() && self.focus.has_pod(scene, *pod))
+                .filter(|(pod, services)| {
+                    !services.is_empty() && self.focus.has_pod(observation, *pod)
+                })
                 .unzip();
             let services: BTreeSet<Name> = services.into_iter().flatten().collect();
             let ready: Vec<PodId> =
@@ -53,8 +56,9 @@ impl Findings<'_> {
             let publishes = |name| {
                 index.cluster.services.get(name).is_some_and(|service| service.publishes_not_ready)
             };
-            let is_marking =
-                node.ready_changed.is_some_and(|at| scene.now - at <= analysis.zones.allowed_lag);
+            let is_marking = node
+                .ready_changed
+                .is_some_and(|at| observation.now - at <= analysis.zones.allowed_lag);
             let why = match node.ready {
                 _ if ready.is_empty() && !services.iter().any(publishes) => continue,
                 _ if ready.is_empty() => {
@@ -100,17 +104,18 @@ impl Findings<'_> {
     }
 
     fn unready_on_recovered_nodes(&mut self) {
-        let (scene, index, kubectl) = (self.scene, &self.scene.index, self.analysis.kubectl);
-        for (id, node, _) in scene.nodes().filter(|(.., status)| !status.is_lost()) {
-            let Some(back) = node.ready_changed.filter(|at| scene.now - *at > RESYNC) else {
+        let (observation, index, kubectl) =
+            (self.observation, &self.observation.index, self.analysis.kubectl);
+        for (id, node, _) in observation.nodes().filter(|(.., status)| !status.is_lost()) {
+            let Some(back) = node.ready_changed.filter(|at| observation.now - *at > RESYNC) else {
                 continue;
             };
             let is_left_behind = |pod: &PodId| {
                 let object = index.pod(*pod);
                 !(object.ready || object.terminating || object.finished)
-                    && scene.detail(*pod).should_be_ready
+                    && observation.detail(*pod).should_be_ready
                     && object.ready_changed.is_some_and(|at| at <= back + RACE)
-                    && self.focus.has_pod(scene, *pod)
+                    && self.focus.has_pod(observation, *pod)
             };
             let pods: Vec<PodId> =
                 index.pods_on[id].iter().copied().filter(is_left_behind).collect();
@@ -122,7 +127,7 @@ impl Findings<'_> {
                  and every readiness gate passes. The controller marked {} unready, and only the \
                  kubelet can undo that.",
                 node.name,
-                Stamp(back).near(scene.now),
+                Stamp(back).near(observation.now),
                 self.names(&pods),
                 agreeing(&pods, "is", "are"),
                 agreeing(&pods, "it", "them")

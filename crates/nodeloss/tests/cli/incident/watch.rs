@@ -1,7 +1,7 @@
 //! `watch`: its lines, its recording and its screen. `live` takes it through a real loss.
 
 use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
-use nodeloss_incident::{History, Present, Scene, changes};
+use nodeloss_incident::{History, Observation, Present, changes};
 use nodeloss_index::{Overrides, configure};
 use nodeloss_input::evidence::Evidence;
 use nodeloss_input::{Reader, Tapped};
@@ -28,9 +28,10 @@ fn look(history: &mut History, world: &World, second: i64) -> Explanation {
     reader.read("a test", &list(&world.objects)[..]).unwrap();
     let cluster = reader.finish();
     let configuration = configure(&cluster, &Overrides::default()).unwrap();
-    let scene = Scene::new(&cluster, &evidence, &configuration, Present::Given(time(second)));
-    history.observe(&scene);
-    explain(&scene, history, &Focus::default(), &Kubectl::new(None, None))
+    let observation =
+        Observation::new(&cluster, &evidence, &configuration, Present::Given(time(second)));
+    history.observe(&observation);
+    explain(&observation, history, &Focus::default(), &Kubectl::new(None, None))
 }
 
 fn screen(

@@ -26,7 +26,7 @@ pub enum Present {
     Dump,
 }
 
-pub struct Scene<'a> {
+pub struct Observation<'a> {
     pub index: Index<'a>,
     pub(crate) configuration: &'a Configuration,
     pub(crate) evidence: &'a Evidence,
@@ -69,7 +69,7 @@ impl NodeStatus {
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Observation<'a> {
     pub fn new(
         cluster: &'a Cluster,
         evidence: &'a Evidence,
@@ -81,7 +81,7 @@ impl<'a> Scene<'a> {
         index.now = now;
         let removals =
             evidence.events.values().filter(|event| event.reason == Reason::RemovingNode);
-        let mut scene = Self {
+        let mut observation = Self {
             startups: vec![OnceLock::new(); index.workloads().len()],
             removed_nodes: removals.map(|event| &*event.object.name).collect(),
             index,
@@ -95,9 +95,9 @@ impl<'a> Scene<'a> {
             listings: BTreeMap::new(),
             clock_note,
         };
-        scene.find_statuses();
-        scene.find_listings();
-        scene
+        observation.find_statuses();
+        observation.find_listings();
+        observation
     }
 
     pub(crate) fn detail(&self, pod: PodId) -> &'a PodDetail {
