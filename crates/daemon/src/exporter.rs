@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nodeloss_forecast::sweep;
 use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::Focus;
-use nodeloss_incident::{History, Present, Observation};
+use nodeloss_incident::{History, Observation, Present};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_live::watch::WatchCache;
 use nodeloss_model::{Cluster, SettingError};
@@ -99,11 +99,21 @@ pub fn serve(
         let began = Instant::now();
         let configuration = configure(view.cluster, overrides)
             .map_err(|error: SettingError| Error::Refused(error.to_string()))?;
-        let observation =
-            Observation::new(view.cluster, view.evidence, &configuration, Present::Clock(view.as_of));
+        let observation = Observation::new(
+            view.cluster,
+            view.evidence,
+            &configuration,
+            Present::Clock(view.as_of),
+        );
         history.observe(&observation);
         sweeper.poll(view.cluster, &configuration, namespace);
-        shared.set(Figures::new(&observation, &history, &focus, &sweeper.exposures, Some(view.as_of)));
+        shared.set(Figures::new(
+            &observation,
+            &history,
+            &focus,
+            &sweeper.exposures,
+            Some(view.as_of),
+        ));
         pause = LOOK.max(began.elapsed() * (LOOK_SHARE - 1));
     }
     Ok(())
