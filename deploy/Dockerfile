@@ -3,9 +3,9 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
-RUN cargo build --release --locked --package nodeloss
+RUN cargo build --profile dist --locked --package nodeloss
 
 FROM debian:bookworm-slim
-COPY --from=build /source/target/release/nodeloss /usr/local/bin/nodeloss
+COPY --from=build /source/target/dist/nodeloss /usr/local/bin/nodeloss
 USER 65532:65532
 ENTRYPOINT ["nodeloss"]
