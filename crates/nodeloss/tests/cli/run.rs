@@ -19,12 +19,20 @@ pub fn repository() -> PathBuf {
 
 /// `None` if it is missing, which in CI is a failure.
 pub fn program(name: &'static str) -> Option<PathBuf> {
+    if is_quick() {
+        return None;
+    }
     let in_sbin = Some(Path::new("/usr/sbin").join(name)).filter(|path| path.is_file());
     let found = Programs::locate(name).ok().or(in_sbin);
     if found.is_none() {
         skip(&format!("{name} is not installed"));
     }
     found
+}
+
+/// `scripts/test --quick` leaves out each test that needs a server or another program.
+pub fn is_quick() -> bool {
+    std::env::var_os("NODELOSS_QUICK").is_some()
 }
 
 pub fn skip(because: &str) {
