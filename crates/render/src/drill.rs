@@ -169,7 +169,7 @@ fn step_row(group: &[&Step]) -> Row {
         Kind::NodeUntainted => &format!("{taint} taint removed"),
         Kind::NodeDeleted => "Node deleted",
         Kind::PodNotReady => "marked not Ready",
-        Kind::EndpointRemoved => "removed from Service endpoints",
+        Kind::EndpointRemoved => "taken out of Services",
         Kind::PodEvicted => "deleted",
         Kind::PodGone => "removed from the API",
         Kind::ReplacementPending => "replacement Pending",

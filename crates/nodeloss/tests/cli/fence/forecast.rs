@@ -54,10 +54,10 @@ fn a_fence_frees_pods_and_volumes_at_once() {
     // The fence waits 16 s, and 0.15 s for each pod, for an eviction that does not come.
     assert_eq!(unevicted.windows("pod-gone", "prod/db-0"), [(86, 113, CERTAIN)]);
 
-    // 110 evictions take 330 requests, of which 30 go at once and then 20 a second.
+    // 110 evictions and 8 Events take 338 requests, of which 30 go at once and then 20 a second.
     let crowd = pods("StatefulSet", "crowd", &["a-1"; 110], json!({}));
     let crowded = lose(&[eight_nodes(), crowd].concat(), "--node a-1");
-    assert_eq!(crowded.windows("pod-gone", "prod/crowd-0"), [(70, 111, CERTAIN)]);
+    assert_eq!(crowded.windows("pod-gone", "prod/crowd-0"), [(70, 112, CERTAIN)]);
 }
 
 #[test]
