@@ -47,7 +47,10 @@ fn commands(page: &str) -> Vec<String> {
         page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
     let text = blocks.collect::<String>().replace("\\\n", "");
     let lines = text.lines().map(|line| line.split(" # ").next().unwrap().trim().to_owned());
-    lines.filter(|line| !line.is_empty()).collect()
+    lines
+        .filter(|line| !line.is_empty())
+        .map(|line| line.replace("cargo run --", "nodeloss"))
+        .collect()
 }
 
 fn prose(page: &str) -> String {
