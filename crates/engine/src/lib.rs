@@ -10,6 +10,7 @@ mod admission;
 mod conditions;
 pub mod control_plane;
 pub mod controller;
+pub mod disruption;
 mod eviction;
 pub mod fencing;
 mod health;

@@ -1,6 +1,6 @@
-//! The Eviction API's answers (`pkg/registry/core/pod/storage/eviction.go`, and the counts of
-//! `pkg/controller/disruption`).
+//! Each budget's counts as a drain goes on (`pkg/controller/disruption`), and why it refuses.
 
+use nodeloss_engine::disruption::{BudgetCounts, Consulted, allows, budgets_consulted};
 use nodeloss_index::Index;
 use nodeloss_model::{Amount, Budget, Name, PodId, Replaces, listed};
 use rustc_hash::FxHashMap;
@@ -72,6 +72,17 @@ impl<'a> Account<'a> {
         }
     }
 
+    /// A budget whose counts cannot be worked out allows nothing.
+    fn counts(&self) -> BudgetCounts {
+        if self.fault.is_some() {
+            return BudgetCounts::default();
+        }
+        let [current_healthy, desired_healthy] =
+            [self.healthy, self.desired].map(|pods| i64::try_from(pods).unwrap_or(i64::MAX));
+        let disruptions_allowed = current_healthy - desired_healthy;
+        BudgetCounts { disruptions_allowed, current_healthy, desired_healthy }
+    }
+
     fn why_not(&self) -> String {
         let Self { name, healthy, desired, pods, .. } = *self;
         let cause = match self.fault {
@@ -103,11 +114,11 @@ impl<'a> Budgets<'a> {
 
     pub fn evict(&mut self, id: PodId) -> Result<(), Refusal> {
         let pod = self.index.pod(id);
-        let account = self.of_pod.get(&id).filter(|_| !pod.starting && !pod.terminating);
-        let account = match account.map_or(&[][..], Vec::as_slice) {
-            [] => return Ok(()),
-            [only] => &mut self.accounts[*only],
-            several => {
+        let selecting = self.of_pod.get(&id).map_or(&[][..], Vec::as_slice);
+        let account = match budgets_consulted(pod, selecting) {
+            Consulted::None => return Ok(()),
+            Consulted::One(only) => &mut self.accounts[*only],
+            Consulted::Overlapping(several) => {
                 let names = listed(several.iter().map(|account| self.accounts[*account].name), 3);
                 let why = format!(
                     "budgets {names} all select it, and the Eviction API refuses a pod with more \
@@ -120,10 +131,7 @@ impl<'a> Budgets<'a> {
                 });
             }
         };
-        let is_met =
-            account.fault.is_none() && account.desired > 0 && account.healthy >= account.desired;
-        let goes_free = !pod.ready && (account.budget.lets_unready_go || is_met);
-        if !goes_free && (account.fault.is_some() || account.healthy <= account.desired) {
+        if !allows(account.budget, account.counts(), pod) {
             return Err(Refusal {
                 budget: account.name.to_string(),
                 why: account.why_not(),

@@ -3,18 +3,17 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
+use nodeloss_engine::disruption::{BudgetCounts, Consulted, allows, budgets_consulted};
 use nodeloss_input::evidence::BudgetStatus;
-use nodeloss_model::{Budget, Name, NodeId, Pod, PodId, UNSCHEDULABLE};
+use nodeloss_model::{Budget, Name, NodeId, PodId, UNSCHEDULABLE, listed};
 
 use super::{Findings, Scope, selected_by};
 use crate::Stamp;
 use crate::explain::FindingKind;
 
-/// `pkg/registry/core/pod/storage/eviction.go`.
-fn refuses(budget: &Budget, status: BudgetStatus, pod: &Pod) -> bool {
-    let is_whole = status.current_healthy >= status.desired_healthy && status.desired_healthy > 0;
-    let goes_free = !pod.ready && (budget.lets_unready_go || is_whole);
-    !goes_free && status.disruptions_allowed <= 0
+fn counts(status: BudgetStatus) -> BudgetCounts {
+    let BudgetStatus { disruptions_allowed, current_healthy, desired_healthy } = status;
+    BudgetCounts { disruptions_allowed, current_healthy, desired_healthy }
 }
 
 impl Findings<'_> {
@@ -46,21 +45,39 @@ impl Findings<'_> {
         let (observation, index, kubectl) =
             (self.observation, &self.observation.index, self.analysis.kubectl);
         let mut blocked: BTreeMap<&Name, (BudgetStatus, Vec<PodId>)> = BTreeMap::new();
+        let mut overlapping: BTreeMap<Vec<&Name>, Vec<PodId>> = BTreeMap::new();
         for &key in &index.pods_on[id] {
-            let pod = index.pod(key);
-            let skips_budgets = pod.terminating || pod.finished || pod.starting;
-            if skips_budgets
-                || index.replaces(key).is_per_node()
-                || !self.focus.has_pod(observation, key)
-            {
+            if index.replaces(key).is_per_node() || !self.focus.has_pod(observation, key) {
                 continue;
             }
-            for &(name, budget) in budgets.get(&key).into_iter().flatten() {
-                let status = observation.evidence.budgets.get(name).copied().flatten();
-                if let Some(status) = status.filter(|status| refuses(budget, *status, pod)) {
-                    blocked.entry(name).or_insert((status, Vec::new())).1.push(key);
+            let pod = index.pod(key);
+            match budgets_consulted(pod, budgets.get(&key).map_or(&[][..], Vec::as_slice)) {
+                Consulted::None => {}
+                Consulted::One(&(name, budget)) => {
+                    let status = observation.evidence.budgets.get(name).copied().flatten();
+                    if let Some(status) = status
+                        && !allows(budget, counts(status), pod)
+                    {
+                        blocked.entry(name).or_insert((status, Vec::new())).1.push(key);
+                    }
+                }
+                Consulted::Overlapping(several) => {
+                    let names = several.iter().map(|(name, _)| *name).collect();
+                    overlapping.entry(names).or_default().push(key);
                 }
             }
+        }
+        for (names, pods) in overlapping {
+            let text = format!(
+                "A drain of {} cannot evict {}: the PodDisruptionBudgets {} overlap, and the \
+                 Eviction API refuses a pod that more than one selects. Budgets do not stop \
+                 taint-based eviction.",
+                index.node(id).name,
+                self.names(&pods),
+                listed(&names, 3)
+            );
+            let steps = names.iter().map(|name| kubectl.describe("pdb", name)).collect();
+            self.add(FindingKind::DrainBlocked, Scope::Node(id), text, steps);
         }
         for (budget, (status, pods)) in blocked {
             let is_dead = pods.iter().all(|pod| !index.pod(*pod).ready);

@@ -324,6 +324,10 @@ fn a_cordon_is_a_separate_fact_and_a_budget_blocks_the_drain() {
         .says("AlwaysAllow");
     with(budget(1, json!({}))).finds(&["cordoned"]);
     with(budget(0, json!({"unhealthyPodEvictionPolicy": "AlwaysAllow"}))).finds(&["cordoned"]);
+    // Either budget alone would let the pod go.
+    let second = budget(1, json!({})).with(json!({"metadata": {"name": "web-too"}}));
+    let both = world.clone().and([budget(1, json!({})), second]);
+    both.explain("").finds(&["drain-blocked", "cordoned"]).says("overlap");
 
     let sound =
         World::new(100, 2).patch("Node", "a-1", cordon).and(replicas("web", &["a-1"], json!({})));
