@@ -14,6 +14,7 @@ pub mod disruption;
 mod eviction;
 pub mod fencing;
 mod health;
+pub mod heartbeat;
 mod lifecycle;
 mod limiter;
 mod mass_failure;

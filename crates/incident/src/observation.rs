@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
+use nodeloss_engine::heartbeat;
 use nodeloss_index::{Configuration, Heartbeat, Index, dump_time};
 use nodeloss_input::evidence::{Event, Evidence, PodDetail, Reason};
 use nodeloss_model::{
@@ -208,8 +209,9 @@ impl<'a> Observation<'a> {
             }
             // Either channel alone keeps a node alive.
             let posted = node.status_posted.filter(|_| node.ready != Some(Ready::Unknown));
-            is_silent &=
-                posted.is_none_or(|at| self.now - at > index.settings.heartbeat_interval * 2);
+            is_silent &= posted.is_none_or(|at| {
+                heartbeat::is_silent(self.now, at, index.settings.heartbeat_interval)
+            });
             NodeStatus {
                 zone: zones.binary_search(&node.zone()).unwrap_or(0),
                 heard,

@@ -1,6 +1,6 @@
 //! When a cluster was dumped, and how each node stood then.
 
-use nodeloss_engine::Fault;
+use nodeloss_engine::{Fault, heartbeat};
 use nodeloss_model::{Cluster, Effect, NODE_LEASES, NodeId, OUT_OF_SERVICE, Ready, Span, Time};
 
 use crate::{Index, Kubelet, NodeState};
@@ -116,9 +116,10 @@ impl Heartbeat {
         let Some(renewed) = index.past(lease.and_then(|lease| lease.renewed)) else {
             return Self::Lately;
         };
-        let interval = lease.and_then(|lease| lease.duration).map(|duration| duration.scaled(0.25));
+        let duration = lease.and_then(|lease| lease.duration);
+        let interval = duration.map_or(settings.heartbeat_interval, heartbeat::renewal_interval);
         match Time::ZERO - renewed {
-            age if age <= interval.unwrap_or(settings.heartbeat_interval) * 2 => Self::Lately,
+            _ if !heartbeat::is_silent(Time::ZERO, renewed, interval) => Self::Lately,
             age if age <= settings.grace + settings.monitor_period * 2 => Self::Overdue(renewed),
             _ => Self::LongAgo,
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodeloss_engine::Fault;
+use nodeloss_engine::heartbeat::renewal_interval;
 use nodeloss_model::{
     CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FENCER_LEASE, FLAGS, NODE_LEASES, Name,
     Provider, Rules, RunningFencer, SettingError, Settings, Source, Span, Taint, TolerationPolicy,
@@ -177,7 +178,7 @@ impl Configuration {
         for (_, lease) in cluster.leases.iter().filter(|(name, _)| &*name.namespace == NODE_LEASES)
         {
             if let Some(duration) = lease.duration {
-                *intervals.entry(duration.scaled(0.25)).or_default() += 1;
+                *intervals.entry(renewal_interval(duration)).or_default() += 1;
             }
         }
         if let Some((interval, _)) = intervals.iter().max_by_key(|(_, nodes)| **nodes) {

@@ -3,12 +3,12 @@
 use nodeloss_model::{Ready, Settings, Span, Time};
 
 use super::{LeaseRead, Lifecycle, NodeAction, Record};
-use crate::{NodeKey, Pace, ZoneHealth, ZoneKey, is_mass_failure};
+use crate::{NodeKey, Pace, ZoneHealth, ZoneKey, heartbeat, is_mass_failure};
 
 impl Lifecycle<'_> {
     /// How long a kubelet that was cut off from the API needs to be heard from again.
     pub fn settling_time(settings: &Settings) -> Span {
-        (settings.heartbeat_interval * 2).min(settings.grace)
+        heartbeat::longest_gap(settings.heartbeat_interval).min(settings.grace)
     }
 
     /// From now on a node is marked Unknown only after [`NodeAction::ReadLease`], so a stale watch
@@ -101,8 +101,10 @@ impl Lifecycle<'_> {
     }
 
     fn is_silent(&self, now: Time, record: &Record) -> bool {
-        let silent_since = now - self.settings.heartbeat_interval * 2;
+        let interval = self.settings.heartbeat_interval;
         !record.assumed_renewing
-            && record.health.is_some_and(|health| health.noticed < silent_since)
+            && record
+                .health
+                .is_some_and(|health| heartbeat::is_silent(now, health.noticed, interval))
     }
 }
