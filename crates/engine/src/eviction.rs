@@ -28,15 +28,31 @@ pub struct DatedTaint {
 }
 
 impl DatedTaint {
+    /// A taint that replaced no other.
+    pub fn new(taint: &Taint, since: Time) -> Self {
+        Self { taint: taint.clone(), since, swapped: None }
+    }
+
+    /// The taint that takes this one's place `at` that time. It keeps this one's date.
+    pub fn swapped_for(&self, taint: &Taint, at: Time) -> Self {
+        Self { taint: taint.clone(), since: self.since, swapped: Some(at) }
+    }
+
+    /// When a fault's NoExecute taint was swapped in, as a node's `taints` show it. Under
+    /// nodeloss's rules a swap keeps `timeAdded`, so only a later NoSchedule twin dates it.
+    pub fn swap_time(taints: &[(Taint, Option<Time>)], fault: Fault, added: Time) -> Option<Time> {
+        let is_twin =
+            |taint: &Taint| &*taint.key == fault.key() && taint.effect == Effect::NoSchedule;
+        taints.iter().find(|(taint, _)| is_twin(taint))?.1.filter(|twin| *twin > added)
+    }
+
     /// A taint that a node has `now`, given those that it had just before. One that takes the place
     /// of the other fault's taint keeps that one's date.
     pub fn after(taint: &Taint, before: &[Self], now: Time) -> Self {
         let is_fault = |taint: &Taint| Fault::from_key(&taint.key).is_some();
         let replaced = before.iter().find(|old| is_fault(&old.taint) && is_fault(taint));
-        before.iter().find(|old| old.taint == *taint).cloned().unwrap_or_else(|| Self {
-            taint: taint.clone(),
-            since: replaced.map_or(now, |old| old.since),
-            swapped: replaced.map(|_| now),
+        before.iter().find(|old| old.taint == *taint).cloned().unwrap_or_else(|| {
+            replaced.map_or_else(|| Self::new(taint, now), |old| old.swapped_for(taint, now))
         })
     }
 }

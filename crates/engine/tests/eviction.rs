@@ -143,3 +143,16 @@ fn under_own_rules_a_deadline_follows_from_the_facts() {
         assert_eq!(deleted_at(engine), Some(expected));
     }
 }
+
+#[test]
+fn only_a_later_twin_of_the_same_key_dates_a_swap() {
+    let swap_time = |key, effect, at: Option<i64>| {
+        let taints = [(Taint::new(key, effect), at.map(Time::secs))];
+        DatedTaint::swap_time(&taints, Fault::Unreachable, Time::secs(10))
+    };
+    assert_eq!(swap_time(UNREACHABLE, Effect::NoSchedule, Some(11)), Some(Time::secs(11)));
+    assert_eq!(swap_time(UNREACHABLE, Effect::NoSchedule, Some(10)), None);
+    assert_eq!(swap_time(UNREACHABLE, Effect::NoSchedule, None), None);
+    assert_eq!(swap_time(UNREACHABLE, Effect::NoExecute, Some(11)), None);
+    assert_eq!(swap_time(NOT_READY, Effect::NoSchedule, Some(11)), None);
+}

@@ -228,10 +228,9 @@ pub(crate) fn swapped_from<'a>(
 }
 
 fn dated(taint_period: &TaintPeriod, all: &[TaintPeriod]) -> DatedTaint {
-    let before = swapped_from(taint_period, all);
-    DatedTaint {
-        taint: taint_period.taint.clone(),
-        since: before.map_or(taint_period.from, |old| dated(old, all).since),
-        swapped: before.map(|_| taint_period.from),
+    let TaintPeriod { taint, from, .. } = taint_period;
+    match swapped_from(taint_period, all) {
+        Some(old) => dated(old, all).swapped_for(taint, *from),
+        None => DatedTaint::new(taint, *from),
     }
 }

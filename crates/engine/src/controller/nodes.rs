@@ -49,11 +49,11 @@ impl NodeView {
             if let Some(old) =
                 fault.and_then(|fault| earlier(&|other| &*other.key == fault.opposite().key()))
             {
-                return DatedTaint { taint: taint.clone(), since: old.since, swapped: Some(now) };
+                return old.swapped_for(taint, now);
             }
-            // A swap keeps `timeAdded`, so only the NoSchedule twin shows when it was.
-            let twin = fault.and_then(|fault| self.added(fault, Effect::NoSchedule)?);
-            let swapped = twin.filter(|twin| added.is_some_and(|added| *twin > added));
+            let swapped = fault
+                .zip(*added)
+                .and_then(|(fault, added)| DatedTaint::swap_time(&self.taints, fault, added));
             DatedTaint {
                 taint: taint.clone(),
                 since: Controller::dated(now, *added, before.is_some()),

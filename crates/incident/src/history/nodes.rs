@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_engine::Fault;
+use nodeloss_engine::{DatedTaint, Fault};
 use nodeloss_input::evidence::Reason;
 use nodeloss_model::{Effect, Name, NodeId, Ready, Rules, Span, Taint, Text, Time, UNSCHEDULABLE};
 
@@ -151,8 +151,8 @@ impl History {
     ) -> Option<Time> {
         let node = observation.index.node(id);
         let fault = Fault::from_key(&taint.key)?;
-        let is_twin = |other: &Taint| other.key == taint.key && other.effect == Effect::NoSchedule;
-        let swapped = node.taints.iter().find(|(other, _)| is_twin(other))?.1?;
+        let swapped = DatedTaint::swap_time(&node.taints, fault, added)?;
+        // The two taints of one fault are written separately, so a small gap is no proof of a swap.
         if observation.index.settings.rules != Rules::Nodeloss || swapped <= added + SAME_TIME {
             return None;
         }
