@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
+use nodeloss_engine::heartbeat::renewal_interval;
 use nodeloss_index::{Index, Overrides, Workload};
 use nodeloss_live::Resource;
-use nodeloss_model::{Cluster, Effect, Name, Node, NodeId, Pod, Ready, Span, Taint, Time};
+use nodeloss_model::{Cluster, Name, NodeId, Pod, PodId, Ready, Span, Taint, Time};
+use nodeloss_scheduler::Scheduler;
 use nodeloss_triage::verify::{Pods, Recovery, UnevenWorkload};
 
 use super::cluster::{SLICES, Snapshot, find};
@@ -34,7 +36,7 @@ impl Heartbeat {
         let duration = lease.and_then(|lease| lease.duration).unwrap_or(Span::secs(40));
         let (ready, renewed) =
             ((node.ready, node.ready_changed), lease.and_then(|lease| lease.renewed));
-        Ok(Self { ready, renewed, interval: duration.scaled(0.25) + Span::secs(2) })
+        Ok(Self { ready, renewed, interval: renewal_interval(duration) + Span::secs(2) })
     }
 
     fn take(source: &Source, name: &str) -> anyhow::Result<Self> {
@@ -112,8 +114,6 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
         is_served(pod, service).map(|_| (pod.name.to_string(), service.to_string()))
     });
     let may_list = !snapshot.cluster.forbidden.contains("services");
-    let workloads =
-        index.workloads().iter().filter(|workload| snapshot.is_reported(&workload.name));
     Pods {
         ready: running.clone().filter(|pod| pod.ready).count(),
         not_ready: running
@@ -123,16 +123,31 @@ fn pods(snapshot: &Snapshot, node: NodeId) -> Pods {
             .collect(),
         stuck,
         unserved: unserved.collect::<Option<_>>().filter(|_| may_list),
-        uneven: workloads.filter_map(|workload| uneven_workload(&index, workload, node)).collect(),
+        uneven: uneven_workloads(snapshot, node),
     }
+}
+
+/// Judged as if the node's cordon and Kubernetes' own taints were gone, since other checks ask for that.
+fn uneven_workloads(snapshot: &Snapshot, repaired: NodeId) -> Vec<UnevenWorkload> {
+    let mut cluster = snapshot.cluster.clone();
+    let node = &mut cluster.nodes[repaired];
+    node.cordoned = false;
+    node.taints.retain(|(taint, _)| Taint::short_key(&taint.key) == &*taint.key);
+    let index = Index::new(&cluster, &snapshot.configuration);
+    let scheduler = Scheduler::new(&index);
+    let workloads = index.workloads().iter().filter(|workload| {
+        RESTARTABLE.contains(&&*workload.kind) && snapshot.is_reported(&workload.name)
+    });
+    workloads.filter_map(|workload| uneven_workload(&scheduler, workload, repaired)).collect()
 }
 
 /// Some node has at least two more of its replicas than the repaired one, which could take one.
 fn uneven_workload(
-    index: &Index<'_>,
+    scheduler: &Scheduler<'_>,
     workload: &Workload,
     repaired: NodeId,
 ) -> Option<UnevenWorkload> {
+    let index = scheduler.index;
     let live = workload.pods.iter().copied().filter(|pod| !index.pod(*pod).terminating);
     let mut counts: BTreeMap<NodeId, usize> = BTreeMap::new();
     for node in live.clone().filter_map(|pod| index.node_of(pod)) {
@@ -140,38 +155,21 @@ fn uneven_workload(
     }
     let (&fullest, &together) = counts.iter().max_by_key(|(_, count)| **count)?;
     let is_uneven = together >= counts.get(&repaired).unwrap_or(&0) + 2;
-    let could_move = live.clone().any(|pod| {
-        index.node_of(pod) == Some(fullest) && fits(index, index.pod(pod), index.node(repaired))
-    });
-    // A taint that its pods do not live with now may well keep them off.
-    let has_too =
-        |taint: &Taint| index.node(fullest).taints.iter().any(|(other, _)| other == taint);
-    let is_passing = |taint: &Taint| {
-        taint.effect == Effect::PreferNoSchedule || Taint::short_key(&taint.key) != &*taint.key
-    };
-    let is_open =
-        index.node(repaired).taints.iter().all(|(taint, _)| is_passing(taint) || has_too(taint));
-    (RESTARTABLE.contains(&&*workload.kind) && is_uneven && could_move && is_open).then(|| {
-        UnevenWorkload {
-            kind: workload.kind.to_string(),
-            namespace: workload.name.namespace.to_string(),
-            name: workload.name.name.to_string(),
-            node: index.node(fullest).name.to_string(),
-            together,
-            replicas: live.count(),
-        }
+    let could_move =
+        |pod| index.node_of(pod) == Some(fullest) && replacement_fits(scheduler, pod, repaired);
+    (is_uneven && live.clone().any(could_move)).then(|| UnevenWorkload {
+        kind: workload.kind.to_string(),
+        namespace: workload.name.namespace.to_string(),
+        name: workload.name.name.to_string(),
+        node: index.node(fullest).name.to_string(),
+        together,
+        replicas: live.count(),
     })
 }
 
-/// By its selectors and its volumes, and unless it asks to be beside other pods.
-fn fits(index: &Index<'_>, pod: &Pod, node: &Node) -> bool {
-    let (cluster, spec) = (index.cluster, &pod.spec);
-    let volumes = spec.claims.iter().filter_map(|claim| {
-        cluster.volumes.get(cluster.claims.get(&pod.name.sibling(claim))?.volume.as_ref()?)
-    });
-    let mut affinities =
-        volumes.filter_map(|volume| volume.node_affinity.as_ref()).chain(&spec.node_affinity);
-    spec.node_selector.matches(&node.labels)
-        && spec.affinity.is_empty()
-        && affinities.all(|affinity| affinity.matches(node))
+/// Whether the scheduler could put the pod's replacement on the node, once the pod itself is gone.
+fn replacement_fits(scheduler: &Scheduler<'_>, pod: PodId, node: NodeId) -> bool {
+    let mut placement = nodeloss_scheduler::Snapshot::new(scheduler);
+    placement.remove_pod(pod);
+    placement.feasible(scheduler.replacement_class(pod)).contains(node)
 }

@@ -176,6 +176,24 @@ fn verify_lists_what_is_left_to_do() {
     assert_eq!(verify(&objects).has("checks", "Other taints: dedicated").checks("advice"), [""; 0]);
 }
 
+#[test]
+fn verify_advises_a_restart_only_if_the_scheduler_could_use_the_node() {
+    // `db` is crowded on other nodes, and `rival` runs on the repaired one.
+    let is_advised = |db: &Value, rival: &Value| {
+        let mut objects = cluster("True", "");
+        objects.extend(pods("StatefulSet", "db", &["b-1", "b-1"], db.clone()));
+        objects.extend(pods("StatefulSet", "rival", &["a-1"], rival.clone()));
+        Report::of(from_dump(&objects, "--verify a-1 -o json")).checks("advice") == ["spread"]
+    };
+    let (nothing, large) = (json!({}), cpu("3"));
+    let port = json!({"containers": [{"name": "app", "ports": [{"hostPort": 80}]}]});
+    let avoids_db = affinity("podAntiAffinity", "db", ZONE);
+    for (db, rival) in [(&large, &large), (&port, &port), (&nothing, &avoids_db)] {
+        assert!(is_advised(db, &nothing), "{db}");
+        assert!(!is_advised(db, rival), "{db} beside {rival}");
+    }
+}
+
 fn live(sandbox: &Sandbox, arguments: &str) -> Report {
     let mut command = command();
     command.env("KUBECONFIG", sandbox.kubeconfig());
