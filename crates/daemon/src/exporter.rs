@@ -83,11 +83,11 @@ pub fn serve(
     let mut complaint = None;
     while !cache.is_stopped() {
         cache.advance(pause);
-        let obstacle = cache.obstacle();
+        let obstacle = cache.obstacle().map_or("starting".to_owned(), |why| why.to_string());
         let view = cache.view();
         let stale = view
             .as_ref()
-            .map_or(obstacle.or(Some("starting".to_owned())), |view| view.stale.clone());
+            .map_or(Some(obstacle), |view| view.stale.as_ref().map(ToString::to_string));
         ready.send_replace(stale.is_none());
         if std::mem::replace(&mut complaint, stale.clone()) != stale {
             match &stale {

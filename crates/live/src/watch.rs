@@ -21,7 +21,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
 use crate::{Error, PAGE_SIZE, REQUEST_TIMEOUT, retry_after};
-pub use cache::{View, WatchCache};
+pub use cache::{Staleness, View, WatchCache};
 
 /// The server is asked to end each watch after this many seconds, so a sound connection is never
 /// silent for longer.

@@ -1,6 +1,7 @@
 //! A whole cluster, kept current by watches, that knows when it is not.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use nodeloss_input::evidence::{self, Evidence};
@@ -27,7 +28,29 @@ pub struct View<'a> {
     /// By this machine's clock.
     pub as_of: Time,
     /// Why that is not now.
-    pub stale: Option<String>,
+    pub stale: Option<Staleness>,
+}
+
+/// Why a view is not current.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Staleness {
+    ProbeFailed(String),
+    WatchFailed { resource: &'static str, cause: String },
+    Listing { resource: &'static str },
+    LeasesSilent,
+    Backlog,
+}
+
+impl fmt::Display for Staleness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ProbeFailed(cause) => f.write_str(cause),
+            Self::WatchFailed { resource, cause } => write!(f, "cannot watch {resource}: {cause}"),
+            Self::Listing { resource } => write!(f, "listing {resource}"),
+            Self::LeasesSilent => f.write_str("the watch on Leases has stopped delivering updates"),
+            Self::Backlog => f.write_str("changes arrive faster than nodeloss can process them"),
+        }
+    }
 }
 
 pub struct WatchCache {
@@ -135,36 +158,31 @@ impl WatchCache {
     }
 
     /// What keeps it from being current, if anything.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn obstacle(&self) -> Option<Staleness> {
         let broken = |feed: &Feed| {
-            Some(format!("cannot watch {}: {}", feed.resource, feed.failure.borrow().as_ref()?))
+            let cause = feed.failure.borrow().clone()?;
+            Some(Staleness::WatchFailed { resource: feed.resource, cause })
         };
         let listing = self
             .feeds
             .iter()
             .find(|feed| !feed.is_listed)
-            .map(|feed| format!("listing {}", feed.resource));
+            .map(|feed| Staleness::Listing { resource: feed.resource });
         let is_silent = self.last_lease.elapsed() > LONGEST_LEASE_SILENCE
             && self.store.cluster.leases.keys().any(|lease| {
                 &*lease.namespace == "kube-system" && lease.name.starts_with("apiserver-")
             });
-        (self.probe_failure.clone())
+        (self.probe_failure.clone().map(Staleness::ProbeFailed))
             .or_else(|| self.feeds.iter().find_map(broken))
             .or(listing)
-            .or_else(|| {
-                is_silent.then(|| "the watch on Leases has stopped delivering updates".to_owned())
-            })
+            .or(is_silent.then_some(Staleness::LeasesSilent))
     }
 
     /// `None` until it has been current once.
     pub fn view(&mut self) -> Option<View<'_>> {
         self.unseen.clear();
         let as_of = self.as_of?;
-        let stale = (wall() - as_of > STALE).then(|| {
-            self.obstacle().unwrap_or_else(|| {
-                "changes arrive faster than nodeloss can process them".to_owned()
-            })
-        });
+        let stale = (wall() - as_of > STALE).then(|| self.obstacle().unwrap_or(Staleness::Backlog));
         Some(View { cluster: &self.store.cluster, evidence: &self.store.evidence, as_of, stale })
     }
 

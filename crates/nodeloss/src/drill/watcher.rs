@@ -108,7 +108,8 @@ impl<'a> Watcher<'a> {
                 return Ok(());
             }
         }
-        bail!("cannot watch the cluster: {}", self.cache.obstacle().unwrap_or_default())
+        let why = self.cache.obstacle().map(|why| why.to_string()).unwrap_or_default();
+        bail!("cannot watch the cluster: {why}")
     }
 
     pub fn look(&mut self, observer: &mut Observer) -> anyhow::Result<()> {
@@ -117,8 +118,9 @@ impl<'a> Watcher<'a> {
         self.longest_gap = self.longest_gap.max(now - self.last_look.replace(now).unwrap_or(now));
         let mut news = Vec::new();
         if view.stale.is_some() != self.stale.is_some() {
-            news = self.history.set_outage(view.as_of, view.stale.as_deref());
-            self.stale = view.stale.map(|cause| (now, cause));
+            let cause = view.stale.map(|why| why.to_string());
+            news = self.history.set_outage(view.as_of, cause.as_deref());
+            self.stale = cause.map(|cause| (now, cause));
         }
         if self.stale.is_none() {
             let configuration = configure(view.cluster, &self.overrides)?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nodeloss_incident::changes::Change;
 use nodeloss_incident::explain::Explanation;
+use nodeloss_live::watch::Staleness;
 use nodeloss_model::Time;
 use nodeloss_render::incident::{Screen, change};
 use ratatui::DefaultTerminal;
@@ -25,7 +26,7 @@ pub struct Display {
     /// The reader has quit, or closed the pipe.
     is_abandoned: bool,
     /// Why there is nothing to show yet, as last said.
-    waiting: Option<String>,
+    waiting: Option<Staleness>,
 }
 
 impl Display {
@@ -91,20 +92,22 @@ impl Display {
         &mut self,
         explanation: Option<&Explanation>,
         now: Time,
-        stale: Option<&str>,
+        stale: Option<&Staleness>,
     ) -> io::Result<()> {
         let Some(terminal) = &mut self.terminal else {
-            let why = stale.filter(|why| explanation.is_none() && !why.starts_with("listing"));
-            if let Some(why) = why.filter(|why| self.waiting.as_deref() != Some(why)) {
+            let why = stale
+                .filter(|why| explanation.is_none() && !matches!(why, Staleness::Listing { .. }));
+            if let Some(why) = why.filter(|why| self.waiting.as_ref() != Some(*why)) {
                 remark(&format!("Waiting: {why}"));
-                self.waiting = Some(why.to_owned());
+                self.waiting = Some(why.clone());
             }
             return Ok(());
         };
+        let stale = stale.map(Staleness::to_string);
         let screen = Screen {
             explanation,
             now,
-            stale,
+            stale: stale.as_deref(),
             log: &self.log,
             scrolled: self.scrolled,
             status: &self.status,

@@ -83,14 +83,15 @@ fn follow(source: &Source, overrides: &Overrides, record: Option<&Path>) -> anyh
             watcher.display.draw(
                 watcher.explanation.as_ref(),
                 wall() + skew,
-                waiting.as_deref().or(stale.as_deref()),
+                waiting.as_ref().or(stale.as_ref()),
             )?;
             continue;
         };
         let began = Instant::now();
         if view.stale.is_some() != stale.is_some() {
             let at = if stale.is_none() { view.as_of } else { wall() } + skew;
-            let news = watcher.history.set_outage(at, view.stale.as_deref());
+            let cause = view.stale.as_ref().map(ToString::to_string);
+            let news = watcher.history.set_outage(at, cause.as_deref());
             watcher.publish(&news, Vec::new())?;
         }
         stale = view.stale;
