@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_index::{Index, InitialNodeState, Kubelet};
 use nodeloss_model::{Action, Cluster, Labels, Name, Node, OUT_OF_SERVICE, Taint, Text};
 use nodeloss_model::{NodeId, PodId, Replaces, count, listed};
-use nodeloss_sandbox::{MANAGED_ATTACHMENTS, Refusal};
+use nodeloss_sandbox::{MANAGED_ATTACHMENTS, ObjectRef, Refusal};
 use serde_json::{Map, Value, json};
 
 use crate::Speed;
@@ -198,14 +198,14 @@ impl Builder<'_> {
 
 /// How the pods in the sandbox differ from those that were loaded, once its controllers have run.
 pub fn drift(copy: &ClusterCopy, refusals: &[Refusal], sandbox: &Cluster) -> Vec<String> {
-    let pods = copy.objects.iter().filter(|object| object["kind"] == "Pod").map(|pod| {
+    let refused: BTreeSet<&ObjectRef> = refusals.iter().map(|refusal| &refusal.object).collect();
+    let is_loaded_pod =
+        |object: &&Value| object["kind"] == "Pod" && !refused.contains(&ObjectRef::of(object));
+    let pods = copy.objects.iter().filter(is_loaded_pod).map(|pod| {
         let text = |field: &str| pod["metadata"][field].as_str().unwrap_or_default();
         (Name::new(text("namespace"), text("name")), pod["spec"]["nodeName"].as_str())
     });
     let mut loaded: BTreeMap<Name, Option<&str>> = pods.collect();
-    let refused: BTreeSet<&str> =
-        refusals.iter().filter_map(|refusal| refusal.object.strip_prefix("Pod ")).collect();
-    loaded.retain(|name, _| !refused.contains(&*name.to_string()));
     let (mut added, mut placed) = (Vec::new(), Vec::new());
     for pod in sandbox.pods.iter().filter(|pod| !pod.terminating) {
         match loaded.remove(&pod.name) {

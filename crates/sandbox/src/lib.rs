@@ -23,7 +23,7 @@ use tokio::runtime::Runtime;
 
 use api::Api;
 use kubelets::{Health, Kubelets};
-pub use load::{Refusal, STARTED_IN};
+pub use load::{ObjectRef, Refusal, STARTED_IN};
 use plane::Plane;
 pub use programs::Programs;
 pub use recorder::{Recorded, Recorder};

@@ -1,6 +1,7 @@
 //! Fills an idle sandbox with a cluster whose pods already have their nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use http::Method;
@@ -25,18 +26,49 @@ const QUIET: [Duration; 3] =
 /// An object that the API server would not take.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
-    /// Its kind and name.
-    pub object: String,
+    pub object: ObjectRef,
     pub cause: String,
 }
 
-/// The UID of each loaded object, by [`title`].
-type Uids = BTreeMap<String, Value>;
-
-fn title(kind: &Value, namespace: &Value, name: &Value) -> String {
-    let namespace = namespace.as_str().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-    format!("{} {namespace}{}", text(kind), text(name))
+/// Names one object.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectRef {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
 }
+
+impl ObjectRef {
+    pub fn new(kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+        }
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self::new("Node", None, name)
+    }
+
+    pub fn of(object: &Value) -> Self {
+        let meta = &object["metadata"];
+        Self::new(text(&object["kind"]), meta["namespace"].as_str(), text(&meta["name"]))
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, namespace, name } = self;
+        match namespace {
+            Some(namespace) => write!(f, "{kind} {namespace}/{name}"),
+            None => write!(f, "{kind} {name}"),
+        }
+    }
+}
+
+/// The UID of each loaded object.
+type Uids = BTreeMap<ObjectRef, Value>;
 
 fn collection(object: &Value) -> String {
     let api = match text(&object["apiVersion"]) {
@@ -54,20 +86,18 @@ impl Sandbox {
     pub fn load(&self, objects: &[Value]) -> Result<Vec<Refusal>> {
         let (mut uids, mut refusals) = (Uids::new(), Vec::new());
         for object in objects {
-            let meta = &object["metadata"];
-            let described = title(&object["kind"], &meta["namespace"], &meta["name"]);
             let node = object["spec"]["nodeName"].as_str();
-            let cause = match node.filter(|node| !uids.contains_key(&format!("Node {node}"))) {
+            let cause = match node.filter(|node| !uids.contains_key(&ObjectRef::node(node))) {
                 Some(node) => format!("its node, {node}, was not loaded"),
                 None => match self.create(linked(object, &uids)) {
                     Ok(uid) => {
-                        uids.insert(described, uid);
+                        uids.insert(ObjectRef::of(object), uid);
                         continue;
                     }
                     Err(error) => refusal(error)?,
                 },
             };
-            refusals.push(Refusal { object: described, cause });
+            refusals.push(Refusal { object: ObjectRef::of(object), cause });
         }
         Ok(refusals)
     }
@@ -131,11 +161,11 @@ impl Sandbox {
             owners.extend(self.list(&format!("/apis/apps/v1/{kind}"))?);
         }
         let name = |object: &Value, name: &Value| {
-            title(&Value::Null, &object["metadata"]["namespace"], name)
+            ObjectRef::new("Service", object["metadata"]["namespace"].as_str(), text(name))
         };
         let service =
             |slice: &Value| name(slice, &slice["metadata"]["labels"]["kubernetes.io/service-name"]);
-        let served: BTreeSet<String> = self.list(SLICES)?.iter().map(service).collect();
+        let served: BTreeSet<ObjectRef> = self.list(SLICES)?.iter().map(service).collect();
         let is_served = |service: &Value| {
             service["spec"]["selector"].is_null()
                 || served.contains(&name(service, &service["metadata"]["name"]))
@@ -172,14 +202,20 @@ fn linked(object: &Value, uids: &Uids) -> Value {
     let mut object = object.clone();
     let namespace = object["metadata"]["namespace"].clone();
     if let Some(claim) = object.pointer_mut("/spec/claimRef") {
-        let name = title(&json!("PersistentVolumeClaim"), &claim["namespace"], &claim["name"]);
+        let name = ObjectRef::new(
+            "PersistentVolumeClaim",
+            claim["namespace"].as_str(),
+            text(&claim["name"]),
+        );
         claim["uid"] = uids.get(&name).cloned().unwrap_or_default();
     }
     if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
-        let name = title(&owner["kind"], &namespace, &owner["name"]);
+        let name = ObjectRef::new(text(&owner["kind"]), namespace.as_str(), text(&owner["name"]));
         match uids.get(&name) {
             Some(uid) => owner["uid"] = uid.clone(),
-            None => (owner["apiVersion"], owner["uid"]) = (json!(FOREIGN_API), json!(name)),
+            None => {
+                (owner["apiVersion"], owner["uid"]) = (json!(FOREIGN_API), json!(name.to_string()))
+            }
         }
     }
     object

@@ -71,8 +71,7 @@ pub fn run(arguments: &SandboxArguments, inputs: &Inputs) -> anyhow::Result<Exit
         let mut overrides = overrides.clone();
         overrides.flags.push(("rules".to_owned(), rules.to_string()));
         let configured = configure(&cluster, &overrides)?;
-        let label =
-            if arguments.controller.is_some() { format!("{rules}: ") } else { String::new() };
+        let label = arguments.controller.is_some().then_some(rules);
         Ok((
             label,
             speed

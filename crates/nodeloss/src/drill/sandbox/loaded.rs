@@ -9,8 +9,8 @@ use nodeloss_drill::{
 use nodeloss_forecast::forecast;
 use nodeloss_index::Overrides;
 use nodeloss_live::Target;
-use nodeloss_model::{Action, Cluster, NODE_LEASES, Scenario, Text, Time, Version, count};
-use nodeloss_sandbox::{Options, Programs, Refusal, Sandbox, has_condition};
+use nodeloss_model::{Action, Cluster, NODE_LEASES, Rules, Scenario, Text, Time, Version, count};
+use nodeloss_sandbox::{ObjectRef, Options, Programs, Refusal, Sandbox, has_condition};
 
 use crate::drill::Inputs;
 use crate::drill::watcher::Watcher;
@@ -25,7 +25,8 @@ pub struct LoadedSandbox<'a> {
     inputs: &'a Inputs,
     sandbox: Sandbox,
     settings: SandboxSettings,
-    label: String,
+    /// Which controller it runs, if several sandboxes run side by side.
+    label: Option<Rules>,
     refusals: Vec<Refusal>,
     drift: Vec<String>,
     version: Option<Version>,
@@ -41,7 +42,7 @@ impl<'a> LoadedSandbox<'a> {
         programs: &Programs,
         copy: &ClusterCopy,
         settings: SandboxSettings,
-        label: String,
+        label: Option<Rules>,
     ) -> anyhow::Result<Self> {
         let options = Options {
             manager_flags: settings.manager.clone(),
@@ -72,8 +73,7 @@ impl<'a> LoadedSandbox<'a> {
     }
 
     pub fn print_kubeconfig(&self) {
-        let label =
-            self.label.strip_suffix(": ").map(|name| format!("    # {name}")).unwrap_or_default();
+        let label = self.label.map(|rules| format!("    # {rules}")).unwrap_or_default();
         remark(&format!("  export KUBECONFIG={}{label}", self.sandbox.kubeconfig().display()));
     }
 
@@ -99,7 +99,8 @@ impl<'a> LoadedSandbox<'a> {
         // Only this file is read, whatever the environment names.
         let target = Target { kubeconfig: Some(self.sandbox.kubeconfig()), context: None };
         let overrides = Overrides { flags: self.settings.flags.clone(), ..Overrides::default() };
-        let mut watcher = Watcher::start(self.inputs, &target, overrides, self.label.clone())?;
+        let label = self.label.map(|rules| format!("{rules}: ")).unwrap_or_default();
+        let mut watcher = Watcher::start(self.inputs, &target, overrides, label)?;
         self.fail_again(&copy.down)?;
         let (mut cluster, configuration) = watcher.present()?;
         (self.drift, self.version) =
@@ -152,7 +153,7 @@ impl<'a> LoadedSandbox<'a> {
     /// Brings down the nodes that were down in the cluster, and waits until none of them is Ready.
     fn fail_again(&mut self, down: &[(Text, Action)]) -> anyhow::Result<()> {
         let is_refused = |node: &Text| {
-            self.refusals.iter().any(|refusal| refusal.object == format!("Node {node}"))
+            self.refusals.iter().any(|refusal| refusal.object == ObjectRef::node(node))
         };
         let down: Vec<_> = down.iter().filter(|(node, _)| !is_refused(node)).collect();
         down.iter().try_for_each(|(node, action)| self.act(*action, node))?;
