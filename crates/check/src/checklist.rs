@@ -119,9 +119,7 @@ pub(crate) fn checklist(
             "half-tolerated",
         ];
         let is_about = |rule: &&str| {
-            let names = |finding: &Finding| {
-                finding.message.contains(words::taint(fault)) || *rule == rules[0]
-            };
+            let names = |finding: &Finding| finding.faults.contains(&fault) || *rule == rules[0];
             findings.iter().any(|finding| finding.rule == *rule && names(finding))
         };
         line(

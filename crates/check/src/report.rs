@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 
+use nodeloss_engine::Fault;
 use nodeloss_forecast::Lasting;
 use nodeloss_input::manifest::{Edit, Field, Object, Place};
 use schemars::JsonSchema;
@@ -104,6 +105,9 @@ pub struct Finding {
     /// It was found on something that a controller made.
     #[serde(skip)]
     pub(crate) is_derived: bool,
+    /// The faults whose tolerations it is about.
+    #[serde(skip)]
+    pub(crate) faults: Vec<Fault>,
 }
 
 /// Lines and columns count from 1, and columns count characters.

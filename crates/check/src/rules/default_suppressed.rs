@@ -45,6 +45,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         }
         let hit = workload
             .hit(field, format!("does not tolerate {taint} at all"))
+            .about([fault])
             .so(format!(
                 "The taint has no value, so this toleration does not match it. Admission still \
                  adds no default. If its node {}, the pod is {}, as soon as the node is tainted.",

@@ -43,6 +43,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             tolerations.field(position).key("tolerationSeconds"),
             format!("tolerates {taints} for {length}"),
         )
+        .about(faults.iter().copied())
         .so(harm(context, workload, fault))
         .help(format!("Allow at least {SHORTEST}."));
     for span in [ADVISED, SHORTEST] {
@@ -59,8 +60,10 @@ fn by_policy(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> 
     let hit = |fault: Fault| {
         let span = tolerations.time(fault).filter(|span| *span < SHORTEST)?;
         let message = format!("gets only {span} for {} from the policy", words::taint(fault));
-        let hit =
-            workload.hit(tolerations.list.clone(), message).so(harm(context, workload, fault));
+        let hit = workload
+            .hit(tolerations.list.clone(), message)
+            .about([fault])
+            .so(harm(context, workload, fault));
         Some(hit.help(format!("Allow at least {SHORTEST} in the policy.")))
     };
     let faults = Fault::ALL.into_iter().rev();

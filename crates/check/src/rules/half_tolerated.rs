@@ -41,6 +41,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                     default.0 / 1000
                 ),
             )
+            .about([given, left])
             .so(format!(
                 "If its node {}, the pod is {}. If it {}, the pod is {}.",
                 words::failure(given),

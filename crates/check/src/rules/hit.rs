@@ -1,5 +1,6 @@
 //! What a rule returns.
 
+use nodeloss_engine::Fault;
 use nodeloss_input::manifest::{Edit, Field};
 
 use crate::workload::CheckedWorkload;
@@ -26,6 +27,8 @@ pub(crate) struct Hit {
     pub message: String,
     pub consequence: String,
     pub help: String,
+    /// The faults whose tolerations it is about.
+    pub faults: Vec<Fault>,
     /// Alternatives, the best first.
     pub fixes: Vec<Fix>,
 }
@@ -47,6 +50,7 @@ impl Target {
             message: message.into(),
             consequence: String::new(),
             help: String::new(),
+            faults: Vec::new(),
             fixes: Vec::new(),
         }
     }
@@ -65,6 +69,10 @@ impl Hit {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: help.into(), ..self }
+    }
+
+    pub fn about(self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        Self { faults: faults.into_iter().collect(), ..self }
     }
 
     pub fn note_if(self, is_minor: bool) -> Self {
@@ -90,6 +98,7 @@ impl Hit {
             location: None,
             source: self.target.source,
             is_derived: self.target.is_derived,
+            faults: self.faults.clone(),
         }
     }
 }

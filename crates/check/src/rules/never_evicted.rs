@@ -57,6 +57,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let taints = words::taints(&endless);
     let hit = workload
         .hit(tolerations.field(position), format!("tolerates {taints} for ever"))
+        .about(endless.iter().copied())
         .so(format!(
             "If its node {}, the pod{unready} is never deleted or replaced.{fence}",
             words::failure(fault)

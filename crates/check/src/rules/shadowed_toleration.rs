@@ -44,6 +44,7 @@ fn check(_: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 tolerations.field(position),
                 format!("has a toleration of {what} that is never used"),
             )
+            .about(Fault::from_key(&toleration.key))
             .so(format!(
                 "Toleration {} matches first, so the pod stays {actual}, not {meant}.",
                 first + 1

@@ -58,6 +58,19 @@ fn each_line_answers_from_the_input() {
 }
 
 #[test]
+fn a_taint_with_a_similar_name_is_another_taint() {
+    let links_shadowed = |key: &str| {
+        let tolerations = json!({"tolerations": [timed(key, 60), timed(key, 90)]});
+        let input = list(&[deployment("web", 2, tolerations)]);
+        let report = Found::of(check("-f - -o json --checklist", &input)).0;
+        assert!(report["findings"].to_string().contains("shadowed-toleration"), "{report}");
+        report["checklist"].to_string().contains("shadowed-toleration")
+    };
+    assert!(links_shadowed(NOT_READY));
+    assert!(!links_shadowed("example.com/gpu-not-ready"));
+}
+
+#[test]
 fn new_manifests_are_judged_against_the_clusters_room() {
     let cluster = list(
         &[zone("a", 3), replicas("tenant", &names("a", 3), cpu("2").with(tolerating(1)))].concat(),
