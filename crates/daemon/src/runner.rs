@@ -69,6 +69,8 @@ struct Runner<'a> {
     declaration: watch::Sender<Option<Declaration>>,
     ready: watch::Sender<bool>,
     conflicts: ConflictDetector,
+    /// Whether it has declared that it stands aside for another controller.
+    is_yielding: bool,
     built_ins: BuiltIns,
     reported_built_ins: Option<built_ins::Status>,
     bucket: Bucket,
@@ -116,6 +118,7 @@ pub(crate) async fn run(
         declaration,
         ready,
         conflicts: ConflictDetector::default(),
+        is_yielding: false,
         built_ins: BuiltIns::default(),
         reported_built_ins: None,
         bucket: Bucket::new(settings, clock.now()),
@@ -255,7 +258,9 @@ impl Runner<'_> {
 
     fn follow_leadership(&mut self, now: Time) {
         let yields = self.conflicts.yields(now);
-        if self.metrics.yielded.set(yields.into()) != i64::from(yields) {
+        self.metrics.yielded.set(yields.into());
+        if self.is_yielding != yields {
+            self.is_yielding = yields;
             self.declaration.send_replace(Some(declare(&self.options.settings, !yields)));
         }
         let should_act = self.listed == [true; 4] && self.is_leader() && !yields;
