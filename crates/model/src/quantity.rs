@@ -34,10 +34,7 @@ fn billionths(text: &str) -> Option<i128> {
     let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
     let (number, suffix) = unsigned.split_at(end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let mut digits = whole.chars().chain(fraction.chars()).map(|digit| digit.to_digit(10));
-    let first = u128::from(digits.next()??);
-    let digits =
-        digits.try_fold(first, |sum, digit| sum.checked_mul(10)?.checked_add(digit?.into()))?;
+    let digits: u128 = [whole, fraction].concat().parse().ok()?;
     let position = |suffixes: &[&str]| suffixes.iter().position(|s| *s == suffix);
     let (twos, tens) = if let Some(step) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         (10 * (step + 1), 0)
