@@ -65,16 +65,10 @@ pub(super) fn read(key: &str, path: &Path) -> Result<String, Error> {
 
 /// Without what an editor or `echo` puts around it.
 fn line(key: &str, bytes: &[u8]) -> Result<String, Error> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text.unwrap_or_default();
+    // A byte-order mark selects UTF-16.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    is_one_line(text).then(|| text.to_owned()).ok_or_else(|| Error::Value(key.to_owned()))
+    (!is_malformed && is_one_line(text))
+        .then(|| text.to_owned())
+        .ok_or_else(|| Error::Value(key.to_owned()))
 }
