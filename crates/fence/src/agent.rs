@@ -66,13 +66,12 @@ pub fn run_as_helper() -> Option<ExitCode> {
 
 pub fn locate(program: &str) -> Result<PathBuf, Error> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders =
+    let folders =
         std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([AGENTS.into()]);
     let found = match program.contains(std::path::is_separator) {
+        // It may be a script for an interpreter, and so need not be executable.
         true => Some(PathBuf::from(program)).filter(|file| file.is_file()),
-        false => {
-            folders.find_map(|folder| Some(folder.join(program)).filter(|file| file.is_file()))
-        }
+        false => which::which_in(program, std::env::join_paths(folders).ok(), "/").ok(),
     };
     found.ok_or_else(|| Error::Missing(program.to_owned()))
 }
@@ -283,6 +282,11 @@ mod tests {
                 with(content, r#"grep -qx "password=it's mine" && echo 'Status: OFF'; exit 2"#),
                 Ok(Power::Off)
             );
+        }
+        // A guess at damaged text would send a wrong password, which can lock the account.
+        for damaged in [&b"it's m\xefne"[..], &utf16[..utf16.len() - 1]] {
+            let error = with(damaged, "echo 'Status: OFF'; exit 2").unwrap_err();
+            assert!(error.ends_with("is not one line of text"), "{error}");
         }
         let echoed = with(b"it's mine", r#"tr "'" _ >&2; exit 1"#).unwrap_err();
         assert!(echoed.ends_with("(withheld, since it may show a credential)"), "{echoed}");

@@ -15,7 +15,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH`, and in `/usr/sbin`.
+    /// Looks in `KUBEBUILDER_ASSETS`, in the absolute folders of `PATH`, and in `/usr/sbin`.
     pub fn find() -> Result<Self> {
         let find = Self::locate;
         Ok(Self {
@@ -29,13 +29,12 @@ impl Programs {
 
     /// Any other program, from the same places.
     pub fn locate(name: &'static str) -> Result<PathBuf> {
-        let lists = ["KUBEBUILDER_ASSETS", "PATH"]
-            .into_iter()
-            .filter_map(env::var_os)
+        let [assets, path] =
+            ["KUBEBUILDER_ASSETS", "PATH"].map(|list| env::var_os(list).unwrap_or_default());
+        let folders = env::split_paths(&assets)
+            .filter_map(|folder| std::path::absolute(folder).ok())
+            .chain(env::split_paths(&path).filter(|folder| folder.is_absolute()))
             .chain(["/usr/sbin".into()]);
-        let mut folders = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
-        folders
-            .find_map(|folder| Some(folder.join(name)).filter(|path| path.is_file()))
-            .ok_or(Error::Missing(name))
+        which::which_in(name, env::join_paths(folders).ok(), "/").map_err(|_| Error::Missing(name))
     }
 }
