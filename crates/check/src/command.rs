@@ -1,7 +1,7 @@
 //! Commands for a person to paste. Every word from the input is quoted.
 
 use nodeloss_input::manifest::Object;
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 use serde_json::Value;
 
 use crate::Options;

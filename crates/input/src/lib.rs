@@ -20,16 +20,14 @@ mod objects;
 pub mod policy;
 mod reader;
 mod scenario;
-mod shell;
 mod terminal_noise;
 mod text;
 mod yaml;
 
 pub use error::Error;
-pub use objects::{ETCD_NAMESPACES, NewPod, stored};
+pub use objects::{ETCD_NAMESPACES, NewPod, read_job, read_template, stored};
 pub use reader::{Reader, Tap, Tapped};
 pub use scenario::{ScenarioFile, read_scenario};
-pub use shell::shell_word;
 pub use text::open;
 
 /// One value as JSON. Its lines match the source's, starting at `line`.

@@ -1,4 +1,4 @@
-//! Small pieces of English that reports share, and cluster text made safe to show.
+//! Small pieces of English that reports share, and cluster text made safe to show or to run.
 
 use std::fmt::Display;
 
@@ -16,6 +16,11 @@ pub fn listed(names: impl IntoIterator<Item = impl Display>, most: usize) -> Str
         more => format!("{more} more"),
     };
     if shown.is_empty() { last } else { format!("{} and {last}", shown.join(", ")) }
+}
+
+/// One word to a POSIX shell, whatever it holds. No argument can hold a NUL, so those are dropped.
+pub fn shell_word(text: &str) -> String {
+    shlex::try_quote(&text.replace('\0', "")).expect("it has no NUL").into_owned()
 }
 
 /// Spells out the characters with which cluster text could steer a terminal.

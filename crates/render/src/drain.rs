@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nodeloss_forecast::drain::{Drain, DrainOutcome, DrainedPod};
-use nodeloss_model::{count, listed};
+use nodeloss_model::{count, listed, shell_word};
 
 use crate::Detail;
 use crate::forecast::more;
@@ -37,7 +37,7 @@ pub fn drain(drain: &Drain, detail: Detail) -> String {
     }
     drain.notes.iter().for_each(|note| page.paragraph(DIM, note));
     page.gap();
-    let nodes: Vec<String> = drain.nodes.iter().map(|node| shell_word(node)).collect();
+    let nodes: Vec<String> = drain.nodes.iter().map(|node| node_argument(node)).collect();
     page.verbatim(&format!(
         "  kubectl drain {}",
         [nodes.join(" "), drain.flags.join(" ")].join(" ").trim_end()
@@ -45,10 +45,12 @@ pub fn drain(drain: &Drain, detail: Detail) -> String {
     page.finish()
 }
 
-fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-        && !text.starts_with('-');
-    if is_plain { text.to_owned() } else { format!("'node/{}'", text.replace('\'', r"'\''")) }
+/// Without the prefix, kubectl could take an odd name for a flag or for another kind of object.
+fn node_argument(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        && !name.starts_with('-');
+    let prefix = if is_plain { "" } else { "node/" };
+    shell_word(&format!("{prefix}{name}"))
 }
 
 fn headline(drain: &Drain) -> String {

@@ -6,7 +6,7 @@ mod network;
 mod resources;
 mod tools;
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use crate::{Cause, Evidence, Step, Suspect};
 pub(crate) use further::Part;

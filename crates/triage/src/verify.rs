@@ -2,7 +2,7 @@
 
 mod node;
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -5,8 +5,7 @@
 
 use nodeloss_engine::fencing::Mark;
 use nodeloss_input::distribution::{Distribution, kubelet_unit};
-use nodeloss_input::shell_word;
-use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod};
+use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod, shell_word};
 
 use super::{Stage, Step};
 

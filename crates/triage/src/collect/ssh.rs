@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::host::{Answer, Failure, GRACE, Host, LARGEST_ANSWER, Outcome, Probe, TOOL_FOLDERS};
 use crate::Error;

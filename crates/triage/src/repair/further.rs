@@ -1,6 +1,6 @@
 //! What to collect next, when the evidence supports no cause.
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::Plan;
 use crate::bundle;

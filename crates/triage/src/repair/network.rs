@@ -1,7 +1,7 @@
 //! Repairs of the path to the API server, and of the pod network.
 
 use nodeloss_input::distribution::Distribution;
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::{Plan, Remedy};
 

@@ -1,6 +1,6 @@
 //! Repairs of swap, disks and memory.
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::{Plan, Remedy};
 use crate::Evidence;

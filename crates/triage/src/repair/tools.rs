@@ -1,7 +1,7 @@
 //! How each tool is called, and where each file is, on this kind of node.
 
 use nodeloss_input::distribution::Distribution;
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::Plan;
 

@@ -1,6 +1,6 @@
 //! The checks that need the node itself: is the fault gone, and will it stay gone after a reboot?
 
-use nodeloss_input::shell_word;
+use nodeloss_model::shell_word;
 
 use super::{Check, Outcome, check};
 use crate::evidence::service::Service;
