@@ -63,7 +63,7 @@ impl<T: DeserializeOwned> Sink for OneDocument<'_, T> {
             );
             return Err(Flaw::at(document.line, cause));
         }
-        self.read = Some(document.parse()?);
+        self.read = Some(document.parse_tracing()?);
         Ok(())
     }
 }

@@ -1,11 +1,10 @@
 //! Cuts a stream of JSON documents into list items, by brackets alone. Serde checks the rest.
 
+mod decode;
 mod extent;
 mod margins;
 
 use std::io::BufRead;
-
-use serde::Deserialize;
 
 use crate::error::{Flaw, TRUNCATED};
 use crate::limits::{DEEPEST, LARGEST_OBJECT};
@@ -15,7 +14,7 @@ use crate::{Item, Piece, Sink};
 use extent::Extent;
 pub(crate) use margins::Unindented;
 
-pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut impl Sink) -> Result<(), Flaw> {
+pub(crate) fn split(text: impl BufRead, line: usize, sink: &mut dyn Sink) -> Result<(), Flaw> {
     let mut scanner = Scanner { text, line };
     while let Some(byte) = scanner.peek()? {
         let line = scanner.line;
@@ -38,7 +37,7 @@ struct Scanner<R> {
 }
 
 impl<R: BufRead> Scanner<R> {
-    fn document(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn document(&mut self, sink: &mut dyn Sink) -> Result<(), Flaw> {
         let (line, mut json) = (self.line, vec![b'{']);
         let mut mirrored_line = line;
         self.expect(b'{')?;
@@ -67,7 +66,7 @@ impl<R: BufRead> Scanner<R> {
         sink.document(Piece { json: &json, line }, Syntax::Json)
     }
 
-    fn items(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn items(&mut self, sink: &mut dyn Sink) -> Result<(), Flaw> {
         let mut is_first = true;
         self.expect(b'[')?;
         while !self.take(b']')? {
@@ -87,7 +86,7 @@ impl<R: BufRead> Scanner<R> {
         Ok(line.len() < 512 && noise_in(&String::from_utf8_lossy(line)).is_some())
     }
 
-    fn between_documents(&mut self, sink: &mut impl Sink) -> Result<(), Flaw> {
+    fn between_documents(&mut self, sink: &mut dyn Sink) -> Result<(), Flaw> {
         // Each of several files joined together may begin with a byte-order mark.
         if self.text.fill_buf()?.starts_with(BYTE_ORDER_MARK.as_bytes()) {
             self.text.consume(BYTE_ORDER_MARK.len());
@@ -182,23 +181,4 @@ fn located(first_line: usize, error: &serde_json::Error) -> Flaw {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     Flaw::at(first_line + error.line().saturating_sub(1), cause)
-}
-
-impl<'a> Piece<'a> {
-    /// An error gives the line, and the path to the field.
-    pub(crate) fn parse<T: Deserialize<'a>>(self) -> Result<T, Flaw> {
-        // Checking the whole for UTF-8 is quicker than checking each string.
-        let parsed = std::str::from_utf8(self.json)
-            .map_or_else(|_| serde_json::from_slice(self.json), serde_json::from_str);
-        parsed.map_err(|error| {
-            let flaw = located(self.line, &error);
-            let mut again = serde_json::Deserializer::from_slice(self.json);
-            match serde_path_to_error::deserialize::<_, T>(&mut again) {
-                Err(traced) if error.is_data() && traced.path().iter().len() > 0 => {
-                    flaw.about(&traced.path().to_string())
-                }
-                _ => flaw,
-            }
-        })
-    }
 }

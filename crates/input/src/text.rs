@@ -75,7 +75,7 @@ impl<'a> Source<'a> {
         Plain::open(bytes, &GzipBudget::default())?.into_text()
     }
 
-    pub fn feed(mut self, sink: &mut impl Sink, aliases: &mut AliasBudget) -> Result<(), Flaw> {
+    pub fn feed(mut self, sink: &mut dyn Sink, aliases: &mut AliasBudget) -> Result<(), Flaw> {
         if self.head.contains('\0') {
             return Err(Flaw::new(
                 "it has NUL bytes; if it is UTF-16 with no byte-order mark, save it as UTF-8; \

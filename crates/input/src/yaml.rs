@@ -23,7 +23,7 @@ pub(crate) use tree::{Entry, Node, Shape};
 pub(crate) fn split(
     text: impl BufRead,
     line: usize,
-    sink: &mut impl Sink,
+    sink: &mut dyn Sink,
     aliases: &mut AliasBudget,
 ) -> Result<(), Flaw> {
     let aside = RefCell::<Aside>::default();
@@ -71,7 +71,7 @@ fn lossy(bytes: Vec<u8>) -> String {
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<'a, I> {
-    fn stream(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
+    fn stream(&mut self, sink: &mut dyn Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         while let Some(Token { event, line, .. }) = self.next_document()? {
             let json =
                 |entries| Node::new(Shape::Mapping(entries), line, 0..0, false).to_json_text();
@@ -101,7 +101,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Loader<'a, I>
         Ok(())
     }
 
-    fn items(&mut self, sink: &mut impl Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
+    fn items(&mut self, sink: &mut dyn Sink, aside: &RefCell<Aside>) -> Result<(), Flaw> {
         while let Some(item) = self.child(1)? {
             let set_aside =
                 aside.borrow_mut().items.pop_front_if(|_| item.text() == Some(PLACEHOLDER));

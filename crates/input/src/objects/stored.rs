@@ -37,7 +37,7 @@ pub trait Stored: Sized + Send + 'static {
     fn parse(json: &[u8]) -> Result<Self, Error>;
 }
 
-fn parse<'a, T: Deserialize<'a>>(kind: &str, json: &'a [u8]) -> Result<T, Error> {
+fn parse<T: DeserializeOwned>(kind: &str, json: &[u8]) -> Result<T, Error> {
     Piece { json, line: 1 }.parse().map_err(|flaw| flaw.in_file(kind))
 }
 
@@ -153,8 +153,9 @@ struct WrittenFields(Vec<serde_json::Value>);
 
 impl WrittenFields {
     fn parse(kind: &str, json: &[u8], is_chosen: impl Fn(&str) -> bool) -> Result<Self, Error> {
-        let managers = parse::<Managed<'_>>(kind, json)?.metadata.managed_fields;
-        let chosen = managers.iter().filter(|entry| is_chosen(&entry.manager));
+        let text = Piece { json, line: 1 }.text();
+        let Managed { metadata } = text.parse().map_err(|flaw| flaw.in_file(kind))?;
+        let chosen = metadata.managed_fields.iter().filter(|entry| is_chosen(&entry.manager));
         Ok(Self(
             chosen.filter_map(|entry| serde_json::from_str(entry.fields_v1?.get()).ok()).collect(),
         ))
@@ -333,7 +334,13 @@ struct Items<'a> {
 
 impl<T: Stored> Stored for StoredList<T> {
     fn parse(json: &[u8]) -> Result<Self, Error> {
-        let items = parse::<Items<'_>>("list", json)?.items.unwrap_or_default();
-        items.iter().map(|item| T::parse(item.get().as_bytes())).collect::<Result<_, _>>().map(Self)
+        let text = Piece { json, line: 1 }.text();
+        let Items { items } = text.parse().map_err(|flaw| flaw.in_file("list"))?;
+        items
+            .iter()
+            .flatten()
+            .map(|item| T::parse(item.get().as_bytes()))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
