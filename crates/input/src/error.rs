@@ -43,6 +43,10 @@ impl Flaw {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
     }
 
+    pub fn into_cause(self) -> String {
+        self.cause
+    }
+
     pub fn wanting_dump(self) -> Self {
         Self { wants_dump: true, ..self }
     }

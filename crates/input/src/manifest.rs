@@ -10,7 +10,6 @@ mod field;
 mod files;
 mod gather;
 mod kustomize;
-mod mask;
 mod position;
 mod rewrite;
 mod source_file;

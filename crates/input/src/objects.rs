@@ -1,5 +1,6 @@
 //! Keeps the fields that matter from each kind of object, and skips all others.
 
+mod bad_tolerations;
 mod control_plane;
 mod fields;
 mod lease;
@@ -36,6 +37,7 @@ pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
 use lease::LeaseSpec;
 pub use new_pod::NewPod;
+pub use owner::{read_job, read_template};
 pub(crate) use shared::Shared;
 pub(crate) use type_meta::TypeMeta;
 
@@ -61,6 +63,13 @@ enum Content {
 impl Shared {
     /// `None` for a kind that does not matter.
     pub fn parse(&self, of: &TypeMeta, object: Piece<'_>) -> Result<Option<Kept>, Flaw> {
+        self.parse_strictly(of, object).or_else(|flaw| {
+            let json = self.passes_bad_tolerations.then(|| bad_tolerations::left_out(object));
+            self.parse_strictly(of, Piece { json: &json.flatten().ok_or(flaw)?, ..object })
+        })
+    }
+
+    fn parse_strictly(&self, of: &TypeMeta, object: Piece<'_>) -> Result<Option<Kept>, Flaw> {
         let kind = of.kind.as_str();
         if kind == "Node" && of.api_version.starts_with("config.openshift.io/") {
             return self.keep("Node.config", object, Objects::add_node_config).map(Some);

@@ -54,6 +54,12 @@ impl<'t> Reader<'t> {
         self
     }
 
+    /// As [`Self::defaulting_to`], and tolerations that cannot be decoded are no error.
+    pub(crate) fn checking(mut self, namespace: &str) -> Self {
+        self.objects.shared = Arc::new(Shared::checking(namespace));
+        self
+    }
+
     /// `progress` is given the size of each piece that is read.
     pub fn reporting(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
         Self { progress: Some(Arc::new(progress)), ..self }

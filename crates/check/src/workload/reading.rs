@@ -1,8 +1,8 @@
-//! Reads any pod template into the model, by dressing it as a built-in controller's.
+//! Reads any pod template into the model.
 
 use std::sync::Arc;
 
-use nodeloss_input::Reader;
+use nodeloss_input::{read_job, read_template};
 use nodeloss_model::{Owner, PodSpec};
 use serde_json::{Value, json};
 
@@ -23,28 +23,14 @@ pub(super) fn read(
         spec.remove("tolerations");
     }
     let template = json!({"metadata": {"labels": written["metadata"]["labels"]}, "spec": spec});
-    let mut wrapper = json!({"kind": "ReplicaSet", "metadata": {"name": "own"}, "spec": {}});
+    let mut owner = read_template(&template)?;
     if site.job().is_some() && !site.object.is("Pod") {
-        wrapper["kind"] = "Job".into();
-        wrapper["spec"] = site.template.parent().get(json).clone();
-        wrapper["status"] = json!({"failed": json["status"]["failed"]});
+        let mut job = site.template.parent().get(json).clone();
+        job["template"] = Value::Null;
+        owner.job = Some(read_job(&job, &json["status"]["failed"])?);
     }
-    wrapper["spec"]["template"] = template;
-    let with_preferences = json!({"template": {"spec": as_requirements(&written["spec"])}});
-    let with_preferences =
-        json!({"kind": "ReplicaSet", "metadata": {"name": "wishes"}, "spec": with_preferences});
-    Ok((owner(&wrapper)?, owner(&with_preferences)?.template))
-}
-
-fn owner(object: &Value) -> Result<Owner, String> {
-    let mut reader = Reader::default();
-    // The place that the reader names is in the dressed copy, so only the cause is kept.
-    let cause = |error: nodeloss_input::Error| {
-        let text = error.to_string();
-        text.split_once("spec.template.").map_or(&*text, |(_, cause)| cause).to_owned()
-    };
-    reader.read_page("template", object.to_string().as_bytes()).map_err(cause)?;
-    Ok(reader.finish().owners.into_values().next().unwrap_or_default())
+    let with_preferences = read_template(&json!({"spec": as_requirements(&written["spec"])}))?;
+    Ok((owner, with_preferences.template))
 }
 
 fn as_requirements(spec: &Value) -> Value {

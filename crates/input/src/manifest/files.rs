@@ -108,14 +108,8 @@ impl File {
             return Ok(false);
         }
         let Err(error) = reader.read(&self.name, self.stream()?) else { return Ok(true) };
-        let Some(source_file) = self.parsed() else { return Err(error) };
-        if self.optional && !source_file.has_objects() {
-            return Ok(false);
-        }
-        match source_file.masked() {
-            Some(masked) => reader.read(&self.name, masked.as_bytes()).map(|()| true),
-            None => Err(error),
-        }
+        let is_other_data = self.optional && self.parsed().is_some_and(|file| !file.has_objects());
+        if is_other_data { Ok(false) } else { Err(error) }
     }
 
     fn may_hold_objects(&self) -> Result<bool, Error> {
@@ -137,7 +131,7 @@ fn open(path: &Path, name: &str) -> Result<std::fs::File, Error> {
 pub fn read(files: &[File], namespace: Option<&str>) -> Result<Manifests, Error> {
     let (mut gatherer, mut skipped_files) = (Gatherer::new(namespace), 0);
     let mut tap = |seen: Tapped<'_>| gatherer.see(seen);
-    let mut reader = Reader::tapped(Some(&mut tap)).defaulting_to(namespace.unwrap_or("default"));
+    let mut reader = Reader::tapped(Some(&mut tap)).checking(namespace.unwrap_or("default"));
     for file in files {
         skipped_files += usize::from(!file.read_into(&mut reader)?);
     }

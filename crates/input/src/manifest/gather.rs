@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::KustomizeRole;
-use super::mask::unmask;
 use crate::Tapped;
 
 const KINDS: [&str; 13] = [
@@ -141,12 +140,11 @@ impl Gatherer {
             }
             return;
         }
-        let json = unmask(json);
-        let has = |word: &&str| memchr::memmem::find(&json, word.as_bytes()).is_some();
+        let has = |word: &&str| memchr::memmem::find(json, word.as_bytes()).is_some();
         if is_custom && !CUSTOM_WORDS.iter().any(has) {
             return;
         }
-        let Outline { metadata, status } = serde_json::from_slice(&json).unwrap_or_default();
+        let Outline { metadata, status } = serde_json::from_slice(json).unwrap_or_default();
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         let Some(written_name) = given(metadata.name).or(given(metadata.generate_name)) else {
             return;
@@ -164,7 +162,7 @@ impl Gatherer {
                 return;
             }
         }
-        let Ok(mut json) = serde_json::from_slice::<Value>(&json) else { return };
+        let Ok(mut json) = serde_json::from_slice::<Value>(json) else { return };
         let has_status = json["status"].as_object().is_some_and(|status| !status.is_empty());
         trim(&mut json, kind);
         let (group, kind, origin) = (group.to_owned(), kind.to_owned(), origin.to_owned());

@@ -10,7 +10,7 @@ use super::encoding::Encoding;
 use super::field::Step;
 use super::position::line_end;
 use super::rewrite::{Change, Unedited, rewrite};
-use super::{Edit, Field, Object, mask};
+use super::{Edit, Field, Object};
 use crate::error::{Flaw, Unreadable};
 use crate::yaml::{self, Node};
 
@@ -106,10 +106,6 @@ impl SourceFile {
 
     pub(super) fn has_objects(&self) -> bool {
         self.documents.iter().any(|root| root.get("kind").or(root.get("items")).is_some())
-    }
-
-    pub(super) fn masked(&self) -> Option<String> {
-        mask::mask(&self.text, self.documents.iter().map(|root| &**root))
     }
 
     /// Where the field is, or if it is absent the object's name.

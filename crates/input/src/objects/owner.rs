@@ -2,10 +2,13 @@
 
 use nodeloss_model::{FailureAction, Job, Owner, ReportedPods, Text};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::fields::{List, StringMap};
 use super::{Object, Or, Shared, pod_spec};
+use crate::Piece;
+use crate::error::Flaw;
 use crate::policy::opts_out;
 
 #[derive(Default, Deserialize)]
@@ -108,6 +111,24 @@ pub(super) struct Status {
     #[serde(alias = "numberReady", alias = "ready")]
     ready_replicas: Or<u32>,
     update_revision: Option<Text>,
+}
+
+/// A pod template from an object of any kind, as an owner that has nothing else. An error gives the
+/// path within the template, and the cause.
+pub fn read_template(template: &Value) -> Result<Owner, String> {
+    let spec = Or(Spec { template: decode(template)?, ..Spec::default() });
+    Ok(Object::<Spec, Status> { spec, ..Object::default() }.into_model("", &Shared::default()))
+}
+
+/// What a Job's spec, and its count of failed pods, say about retries.
+pub fn read_job(spec: &Value, failed: &Value) -> Result<Job, String> {
+    let status = Status { failed: decode(failed)?, ..Status::default() };
+    Ok(decode::<Spec>(spec)?.job(&status))
+}
+
+/// By way of text, so that these types are compiled for one deserializer only.
+fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    Piece { json: value.to_string().as_bytes(), line: 1 }.parse().map_err(Flaw::into_cause)
 }
 
 impl Spec {

@@ -14,6 +14,7 @@ type Known<T> = Mutex<HashSet<T, RandomState>>;
 #[derive(Default)]
 pub(crate) struct Shared {
     default_namespace: Option<Text>,
+    pub(super) passes_bad_tolerations: bool,
     texts: Known<Text>,
     labels: Known<Labels>,
     specs: Known<Arc<PodSpec>>,
@@ -22,6 +23,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn defaulting_to(namespace: &str) -> Self {
         Self { default_namespace: Some(namespace.into()), ..Self::default() }
+    }
+
+    pub fn checking(namespace: &str) -> Self {
+        Self { passes_bad_tolerations: true, ..Self::defaulting_to(namespace) }
     }
 
     /// Only manifests leave out their namespace.
