@@ -33,8 +33,8 @@ use crate::Piece;
 use crate::error::{Flaw, TEMPLATE};
 use crate::limits::MOST_OBJECTS;
 pub use control_plane::ETCD_NAMESPACES;
-pub(crate) use fields::Or;
 use fields::{Meta, Stamp};
+pub(crate) use fields::{Or, condition_status, version_number};
 use lease::LeaseSpec;
 pub use new_pod::NewPod;
 pub use owner::{read_job, read_template};
@@ -186,9 +186,7 @@ impl Shared {
             return Err(Flaw::at(piece.line, TEMPLATE));
         }
         let name = Name { namespace: self.namespace(&meta.namespace), name: name.as_str().into() };
-        let version =
-            meta.resource_version.as_u64().or_else(|| meta.resource_version.as_str()?.parse().ok());
-        Ok((name, version.unwrap_or(0), object))
+        Ok((name, version_number(&meta.resource_version), object))
     }
 }
 

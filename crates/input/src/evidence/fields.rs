@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Slice, VolumeAttachment};
+use crate::objects::{condition_status, version_number};
 
 pub(super) fn time(stamp: Option<Timestamp>) -> Option<Time> {
     stamp.map(|stamp| Time(stamp.as_millisecond()))
@@ -57,10 +58,7 @@ impl Head {
     }
 
     pub fn version(&self) -> u64 {
-        self.resource_version
-            .as_ref()
-            .and_then(|version| version.as_str()?.parse().ok())
-            .unwrap_or(0)
+        self.resource_version.as_ref().map_or(0, version_number)
     }
 
     /// The last write by whoever owns `field`, among the managers that `counts`.
@@ -77,8 +75,8 @@ impl Head {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Condition {
     pub r#type: Option<String>,
-    /// YAML reads an unquoted `True` as a boolean.
-    status: Option<serde_json::Value>,
+    #[serde(default, deserialize_with = "condition_status")]
+    status: Option<bool>,
     pub reason: Option<String>,
     pub message: Option<String>,
     pub last_transition_time: Option<Timestamp>,
@@ -86,9 +84,7 @@ pub(super) struct Condition {
 
 impl Condition {
     pub fn is(&self, kind: &str, holds: bool) -> bool {
-        let word = if holds { "True" } else { "False" };
-        self.r#type.as_deref() == Some(kind)
-            && self.status.as_ref().is_some_and(|status| *status == holds || *status == word)
+        self.r#type.as_deref() == Some(kind) && self.status == Some(holds)
     }
 }
 
@@ -200,4 +196,21 @@ pub(super) fn attachment(fields: AttachmentFields) -> Option<VolumeAttachment> {
         node: spec.node_name?,
         attached: attached.unwrap_or(false),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_status_and_a_version_as_the_model_does() {
+        for status in [r#""False""#, r#""false""#, "false"] {
+            let json = format!(r#"{{"type": "Ready", "status": {status}}}"#);
+            assert!(serde_json::from_str::<Condition>(&json).unwrap().is("Ready", false));
+        }
+        for version in [r#""12""#, "12"] {
+            let json = format!(r#"{{"resourceVersion": {version}}}"#);
+            assert_eq!(serde_json::from_str::<Head>(&json).unwrap().version(), 12);
+        }
+    }
 }

@@ -154,18 +154,26 @@ impl Annotations {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Reference {
+pub(super) struct Reference {
     api_version: Or<Word>,
-    kind: Or<Word>,
-    name: Or<Word>,
+    pub kind: Or<Word>,
+    pub name: Or<Word>,
     controller: Or<bool>,
 }
 
+/// The controlling owner. Failing that the first: some operators mark none.
+pub(super) fn controlling(references: &[Reference]) -> Option<&Reference> {
+    references.iter().find(|owner| *owner.controller).or(references.first())
+}
+
+/// A `resourceVersion`, with or without its quotes, or else 0.
+pub(crate) fn version_number(written: &Value) -> u64 {
+    written.as_u64().or_else(|| written.as_str()?.parse().ok()).unwrap_or(0)
+}
+
 impl Meta {
-    /// The controlling owner. Failing that the first: some operators mark none.
     pub fn owner(&self, shared: &super::Shared) -> Option<OwnerRef> {
-        let references = &self.owner_references;
-        let owner = references.iter().find(|owner| *owner.controller).or(references.first())?;
+        let owner = controlling(&self.owner_references)?;
         Some(OwnerRef {
             kind: shared.text(&owner.kind),
             name: shared.text(&owner.name),
@@ -193,7 +201,9 @@ pub(super) struct Condition {
 }
 
 /// `None` is Unknown. People who edit YAML by hand drop the quotes from "True".
-fn condition_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+pub(crate) fn condition_status<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<bool>, D::Error> {
     const EXPECTED: &str = "True, False or Unknown";
     match Scalar::read(deserializer, EXPECTED)? {
         Scalar::Bool(status) => Ok(Some(status)),

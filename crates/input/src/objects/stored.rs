@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use nodeloss_model::{Component, ControlPlanePod, Name, Node, Text, Time, Toleration};
+use nodeloss_model::{
+    Component, ControlPlanePod, Labels, Name, Node, OwnerKind, TEMPLATE_HASH, Text, Time,
+    Toleration,
+};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::fields::{Condition, List, Stamp, condition};
+use super::fields::{Condition, List, Reference, Stamp, condition, controlling};
 use super::pod_spec::TolerationFields;
 use super::{LeaseSpec, Object, Or, Shared, control_plane, node, pod, pod_spec};
 use crate::{Error, Piece};
@@ -52,23 +55,30 @@ struct Meta<Annotations: Default> {
     deletion_timestamp: Stamp,
     deletion_grace_period_seconds: Option<i64>,
     finalizers: List<String>,
-    labels: Labels,
-    owner_references: List<OwnerReference>,
+    labels: HashLabels,
+    owner_references: List<Reference>,
     annotations: Annotations,
 }
 
+/// The owner table's hash labels. The others are skipped, at no cost.
 #[derive(Default, Deserialize)]
-struct Labels {
-    #[serde(rename = "pod-template-hash")]
-    template_hash: Option<Text>,
+#[serde(rename_all = "kebab-case")]
+struct HashLabels {
+    pod_template_hash: Option<Text>,
+    rollouts_pod_template_hash: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct OwnerReference {
-    kind: String,
-    name: String,
-    controller: Or<bool>,
+impl HashLabels {
+    fn to_model(&self) -> Labels {
+        let labels = [
+            (TEMPLATE_HASH, &self.pod_template_hash),
+            ("rollouts-pod-template-hash", &self.rollouts_pod_template_hash),
+        ];
+        labels
+            .into_iter()
+            .filter_map(|(key, hash)| hash.clone().map(|it| (key.into(), it)))
+            .collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -91,18 +101,13 @@ impl<Annotations: Default> Meta<Annotations> {
         Identity { name, uid: self.uid.clone(), version: self.resource_version.clone() }
     }
 
-    /// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
     fn workload(&self) -> String {
-        let owners = &self.owner_references;
-        let owner = owners.iter().find(|owner| *owner.controller).or(owners.first());
-        let Some(OwnerReference { kind, name, .. }) = owner.filter(|owner| owner.kind != "Node")
-        else {
-            return format!("Pod/{}", self.name);
-        };
-        let hash = self.labels.template_hash.as_deref().filter(|_| kind == "ReplicaSet");
-        match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-            Some(deployment) => format!("Deployment/{deployment}"),
-            None => format!("{kind}/{name}"),
+        let owner = controlling(&self.owner_references).filter(|owner| *owner.kind != "Node");
+        let Some(owner) = owner else { return format!("Pod/{}", self.name) };
+        let (kind, name) = (owner.kind.as_str(), owner.name.as_str());
+        match OwnerKind::above_replica_set(name, &self.labels.to_model()) {
+            Some((above, name)) if above.makes == kind => format!("{}/{name}", above.kind),
+            _ => format!("{kind}/{name}"),
         }
     }
 }
@@ -342,5 +347,27 @@ impl<T: Stored> Stored for StoredList<T> {
             .map(|item| T::parse(item.get().as_bytes()))
             .collect::<Result<_, _>>()
             .map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_workload_is_named_by_every_hash_label_of_the_owner_table() {
+        for row in &nodeloss_model::OWNER_KINDS {
+            let Some(label) = row.hash_label else { continue };
+            let workload = |kind: &str| {
+                let owners = json!([{"kind": kind, "name": "web-5d4"}]);
+                let pod =
+                    json!({"metadata": {"labels": {label: "5d4"}, "ownerReferences": owners}});
+                StoredPod::parse(pod.to_string().as_bytes()).unwrap().workload
+            };
+            assert_eq!(workload(row.makes), format!("{}/web", row.kind));
+            assert_eq!(workload("StatefulSet"), "StatefulSet/web-5d4");
+        }
     }
 }
