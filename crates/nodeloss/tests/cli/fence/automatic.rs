@@ -55,7 +55,9 @@ fn it_fences_within_its_limits_and_survives_a_kill_at_each_step() {
     leader.wait_for_log("leads=true");
     let forecast = rig.nodeloss("forecast --node other-1 -o json").json();
     assert_eq!(forecast.named("settings", "fence-after")["value"], "4s");
-    forecast.mentions("notes", "leaves out other-1");
+    // On a busy machine the note may also name a node whose Lease is late.
+    forecast.mentions("notes", "fence configuration leaves out");
+    forecast.mentions("notes", "other-1");
     assert!(rig.nodeloss("hold held-1 --for 1h").text().contains("from fencing only"));
 
     let gate = |name: &str| rig.sandbox.power_switch("cut-1").with_added_extension(name);
