@@ -1,126 +1,140 @@
-//! Times whole sweeps beside jq, and prints each as a ratio. It needs jq, gzip and GNU time.
+//! Times `sweep` and `forecast` beside jq, and holds each ratio against its target. It needs jq,
+//! gzip and GNU time.
 //!
-//! `NODELOSS_DUMPS` names a folder for `5000.json`, `5000.yaml` and `500.json`. Those that are
-//! missing are generated, and kept.
+//! | Variable | Sets | Default |
+//! |---|---|---|
+//! | `NODELOSS_NODES` | The large clusters' size. Growth is measured from a tenth of it | 5000 |
+//! | `NODELOSS_SMALL_NODES` | The small cluster's size | 20 |
+//! | `NODELOSS_RUNS` | How often each process runs | 5 |
+//! | `NODELOSS_ONLY` | One part to run: `production`, `small` or `easy` | All |
+//! | `NODELOSS_DUMPS` | The folder for `production-5000.json` and the others | `target/tmp` |
+//! | `NODELOSS_BIN` | The binary to measure | The one just built |
 
-mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
+mod dumps;
+mod easy;
+mod layout;
+mod objects;
+mod pools;
+mod production;
+mod timing;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-const ROUNDS: usize = 5;
-const SWEEP: &str = r#""$2" sweep -o json -f"#;
+use common::targets::{self, Target};
+use common::variables;
+use dumps::Dumps;
+use objects::Mix;
+use timing::{Job, file_size, side_by_side};
 
-#[derive(Clone, Copy)]
-struct Cost {
-    seconds: f64,
-    bytes: f64,
+const PRODUCTION: (&str, Mix) = ("production", production::generate);
+const EASY: (&str, Mix) = ("easy", easy::generate);
+
+const JQ: Job = Job { title: "jq", script: r#"jq '.items | length' "$1""# };
+const SWEEP: Job = Job { title: "sweep", script: r#""$2" sweep -o json -f "$1""# };
+const PIPED_SWEEP: Job =
+    Job { title: "sweep from a pipe", script: r#"cat "$1" | "$2" sweep -o json -f -"# };
+const NODE_FORECAST: Job =
+    Job { title: "forecast of a node", script: r#""$2" forecast --node node-0 -o json -f "$1""# };
+const ZONE_FORECAST: Job =
+    Job { title: "forecast of a zone", script: r#""$2" forecast --zone zone-a -o json -f "$1""# };
+
+struct Settings {
+    nodes: usize,
+    small_nodes: usize,
+    rounds: usize,
+    dumps: Dumps,
 }
 
-/// `script` has the file as `$1` and nodeloss as `$2`.
-fn measure(script: &str, file: &Path) -> Result<Cost> {
-    // Into the page cache, so that no run is timed against the disk.
-    std::io::copy(&mut File::open(file)?, &mut std::io::sink())?;
-    let (started, mut command) = (std::time::Instant::now(), Command::new("time"));
-    command
-        .args(["-f", "%M", "sh", "-c", script, "sh"])
-        .arg(file)
-        .arg(env!("CARGO_BIN_EXE_nodeloss"));
-    let output = command.stdout(Stdio::null()).output().context("cannot run GNU time")?;
-    let (seconds, said) =
-        (started.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{script} failed: {said}");
-    Ok(Cost { seconds, bytes: said.trim().parse::<f64>()? * 1024.0 })
+type Part = fn(&Settings) -> Result<Vec<Target>>;
+const PARTS: [(&str, Part); 3] =
+    [("production", production_mix), ("small", small_clusters), ("easy", easy_mix)];
+
+fn production_mix(Settings { nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Target>> {
+    let (json, tenth) = (&*dumps.json(PRODUCTION, *nodes)?, &*dumps.json(PRODUCTION, nodes / 10)?);
+    let runs =
+        [(JQ, json), (SWEEP, json), (SWEEP, tenth), (NODE_FORECAST, json), (ZONE_FORECAST, json)];
+    let [jq, full, tenth, node, zone] = side_by_side(*rounds, runs)?;
+    Ok(vec![
+        Target::new("Production: sweep over jq", full.seconds / jq.seconds, 1.0 / 4.0),
+        Target::new(
+            "Production: peak memory over the file",
+            full.bytes / file_size(json)?,
+            1.0 / 6.0,
+        ),
+        Target::new(
+            "Production: time for ten times the cluster",
+            full.seconds / tenth.seconds,
+            12.0,
+        ),
+        Target::new("Production: memory for ten times the cluster", full.bytes / tenth.bytes, 12.0),
+        Target::new(
+            "Production: forecast of a node over jq",
+            node.seconds / jq.seconds,
+            1.0 / 12.0,
+        ),
+        Target::new("Production: forecast of a zone over jq", zone.seconds / jq.seconds, 1.0 / 8.0),
+    ])
 }
 
-/// The median time and the highest peak of each. They take turns, since a shared machine's speed drifts.
-fn side_by_side<const N: usize>(cases: [(&str, &Path); N]) -> Result<[Cost; N]> {
-    let mut costs = cases.map(|_| Vec::new());
-    for _ in 0..ROUNDS {
-        for ((script, file), own) in cases.iter().zip(&mut costs) {
-            own.push(measure(script, file)?);
-        }
+fn small_clusters(Settings { small_nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
+    for json in
+        [vec![dumps.json(PRODUCTION, *small_nodes)?], dumps.other_small_clusters()?].concat()
+    {
+        let [jq, sweep] = side_by_side(*rounds, [(JQ, &json), (SWEEP, &json)])?;
+        let name = format!("Small: sweep of {} over jq", dumps::name_of(&json));
+        targets.push(Target::new(&name, sweep.seconds / jq.seconds, 6.0));
     }
-    Ok(costs.map(|mut own| {
-        own.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Cost { bytes: own.iter().map(|cost| cost.bytes).fold(0.0, f64::max), ..own[ROUNDS / 2] }
-    }))
+    Ok(targets)
 }
 
-fn dump(
-    folder: &Path,
-    name: &str,
-    write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
-) -> Result<PathBuf> {
-    let (path, partial) = (folder.join(name), folder.join("partial"));
-    if !path.exists() {
-        eprintln!("Writing {}", path.display());
-        let mut file = BufWriter::new(File::create(&partial)?);
-        write(&mut file).and_then(|()| file.flush())?;
-        std::fs::rename(partial, &path)?;
-    }
-    Ok(path)
+fn easy_mix(Settings { nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Target>> {
+    let (json, tenth) = (&*dumps.json(EASY, *nodes)?, &*dumps.json(EASY, nodes / 10)?);
+    let (yaml, gzip) = (&*dumps.yaml(EASY, *nodes)?, &*dumps::gzip(json)?);
+    let runs = [
+        (JQ, json),
+        (SWEEP, json),
+        (PIPED_SWEEP, json),
+        (SWEEP, gzip),
+        (SWEEP, yaml),
+        (SWEEP, tenth),
+    ];
+    let [jq, full, piped, gzip, yaml, tenth] = side_by_side(*rounds, runs)?;
+    let peak = [full, piped, gzip, yaml].iter().map(|cost| cost.bytes).fold(0.0, f64::max);
+    Ok(vec![
+        Target::new("Easy: sweep over jq", full.seconds / jq.seconds, 1.0 / 16.0),
+        Target::new(
+            "Easy: sweep of YAML over jq on the JSON",
+            yaml.seconds / jq.seconds,
+            1.0 / 2.0,
+        ),
+        Target::new(
+            "Easy: peak memory in any form over the JSON",
+            peak / file_size(json)?,
+            1.0 / 8.0,
+        ),
+        Target::new("Easy: time for ten times the cluster", full.seconds / tenth.seconds, 12.0),
+        Target::new("Easy: memory for ten times the cluster", full.bytes / tenth.bytes, 12.0),
+    ])
 }
 
 fn main() -> Result<ExitCode> {
-    let folder = PathBuf::from(
-        std::env::var_os("NODELOSS_DUMPS").unwrap_or(env!("CARGO_TARGET_TMPDIR").into()),
-    );
-    let json = dump(&folder, "5000.json", |out| cluster::write_json(5000, out))?;
-    let yaml = dump(&folder, "5000.yaml", |out| cluster::write_yaml(5000, out))?;
-    let tenth = dump(&folder, "500.json", |out| cluster::write_json(500, out))?;
-    let gzip = dump(&folder, "5000.json.gz", |out| {
-        Command::new("gzip")
-            .arg("-c")
-            .arg(&json)
-            .stdout(out.get_ref().try_clone()?)
-            .status()
-            .map(drop)
-    })?;
-    let size = json.metadata()?.len() as f64;
-
-    let from_file = format!(r#"{SWEEP} "$1""#);
-    let [jq, full, as_yaml, small, zipped, piped] = side_by_side([
-        (r#"jq '.items | length' "$1""#, &json),
-        (&from_file, &json),
-        (&from_file, &yaml),
-        (&from_file, &tenth),
-        (&from_file, &gzip),
-        (&format!(r#"cat "$1" | {SWEEP} -"#), &json),
-    ])?;
-
-    println!("{:.0} MB of JSON", size / 1e6);
-    let runs = [
-        ("jq", jq),
-        ("JSON", full),
-        ("pipe", piped),
-        ("gzip", zipped),
-        ("YAML", as_yaml),
-        ("500 nodes", small),
-    ];
-    runs.iter().for_each(|(name, cost)| {
-        println!("{name:10} {:6.2} s {:6.0} MB", cost.seconds, cost.bytes / 1e6)
-    });
-    let targets = [
-        ("jq's time over ours, JSON", jq.seconds / full.seconds, 16.0..=f64::MAX),
-        ("jq's time over ours, YAML", jq.seconds / as_yaml.seconds, 2.0..=f64::MAX),
-        (
-            "JSON's size over our peak, any form",
-            size / runs[1..].iter().map(|(_, own)| own.bytes).fold(0.0, f64::max),
-            8.0..=f64::MAX,
-        ),
-        ("Time for ten times the cluster", full.seconds / small.seconds, 0.0..=12.0),
-        ("Memory for ten times the cluster", full.bytes / small.bytes, 0.0..=12.0),
-    ];
-    for (name, ratio, target) in &targets {
-        println!(
-            "{name:37} {ratio:5.1}  {}",
-            if target.contains(ratio) { "met" } else { "MISSED" }
-        );
+    let only = std::env::var_os("NODELOSS_ONLY");
+    let is_chosen = |(name, _): &(&str, Part)| only.as_ref().is_none_or(|only| only == name);
+    ensure!(PARTS.iter().any(is_chosen), "NODELOSS_ONLY must be production, small or easy");
+    let settings = Settings {
+        nodes: variables::number("NODELOSS_NODES", 5000, 30)?,
+        small_nodes: variables::number("NODELOSS_SMALL_NODES", 20, 3)?,
+        rounds: variables::number("NODELOSS_RUNS", 5, 1)?,
+        dumps: Dumps::open()?,
+    };
+    let mut all = Vec::new();
+    for (_, part) in PARTS.into_iter().filter(is_chosen) {
+        all.extend(part(&settings)?);
     }
-    Ok(ExitCode::from(u8::from(!targets.iter().all(|(_, ratio, target)| target.contains(ratio)))))
+    Ok(ExitCode::from(u8::from(!targets::report(&all))))
 }
