@@ -67,13 +67,15 @@ pub(crate) fn events(scenario: &ResolvedScenario<'_>, facts: &mut PodFacts) -> V
             for timeline in &timelines {
                 Tracer { scenario, eviction: batch.eviction, timeline }.add_all(&mut traces);
             }
-            let shared = PodWindows::new(scenario, traces.iter());
+            // A batch has thousands of traces, and its pods add few that differ.
+            let mut known: FxHashMap<Vec<PodTrace>, PodWindows> = FxHashMap::default();
             for &pod in &batch.pods {
-                let more = facts
-                    .more_traces
-                    .remove(&pod)
-                    .map(|more| PodWindows::new(scenario, traces.iter().chain(&more)));
-                add_pod(&mut events, pod, more.as_ref().unwrap_or(&shared));
+                let mut more = facts.more_traces.remove(&pod).unwrap_or_default();
+                more.retain(|trace| !traces.contains(trace));
+                let windows = known.entry(more).or_insert_with_key(|more| {
+                    PodWindows::new(scenario, traces.iter().chain(more))
+                });
+                add_pod(&mut events, pod, windows);
             }
         }
     }
