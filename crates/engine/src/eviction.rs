@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Fault, NodeKey, PodKey, Stay, stay};
 
+/// An eviction reads the pod, adds a condition, and deletes it, one after another.
+pub const REQUESTS_PER_EVICTION: usize = 3;
+
 /// A pod to delete, and why.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Deletion {

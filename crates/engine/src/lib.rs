@@ -26,7 +26,7 @@ pub use admission::{add_daemon_tolerations, add_default_tolerations, static_pod_
 pub use conditions::{
     Fault, NodeConditions, is_condition_taint, is_controllers_taint, labels_to_copy,
 };
-pub use eviction::{DatedTaint, Deletion, Eviction, Pause};
+pub use eviction::{DatedTaint, Deletion, Eviction, Pause, REQUESTS_PER_EVICTION};
 pub use lifecycle::{Lifecycle, NodeAction, NodeFacts, Reason};
 pub use mass_failure::{is_mass_failure, stays_ready_in_mass_failure};
 pub use toleration::{Stay, first_match, stay, tolerates};

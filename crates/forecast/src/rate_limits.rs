@@ -1,16 +1,15 @@
 //! How long the controllers' writes wait for their clients' rate limits.
 //!
-//! Each controller has its requests token bucket (`--kube-api-qps`, `--kube-api-burst`). The counts of
+//! Each controller has its own token bucket (`--kube-api-qps`, `--kube-api-burst`). The counts of
 //! requests follow `pkg/controller/nodelifecycle` and `pkg/controller/tainteviction`.
 
+use nodeloss_engine::REQUESTS_PER_EVICTION;
 use nodeloss_model::{Settings, Span, Time};
 
 /// A health pass handles this many nodes at once.
 const WORKERS: usize = 8;
 /// A taint is a read and a patch.
 const TAINT_REQUESTS: usize = 2;
-/// A deletion is a read, a status patch and a delete, one after another.
-const DELETE_REQUESTS: usize = 3;
 /// The garbage collector patches and deletes.
 const COLLECT_REQUESTS: usize = 2;
 
@@ -68,13 +67,13 @@ pub fn deletion_lags(settings: &Settings, due: &[(Time, usize)]) -> Vec<Span> {
     for batches in due.chunk_by(|a, b| a.0 == b.0) {
         reached += batches.len();
         let (at, pods) = (batches[0].0, batches.iter().map(|(_, pods)| pods).sum::<usize>());
-        tokens -= (pods * DELETE_REQUESTS + pods.min(WORKERS)) as f64;
+        tokens -= (pods * REQUESTS_PER_EVICTION + pods.min(WORKERS)) as f64;
         let queue = Span::from_secs_f64((-tokens).max(0.0) / settings.api_qps);
         longest_queue = longest_queue.max(queue);
         let (drained, next) = (at + queue, due.get(reached).map_or(Time::MAX, |(at, _)| *at));
         if drained <= next {
             // Each of a deletion's requests queues anew, behind deletions that fell due later.
-            let most = std::mem::take(&mut longest_queue) * DELETE_REQUESTS as i64;
+            let most = std::mem::take(&mut longest_queue) * REQUESTS_PER_EVICTION as i64;
             lags.extend(due[lags.len()..reached].iter().map(|(at, _)| (drained - *at).min(most)));
         }
         tokens = burst.min(tokens + (next - at).as_secs_f64() * settings.api_qps);
@@ -84,7 +83,7 @@ pub fn deletion_lags(settings: &Settings, due: &[(Time, usize)]) -> Vec<Span> {
 
 /// The longest that the garbage collector takes over so many pods.
 pub(crate) fn collection_lag(settings: &Settings, pods: usize) -> Span {
-    // It stays in the controller manager when nodeloss's controller, with its requests limits, runs.
+    // It stays in the controller manager when nodeloss's controller, with its own limits, runs.
     let built_in = Settings::defaults(settings.version);
     delay(
         if settings.rules == nodeloss_model::Rules::Nodeloss { &built_in } else { settings },

@@ -18,12 +18,10 @@ use std::collections::BTreeSet;
 use nodeloss_model::{Effect, Settings, Span, Taint, Text, Time, Toleration};
 
 use super::{Mark, NodeView, Step, releases};
-use crate::{Stay, first_match, stay};
+use crate::{REQUESTS_PER_EVICTION, Stay, first_match, stay};
 
 /// For the controller manager to hear of a change.
 const WATCH_LAG: Span = Span::secs(1);
-/// An eviction reads the pod, adds a condition, and deletes it.
-const REQUESTS_PER_EVICTION: f64 = 3.0;
 /// The controller manager's default. `Settings` may have the higher rate of nodeloss's controller.
 const BUILT_IN_QPS: f64 = 20.0;
 /// An eviction that is this much later than its rate limit explains is taken to be turned off.
@@ -33,7 +31,7 @@ const DEADLINE_MARGIN: Span = Span::secs(2);
 
 /// The longest that taint eviction needs to get through that many pods once.
 pub fn eviction_queue_time(settings: &Settings, pods: usize) -> Span {
-    let requests = REQUESTS_PER_EVICTION * pods as f64;
+    let requests = (REQUESTS_PER_EVICTION * pods) as f64;
     WATCH_LAG + Span::from_secs_f64(requests / settings.api_qps.min(BUILT_IN_QPS))
 }
 
