@@ -22,8 +22,7 @@ pub fn program(name: &'static str) -> Option<PathBuf> {
     if is_quick() {
         return None;
     }
-    let in_sbin = Some(Path::new("/usr/sbin").join(name)).filter(|path| path.is_file());
-    let found = Programs::locate(name).ok().or(in_sbin);
+    let found = Programs::locate(name).ok();
     if found.is_none() {
         skip(&format!("{name} is not installed"));
     }
