@@ -1,6 +1,6 @@
 //! Explanations and postmortems as text, and the watch's screen.
 
-mod document;
+pub(crate) mod document;
 mod explain;
 pub(crate) mod postmortem;
 mod screen;

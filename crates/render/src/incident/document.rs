@@ -3,6 +3,8 @@
 use crate::page::{BOLD, DIM, PLAIN, Page, Row, YELLOW};
 use nodeloss_model::inert;
 
+const ZERO_WIDTH_SPACE: &str = "&#8203;";
+
 pub(crate) enum Block {
     Title(String),
     Heading(String),
@@ -36,7 +38,7 @@ pub(super) fn text(blocks: &[Block]) -> String {
     page.finish()
 }
 
-pub(super) fn markdown(blocks: &[Block]) -> String {
+pub(crate) fn markdown(blocks: &[Block]) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let block = |block: &Block| match block {
         Block::Title(text) => format!("# Node loss postmortem\n\n**{}**", literal(text)),
@@ -59,6 +61,10 @@ pub(super) fn markdown(blocks: &[Block]) -> String {
 fn literal(text: &str) -> String {
     let mut plain = String::new();
     for character in inert(text).chars() {
+        // GitHub looks for mentions and issue numbers after it has undone the escapes.
+        if plain.ends_with('@') || plain.ends_with('#') && character.is_ascii_digit() {
+            plain.push_str(ZERO_WIDTH_SPACE);
+        }
         if "\\`*_[]<>|#&~!$@".contains(character) {
             plain.push('\\');
         }

@@ -127,7 +127,7 @@ fn markdown_keeps_cluster_text_as_text() {
     let world =
         World::new(100, 2).patch("Node", "a-1", json!({"status": {"conditions": [complaint]}}));
     let text = nodeloss("postmortem -f - -o markdown", &list(&world.objects)).text();
-    assert!(text.contains(r"a\|b \<img src=x\> \[l\](http\://e) \@all\\n\# h |"), "{text}");
+    assert!(text.contains(r"a\|b \<img src=x\> \[l\](http\://e) \@&#8203;all\\n\# h |"), "{text}");
 }
 
 #[test]
