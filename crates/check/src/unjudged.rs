@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use nodeloss_input::manifest::{KustomizeRole, Object};
 use nodeloss_model::{Replaces, count, listed};
+use serde_json::Value;
 
 use crate::Report;
 use crate::context::Context;
@@ -32,6 +33,9 @@ pub(crate) fn tally(context: &Context<'_>, covered: &[&CheckedWorkload<'_>], rep
         if object.row().is_some() && context.takes_patches(object) {
             continue;
         }
+        if is_run_by(object, checked.iter().map(|source| &context.objects[*source])) {
+            continue;
+        }
         if object.row().is_some() || has_tolerations(&object.json["spec"]) {
             unjudged.insert((&*object.kind, &object.name));
         } else if !object.is_stored() {
@@ -54,4 +58,23 @@ pub(crate) fn tally(context: &Context<'_>, covered: &[&CheckedWorkload<'_>], rep
             listed(others.iter().map(|(kind, _)| kind).collect::<BTreeSet<_>>(), SHOWN),
         ));
     }
+}
+
+/// Whether some of `others` describe all its pods, as a Kafka's node pools do. Those name it in a
+/// label, and it must set no replicas or tolerations of its own.
+fn is_run_by<'a>(object: &Object, mut others: impl Iterator<Item = &'a Object>) -> bool {
+    let Some(row) = object.row().filter(|row| row.separate_parts) else { return false };
+    let spec = &object.json["spec"];
+    let is_its_pool = |other: &Object| {
+        other.name.namespace == object.name.namespace
+            && other.row().is_some_and(|it| it.separate_parts && it.group == row.group)
+            && values(&other.json["metadata"]["labels"]).any(|label| *label == *object.name.name)
+    };
+    !has_tolerations(spec)
+        && values(spec).all(|part| part["replicas"].is_null())
+        && others.any(is_its_pool)
+}
+
+fn values(map: &Value) -> impl Iterator<Item = &Value> {
+    map.as_object().into_iter().flat_map(|entries| entries.values())
 }

@@ -131,6 +131,17 @@ pub fn service(app: &str, spec: Value) -> Value {
     )
 }
 
+/// A fail-closed webhook for new pods, `app.example.com`, behind the Service `app`.
+pub fn pod_webhook(app: &str, options: Value) -> Value {
+    let webhook = json!({
+        "name": format!("{app}.example.com"),
+        "clientConfig": {"service": {"namespace": "prod", "name": app}},
+        "rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}],
+    });
+    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", app, Value::Null)
+        .with(json!({"webhooks": [webhook.with(options)]}))
+}
+
 pub fn claiming(claim: &str) -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
 }

@@ -172,18 +172,8 @@ fn an_unreadable_min_serving_spoils_only_its_own_workload() {
 fn two_webhooks_that_admit_each_other_are_named_as_a_loop() {
     let mut cluster = zone("a", 4);
     for (app, other) in [("one", "two"), ("two", "one")] {
-        let hook = json!({
-            "name": format!("{app}.example.com"), "objectSelector": selecting(other),
-            "clientConfig": {"service": {"namespace": "prod", "name": app}},
-            "rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}],
-        });
-        let configuration = object(
-            "admissionregistration.k8s.io/v1",
-            "ValidatingWebhookConfiguration",
-            app,
-            json!({}),
-        );
-        cluster.extend([configuration.with(json!({"webhooks": [hook]})), service(app, json!({}))]);
+        let webhook = pod_webhook(app, json!({"objectSelector": selecting(other)}));
+        cluster.extend([webhook, service(app, json!({}))]);
         cluster.extend(replicas(app, &["a-1"], json!({})));
     }
     let why = "webhook one.example.com (prod/one), which is a loop";

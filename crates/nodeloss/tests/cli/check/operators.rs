@@ -116,6 +116,20 @@ fn a_row_says_how_a_resource_replaces_its_pods() {
 }
 
 #[test]
+fn a_kafka_is_judged_through_its_node_pools() {
+    let unjudged = |spec: Value, cluster: &str| {
+        let api = "kafka.strimzi.io/v1beta2";
+        let labels = json!({"metadata": {"labels": {"strimzi.io/cluster": cluster}}});
+        let pool = object(api, "KafkaNodePool", "dual", json!({"replicas": 3})).with(labels);
+        found(&[object(api, "Kafka", "events", spec), pool], "").0["unjudged"].clone()
+    };
+    assert_eq!(unjudged(json!({"kafka": {}}), "events"), 0);
+    assert_eq!(unjudged(json!({"kafka": {}}), "other"), 1);
+    assert_eq!(unjudged(json!({"kafka": {}, "zookeeper": {"replicas": 3}}), "events"), 1);
+    assert_eq!(unjudged(json!({"kafka": {"template": {"pod": tolerating(60)}}}), "events"), 1);
+}
+
+#[test]
 fn quorum_at_risk() {
     const RULE: &str = "quorum-at-risk";
     let etcd = || running("etcd:3", "--initial-cluster=a");
@@ -146,16 +160,7 @@ fn quorum_at_risk() {
 #[test]
 fn single_replica_dependency() {
     const RULE: &str = "single-replica-dependency";
-    let webhook = |app: &str| {
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
-        let client = json!({"service": {"namespace": "prod", "name": app}});
-        let configuration = json!({
-            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": app},
-            "webhooks": [{"name": format!("{app}.example.com"), "rules": [rule], "clientConfig": client}],
-        });
-        vec![configuration, service(app, json!({}))]
-    };
+    let webhook = |app: &str| vec![pod_webhook(app, json!({})), service(app, json!({}))];
     let operator = replicas("operator", &["a-1"], running("cloudnative-pg:1", ""));
     found(&operator, "").only(RULE, &[]);
     let database = object("postgresql.cnpg.io/v1", "Cluster", "db", json!({}));

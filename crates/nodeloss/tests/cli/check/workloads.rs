@@ -317,22 +317,7 @@ fn budget_blocks_drain() {
 #[test]
 fn webhook_deadlock() {
     let serving = |app: &str, options: Value| {
-        let webhook = json!({
-            "name": "pods.example.com",
-            "clientConfig": {"service": {"namespace": "prod", "name": app}},
-            "rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}],
-        });
-        let configuration = object(
-            "admissionregistration.k8s.io/v1",
-            "ValidatingWebhookConfiguration",
-            app,
-            Value::Null,
-        );
-        [
-            deployment(app, 2, json!({})),
-            service(app, json!({})),
-            configuration.with(json!({"webhooks": [webhook.with(options)]})),
-        ]
+        [deployment(app, 2, json!({})), service(app, json!({})), pod_webhook(app, options)]
     };
     let except = |key, value| json!({"matchExpressions": [{"key": key, "operator": "NotIn", "values": [value]}]});
     let objects = [
