@@ -3,6 +3,7 @@
 mod owners;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use nodeloss_input::manifest::{Field, SourceFile};
@@ -19,6 +20,7 @@ pub struct Config {
     pub fail_on: Option<FailOn>,
     pub max_recovery: Option<Span>,
     pub ignore: Vec<Ignore>,
+    pub severity: BTreeMap<&'static str, Severity>,
     pub owners: Vec<OwnerKind>,
 }
 
@@ -31,8 +33,13 @@ impl JsonSchema for Config {
         let rule = json_schema!({"enum": Vec::from_iter(RULES.iter().map(|rule| rule.id))});
         let for_some = json_schema!({
             "type": "object",
-            "properties": {"rule": rule, "objects": {"type": "array", "items": {"type": "string"}, "minItems": 1}},
-            "required": ["rule", "objects"],
+            "properties": {
+                "rule": rule,
+                "objects": {"type": "array", "items": {"type": "string"}, "minItems": 1},
+                "reason": {"type": "string"},
+            },
+            "required": ["rule"],
+            "anyOf": [{"required": ["objects"]}, {"required": ["reason"]}],
             "additionalProperties": false,
         });
         json_schema!({
@@ -43,6 +50,12 @@ impl JsonSchema for Config {
                 "fail-on": {"description": "The least severity that fails a check.", "enum": FailOn::NAMES},
                 "max-recovery": {"description": "A Go duration, such as 2m.", "type": "string"},
                 "ignore": {"type": ["array", "null"], "items": {"anyOf": [rule, for_some]}},
+                "severity": {
+                    "description": "By rule, in place of its own.",
+                    "type": ["object", "null"],
+                    "propertyNames": rule,
+                    "additionalProperties": {"enum": Severity::ALL.map(Severity::name)},
+                },
                 "owners": {"type": ["array", "null"], "items": generator.subschema_for::<OwnerKind>()},
             },
             "additionalProperties": false,
@@ -59,7 +72,7 @@ impl FailOn {
 
     pub fn passes(self, report: &Report) -> bool {
         let mut lines = report.checklist.iter().flat_map(|checklist| &checklist.lines);
-        report.findings.iter().all(|finding| self.allows(finding.severity))
+        report.new_findings().all(|finding| self.allows(finding.severity))
             && (self.allows(Severity::Warning) || lines.all(|line| line.status != Status::Fail))
     }
 
@@ -78,12 +91,16 @@ impl FromStr for FailOn {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let all = [Severity::Error, Severity::Warning, Severity::Note];
-        match all.into_iter().find(|severity| severity.name() == text) {
+        match severity(text).ok() {
             None if text != "never" => Err(ParseError::new(text, "error, warning, note or never")),
             least => Ok(Self(least)),
         }
     }
+}
+
+fn severity(text: &str) -> Result<Severity, ParseError> {
+    let named = Severity::ALL.into_iter().find(|severity| severity.name() == text);
+    named.ok_or_else(|| ParseError::new(text, "error, warning or note"))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -116,14 +133,17 @@ impl Config {
             );
             return Err(reader.error(&Field::of("version"), cause));
         }
-        reader
-            .keys(&Field::default(), &["version", "fail-on", "max-recovery", "ignore", "owners"])?;
+        reader.keys(
+            &Field::default(),
+            &["version", "fail-on", "max-recovery", "ignore", "severity", "owners"],
+        )?;
         let ignore =
             reader.list(&Field::of("ignore"))?.into_iter().map(|entry| reader.ignore(&entry));
         Ok(Self {
             fail_on: reader.optional(&Field::of("fail-on"), str::parse)?,
             max_recovery: reader.optional(&Field::of("max-recovery"), objective)?,
             ignore: ignore.collect::<Result<_, _>>()?,
+            severity: reader.severities(&Field::of("severity"))?,
             owners: reader.owners()?,
         })
     }
@@ -138,16 +158,35 @@ impl Reader<'_> {
     fn ignore(&self, entry: &Field) -> Result<Ignore, ConfigError> {
         let id = |text: &str| Rule::named(text).map(|rule| rule.id);
         if !entry.get(self.root).is_object() {
-            return Ok(Ignore { rule: self.text(entry, id)?, objects: Vec::new() });
+            return Ok(Ignore { rule: self.text(entry, id)?, objects: Vec::new(), reason: None });
         }
-        self.keys(entry, &["rule", "objects"])?;
+        self.keys(entry, &["rule", "objects", "reason"])?;
         let objects = self.list(&entry.key("objects"))?.into_iter();
         let objects =
             objects.map(|item| self.text(&item, str::parse)).collect::<Result<Vec<_>, _>>()?;
-        if objects.is_empty() || entry.get(self.root)["rule"].is_null() {
+        let (written, reason) = (entry.get(self.root), entry.key("reason"));
+        if !written["reason"].is_null() && !written["reason"].is_string() {
+            return Err(self.error(&reason, "the reason must be text"));
+        }
+        let reason = written["reason"].as_str().map(|reason| reason.trim().to_owned());
+        // A list that was left empty must not silence every object.
+        let is_for_all = reason.is_some() && written.get("objects").is_none();
+        if objects.is_empty() && !is_for_all || written["rule"].is_null() {
             return Err(self.error(entry, "expected a rule, and the objects to silence it for"));
         }
-        Ok(Ignore { rule: self.text(&entry.key("rule"), id)?, objects })
+        Ok(Ignore { rule: self.text(&entry.key("rule"), id)?, objects, reason })
+    }
+
+    fn severities(&self, field: &Field) -> Result<BTreeMap<&'static str, Severity>, ConfigError> {
+        let entry = |id: &String| {
+            let rule = Rule::named(id).map_err(|error| self.error(&field.key(id), error))?;
+            Ok((rule.id, self.text(&field.key(id), severity)?))
+        };
+        match field.get(self.root) {
+            Value::Null => Ok(BTreeMap::new()),
+            Value::Object(entries) => entries.keys().map(entry).collect(),
+            _ => Err(self.error(field, "expected rules as keys, such as `no-budget: warning`")),
+        }
     }
 
     fn keys(&self, field: &Field, known: &[&str]) -> Result<(), ConfigError> {

@@ -101,10 +101,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn target(&self, kind: &str, name: &Name) -> Target {
+        let source = self.find(kind, name);
         Target {
             title: name.to_string(),
             kind: kind.to_owned(),
-            source: self.find(kind, name),
+            source,
+            origin: source.map(|at| self.objects[at].origin.clone()).unwrap_or_default(),
             ..Target::default()
         }
     }

@@ -2,8 +2,9 @@
 //!
 //! `sites` finds each pod template, and `workload` reads it as admission would leave it. The `rules`
 //! are pure functions of that, and get every time from a `trial`: a forecast on a small cluster.
-//! `repair` keeps a fix only if checking again bears it out.
+//! `repair` keeps a fix only if checking again bears it out. `baseline` compares two checks.
 
+mod baseline;
 mod checklist;
 mod command;
 mod config;
@@ -20,28 +21,40 @@ mod unjudged;
 pub mod words;
 mod workload;
 
+use std::collections::BTreeMap;
+
 use nodeloss_forecast::what_if::preview;
 use nodeloss_index::Configuration;
-use nodeloss_input::manifest::Manifests;
+use nodeloss_input::manifest::{KustomizeRole, Manifests, Object};
 use nodeloss_model::{Name, Span, TolerationPolicy, listed};
 
+use baseline::Assessment;
+pub use baseline::{BaselineState, Change, Comparison, Direction, Impact, Outcome, Recovery};
 pub use checklist::{Checklist, ChoiceError, Status};
 pub use config::{Config, ConfigError, FailOn, objective};
 use context::Context;
 pub use diff::diff;
+pub use nodeloss_engine::Fault;
 pub use report::*;
 use rules::Hit;
 pub use rules::{RULES, Rule, UnknownRule};
-pub use silence::Ignore;
 use silence::silences;
+pub use silence::{Ignore, Suppression, SuppressionKind};
 use sites::TemplateKind;
 use workload::CheckedWorkload;
+
+const KUSTOMIZED: &str = "Kustomizations were not applied, so a change that only they make can be \
+    missed. To see it, compare what kubectl kustomize prints for each side.";
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// For the workloads that have no annotation of their own.
     pub max_recovery: Option<Span>,
     pub ignore: Vec<Ignore>,
+    /// By rule, in place of its own.
+    pub severity: BTreeMap<&'static str, Severity>,
+    /// Keep what [`Report::compare_with`] needs.
+    pub is_compared: bool,
     /// A fix may shorten a stateful workload's toleration.
     pub fix_stateful: bool,
     /// Report on this namespace only.
@@ -83,10 +96,14 @@ pub fn check(
     }
     let mut repairer = repair::Repairer::default();
     for workload in chosen.map_or(covered, |chosen| vec![chosen]) {
+        let hits: Vec<Hit> = rules::on_workload(&context, workload).collect();
+        if options.is_compared {
+            report.assessments.extend(Assessment::of(&context, workload, &hits));
+        }
         let (silenced, hits): (Vec<_>, Vec<_>) =
-            rules::on_workload(&context, workload).partition(|hit| silences(&context, hit));
+            hits.into_iter().partition(|hit| silences(&context, hit));
         report.workloads += usize::from(workload.site.template_kind != TemplateKind::Copied);
-        report.silenced += silenced.len();
+        silenced.iter().for_each(|hit| report.add(silence::finding(&context, hit)));
         report.notes.extend(silence::misspelt(workload));
         let (findings, repair) = repairer.repair(&context, workload, hits);
         report.findings.extend(findings);
@@ -100,10 +117,11 @@ pub fn check(
         None => context.covers(&hit.target),
     };
     for hit in rules::on_cluster(&context, &workloads).filter(is_wanted) {
-        match silences(&context, &hit) {
-            true => report.silenced += 1,
-            false => report.findings.push(hit.finding()),
-        }
+        report.add(silence::finding(&context, &hit));
+    }
+    let is_kustomized = |it: &Object| !matches!(it.kustomize, KustomizeRole::Unused);
+    if options.is_compared && manifests.objects.iter().any(is_kustomized) {
+        report.notes.push(KUSTOMIZED.to_owned());
     }
     report.notes.extend(context.worst_loss_note());
     if !manifests.cluster.forbidden.is_empty() {

@@ -10,7 +10,9 @@ use nodeloss_input::manifest::{Edit, Field, Object, Place};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::Checklist;
+use crate::baseline::Assessment;
+use crate::rules::DEPENDENCIES;
+use crate::{BaselineState, Checklist, Comparison, Suppression};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +23,8 @@ pub enum Severity {
 }
 
 impl Severity {
+    pub const ALL: [Self; 3] = [Self::Error, Self::Warning, Self::Note];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Note => "note",
@@ -33,8 +37,13 @@ impl Severity {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Report {
     pub schema: &'static str,
-    /// The most severe first, and otherwise in the order of the input.
+    /// The most severe first, then what other workloads depend on, then in the order of the input.
     pub findings: Vec<Finding>,
+    /// The findings that were silenced.
+    pub suppressed: Vec<Finding>,
+    /// With a baseline.
+    #[serde(flatten)]
+    pub comparison: Option<Comparison>,
     pub fixes: Vec<Repair>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checklist: Option<Checklist>,
@@ -49,6 +58,8 @@ pub struct Report {
     /// Where the times come from, in words.
     #[serde(skip)]
     pub basis: String,
+    #[serde(skip)]
+    pub(crate) assessments: Vec<Assessment>,
 }
 
 impl Default for Report {
@@ -56,6 +67,8 @@ impl Default for Report {
         Self {
             schema: "nodeloss.check/1",
             findings: Vec::new(),
+            suppressed: Vec::new(),
+            comparison: None,
             fixes: Vec::new(),
             checklist: None,
             workloads: 0,
@@ -63,27 +76,41 @@ impl Default for Report {
             silenced: 0,
             notes: Vec::new(),
             basis: String::new(),
+            assessments: Vec::new(),
         }
     }
 }
 
 impl Report {
-    pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    /// All of its findings, unless there is a baseline.
+    pub fn new_findings(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.findings.iter().filter(|finding| finding.is_new())
+    }
+
+    pub(crate) fn add(&mut self, finding: Finding) {
+        if finding.suppression.is_some() {
+            self.silenced += 1;
+            self.suppressed.push(finding);
+        } else {
+            self.findings.push(finding);
+        }
     }
 
     pub(crate) fn put_in_order(&mut self) {
-        self.findings.sort_by_key(|finding| (Reverse(finding.severity), finding.source));
-        // An operator's objects repeat the faults of its resource, and each other's.
-        let key = |it: &Finding| (it.rule, it.object.clone(), it.message.clone());
-        let mut seen: HashSet<_> =
-            self.findings.iter().filter(|finding| !finding.is_derived).map(key).collect();
-        self.findings.retain(|finding| !finding.is_derived || seen.insert(key(finding)));
+        for findings in [&mut self.findings, &mut self.suppressed] {
+            findings.sort_by_key(|it| (Reverse(it.severity), !it.holds_up_others(), it.source));
+            // An operator's objects repeat the faults of its resource, and each other's.
+            let key = |it: &Finding| (it.rule, it.object.clone(), it.message.clone());
+            let mut seen: HashSet<_> =
+                findings.iter().filter(|finding| !finding.is_derived).map(key).collect();
+            findings.retain(|finding| !finding.is_derived || seen.insert(key(finding)));
+        }
         self.notes.dedup();
     }
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub rule: &'static str,
     pub object: String,
@@ -101,6 +128,11 @@ pub struct Finding {
     pub field: Field,
     #[serde(flatten)]
     pub location: Option<Location>,
+    /// With a baseline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_state: Option<BaselineState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suppression: Option<Suppression>,
     /// The position among the input's objects of the one that has `field`.
     #[serde(skip)]
     pub source: Option<usize>,
@@ -110,6 +142,33 @@ pub struct Finding {
     /// The faults whose tolerations it is about.
     #[serde(skip)]
     pub(crate) faults: Vec<Fault>,
+    /// What tells it from its rule's other findings on the object.
+    #[serde(skip)]
+    pub(crate) subject: String,
+    /// The file that has the object.
+    #[serde(skip)]
+    pub(crate) origin: String,
+}
+
+impl Finding {
+    /// It is, unless a baseline has it.
+    pub fn is_new(&self) -> bool {
+        self.baseline_state != Some(BaselineState::Unchanged)
+    }
+
+    /// Whether the recovery of other workloads waits for its object.
+    pub fn holds_up_others(&self) -> bool {
+        DEPENDENCIES.contains(&self.rule)
+    }
+
+    pub(crate) fn plain_name(&self) -> &str {
+        plain_name(&self.object)
+    }
+}
+
+/// Without the kind that a title has if another workload shares its name.
+pub(crate) fn plain_name(title: &str) -> &str {
+    title.split_once('#').map_or(title, |(name, _)| name)
 }
 
 /// Lines and columns count from 1, and columns count characters.

@@ -3,6 +3,7 @@
 mod bare_pod;
 mod budget_blocks_drain;
 mod default_suppressed;
+mod gets_worse;
 mod hair_trigger;
 mod half_tolerated;
 mod hit;
@@ -33,12 +34,27 @@ use crate::Severity;
 use crate::context::Context;
 use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
+pub(crate) use gets_worse::RULE as GETS_WORSE;
+pub(crate) use hair_trigger::SHORTEST;
 pub(crate) use hit::{Fix, Hit, Target};
+pub(crate) use spread_blocks_replacement::strands_after_one_node;
 
 pub(crate) const SPREAD_BLOCKS: &str = spread_blocks_replacement::RULE.id;
 
+/// Their findings are on something that other workloads need in order to recover.
+pub(crate) const DEPENDENCIES: [&str; 2] =
+    [single_replica_dependency::RULE.id, webhook_deadlock::RULE.id];
+
+/// What these find makes recovery look quick, and is unsafe. Correcting it takes time.
+pub(crate) const SHORTCUTS: [&str; 4] = [
+    hair_trigger::RULE.id,
+    default_suppressed::RULE.id,
+    split_brain_risk::RULE.id,
+    no_readiness_probe::RULE.id,
+];
+
 /// Fixes are tried in this order, so a cause comes before its effects.
-pub static RULES: [Rule; 25] = [
+pub static RULES: [Rule; 26] = [
     ineffective_toleration::RULE,
     default_suppressed::RULE,
     shadowed_toleration::RULE,
@@ -64,6 +80,7 @@ pub static RULES: [Rule; 25] = [
     webhook_deadlock::RULE,
     unsafe_settings::RULE,
     zone_labels::RULE,
+    GETS_WORSE,
 ];
 
 pub struct Rule {
@@ -105,8 +122,9 @@ impl Rule {
         RULES.iter().find(|rule| rule.id == id).ok_or_else(|| UnknownRule(id.to_owned()))
     }
 
-    fn claim(&self, hit: Hit) -> Hit {
-        Hit { rule: self.id, severity: hit.severity.min(self.severity), ..hit }
+    pub(crate) fn claim(&self, context: &Context<'_>, hit: Hit) -> Hit {
+        let severity = context.options.severity.get(self.id).unwrap_or(&self.severity);
+        Hit { rule: self.id, severity: hit.severity.min(*severity), ..hit }
     }
 }
 
@@ -129,7 +147,7 @@ pub(crate) fn on_workload(
             }
             _ => Vec::new(),
         };
-        hits.into_iter().map(|hit| rule.claim(hit))
+        hits.into_iter().map(move |hit| rule.claim(context, hit))
     })
 }
 
@@ -140,6 +158,6 @@ pub(crate) fn on_cluster(
     checks().flat_map(move |(rule, check)| {
         let hits =
             if let Check::Cluster(run) = check { run(context, workloads) } else { Vec::new() };
-        hits.into_iter().map(|hit| rule.claim(hit))
+        hits.into_iter().map(move |hit| rule.claim(context, hit))
     })
 }

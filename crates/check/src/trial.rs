@@ -53,6 +53,8 @@ pub(crate) struct Timeline {
     /// `None` if its owner's rules are not known.
     pub back: Option<Lasting>,
     pub why: String,
+    /// How long its replacement is taken to need to turn Ready.
+    pub startup: Span,
     /// The part of `back` that is a guess at how long the pod takes to start.
     pub assumed_startup: i64,
 }
@@ -258,6 +260,7 @@ impl Shape {
                 .filter(|row| is_known && row.verdict != Verdict::PerNode)
                 .map(|row| row.back_after),
             why: workload.map(|row| row.why.cause.clone()).unwrap_or_default(),
+            startup: self.startup,
             assumed_startup: workload
                 .and_then(|row| row.startup)
                 .filter(|_| self.is_startup_assumed)

@@ -5,6 +5,8 @@ use nodeloss_forecast::{Lasting, Range};
 use nodeloss_index::{Configuration, VersionSource};
 use nodeloss_model::{Source, Taint, count};
 
+use crate::{Impact, Outcome, Recovery};
+
 /// `340-355s`.
 pub fn window(Range(least, most): Range<i64>) -> String {
     if least == most { format!("{least}s") } else { format!("{least}-{most}s") }
@@ -27,6 +29,23 @@ pub(crate) fn back(lasting: Option<Lasting>) -> String {
         Some(Lasting(None, _)) => "not back until somebody acts".to_owned(),
         Some(_) => format!("back after {}", recovery(lasting)),
     }
+}
+
+/// As the end of a sentence such as "it is ...".
+pub fn outcome(outcome: &Outcome, fault: Fault) -> String {
+    let impact = outcome.impact.map(|impact| match impact {
+        Impact::Degraded => "degraded".to_owned(),
+        Impact::MayBeDown => "perhaps down".to_owned(),
+        Impact::Down => "down".to_owned(),
+    });
+    let Recovery { deleted_after, back_after } = outcome.recovery(fault);
+    let time = match back_after {
+        Some(Lasting(None, _)) if deleted_after.is_none() => Some("never replaced".to_owned()),
+        Some(Lasting(None, _)) => Some("never back".to_owned()),
+        Some(_) => Some(back(back_after)),
+        None => deleted_after.map(|at| format!("evicted after {}", window(at))),
+    };
+    impact.into_iter().chain(time).collect::<Vec<_>>().join(", and ")
 }
 
 /// `both`, or `all 3`.

@@ -91,7 +91,9 @@ impl<'a> CheckedWorkload<'a> {
             title: self.site.title.clone(),
             kind: self.site.kind.to_string(),
             source: Some(self.site.source),
+            origin: self.site.object.origin.clone(),
             ignores: ids.into_iter().map(str::to_owned).collect(),
+            ignore_reason: holders.into_iter().find_map(silence::reason),
             is_derived: self.site.is_owned,
         }
     }

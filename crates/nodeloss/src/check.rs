@@ -1,5 +1,6 @@
 //! `nodeloss check`.
 
+mod baseline;
 mod fix;
 mod input;
 mod write;
@@ -29,6 +30,7 @@ Examples:
   nodeloss check --demo
   helm template . | nodeloss check -f -
   nodeloss check -f deploy/ --max-recovery 2m --diff
+  nodeloss check -f deploy/ --baseline ../main/deploy/ -o markdown
   nodeloss check -n prod                          # the live cluster
   nodeloss check --checklist web --with web.yaml  # a new manifest, against the live cluster
   nodeloss check --explain never-evicted";
@@ -44,6 +46,11 @@ pub struct Arguments {
     /// Check only these manifests, as though they were rolled out to the cluster. Repeatable
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+
+    /// An earlier version of the manifests, read as -f is. Only new findings, and workloads that
+    /// got worse, then fail the check. Repeatable
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["fix", "diff", "checklist"])]
+    baseline: Vec<PathBuf>,
 
     /// Give the pods their tolerations from this policy, as `nodeloss webhook` would
     #[arg(long, value_name = "FILE")]
@@ -78,7 +85,7 @@ pub struct Arguments {
     )]
     output: Format,
 
-    /// Show every note in full
+    /// Show every note in full, and the findings that the baseline has too
     #[arg(long, help_heading = "Output")]
     all: bool,
 
@@ -130,6 +137,8 @@ enum Format {
     Sarif,
     /// Annotations for GitHub Actions
     Github,
+    /// A comment for a pull request
+    Markdown,
 }
 
 pub fn run(
@@ -147,10 +156,13 @@ pub fn run(
     if arguments.checklist.is_some() && ![Format::Text, Format::Json].contains(output) {
         bail!("--checklist prints only text or JSON");
     }
-    let ignored = rules.ignore.iter().map(|rule| Ignore { rule: rule.id, objects: Vec::new() });
+    let ignored =
+        rules.ignore.iter().map(|rule| Ignore { rule: rule.id, objects: Vec::new(), reason: None });
     let options = Options {
         max_recovery: rules.max_recovery.or(config.max_recovery),
         ignore: ignored.chain(config.ignore).collect(),
+        severity: config.severity,
+        is_compared: !arguments.baseline.is_empty(),
         fix_stateful: fixes.fix_stateful,
         config: given.map(|path| path.display().to_string()),
         checklist: arguments.checklist.clone(),
@@ -169,10 +181,10 @@ pub fn run(
 
 impl Arguments {
     fn render(&self, report: &Report) -> anyhow::Result<String> {
+        let detail = if self.all { Detail::All } else { Detail::Brief };
         Ok(match self.output {
-            Format::Text => {
-                render::text(report, if self.all { Detail::All } else { Detail::Brief })
-            }
+            Format::Text => render::text(report, detail),
+            Format::Markdown => render::markdown(report, detail),
             Format::Json => serde_json::to_string_pretty(report)? + "\n",
             Format::Sarif => serde_json::to_string_pretty(&render::sarif(report))? + "\n",
             Format::Github => render::github(report),

@@ -3,28 +3,34 @@
 mod findings;
 mod github;
 mod manual;
+mod markdown;
 mod sarif;
+mod summary;
 
-use nodeloss_check::{Checklist, Repair, Report, Severity, Status, words};
-use nodeloss_model::count;
+use nodeloss_check::{Change, Checklist, Direction, Repair, Report, Status, words};
 
 use crate::Detail;
+use crate::forecast::more;
 use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
 pub use github::github;
 pub use manual::{explain, manual, rule_list};
+pub use markdown::markdown;
 use nodeloss_model::inert;
 pub use sarif::sarif;
 
 const WIDTH: usize = 100;
+const CHANGES_SHOWN: usize = 20;
 
 pub fn text(report: &Report, detail: Detail) -> String {
     let applied: Vec<&Repair> = report.fixes.iter().filter(|repair| repair.applied).collect();
     let checklist_text = report.checklist.as_ref().map(checklist);
     let parts = [
         fixed(&applied),
-        findings::findings(report, detail),
+        findings::findings(report.new_findings(), detail),
+        old_findings(report, detail),
+        changes(report, detail),
         checklist_text.unwrap_or_default(),
-        summary(report),
+        summary(report, detail),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -79,6 +85,31 @@ fn fixed(repairs: &[&Repair]) -> String {
     page.finish()
 }
 
+fn old_findings(report: &Report, detail: Detail) -> String {
+    let old = report.findings.iter().filter(|it| detail == Detail::All && !it.is_new());
+    match findings::findings(old, detail) {
+        text if text.is_empty() => text,
+        text => format!("{BOLD}The baseline has these findings too:{BOLD:#}\n\n{text}"),
+    }
+}
+
+fn changes(report: &Report, detail: Detail) -> String {
+    let all = report.comparison.as_ref().map_or(&[][..], |it| &it.changes);
+    let (mut page, shown) = (Page::default(), detail.limit(CHANGES_SHOWN));
+    for change in all.iter().take(shown) {
+        let Change { object, before, after, fault, .. } = change;
+        let style = if change.change == Direction::Worse { RED } else { PLAIN };
+        page.paragraph(style, &format!("{object} is {}", summary::direction(change)));
+        let row = |(side, outcome): (&str, _)| Row {
+            cells: vec![side.to_owned(), summary::outcome(outcome, *fault)],
+            style: DIM,
+        };
+        page.table(2, &[], [("before", before), ("after", after)].map(row).into());
+    }
+    more(&mut page, all.len(), shown, "change");
+    page.finish()
+}
+
 fn checklist(checklist: &Checklist) -> String {
     let mut page = Page::default();
     page.paragraph(BOLD, &format!("Checklist for {} {}", checklist.kind, checklist.object));
@@ -102,23 +133,16 @@ fn checklist(checklist: &Checklist) -> String {
     text
 }
 
-fn summary(report: &Report) -> String {
+fn summary(report: &Report, detail: Detail) -> String {
     let mut page = Page::default();
-    let counts = [Severity::Error, Severity::Warning, Severity::Note]
-        .into_iter()
-        .filter(|severity| report.count(*severity) > 0)
-        .map(|severity| count(report.count(severity), severity.name()));
-    let found = Some(nodeloss_model::listed(counts, 3)).filter(|found| !found.is_empty());
-    let silenced = if report.silenced > 0 {
-        format!(" ({} silenced)", report.silenced)
-    } else {
-        String::new()
-    };
-    let (workloads, found) =
-        (count(report.workloads, "workload"), found.as_deref().unwrap_or("no findings"));
-    page.paragraph(BOLD, &format!("Checked {workloads}: {found}{silenced}."));
+    page.paragraph(BOLD, &summary::headline(report));
+    summary::remarks(report).iter().for_each(|remark| page.paragraph(PLAIN, remark));
     let fixable = report.findings.iter().filter(|finding| finding.fixable).count();
-    if report.fixes.iter().any(|repair| repair.patch.is_some()) {
+    if report.comparison.is_some() {
+        if detail == Detail::Brief && report.findings.iter().any(|finding| !finding.is_new()) {
+            page.paragraph(PLAIN, "--all shows the old findings too.");
+        }
+    } else if report.fixes.iter().any(|repair| repair.patch.is_some()) {
         page.paragraph(PLAIN, &format!("--fix prints the patches that fix {fixable} of them."));
     } else if fixable > 0 {
         page.paragraph(PLAIN, &format!("--fix corrects {fixable} of them, and --diff shows how."));

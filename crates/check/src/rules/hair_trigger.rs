@@ -20,7 +20,7 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Timing(check), Check::Timing(by_policy)],
 };
 
-pub(super) const SHORTEST: Span = Span::secs(10);
+pub(crate) const SHORTEST: Span = Span::secs(10);
 const ADVISED: Span = Span::secs(30);
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {

@@ -4,7 +4,7 @@ use nodeloss_engine::Fault;
 use nodeloss_input::manifest::{Edit, Field};
 
 use crate::workload::CheckedWorkload;
-use crate::{Finding, Severity};
+use crate::{Finding, Impact, Severity};
 
 /// The object that a finding is about.
 #[derive(Debug, Clone, Default)]
@@ -12,8 +12,11 @@ pub(crate) struct Target {
     pub title: String,
     pub kind: String,
     pub source: Option<usize>,
+    /// The file that has it.
+    pub origin: String,
     /// Rules silenced for it, beside those in its own annotation.
     pub ignores: Vec<String>,
+    pub ignore_reason: Option<String>,
     /// A controller made it.
     pub is_derived: bool,
 }
@@ -29,6 +32,10 @@ pub(crate) struct Hit {
     pub help: String,
     /// The faults whose tolerations it is about.
     pub faults: Vec<Fault>,
+    /// What tells it from its rule's other findings on the object, in any version of that.
+    pub subject: String,
+    /// What the fault lets the loss of one node do, if that is more than to degrade the workload.
+    pub impact: Option<Impact>,
     /// Alternatives, the best first.
     pub fixes: Vec<Fix>,
 }
@@ -51,6 +58,8 @@ impl Target {
             consequence: String::new(),
             help: String::new(),
             faults: Vec::new(),
+            subject: String::new(),
+            impact: None,
             fixes: Vec::new(),
         }
     }
@@ -75,6 +84,14 @@ impl Hit {
         Self { faults: faults.into_iter().collect(), ..self }
     }
 
+    pub fn subject(self, subject: &str) -> Self {
+        Self { subject: subject.to_owned(), ..self }
+    }
+
+    pub fn impact(self, impact: impl Into<Option<Impact>>) -> Self {
+        Self { impact: impact.into(), ..self }
+    }
+
     pub fn note_if(self, is_minor: bool) -> Self {
         Self { severity: if is_minor { Severity::Note } else { self.severity }, ..self }
     }
@@ -96,9 +113,13 @@ impl Hit {
             fixable: false,
             field: self.field.clone(),
             location: None,
+            baseline_state: None,
+            suppression: None,
             source: self.target.source,
             is_derived: self.target.is_derived,
             faults: self.faults.clone(),
+            subject: self.subject.clone(),
+            origin: self.target.origin.clone(),
         }
     }
 }

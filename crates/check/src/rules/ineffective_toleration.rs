@@ -68,6 +68,7 @@ fn misspelt(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         let edits = vec![Edit::Set(field.clone(), fault.key().into())];
         let hit = workload
             .hit(field, format!("tolerates {}, which {flaw}", toleration.key))
+            .subject(&toleration.key)
             .note_if(is_covered);
         Some(match is_covered {
             true => hit

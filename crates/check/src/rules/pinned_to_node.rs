@@ -1,9 +1,9 @@
 use nodeloss_model::Replaces;
 
 use super::{Check, Hit, Rule};
-use crate::Severity;
 use crate::context::Context;
 use crate::workload::{CheckedWorkload, PinnedBy};
+use crate::{Impact, Severity};
 
 pub(super) const RULE: Rule = Rule {
     id: "pinned-to-node",
@@ -47,5 +47,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let hit = workload
         .hit(pin.field.clone(), format!("is tied to node {} by {by}", pin.node))
         .so(format!("If that node goes silent, the pod is {}, and {after}.", timeline.deletion()));
-    vec![hit.help(help)]
+    // Each replica may have a volume of its own, on another node.
+    let holds_all = !matches!(pin.by, PinnedBy::Volume(_));
+    vec![hit.help(help).impact(holds_all.then_some(Impact::Down))]
 }

@@ -9,7 +9,7 @@ use nodeloss_model::{Cluster, MIN_SERVING, Node, OwnerRef, Pod, Text, count};
 use super::{Check, Hit, Rule};
 use crate::context::Context;
 use crate::workload::{CheckedWorkload, HOSTNAME, ZONE};
-use crate::{Severity, words};
+use crate::{Impact, Severity, words};
 
 pub(super) const RULE: Rule = Rule {
     id: "quorum-at-risk",
@@ -55,7 +55,8 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                     format!("needs {} pods and has {}", needs.pods, needs.of),
                 )
                 .so(format!("Losing any one of them takes it down ({}).", needs.evidence))
-                .help("Add replicas, until it has one more than it needs."),
+                .help("Add replicas, until it has one more than it needs.")
+                .impact(Impact::Down),
         ),
         Some(Ok(needs)) if first.is_some() => crowded(context, workload, &needs),
         _ => None,
@@ -110,7 +111,7 @@ fn crowded(context: &Context<'_>, workload: &CheckedWorkload<'_>, needs: &Needs)
             .help(format!("Spread its pods over {key}, and move them one at a time."))
     };
     if let Some(fullest) = fullest(hosts.iter().map(|node| &node.name), spare) {
-        return Some(hit("node", HOSTNAME, fullest));
+        return Some(hit("node", HOSTNAME, fullest).impact(Impact::Down));
     }
     let zones = context.domains(workload, ZONE);
     let zones = Some(zones.open + zones.unselected).filter(|zones| *zones > 1)?;

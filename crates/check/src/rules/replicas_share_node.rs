@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Check, Hit, Rule};
 use crate::context::Context;
 use crate::workload::{CheckedWorkload, HOSTNAME, PinnedBy};
-use crate::{Severity, words};
+use crate::{Impact, Severity, words};
 
 pub(super) const RULE: Rule = Rule {
     id: "replicas-share-node",
@@ -90,7 +90,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             hit.help(format!("Add a topology spread or an anti-affinity over {HOSTNAME}.")),
         ),
     };
-    vec![hit]
+    vec![hit.impact(if only_host.is_some() { Impact::Down } else { Impact::MayBeDown })]
 }
 
 fn with_fix(workload: &CheckedWorkload<'_>, hit: Hit) -> Hit {

@@ -3,7 +3,7 @@ use nodeloss_model::PodId;
 use super::{Check, Hit, Rule};
 use crate::context::Context;
 use crate::workload::CheckedWorkload;
-use crate::{Severity, words};
+use crate::{Impact, Severity, words};
 
 pub(super) const RULE: Rule = Rule {
     id: "single-replica",
@@ -29,5 +29,5 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
         "If its node goes silent, no replica is left, and the workload is {}.",
         words::back(context.silent_timeline(workload).back)
     ));
-    vec![hit.help("Run two or more replicas if the application allows it.")]
+    vec![hit.impact(Impact::Down).help("Run two or more replicas if the application allows it.")]
 }

@@ -67,6 +67,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
                 count(stranded, "replacement"),
                 context.silent_timeline(workload).deletion(),
             ))
+            .subject(&key)
             .note_if(!matches!(new_node, NewNode::Never(_)));
         match placement {
             PlacementRule::AntiAffinity => {
@@ -87,7 +88,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     blockages(context, workload).into_iter().map(hit).collect()
 }
 
-pub(super) fn strands_after_one_node(
+pub(crate) fn strands_after_one_node(
     context: &Context<'_>,
     workload: &CheckedWorkload<'_>,
 ) -> bool {

@@ -60,7 +60,7 @@ fn at_flag(context: &Context<'_>, pod: Option<&Name>, flag: &str, message: Strin
             word.get(json).as_str().is_some_and(|word| word.contains(&format!("--{flag}")))
         })
     });
-    target.hit(field.unwrap_or_default(), message)
+    target.hit(field.unwrap_or_default(), message).subject(flag)
 }
 
 fn at_setting(context: &Context<'_>, flag: &str, message: String) -> Hit {

@@ -14,7 +14,7 @@ use nodeloss_client::Resource;
 use nodeloss_input::Tapped;
 use nodeloss_input::manifest::{self, File, FileId, Gatherer, Kustomizations, Manifests, Object};
 
-use super::Arguments;
+use super::{Arguments, baseline};
 
 /// Beside what a forecast reads.
 const EXTRA: [Resource<'static>; 2] =
@@ -25,9 +25,18 @@ pub struct Input {
     pub files: Vec<File>,
     /// The cluster that `files` go into, or that is checked if there are none.
     base: Option<Manifests>,
+    /// `files` go into `base`, and so does the baseline.
+    is_rolled_out: bool,
+    baseline: Option<Vec<File>>,
     kustomizations: OnceCell<Kustomizations>,
     overrides: Overrides,
     options: Options,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Checked,
+    Baseline,
 }
 
 pub struct Checked {
@@ -44,6 +53,11 @@ impl Input {
         if is_piped(with) && (is_piped(paths) || is_piped(&source.files)) {
             bail!("standard input can hold the cluster or the changes, not both");
         }
+        if is_piped(&arguments.baseline)
+            && [paths, with, &source.files].iter().any(|it| is_piped(it))
+        {
+            bail!("standard input can hold the baseline or what is checked, not both");
+        }
         let given = files_at(&[(&source.files, false), (paths, true)])?;
         let has_files = !source.files.is_empty() || !paths.is_empty();
         let base = match has_files {
@@ -59,8 +73,16 @@ impl Input {
         let target = source.connection.target();
         let kubeconfig = target.kubeconfig.map(|path| format!("--kubeconfig={}", path.display()));
         let context = target.context.map(|name| format!("--context={name}"));
+        let (files, roots) = match with.is_empty() {
+            true => (given, [&source.files[..], paths].concat()),
+            false => (files_at(&[(with, false)])?, with.clone()),
+        };
+        let baseline =
+            options.is_compared.then(|| baseline::open(&arguments.baseline, &roots, &files));
         Ok(Self {
-            files: if with.is_empty() { given } else { files_at(&[(with, false)])? },
+            baseline: baseline.transpose()?,
+            is_rolled_out: !with.is_empty(),
+            files,
             base,
             kustomizations: OnceCell::new(),
             overrides: settings.0.clone(),
@@ -75,24 +97,42 @@ impl Input {
     }
 
     pub fn check(&self) -> anyhow::Result<Checked> {
-        let mut manifests = manifest::read(&self.files, self.options.namespace.as_deref())?;
-        self.find_kustomize_roles(&mut manifests.objects);
+        let mut checked = self.check_files(&self.files, Side::Checked)?;
+        if let Some(files) = &self.baseline {
+            let baseline = self.check_files(files, Side::Baseline).map_err(baseline::unread)?;
+            checked.report.compare_with(baseline.report);
+        }
+        let Report { findings, suppressed, .. } = &mut checked.report;
+        self.locate(findings.iter_mut().chain(suppressed), &checked.objects);
+        Ok(checked)
+    }
+
+    fn check_files(&self, files: &[File], side: Side) -> anyhow::Result<Checked> {
+        let mut manifests = manifest::read(files, self.options.namespace.as_deref())?;
         let (mut options, mut notes) = (self.options.clone(), Vec::new());
+        match side {
+            Side::Checked => find_kustomize_roles(files, &self.kustomizations, &mut manifests),
+            Side::Baseline => find_kustomize_roles(files, &OnceCell::new(), &mut manifests),
+        }
 
         let mut unchanged = None;
         match &self.base {
-            Some(base) if self.files.is_empty() => unchanged = Some(base),
-            Some(base) => {
+            Some(base) if self.is_rolled_out => {
                 options.first_objects = Some(manifests.objects.len());
                 let configuration = configure(&base.cluster, &self.overrides)?;
                 (manifests.cluster, notes) =
                     overlay(&base.cluster, &manifests.cluster, &configuration);
                 manifests.objects.extend(base.objects.iter().cloned());
             }
+            Some(base) if side == Side::Checked => unchanged = Some(base),
+            Some(_) => (options.is_live, options.is_fileless) = (false, false),
             None => {}
         }
         let all = unchanged.unwrap_or(&manifests);
-        self.require_something(all)?;
+        // The namespace may be newer than the baseline.
+        if side == Side::Checked {
+            self.require_something(all)?;
+        }
         let configuration =
             configure(&all.cluster, &self.overrides)?.informed_by(options.policy.as_ref());
         let mut report = nodeloss_check::check(all, &configuration, &options)?;
@@ -104,31 +144,13 @@ impl Input {
             ));
         }
         manifests.objects.truncate(options.first_objects.unwrap_or(usize::MAX));
-        self.locate(&mut report.findings, &manifests.objects);
         let is_dump = self.base.is_none() && manifests.is_dump();
         Ok(Checked { report, objects: manifests.objects, is_dump })
     }
 
     /// By [`Object::origin`]. What is not a file is a member of an archive.
     pub fn files_by_name(&self) -> BTreeMap<&str, (usize, &File)> {
-        self.files
-            .iter()
-            .enumerate()
-            .map(|(position, file)| (&*file.name, (position, file)))
-            .collect()
-    }
-
-    fn find_kustomize_roles(&self, objects: &mut [Object]) {
-        let files = self.files_by_name();
-        // A dump is no reason to search a repository.
-        for object in objects.iter_mut().filter(|object| !object.is_stored()) {
-            if let Some(path) = files.get(&*object.origin).and_then(|(_, file)| file.path.as_ref())
-            {
-                let kustomizations =
-                    self.kustomizations.get_or_init(|| Kustomizations::around(&self.files));
-                object.kustomize = kustomizations.role(path, object);
-            }
-        }
+        by_name(&self.files)
     }
 
     /// Neither a mistyped `-n` nor a lack of rights may read as "no findings".
@@ -157,7 +179,7 @@ impl Input {
     }
 
     /// Each file with findings is opened again, one at a time.
-    fn locate(&self, findings: &mut [Finding], objects: &[Object]) {
+    fn locate<'a>(&self, findings: impl Iterator<Item = &'a mut Finding>, objects: &[Object]) {
         let mut by_file: BTreeMap<&str, Vec<(&Object, &mut Finding)>> = BTreeMap::new();
         for finding in findings {
             if let Some(object) = finding.source.and_then(|source| objects.get(source)) {
@@ -189,8 +211,23 @@ impl Input {
     }
 }
 
+fn by_name(files: &[File]) -> BTreeMap<&str, (usize, &File)> {
+    files.iter().enumerate().map(|(position, file)| (&*file.name, (position, file))).collect()
+}
+
+fn find_kustomize_roles(files: &[File], around: &OnceCell<Kustomizations>, read: &mut Manifests) {
+    let by_name = by_name(files);
+    // A dump is no reason to search a repository.
+    for object in read.objects.iter_mut().filter(|object| !object.is_stored()) {
+        if let Some(path) = by_name.get(&*object.origin).and_then(|(_, file)| file.path.as_ref()) {
+            let kustomizations = around.get_or_init(|| Kustomizations::around(files));
+            object.kustomize = kustomizations.role(path, object);
+        }
+    }
+}
+
 /// Each list says whether its files may lack objects. A file that is reached twice counts once.
-fn files_at(lists: &[(&Vec<PathBuf>, bool)]) -> anyhow::Result<Vec<File>> {
+pub fn files_at(lists: &[(&[PathBuf], bool)]) -> anyhow::Result<Vec<File>> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for (paths, optional) in lists {
         for path in *paths {

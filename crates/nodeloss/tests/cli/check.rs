@@ -1,5 +1,6 @@
 //! `nodeloss check`.
 
+mod baseline;
 mod checklist;
 mod cluster;
 mod fix;
@@ -11,6 +12,7 @@ mod operators;
 mod output;
 mod silence;
 mod tolerations;
+mod workflow;
 mod workloads;
 
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use anstyle::AnsiColor;
-use nodeloss_check::{Finding, Location, RULES, Report, Severity};
+use nodeloss_check::{Finding, Location, RULES, Severity};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{WIDTH, wrapped};
@@ -21,14 +21,15 @@ const MARGIN: usize = 16;
 const CUT_MARKS: usize = 8;
 const WIDEST_MARK: usize = 78;
 
-pub(super) fn findings(report: &Report, detail: Detail) -> String {
+pub(super) fn findings<'a>(all: impl Iterator<Item = &'a Finding>, detail: Detail) -> String {
     let is_brief =
         |finding: &&Finding| finding.severity == Severity::Note && detail == Detail::Brief;
-    let (brief, whole): (Vec<_>, Vec<_>) = report.findings.iter().partition(is_brief);
-    let groups = RULES.iter().filter_map(|rule| {
-        let notes: Vec<_> = brief.iter().copied().filter(|note| note.rule == rule.id).collect();
-        (!notes.is_empty()).then(|| briefly(&notes))
-    });
+    let (brief, whole): (Vec<_>, Vec<_>) = all.partition(is_brief);
+    let of_rule = |id| Vec::from_iter(brief.iter().copied().filter(|note| note.rule == id));
+    let mut groups: Vec<_> = RULES.iter().map(|rule| of_rule(rule.id)).collect();
+    groups.retain(|notes| !notes.is_empty());
+    groups.sort_by_key(|notes| !notes[0].holds_up_others());
+    let groups = groups.iter().map(|notes| briefly(notes));
     whole.into_iter().map(in_full).chain(groups).collect::<Vec<_>>().join("\n")
 }
 
@@ -74,7 +75,7 @@ fn file(location: &Location) -> String {
     if location.is_piped() { "<stdin>".to_owned() } else { inert(&location.file) }
 }
 
-fn position(location: &Location) -> String {
+pub(super) fn position(location: &Location) -> String {
     format!("{}:{}:{}", file(location), location.line, location.column)
 }
 

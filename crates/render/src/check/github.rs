@@ -4,8 +4,9 @@ use nodeloss_check::{Finding, Report, Severity};
 
 use nodeloss_model::inert;
 
+/// A step may show only ten of each level, so those that a baseline has are left out.
 pub fn github(report: &Report) -> String {
-    report.findings.iter().map(command).collect()
+    report.new_findings().map(command).collect()
 }
 
 fn command(finding: &Finding) -> String {

@@ -14,6 +14,8 @@ pub fn sarif(report: &Report) -> Value {
     });
     let notices =
         report.notes.iter().map(|note| json!({"level": "note", "message": {"text": plain(note)}}));
+    // Code scanning would raise an alert for an `absent` result, so resolved findings are left out.
+    let results = report.findings.iter().chain(&report.suppressed).map(result);
     let run = json!({
         "tool": {"driver": driver},
         "invocations": [{
@@ -21,7 +23,7 @@ pub fn sarif(report: &Report) -> Value {
             "toolExecutionNotifications": notices.collect::<Value>(),
         }],
         "columnKind": "unicodeCodePoints",
-        "results": report.findings.iter().map(result).collect::<Value>(),
+        "results": results.collect::<Value>(),
     });
     json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 }
@@ -42,14 +44,23 @@ fn result(finding: &Finding) -> Value {
         "logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}],
         "physicalLocation": physical_location(finding.location.as_ref()),
     });
-    json!({
+    let suppressions = finding.suppression.iter().map(|it| match &it.reason {
+        Some(reason) => json!({"kind": it.kind, "justification": reason}),
+        None => json!({"kind": it.kind}),
+    });
+    let mut result = json!({
         "ruleId": rule,
         "ruleIndex": RULES.iter().position(|known| known.id == *rule),
         "level": finding.severity.name(),
         "message": {"text": plain(&format!("{object} {message}. {consequence} {help}"))},
         "locations": [location],
         "partialFingerprints": {"nodelossField/v1": format!("{kind} {object} {}", finding.field)},
-    })
+        "suppressions": suppressions.collect::<Value>(),
+    });
+    if let Some(state) = finding.baseline_state {
+        result["baselineState"] = json!(state);
+    }
+    result
 }
 
 /// GitHub refuses a whole log if one result has none.

@@ -1,5 +1,7 @@
 //! What a person, a script and a CI system each get.
 
+use std::sync::LazyLock;
+
 use unicode_width::UnicodeWidthStr;
 
 use super::*;
@@ -31,19 +33,34 @@ fn github() {
     assert!(text.contains("::notice ") && text.lines().all(|line| line.starts_with("::")));
 }
 
+#[track_caller]
+pub fn valid_sarif(text: &str) -> Value {
+    static VALIDATOR: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
+        let schema = include_str!("../../samples/sarif/sarif-schema-2.1.0.json");
+        jsonschema::options().should_validate_formats(true).build(&schema.parse().unwrap()).unwrap()
+    });
+    let log: Value = text.parse().unwrap();
+    VALIDATOR.validate(&log).unwrap();
+    assert!(!VALIDATOR.is_valid(&log.clone().with(json!({"version": "2.0"}))));
+    log
+}
+
+#[test]
+fn what_others_need_comes_first() {
+    let hasty = deployment("hasty", 1, tolerating(1));
+    let webhook = pod_webhook("mesh", json!({"objectSelector": selecting("hasty")}));
+    let objects = [hasty, deployment("mesh", 1, json!({})), service("mesh", json!({})), webhook];
+    let text = check("-f -", &list(&objects)).stdout;
+    assert!(text.starts_with("warning[single-replica-dependency]: prod/mesh"), "{text}");
+    assert!(text.contains("Start with prod/mesh, which other workloads need"), "{text}");
+}
+
 #[test]
 fn sarif_follows_its_schema() {
-    let schema =
-        serde_json::from_str(include_str!("../../samples/sarif/sarif-schema-2.1.0.json")).unwrap();
-    let validator = jsonschema::options().should_validate_formats(true).build(&schema).unwrap();
     let piped = check("-f - -o sarif", FAULTY.as_bytes()).stdout;
     let clean = check("-f - -o sarif", &list(&sound("web"))).stdout;
-    let logs: [Value; 4] = [shown("-o sarif"), piped, clean, check("--demo -o sarif", b"").stdout]
-        .map(|text| serde_json::from_str(&text).unwrap());
-    for log in &logs {
-        validator.validate(log).unwrap();
-    }
-    assert!(!validator.is_valid(&logs[0].clone().with(json!({"version": "2.0"}))));
+    let logs = [shown("-o sarif"), piped, clean, check("--demo -o sarif", b"").stdout]
+        .map(|text| valid_sarif(&text));
 
     let (run, result) = (&logs[0]["runs"][0], &logs[0]["runs"][0]["results"][0]);
     let rule = &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];

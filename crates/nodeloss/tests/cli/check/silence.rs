@@ -32,6 +32,58 @@ fn by_annotation_or_flag() {
 }
 
 #[test]
+fn a_silenced_finding_keeps_its_reason() {
+    let single = |app| deployment(app, 1, json!({}));
+    let ignoring = |app| annotated(single(app), IGNORE, "single-replica");
+    let objects = list(&[
+        annotated(ignoring("lock"), "nodeloss.io/ignore-reason", "It holds a lock."),
+        ignoring("bare"),
+        ignoring("cache"),
+        single("loud"),
+        deployment("pair", 2, spread("pair", HOST, json!({}))),
+    ]);
+    let config = b"ignore:
+- {rule: single-replica, objects: [prod/cache], reason: It refills.}
+- {rule: no-budget, reason: We never drain.}
+";
+    let root = folder(&[(".nodeloss.yaml", config), ("all.json", &objects)]);
+    let log = output::valid_sarif(&check_in(root.path(), "-f all.json -o sarif", b"").stdout);
+    let results = log["runs"][0]["results"].as_array().unwrap();
+    assert_eq!(
+        Value::from_iter(results.iter().map(|result| result["suppressions"].clone())),
+        json!([
+            [],
+            [{"kind": "inSource", "justification": "It holds a lock."}],
+            [{"kind": "inSource"}],
+            [{"kind": "external", "justification": "It refills."}],
+            [{"kind": "external", "justification": "We never drain."}],
+        ])
+    );
+    let report = Found::of(check_in(root.path(), "-f all.json -o json", b""));
+    let first = &report.only("single-replica", &["note loud"]).0["suppressed"][0];
+    assert_eq!([&first["file"], &first["suppression"]["reason"]], ["all.json", "It holds a lock."]);
+}
+
+#[test]
+fn a_rules_severity_can_be_set() {
+    let spread_out = [replicas("lucky", &["a-1", "a-2"], json!({})), zone("a", 2)].concat();
+    let manifests = vec![deployment("one", 1, tolerating(1)), deployment("two", 2, json!({}))];
+    let config =
+        b"severity: {single-replica: warning, hair-trigger: note, replicas-share-node: error}";
+    let root = folder(&[(".nodeloss.yaml", config)]);
+    Found::of(check_in(root.path(), "-f - -o json", &list(&[manifests, spread_out].concat())))
+        .only("single-replica", &["warning one"])
+        .only("hair-trigger", &["note one"])
+        .only("replicas-share-node", &["error two", "note lucky"]);
+    let code = |object| check_in(root.path(), "-f -", &list(&[object])).code;
+    assert_eq!(code(deployment("one", 1, json!({}))), Some(1));
+    assert_eq!(
+        code(sound("web")[0].clone().with(json!({"spec": {"template": {"spec": tolerating(1)}}}))),
+        Some(0)
+    );
+}
+
+#[test]
 fn the_exit_status_follows_fail_on() {
     let gravest = [
         deployment("note", 1, json!({})),
@@ -85,6 +137,11 @@ fn a_bad_configuration_is_named_with_its_line() {
         ("ignore: no-budget\n", ":1: ignore must be a list"),
         ("ignore:\n- {rule: no-budget, objects: []}\n", ":2: expected a rule, and the objects"),
         ("\nmax-recovery: 120\n", ":2: \"120\" is not a duration"),
+        ("ignore:\n- {rule: no-budget, reason: why, objects: }\n", ":2: expected a rule, and the"),
+        ("ignore:\n- rule: no-budget\n  reason: [a]\n", ":3: the reason must be text"),
+        ("severity:\n  no-bugdet: error\n", ":2: there is no rule \"no-bugdet\""),
+        ("severity:\n  no-budget: never\n", ":2: \"never\" is not error, warning or note"),
+        ("severity: [no-budget]\n", ":1: expected rules as keys"),
         ("fail-on: no\n", "is not error, warning, note or never"),
         ("a: 1\n b: 2\n", "own.yaml:2: "),
     ];

@@ -43,6 +43,7 @@ impl Stage {
         let blanks = vec![
             // The rig has a release of this name, and simulated pods of the chart's would only add noise.
             ("--install nodeloss ", "--install --dry-run=server manual ".to_owned()),
+            ("../main/manifests/", "manifests/".to_owned()),
             ("IMAGE", "example.com/nodeloss".to_owned()),
             ("127.0.0.1:9714", "127.0.0.1:0".to_owned()),
             ("https://shop.example.com/", serve_shop()),
