@@ -236,7 +236,7 @@ impl Shape {
         };
         cluster.claims.insert(
             Name::new("", "data"),
-            Claim { volume: Some("disk".into()), single_pod: false },
+            Claim { volume: Some("disk".into()), single_pod: false, shared: false },
         );
         cluster.volumes.insert("disk".into(), disk);
 

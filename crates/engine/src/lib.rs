@@ -4,7 +4,7 @@
 //! cluster: [`Lifecycle`] marks silent nodes Unknown and taints them, and [`Eviction`] turns taints
 //! into deletions. A driver gives each one facts with `now`, which never goes backwards, drains
 //! its actions, and asks when to wake it. For a real cluster, where writes fail and watches lag,
-//! [`controller::Controller`] joins the two. [`fencing`] is nodeloss's own.
+//! [`controller::Controller`] joins the two. [`fencing`] and [`rescue`] are nodeloss's own.
 
 mod admission;
 pub mod built_ins;
@@ -21,6 +21,7 @@ mod lifecycle;
 mod limiter;
 mod mass_failure;
 pub mod policy;
+pub mod rescue;
 mod toleration;
 mod zone;
 

@@ -77,6 +77,7 @@ impl Demo {
             let beat = now - Span((now - self.loss).0.rem_euclid(self.heartbeat.0));
             let renewed = Some(if node.name == self.node { beat.min(self.loss) } else { beat });
             let lease = Lease {
+                reports: Vec::new(),
                 fence_rules: None,
                 holder: None,
                 declaration: None,

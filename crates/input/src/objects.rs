@@ -27,8 +27,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nodeloss_model::{
-    AUTOSCALER_STATUS, Cluster, ControlPlanePod, Name, Node, OwnerKind, Pod, Text, group_of,
-    is_built_in,
+    AUTOSCALER_STATUS, Cluster, ControlPlanePod, Name, Node, OwnerKind, Pod, RESCUE, Text,
+    group_of, is_built_in,
 };
 use rayon::slice::ParallelSliceMut;
 use serde::Deserialize;
@@ -122,7 +122,12 @@ impl Shared {
             }
             "Namespace" => self.keep(kind, object, Objects::add_namespace),
             "DeviceClass" => self.keep(kind, object, Objects::add_device_class),
-            "Lease" => self.keep(kind, object, Objects::add_lease),
+            "Lease" => {
+                let reports = lease::reports(object);
+                self.keep(kind, object, |objects, name, lease| {
+                    objects.add_lease(name, lease, reports)
+                })
+            }
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
                 let shared_kind = self.text(kind);
                 self.keep(kind, object, |objects, name, configuration: Object<IgnoredAny>| {
@@ -305,7 +310,12 @@ impl Objects {
     }
 
     fn add_namespace(&mut self, name: Name, namespace: Object<IgnoredAny>) {
-        self.cluster.namespaces.insert(name.name, self.shared.labels(&namespace.metadata.labels));
+        let Meta { mut labels, annotations, .. } = namespace.metadata;
+        // The label means the same, and only labels are kept.
+        if fields::is_false(&annotations.rescue) {
+            labels.0.insert(RESCUE.into(), Or("false".into()));
+        }
+        self.cluster.namespaces.insert(name.name, self.shared.labels(&labels));
     }
 
     fn add_device_class(&mut self, _: Name, class: Object<DeviceClassSpec>) {

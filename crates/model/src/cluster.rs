@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::{
     Autoscaling, ControlPlanePod, Exception, FenceRules, Hold, Labels, Node, NodeSelector,
     OwnerKind, OwnerRef, Pod, PodSpec, Quota, Replaces, Role, Selector, Span, Text, Time,
-    Toleration, Version,
+    Toleration, Version, WitnessReport,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -330,6 +330,8 @@ pub struct Claim {
     pub volume: Option<Text>,
     /// `ReadWriteOncePod`.
     pub single_pod: bool,
+    /// It has access modes, and each allows many nodes.
+    pub shared: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -358,6 +360,8 @@ pub struct Lease {
     pub declaration: Option<Vec<(String, String)>>,
     /// The rules of a nodeloss controller that holds it and fences.
     pub fence_rules: Option<FenceRules>,
+    /// Only on [`crate::WITNESS_LEASE`].
+    pub reports: Vec<WitnessReport>,
     pub renewed: Option<Time>,
     pub duration: Option<Span>,
 }

@@ -25,6 +25,7 @@ mod taint;
 mod text;
 mod time;
 mod version;
+mod witness;
 
 pub use autoscaling::*;
 pub use cluster::*;
@@ -49,6 +50,7 @@ pub use taint::*;
 pub use text::*;
 pub use time::*;
 pub use version::*;
+pub use witness::*;
 
 /// A string that many objects share.
 pub type Text = std::sync::Arc<str>;

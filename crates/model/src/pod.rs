@@ -68,6 +68,10 @@ pub struct PodSpec {
     pub has_scratch: bool,
     /// It has a volume of one of the [`crate::REMOTE_VOLUMES`].
     pub has_remote_volume: bool,
+    /// One of those is a disk, and not a network file system.
+    pub has_exclusive_volume: bool,
+    /// The pod, or the template, has `false` in its annotation [`crate::RESCUE`].
+    pub opts_out_of_rescue: bool,
     pub priority: i32,
     pub priority_class: Option<Text>,
     /// It has `activeDeadlineSeconds`.

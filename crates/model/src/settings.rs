@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::{
-    Component, ParseError, Provider, RepairSetting, RunningFencer, Span, Version, did_you_mean,
+    Component, ParseError, Provider, RepairSetting, RunningFencer, RunningRescuer, Span, Version,
+    did_you_mean,
 };
 
 #[derive(Debug, Clone)]
@@ -42,6 +43,10 @@ pub struct Settings {
     pub fence_after: Option<Span>,
     /// The cluster's own. Without one, `fence_after` supposes a controller that fences every node.
     pub fencer: Option<RunningFencer>,
+    /// A controller rescues the pods of a node that its witnesses cannot reach.
+    pub rescue: bool,
+    /// The cluster's own. Without one, `rescue` supposes witnesses on nodes that are not lost.
+    pub rescuer: Option<RunningRescuer>,
     sources: BTreeMap<&'static str, Source>,
 }
 
@@ -129,8 +134,14 @@ pub enum SettingError {
 impl Flag {
     /// Whether it sets something that nodeloss's own controller does.
     pub fn is_controllers(&self) -> bool {
-        let for_forecasts =
-            ["startup-time", "node-startup-time", "fence-after", "provider", "node-repair"];
+        let for_forecasts = [
+            "startup-time",
+            "node-startup-time",
+            "fence-after",
+            "rescue",
+            "provider",
+            "node-repair",
+        ];
         self.component != API_SERVER
             && self.name != "disable-force-detach-on-timeout"
             && !for_forecasts.contains(&self.name)
@@ -154,7 +165,7 @@ macro_rules! flag {
 }
 
 #[rustfmt::skip]
-pub static FLAGS: [Flag; 23] = [
+pub static FLAGS: [Flag; 24] = [
     flag!("provider", "NAME", None, provider = Provider::named,
         "Whose defaults and node repair apply: eks, gke, aks, tke, ack, openshift, openshift-medium, openshift-low, k3s, rke2 or none [default: detected from the nodes]"),
     flag!("node-repair", "WHEN", None, node_repair = RepairSetting::from_str,
@@ -224,6 +235,12 @@ pub static FLAGS: [Flag; 23] = [
         set: |settings, text| wait(text).map(|time| settings.fence_after = Some(time)),
         show: |settings| settings.fence_after.map(|time| time.to_string()),
     },
+    Flag {
+        name: "rescue", value_name: "BOOL", component: None,
+        help: "Assume that a controller rescues the stateless pods of a dead node within seconds [default: true if the cluster's controller does]",
+        set: |settings, text| boolean(text).map(|rescues| settings.rescue = rescues),
+        show: |settings| settings.rescue.then(|| true.to_string()),
+    },
 ];
 
 impl Settings {
@@ -254,6 +271,8 @@ impl Settings {
             node_startup_time: None,
             fence_after: None,
             fencer: None,
+            rescue: false,
+            rescuer: None,
             sources: BTreeMap::new(),
         }
     }
@@ -371,7 +390,7 @@ mod tests {
     fn every_flag_reads_back_what_it_shows() {
         let mut settings = Settings::defaults(Version(31));
         (settings.startup_time, settings.fence_after) = (Some(Span::secs(8)), Some(Span::secs(30)));
-        settings.node_startup_time = Some(Span::secs(90));
+        (settings.node_startup_time, settings.rescue) = (Some(Span::secs(90)), true);
         for flag in &FLAGS {
             let shown = (flag.show)(&settings).unwrap();
             settings.set(flag.name, &shown, Source::Scenario).unwrap();

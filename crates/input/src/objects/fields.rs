@@ -146,6 +146,13 @@ pub(super) struct Annotations {
     keep_tolerations: Value,
     #[serde(rename = "nodeloss.io/tolerations")]
     policy_record: Value,
+    #[serde(rename = "nodeloss.io/rescue")]
+    pub rescue: Value,
+}
+
+/// Whether an annotation says `false`, with or without its quotes.
+pub(super) fn is_false(written: &Value) -> bool {
+    written.as_str().map_or(*written == false, |text| text.eq_ignore_ascii_case("false"))
 }
 
 impl Annotations {

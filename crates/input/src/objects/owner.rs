@@ -1,11 +1,11 @@
 //! The built-in controllers that own pods, and the custom resources that are written as they are.
 
-use nodeloss_model::{FailureAction, Job, Owner, ReportedPods, Text};
+use nodeloss_model::{FailureAction, Job, Owner, PodSpec, ReportedPods, Text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::fields::{List, StringMap};
+use super::fields::{List, StringMap, is_false};
 use super::{Object, Or, Shared, pod_spec};
 use crate::Piece;
 use crate::error::Flaw;
@@ -67,6 +67,8 @@ struct TemplateMeta {
 struct TemplateAnnotations {
     #[serde(rename = "nodeloss.io/keep-tolerations")]
     keep_tolerations: Value,
+    #[serde(rename = "nodeloss.io/rescue")]
+    rescue: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -180,7 +182,10 @@ impl Object<Spec, Status> {
                 .filter(|name| &**name != "kubernetes.io/job-controller"),
             pinned_to: (!template.node_name.is_empty()).then(|| shared.text(&template.node_name)),
             labels: shared.labels(&spec.template.metadata.labels),
-            template: shared.spec(template.to_model()),
+            template: shared.spec(PodSpec {
+                opts_out_of_rescue: is_false(&spec.template.metadata.annotations.rescue),
+                ..template.to_model()
+            }),
             claim_templates: spec
                 .volume_claim_templates
                 .iter()

@@ -4,7 +4,7 @@ use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time, is
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::fields::{Condition, List, Stamp, Word, condition};
+use super::fields::{Condition, List, Stamp, Word, condition, is_false};
 use super::pod_spec::Spec;
 use super::{Object, Or, Shared, control_plane};
 
@@ -119,6 +119,7 @@ impl Object<Spec, Status> {
         });
         let mut spec = spec.to_model();
         spec.requests = held.unwrap_or(spec.requests);
+        spec.opts_out_of_rescue = is_false(&metadata.annotations.rescue);
         let spec = shared.spec(spec);
         let pod = Pod {
             name,

@@ -144,11 +144,15 @@ struct Constraint {
     node_taints_policy: Or<Word>,
 }
 
+/// The remote volumes that many nodes can use at once.
+const FILE_SYSTEMS: [&str; 4] = ["azureFile", "cephfs", "glusterfs", "nfs"];
+
 #[derive(Default)]
 struct Volume {
     persistent_volume_claim: Option<ClaimReference>,
     is_scratch: bool,
     is_remote: bool,
+    is_exclusive: bool,
 }
 
 impl<'de> Deserialize<'de> for Volume {
@@ -171,6 +175,7 @@ impl<'de> Visitor<'de> for Volume {
             } else if entries.next_value::<Option<IgnoredAny>>()?.is_some() {
                 self.is_scratch |= key == "emptyDir";
                 self.is_remote |= REMOTE_VOLUMES.contains(&key.as_str());
+                self.is_exclusive |= self.is_remote && !FILE_SYSTEMS.contains(&key.as_str());
             }
         }
         Ok(self)
@@ -236,6 +241,8 @@ impl Spec {
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             has_scratch: self.volumes.iter().any(|volume| volume.is_scratch),
             has_remote_volume: self.volumes.iter().any(|volume| volume.is_remote),
+            has_exclusive_volume: self.volumes.iter().any(|volume| volume.is_exclusive),
+            opts_out_of_rescue: false,
             priority: *self.priority,
             priority_class: self.priority_class_name.clone().filter(|name| !name.is_empty()),
             has_deadline: self.active_deadline_seconds.is_some(),

@@ -107,6 +107,8 @@ impl Objects {
         let claim = Claim {
             volume: spec.volume_name.clone().filter(|volume| !volume.is_empty()),
             single_pod: spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"),
+            shared: !spec.access_modes.is_empty()
+                && spec.access_modes.iter().all(|mode| mode.ends_with("Many")),
         };
         self.cluster.claims.insert(name, claim);
     }
