@@ -69,6 +69,14 @@ fn fenced(rng: &mut Rng) -> (Cluster, Scenario) {
     (cluster, scenario)
 }
 
+/// Small losses again, since the brakes stop most large ones.
+fn rescued(rng: &mut Rng) -> (Cluster, Scenario) {
+    let (cluster, mut scenario) = fenced(rng);
+    scenario.settings.pop();
+    scenario.settings.push(("rescue".into(), "true".into()));
+    (cluster, scenario)
+}
+
 /// The plain driver has no cloud, no garbage collector, no Job controller and no rate limit. So that
 /// no case is skipped, it draws until it has one that needs none of them.
 fn plain(rng: &mut Rng) -> (Cluster, Scenario) {
@@ -167,6 +175,11 @@ fn so_it_does_with_preemption_new_nodes_quotas_and_webhooks() {
 #[test]
 fn so_it_does_where_nodes_are_fenced() {
     for_each_run(fenced, check_whole_run);
+}
+
+#[test]
+fn so_it_does_where_pods_are_rescued() {
+    for_each_run(rescued, check_whole_run);
 }
 
 /// Every pod is placed by a search, beside all the others, on a trial of the nodes that is left to chance.

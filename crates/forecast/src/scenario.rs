@@ -4,6 +4,7 @@ mod affected;
 mod control_plane;
 mod loss;
 mod repairs;
+mod witnesses;
 
 pub(crate) use affected::{AffectedNodes, NodeClass, NodeScenario, Selected};
 pub(crate) use control_plane::{add_elections, stopped_hosts};

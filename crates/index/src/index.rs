@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use nodeloss_engine::rescue::{Treatment, treatment};
 use nodeloss_engine::{add_daemon_tolerations, add_default_tolerations, static_pod_toleration};
 use nodeloss_model::{
     Budget, Cluster, Node, NodeId, Owner, Pod, PodId, PodSpec, Replaces, Rules, Selector, Settings,
@@ -209,6 +210,14 @@ impl<'a> Index<'a> {
     /// When the pod's owner would replace it.
     pub fn replaces(&self, pod: PodId) -> Replaces {
         self.controller(pod).replaces
+    }
+
+    /// What a rescue of its node does with the pod. Where no controller rescues, that is nothing.
+    pub fn rescue_treatment(&self, pod: PodId) -> Treatment {
+        match self.settings.rescue {
+            true => treatment(self.settings, self.cluster, self.pod(pod), self.tolerations(pod)),
+            false => Treatment::Leave,
+        }
     }
 
     /// Whether an operator restarts the two pods together.

@@ -27,7 +27,7 @@ pub use node_pools::{
     PoolId,
 };
 pub use node_state::{Kubelet, NodeState, condition_taint, lasting_no_execute};
-pub use node_status::{Heartbeat, InitialNodeState, dump_time};
+pub use node_status::{Heartbeat, InitialNodeState, dump_time, witness_reports};
 pub use prerequisites::{Prerequisite, PrerequisiteId, PrerequisiteKind, Stage};
 pub use quotas::{QuotaLimit, quota_limits};
 pub use replacement::Unmodelled;

@@ -31,6 +31,8 @@ pub struct NodeState {
     pub fenced: bool,
     /// A fence in the forecast added that taint, so it has nodeloss's value.
     pub has_nodeloss_taint: bool,
+    /// It has rescue's taint.
+    pub is_rescued: bool,
     /// By the scenario. An earlier cordon is on the node itself.
     pub cordoned: bool,
     /// Its Node object is gone.
@@ -45,6 +47,8 @@ static FENCE: LazyLock<Taint> = LazyLock::new(|| Taint {
 });
 
 static NODELOSS_FENCE: LazyLock<Taint> = LazyLock::new(nodeloss_engine::fencing::taint);
+
+static RESCUE: LazyLock<Taint> = LazyLock::new(nodeloss_engine::rescue::taint);
 
 static CONDITION_TAINTS: LazyLock<Vec<Taint>> = LazyLock::new(|| {
     let all = |ready| NodeConditions {
@@ -95,11 +99,12 @@ impl NodeState {
             ..NodeConditions::from_taints(before.clone())
         };
         (conditions.no_schedule_keys().filter_map(condition_taint))
-            .chain(
-                before.filter(|taint| {
-                    taint.effect == Effect::NoSchedule && !is_condition_taint(taint)
-                }),
-            )
+            .chain(before.filter(|taint| {
+                taint.effect == Effect::NoSchedule
+                    && !is_condition_taint(taint)
+                    && taint.key != RESCUE.key
+            }))
+            .chain(self.is_rescued.then_some(&*RESCUE))
             .chain(self.no_execute(lasting_no_execute(node)))
     }
 }

@@ -6,8 +6,8 @@ use nodeloss_engine::Fault;
 use nodeloss_engine::heartbeat::renewal_interval;
 use nodeloss_model::{
     CONTROLLER_LEASE, Cluster, Component, ControlPlanePod, FENCER_LEASE, FLAGS, NODE_LEASES, Name,
-    Provider, Rules, RunningFencer, SettingError, Settings, Source, Span, Taint, TolerationPolicy,
-    Version,
+    Provider, RESCUER_LEASE, Rules, RunningFencer, RunningRescuer, SettingError, Settings, Source,
+    Span, Taint, TolerationPolicy, Version,
 };
 
 /// The settings that the user gives, as flag names and values.
@@ -22,6 +22,7 @@ pub struct Overrides {
 }
 
 const FENCE_AFTER: &str = "fence-after";
+const RESCUE: &str = "rescue";
 
 impl Overrides {
     /// Whether they propose a controller that fences. The other settings describe the cluster.
@@ -29,11 +30,16 @@ impl Overrides {
         self.scenario.iter().chain(&self.flags).any(|(name, _)| name == FENCE_AFTER)
     }
 
-    /// The same without that proposal.
+    /// Whether they say if a controller rescues, whatever the cluster shows.
+    pub fn supposes_rescue(&self) -> bool {
+        self.scenario.iter().chain(&self.flags).any(|(name, _)| name == RESCUE)
+    }
+
+    /// The same without those proposals.
     pub fn as_today(&self) -> Self {
         let mut today = self.clone();
         for given in [&mut today.scenario, &mut today.flags] {
-            given.retain(|(name, _)| name != FENCE_AFTER);
+            given.retain(|(name, _)| name != FENCE_AFTER && name != RESCUE);
         }
         today
     }
@@ -93,6 +99,9 @@ pub fn configure(cluster: &Cluster, overrides: &Overrides) -> Result<Configurati
     found.observe_nodeloss_controller(cluster);
     if !overrides.supposes_fencing() {
         found.observe_fencer(cluster);
+    }
+    if !overrides.supposes_rescue() {
+        found.observe_rescuer(cluster);
     }
     for (given, source) in
         [(&overrides.scenario, Source::Scenario), (&overrides.flags, Source::Flag)]
@@ -255,6 +264,17 @@ impl Configuration {
         }
         let (host, rules) = (lease.holders_host().map(Into::into), lease.fence_rules.clone());
         self.settings.fencer = Some(RunningFencer { host, rules });
+    }
+
+    fn observe_rescuer(&mut self, cluster: &Cluster) {
+        let lease = cluster.leases.get(&Name::new("kube-system", RESCUER_LEASE));
+        let Some(lease) = lease.filter(|lease| lease.is_held(crate::dump_time(cluster))) else {
+            return;
+        };
+        self.observe(RESCUE, "true", "the rescuing controller's Lease");
+        let reports = crate::witness_reports(cluster).cloned().collect();
+        let host = lease.holders_host().map(Into::into);
+        self.settings.rescuer = Some(RunningRescuer { host, reports });
     }
 
     fn observe(&mut self, name: &str, value: &str, from: &str) {

@@ -59,8 +59,10 @@ impl Changes {
         cluster: &Cluster,
         given: &Overrides,
     ) -> anyhow::Result<Option<Configuration>> {
-        let proposes =
-            self.manifests.is_some() || self.policy.is_some() || given.supposes_fencing();
+        let proposes = self.manifests.is_some()
+            || self.policy.is_some()
+            || given.supposes_fencing()
+            || given.supposes_rescue();
         proposes.then(|| self.configure(cluster, &given.as_today())).transpose()
     }
 

@@ -165,6 +165,7 @@ fn step_row(group: &[&Step]) -> Row {
         Kind::NodeUnknown => "marked Unknown",
         Kind::NodeNotReady => "NotReady",
         Kind::NodeReady => "Ready",
+        Kind::NodeRescued => "rescue begun",
         Kind::NodeTainted => &format!("tainted {taint}"),
         Kind::NodeUntainted => &format!("{taint} taint removed"),
         Kind::NodeDeleted => "Node deleted",

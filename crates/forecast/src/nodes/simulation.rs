@@ -2,6 +2,7 @@
 
 mod fencing;
 mod provider;
+mod rescue;
 mod restarts;
 mod writes;
 
@@ -18,6 +19,7 @@ use super::{Change, NodeTimeline, NodeTrial, PaceChange};
 use crate::scenario::NodeScenario;
 pub(crate) use fencing::FENCE_TAKES;
 use fencing::{FenceState, Fencer};
+use rescue::{RescueState, Rescuer};
 
 /// The tainter looks for a token this often.
 const TAINTER_TICK: Span = Span(100);
@@ -41,6 +43,7 @@ enum Event {
     /// Kubelets have had time to return since the restart.
     Settled,
     FencerLooks,
+    RescuerLooks,
     PoweredOff(usize),
     HoldEnds(usize),
     /// A mass failure has been over for long enough to mark the pods that it left Ready.
@@ -78,6 +81,7 @@ struct Simulation<'a> {
     tick: (Time, Time),
     starved: FxHashMap<ZoneKey, Time>,
     fencer: Option<Fencer>,
+    rescuer: Rescuer,
     /// The nodes that have pods which a mass failure left Ready.
     left_ready: Vec<usize>,
 }
@@ -96,6 +100,9 @@ struct SimulatedNode {
     /// Once it has stopped renewing.
     last_heard: Time,
     fence: FenceState,
+    rescue: RescueState,
+    /// For a rescue: since when its present silence has been timed.
+    quiet_since: Time,
 }
 
 pub(crate) fn simulate(
@@ -126,6 +133,7 @@ pub(crate) fn simulate(
         tick: (Time::MIN, Time::MIN),
         starved: FxHashMap::default(),
         fencer: None,
+        rescuer: Rescuer::default(),
         left_ready: Vec::new(),
     };
     simulation.set_up();
@@ -204,6 +212,8 @@ impl Simulation<'_> {
             status_posted: Time::ZERO,
             last_heard: Time::ZERO,
             fence: FenceState::NotDue,
+            rescue: RescueState::NotDue,
+            quiet_since: Time::MIN,
         });
         if let Some(at) = initial.last_heard {
             self.plan(at, Event::LastHeartbeat(node));
@@ -311,6 +321,7 @@ impl Simulation<'_> {
                 self.outage = is_out;
                 self.stop_controller();
                 self.restart_fencer(self.now);
+                self.restart_rescuer();
             }
             Event::ControllerDown => self.stop_controller(),
             Event::ControllerUp => self.start_controller(),
@@ -318,6 +329,7 @@ impl Simulation<'_> {
             Event::HoldEnds(node) => self.change_node(node, Change::HoldEnds),
             Event::MarkLastPods => self.mark_last_pods(),
             Event::FencerLooks => self.fence_those_due(),
+            Event::RescuerLooks => self.rescue_those_due(),
             Event::PoweredOff(node) => self.power_off(node),
         }
     }
@@ -331,6 +343,11 @@ impl Simulation<'_> {
             // It is off until somebody unfences it.
             Action::NotReady | Action::Recover if self.nodes[node].fence == FenceState::Off => {}
             Action::Silence | Action::Terminate => {
+                if self.nodes[node].state.kubelet != Kubelet::Silent {
+                    let heard = self.nodes[node].last_heard;
+                    self.nodes[node].quiet_since = heard;
+                    self.await_rescue(node, heard);
+                }
                 self.change_node(node, Change::Silent);
                 self.nodes[node].terminated |= action == Action::Terminate;
                 self.await_cloud_deletion(node, self.now);
@@ -344,6 +361,7 @@ impl Simulation<'_> {
                 (simulated.renewing, simulated.status_posted) =
                     (true, simulated.status_posted + Span(1));
                 simulated.fence = FenceState::NotDue;
+                self.call_off_rescue(node);
                 self.show_node(node);
                 match action {
                     Action::Recover => self.call_off_repair(node),
@@ -353,6 +371,7 @@ impl Simulation<'_> {
             Action::DeleteNode => {
                 self.change_node(node, Change::Deleted);
                 self.engine.handle_node_deleted(self.now, NodeKey(node));
+                self.look_for_rescues(self.now);
             }
             Action::Cordon => self.change_node(node, Change::Cordoned),
             Action::OutOfService => self.change_node(node, Change::Fenced),
@@ -430,7 +449,8 @@ impl Simulation<'_> {
 
     fn finish(self) -> NodeTrial {
         let objection = self.lasting_objection();
+        let obstacle = self.rescuer.obstacle;
         let timelines = self.nodes.into_iter().map(|node| node.timeline).collect();
-        NodeTrial::new(self.scenario, timelines, self.paces, objection)
+        NodeTrial { obstacle, ..NodeTrial::new(self.scenario, timelines, self.paces, objection) }
     }
 }

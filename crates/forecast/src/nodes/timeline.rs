@@ -23,6 +23,17 @@ pub(crate) enum Change {
     Fenced,
     /// A controller has confirmed that it is off, and taints it and force-deletes its pods.
     PoweredOff,
+    /// A controller finds it unreachable, taints it, and marks pods, which takes up to this long.
+    /// `together` counts the nodes that went silent with it, as far as that matters.
+    Rescued {
+        takes: Span,
+        together: usize,
+    },
+    /// That controller deletes the pods that can safely run twice.
+    RescueDeletes {
+        together: usize,
+    },
+    RescueUndone,
     Cordoned,
     Deleted,
     /// The provider sets about a repair.
@@ -50,6 +61,7 @@ pub(crate) static HEALTHY: NodeTimeline = NodeTimeline {
         out_of_service: false,
         fenced: false,
         has_nodeloss_taint: false,
+        is_rescued: false,
         cordoned: false,
         deleted: false,
         held: false,
@@ -81,12 +93,15 @@ impl Change {
                 state.has_nodeloss_taint = !state.fenced;
                 Self::Fenced.apply(state);
             }
+            Self::Rescued { .. } => state.is_rescued = true,
+            Self::RescueUndone => state.is_rescued = false,
             Self::Cordoned => state.cordoned = true,
             Self::Deleted => state.deleted = true,
             Self::HoldEnds => state.held = false,
             Self::PodsMarked(_)
             | Self::SparePodsMarked(_)
             | Self::Repairing
+            | Self::RescueDeletes { .. }
             | Self::ControllerDown
             | Self::ControllerUp
             | Self::Paused(_) => {}
@@ -171,12 +186,26 @@ impl NodeTimeline {
         self.changes.iter().find(|(_, change)| *change == Change::PoweredOff).map(|(at, _)| *at)
     }
 
+    /// When a rescue first deletes pods.
+    pub fn rescue_deletes(&self) -> Option<Time> {
+        let mut changes = self.changes.iter();
+        changes
+            .find(|(_, change)| matches!(change, Change::RescueDeletes { .. }))
+            .map(|(at, _)| *at)
+    }
+
     /// Its first taint, if nothing before that bears on eviction, and when the next thing that does happens.
     pub fn first_taint_alone(&self) -> Option<(Time, Fault, Time)> {
         let bears_on_eviction = |change: Change| {
             !matches!(
                 change,
-                Change::Silent | Change::NotReady | Change::Unknown | Change::Repairing
+                Change::Silent
+                    | Change::NotReady
+                    | Change::Unknown
+                    | Change::Repairing
+                    | Change::Rescued { .. }
+                    | Change::RescueDeletes { .. }
+                    | Change::RescueUndone
             ) && change.marking().is_none()
         };
         let mut changes = self.changes.iter().filter(|(_, change)| bears_on_eviction(*change));

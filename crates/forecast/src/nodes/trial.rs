@@ -1,6 +1,7 @@
 //! What happens to all the affected nodes in one trial.
 
 use nodeloss_engine::fencing::Objection;
+use nodeloss_engine::rescue::Obstacle;
 use nodeloss_engine::{Pace, ZoneHealth, ZoneKey};
 use nodeloss_model::Time;
 
@@ -24,6 +25,8 @@ pub(crate) struct NodeTrial {
     pub repair_begins: Option<Time>,
     /// Why some node is never fenced, where a controller fences.
     pub objection: Option<Objection>,
+    /// Why some node is not rescued at once, where a controller rescues.
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,7 +49,12 @@ impl NodeTrial {
                 // A taint that stays does more than an earlier one that is taken off again.
                 let untainted = !timeline.state_at(Time::MAX).tainted.contains(&true);
                 let fenced = timeline.powered_off().unwrap_or(Time::MAX);
-                (fenced, untainted, timeline.first_taint().unwrap_or(Time::MAX))
+                (
+                    fenced,
+                    timeline.rescue_deletes().unwrap_or(Time::MAX),
+                    untainted,
+                    timeline.first_taint().unwrap_or(Time::MAX),
+                )
             };
             let times = |timeline: &NodeTimeline| {
                 timeline.changes.iter().map(|(at, _)| *at).collect::<Vec<_>>()
@@ -57,7 +65,8 @@ impl NodeTrial {
         let changes = timelines.iter().flat_map(|timeline| &timeline.changes);
         let mut points: Vec<Time> = changes
             .filter(|(_, change)| {
-                !matches!(change, Change::Tainted(_)) && change.marking().is_none()
+                !matches!(change, Change::Tainted(_) | Change::RescueDeletes { .. })
+                    && change.marking().is_none()
             })
             .map(|(at, _)| *at)
             .collect();
@@ -79,6 +88,7 @@ impl NodeTrial {
             timelines,
             paces,
             objection,
+            obstacle: None,
         }
     }
 }

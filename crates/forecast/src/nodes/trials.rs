@@ -36,6 +36,8 @@ pub(crate) struct NodeTrials {
     pub leaves_pods_ready: bool,
     /// In some trial, a controller fences a node.
     pub fences: bool,
+    /// In some trial, a controller rescues a node.
+    pub rescues: bool,
 }
 
 impl NodeTrials {
@@ -56,6 +58,7 @@ impl NodeTrials {
             longest_marking: changes().filter_map(Change::marking).max().unwrap_or_default(),
             leaves_pods_ready: changes().any(|change| matches!(change, Change::SparePodsMarked(_))),
             fences: changes().any(|change| change == Change::PoweredOff),
+            rescues: changes().any(|change| matches!(change, Change::Rescued { .. })),
             trials,
             extremes,
         }
@@ -214,7 +217,7 @@ fn mixture(
 /// A large loss can afford to follow only a few trials through to the workloads. Returns how
 /// many are extreme.
 fn put_extremes_first(trials: &mut [NodeTrial], until: Time) -> usize {
-    let measure = |trial: &NodeTrial| -> [i64; 11] {
+    let measure = |trial: &NodeTrial| -> [i64; 13] {
         let timelines = || trial.timelines.iter();
         let taints = || {
             timelines().filter_map(NodeTimeline::first_taint).map(|at| at.0).filter(|at| *at >= 0)
@@ -224,7 +227,10 @@ fn put_extremes_first(trials: &mut [NodeTrial], until: Time) -> usize {
             .filter(|(_, change)| *change == Change::Unknown);
         let keeps_taint =
             |timeline: &&NodeTimeline| timeline.state_at(until).tainted.contains(&true);
+        let rescues = || timelines().filter_map(NodeTimeline::rescue_deletes).map(|at| at.0);
         [
+            rescues().min().unwrap_or(i64::MAX),
+            rescues().max().unwrap_or(0),
             trial.repair_begins.map_or(i64::MAX, |at| at.0),
             // The limits may allow only one node, which may be of any group.
             timelines()
@@ -247,7 +253,7 @@ fn put_extremes_first(trials: &mut [NodeTrial], until: Time) -> usize {
     };
     let mut measures: Vec<_> = trials.iter().map(measure).collect();
     let mut placed = 0;
-    for (which, sign) in (0..11).flat_map(|which| [(which, 1), (which, -1)]) {
+    for (which, sign) in (0..13).flat_map(|which| [(which, 1), (which, -1)]) {
         if measures.iter().all(|other| other[which] == measures[0][which]) {
             continue;
         }

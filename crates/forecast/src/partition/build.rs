@@ -159,7 +159,8 @@ impl Builder<'_> {
             part.hosts.push(node);
             part.hosts.len() - 1
         });
-        let undisturbed = Eviction { class, lags: Lags::default(), is_last: false };
+        let undisturbed =
+            Eviction { class, lags: Lags::default(), is_last: false, peers: Default::default() };
         Some((host, scenario.displaced.eviction(pod).unwrap_or(undisturbed)))
     }
 

@@ -1,6 +1,7 @@
 //! When a pod is deleted, and when its object is gone, given its node's timeline.
 
 use nodeloss_engine::fencing::{EVICTION_PATIENCE, eviction_queue_time, releases};
+use nodeloss_engine::rescue::Treatment;
 use nodeloss_engine::{DatedTaint, Eviction, Fault, NodeKey, Pause, PodKey};
 use nodeloss_index::{Kubelet, NodeState};
 use nodeloss_model::{Ready, Settings, Span, Time};
@@ -41,6 +42,7 @@ pub(crate) enum DeletionCause {
     Taint(TaintKey, Option<usize>),
     NodeDeleted,
     Fenced,
+    Rescued,
     /// Its owner has stopped hearing from it.
     Abandoned,
     JobFailed,
@@ -73,11 +75,25 @@ impl EvictionClass<'_> {
             deletion.requested = Some(due.max(Time::ZERO) + lags.eviction.scaled(delay_fraction));
             deletion.cause = Some(cause);
         }
-        let abandoned = self.abandonment(node, delay_fraction);
-        if abandoned.is_some_and(|at| deletion.requested.is_none_or(|evicted| at < evicted)) {
-            (deletion.requested, deletion.cause) = (abandoned, Some(DeletionCause::Abandoned));
+        for (sooner, cause) in [
+            (self.abandonment(node, delay_fraction), DeletionCause::Abandoned),
+            (self.rescued(node), DeletionCause::Rescued),
+        ] {
+            if sooner.is_some_and(|at| deletion.requested.is_none_or(|evicted| at < evicted)) {
+                (deletion.requested, deletion.cause) = (sooner, Some(cause));
+            }
         }
         self.complete(settings, node, deletion, lags, delay_fraction)
+    }
+
+    fn rescued(&self, node: &NodeTimeline) -> Option<Time> {
+        let changes = node.changes.iter().filter(|_| self.pod.rescue == Treatment::Replace);
+        changes.filter(|(at, _)| *at > self.pod.bound).find_map(|&(at, change)| match change {
+            Change::RescueDeletes { together } if self.rescue(together) == Treatment::Replace => {
+                Some(at)
+            }
+            _ => None,
+        })
     }
 
     fn abandonment(&self, node: &NodeTimeline, delay_fraction: f64) -> Option<Time> {

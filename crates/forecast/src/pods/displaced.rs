@@ -1,8 +1,9 @@
 //! The pods on the nodes that fail. All their deletions share the API's rate limits.
 
 use nodeloss_engine::fencing::eviction_queue_time;
+use nodeloss_engine::rescue::Peers;
 use nodeloss_index::{Index, Interner, WorkloadId};
-use nodeloss_model::{PodId, Span, Time};
+use nodeloss_model::{NodeId, PodId, Span, Time};
 use rustc_hash::FxHashMap;
 
 use super::eviction_class::EvictionClassId;
@@ -39,6 +40,8 @@ pub(crate) struct Eviction {
     pub lags: Lags,
     /// In a mass failure: its workload has no Ready pod on a node that is left alone.
     pub is_last: bool,
+    /// Where a controller rescues one of several nodes.
+    pub peers: Peers,
 }
 
 impl DisplacedPods {
@@ -49,14 +52,31 @@ impl DisplacedPods {
         nodes: &NodeTrials,
     ) -> Self {
         let mut last_pods: FxHashMap<WorkloadId, bool> = FxHashMap::default();
-        let mut is_last = |pod: PodId| {
-            let survives = |other: &PodId| {
-                let is_left_alone =
-                    |node| affected.class_of(node).is_none_or(|class| !class.fails());
-                index.pod(*other).ready
-                    && !index.pod(*other).terminating
-                    && index.node_of(*other).is_some_and(is_left_alone)
+        let is_left_alone = |node| affected.class_of(node).is_none_or(|class| !class.fails());
+        let survives = |other: &PodId| {
+            index.pod(*other).ready
+                && !index.pod(*other).terminating
+                && index.node_of(*other).is_some_and(is_left_alone)
+        };
+        let mut known_peers = FxHashMap::default();
+        let mut peers = |pod: PodId| {
+            let all = &index.controller(pod).pods;
+            let of_controller = || {
+                let nodes = all.iter().filter_map(|pod| index.node_of(*pod));
+                let mut lost = nodes.filter(|node| !is_left_alone(*node));
+                let first: Option<NodeId> = lost.next();
+                match all.iter().any(survives) {
+                    true => Peers::Serving,
+                    false if lost.any(|node| Some(node) != first) => Peers::Silent,
+                    false => Peers::None,
+                }
             };
+            match nodes.rescues && affected.nodes.len() > 1 {
+                true => *known_peers.entry(index.controller_id(pod)).or_insert_with(of_controller),
+                false => Peers::Serving,
+            }
+        };
+        let mut is_last = |pod: PodId| {
             let none_survives = || !index.workload(pod).pods.iter().any(survives);
             nodes.leaves_pods_ready
                 && *last_pods.entry(index.workload_id(pod)).or_insert_with(none_survives)
@@ -71,7 +91,12 @@ impl DisplacedPods {
             for position in positions.clone() {
                 for &pod in &index.pods_on[affected.nodes[position]] {
                     let Some(class) = classes.class_of(pod) else { continue };
-                    let eviction = Eviction { class, lags: Lags::default(), is_last: is_last(pod) };
+                    let eviction = Eviction {
+                        class,
+                        lags: Lags::default(),
+                        is_last: is_last(pod),
+                        peers: peers(pod),
+                    };
                     let (batch, is_new) = keys.insert_full((group, eviction));
                     if is_new {
                         batches.push(Batch {

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use nodeloss_engine::rescue::{Peers, Treatment, leaves_alone};
 use nodeloss_engine::{Stay, stay};
 use nodeloss_index::{Index, Interner, TolerationsId, is_freed_by_longhorn, lasting_no_execute};
 use nodeloss_model::{Effect, NodeId, PodId, Replaces, Span, Taint, Time, Toleration, define_id};
 
-use super::DeletionCause;
+use super::{DeletionCause, Eviction};
 
 define_id!(pub(crate) EvictionClassId);
 
@@ -19,6 +20,8 @@ pub(crate) struct EvictionClass<'a> {
     /// Its node's NoExecute taints that the node's health does not decide.
     pub lasting_taints: &'a [Taint],
     pub pod: PodFacts,
+    /// For a rescue: what the loss leaves of its workload.
+    pub peers: Peers,
     pub(super) deadlines: Option<&'a Deadlines>,
 }
 
@@ -36,6 +39,7 @@ pub(crate) struct PodFacts {
     pub is_freed_by_longhorn: bool,
     /// Its owner deletes it once it has been silent for this long.
     pub abandoned_after: Option<Span>,
+    pub rescue: Treatment,
 }
 
 /// The classes of all the pods of a cluster.
@@ -84,8 +88,14 @@ impl<'a> EvictionClasses<'a> {
             tolerations: self.index.toleration_list(tolerations),
             lasting_taints,
             pod,
+            peers: Peers::Serving,
             deadlines,
         }
+    }
+
+    /// The class of a pod in one loss.
+    pub fn of(&self, eviction: Eviction) -> EvictionClass<'_> {
+        EvictionClass { peers: eviction.peers, ..self.get(eviction.class) }
     }
 
     /// For the pod's replacement, or the pod itself if it has no node yet, once it is bound. A new
@@ -97,12 +107,19 @@ impl<'a> EvictionClasses<'a> {
                 .map_or(&[], |node| &self.lasting_taints[self.lasting_taints_of[node]]),
             pod: PodFacts::of(self.index, pod, node),
             deadlines: None,
+            peers: Peers::Serving,
         };
         class.for_replacement(at)
     }
 }
 
 impl EvictionClass<'_> {
+    /// What a rescue does with the pod, where so many nodes went silent together.
+    pub(super) fn rescue(&self, together: usize) -> Treatment {
+        let is_left = self.pod.ready && leaves_alone(together, self.peers);
+        if is_left { Treatment::Leave } else { self.pod.rescue }
+    }
+
     /// For a copy of the pod that is bound then, to a node with the same taints.
     pub fn for_replacement(self, bound: Time) -> Self {
         let pod = PodFacts { bound, ready: false, terminating: false, finished: false, ..self.pod };
@@ -127,6 +144,7 @@ impl PodFacts {
             finished: pod.finished,
             daemon: index.replaces(id) == Replaces::OnSameNode,
             is_freed_by_longhorn: is_freed_by_longhorn(index.cluster, pod),
+            rescue: index.rescue_treatment(id),
             abandoned_after: row.and_then(|row| Some(row.gives_up_after.as_ref()?.0)),
             awaits_failure: matches!(index.replaces(id), Replaces::AsJob(job) if job.waits_for_failed),
         }

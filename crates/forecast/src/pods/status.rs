@@ -1,5 +1,6 @@
 //! How a pod looks to Services and to its owner, over time.
 
+use nodeloss_engine::rescue::Treatment;
 use nodeloss_index::{Kubelet, NodeState};
 use nodeloss_model::Time;
 use smallvec::{SmallVec, smallvec};
@@ -58,6 +59,8 @@ impl EvictionClass<'_> {
                 Change::SparePodsMarked(_) if is_last => {
                     deletion.requested.map(|deleted| deleted.max(at))
                 }
+                Change::Rescued { takes, together } => (self.rescue(together) != Treatment::Leave)
+                    .then(|| at + takes.scaled(delay_fraction)),
                 _ => change.marking().map(|takes| at + takes.scaled(delay_fraction)),
             };
             let comes_first = |marked: &Time| {

@@ -170,17 +170,14 @@ impl<'a> Simulation<'a> {
         let (timeline, classes) = (&self.run.pods[pod], self.given.classes);
         let Binding { site, at, .. } = timeline.binding?;
         let eviction = self.origin(pod).bound.map(|(_, eviction)| eviction);
-        let class = match (
-            eviction.map(|eviction| classes.get(eviction.class)),
-            &self.scheduling,
-            site.node,
-        ) {
-            (Some(class), ..) if timeline.generation == 0 => class,
-            (_, Some(scheduling), node) => {
-                classes.bound_to(scheduling.search.pods[timeline.origin], node, at)
-            }
-            (class, ..) => class?.for_replacement(at.max(Time::ZERO)),
-        };
+        let class =
+            match (eviction.map(|eviction| classes.of(eviction)), &self.scheduling, site.node) {
+                (Some(class), ..) if timeline.generation == 0 => class,
+                (_, Some(scheduling), node) => {
+                    classes.bound_to(scheduling.search.pods[timeline.origin], node, at)
+                }
+                (class, ..) => class?.for_replacement(at.max(Time::ZERO)),
+            };
         Some((class, eviction))
     }
 }

@@ -49,7 +49,10 @@ impl Simulation<'_> {
         if self.origin(pod).waits_for.is_empty() || cause == Some(DeletionCause::Preempted) {
             return false;
         }
-        let needs_taint = matches!(cause, Some(DeletionCause::Taint(..) | DeletionCause::Fenced));
+        let needs_taint = matches!(
+            cause,
+            Some(DeletionCause::Taint(..) | DeletionCause::Fenced | DeletionCause::Rescued)
+        );
         let untainted = needs_taint.then(|| self.blocker(pod, Stage::Tainting)).flatten();
         let is_dropped = untainted.is_none() && matches!(cause, Some(DeletionCause::Taint(..)));
         let Some(wait) = untainted.or_else(|| self.blocker(pod, Stage::Deletion)) else {
@@ -85,8 +88,11 @@ impl Simulation<'_> {
         match stages.iter().find_map(|stage| self.blocker(pod, *stage)) {
             Some(wait) => self.wait(pod, wait, Task::Delete(pod)),
             None => {
-                let cause =
-                    if node.fenced { DeletionCause::Fenced } else { DeletionCause::NodeDeleted };
+                let cause = match (node.fenced, node.is_rescued && !node.deleted) {
+                    (true, _) => DeletionCause::Fenced,
+                    (_, true) => DeletionCause::Rescued,
+                    _ => DeletionCause::NodeDeleted,
+                };
                 self.delete(pod, self.now, cause);
             }
         }

@@ -119,6 +119,7 @@ fn may_be_refused(scenario: &ResolvedScenario<'_>, kind: Kind) -> bool {
         match scenario.baseline.dependencies.prerequisites[*id].kind {
             PrerequisiteKind::Webhook(Webhook { covers, .. }) => match kind {
                 Kind::NodeUnknown => covers.update_node_status,
+                Kind::NodeRescued => covers.update_node,
                 Kind::NodeTainted => covers.update_node || covers.update_node_status,
                 _ => false,
             },
@@ -201,8 +202,8 @@ impl Tracer<'_> {
     }
 
     fn trace(&self, deleting: f64, marking: f64) -> PodTrace {
-        let Eviction { class, lags, is_last } = self.eviction;
-        let class = self.scenario.classes.get(class);
+        let Eviction { lags, is_last, .. } = self.eviction;
+        let class = self.scenario.classes.of(self.eviction);
         let deletion = class.deletion(self.scenario.index.settings, self.timeline, lags, deleting);
         PodTrace::new(deletion, &class.statuses(self.timeline, deletion, None, is_last, marking))
     }
@@ -288,6 +289,7 @@ pub(crate) fn node_trace(timeline: &NodeTimeline) -> Trace {
             Change::Fenced | Change::PoweredOff if !before.fenced => {
                 (Kind::NodeTainted, Some(OUT_OF_SERVICE))
             }
+            Change::Rescued { .. } => (Kind::NodeRescued, None),
             Change::Deleted => (Kind::NodeDeleted, None),
             Change::Repairing => (Kind::NodeRepair, None),
             _ => return None,

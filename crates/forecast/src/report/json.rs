@@ -119,6 +119,7 @@ pub struct Event {
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     NodeNotReady,
+    NodeRescued,
     NodeUnknown,
     NodeReady,
     PodNotReady,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nodeloss_engine::rescue::{Treatment, leaves_alone};
 use nodeloss_index::InitialNodeState;
 use nodeloss_model::{
     Action, NODE_LEASES, Node, NodeId, PodId, Ready, Replaces, Rules, RunningFencer, Settings,
@@ -40,6 +41,22 @@ pub(crate) fn fencer(settings: &Settings) -> Option<String> {
     })
 }
 
+/// What is assumed of the controller that rescues, if there is one.
+pub(crate) fn rescuer(settings: &Settings) -> Option<String> {
+    let who = match settings.rescuer {
+        Some(_) => "The nodeloss controller rescues pods here, and the forecast includes that.",
+        None => {
+            "The forecast assumes a controller that rescues, with its witnesses on nodes that are not lost."
+        }
+    };
+    settings.rescue.then(|| {
+        format!(
+            "{who} A lost node is taken to be dead. One that has only lost its kubelet or the API \
+             server still answers, and is not rescued: --rescue=false forecasts that."
+        )
+    })
+}
+
 pub(crate) struct Notes<'a> {
     pub scenario: &'a ResolvedScenario<'a>,
     pub steps: &'a [Step],
@@ -53,6 +70,7 @@ impl Notes<'_> {
         let notes = [
             self.already_down(),
             self.fencing(),
+            self.rescue(),
             self.capacity(),
             self.new_nodes(),
             self.repair(),
@@ -120,6 +138,31 @@ impl Notes<'_> {
             Some(nodes) => {
                 format!("{note} The controller's fence configuration leaves out {nodes}.")
             }
+            None => note,
+        })
+    }
+
+    fn rescue(&self) -> Option<String> {
+        let (scenario, assumed) = (self.scenario, rescuer(self.scenario.index.settings)?);
+        let obstacle = scenario.nodes.trials.iter().find_map(|trial| trial.obstacle);
+        let note = match (scenario.nodes.rescues, obstacle) {
+            (true, None) => assumed,
+            (true, Some(why)) => format!("{assumed} A node is not rescued while {why}."),
+            (false, Some(why)) => format!("No node is rescued: {why}."),
+            (false, None) => "No node is rescued: a rescue needs a node that goes silent, and a \
+                              working control plane."
+                .to_owned(),
+        };
+        let silent = scenario.affected.nodes.len();
+        let left = self.workloads(|pod| {
+            scenario.index.rescue_treatment(pod) == Treatment::Replace
+                && scenario.displaced.eviction(pod).is_some_and(|it| leaves_alone(silent, it.peers))
+        });
+        Some(match left {
+            Some(workloads) => format!(
+                "{note} When several nodes go silent together, rescue leaves the pods of a workload \
+                 that has no Ready pod elsewhere: {workloads}."
+            ),
             None => note,
         })
     }

@@ -331,6 +331,9 @@ impl Words<'_, '_> {
             Some(DeletionCause::Taint(key, toleration)) => self.toleration(key, toleration),
             Some(DeletionCause::NodeDeleted) => "removed once its Node is deleted".to_owned(),
             Some(DeletionCause::Fenced) => "released once its node is fenced".to_owned(),
+            Some(DeletionCause::Rescued) => {
+                "rescued once the witnesses cannot reach its node".to_owned()
+            }
             Some(DeletionCause::Abandoned) => {
                 "deleted once its owner stops hearing from it".to_owned()
             }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use nodeloss_engine::fencing::Mark;
+use nodeloss_engine::rescue::Treatment;
 use nodeloss_engine::{Fault, ZoneKey};
 use nodeloss_index::{InitialNodeState, Interner};
 use nodeloss_model::{Action, NodeId, Ready, Scenario, Step, Text, Time};
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::control_plane::outages;
 use super::repairs::{Failures, Repairs};
+use super::witnesses::{Rescue, Witnesses};
 use crate::baseline::Baseline;
 
 /// The nodes that a scenario names, and those that are failing already.
@@ -44,6 +46,8 @@ pub(crate) struct NodeScenario {
     pub until: Option<Time>,
     /// By each reading.
     pub etcd_members: [usize; 3],
+    /// Where a controller rescues: of several nodes, one may have no pod for it to delete.
+    pub has_idle_rescues: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -61,6 +65,7 @@ pub(crate) struct NodeClass {
     pub steps: Vec<(Time, Action)>,
     pub repair: Option<Repairs>,
     pub fencing: Fencing,
+    pub rescue: Rescue,
 }
 
 /// In nodes that count towards the zone's health.
@@ -126,6 +131,13 @@ impl AffectedNodes {
                 .push(NodeGroup { class, positions: nodes.len()..nodes.len() + members.len() });
             nodes.extend(members);
         }
+        let is_idle = |node: &NodeId| {
+            index.pods_on[*node]
+                .iter()
+                .all(|pod| index.rescue_treatment(*pod) != Treatment::Replace)
+        };
+        scenario.has_idle_rescues =
+            index.settings.rescue && nodes.len() > 1 && nodes.iter().any(is_idle);
         let position_of = nodes.iter().copied().zip(0..).collect();
         let in_zone = |zone: &Text| {
             let is_there = |node: &NodeId| index.node(*node).zone_names().any(|name| name == zone);
@@ -160,6 +172,7 @@ fn classes(
         }
     }
     let failures = Failures::new(baseline, &steps_of);
+    let witnesses = Witnesses::new(baseline, &steps_of);
     let fencer =
         index.settings.fencer.as_ref().and_then(|fencer| index.node_named(fencer.host.as_ref()?));
     let mut fencers_steps = fencer.and_then(|host| steps_of.get(&host)).into_iter().flatten();
@@ -175,6 +188,7 @@ fn classes(
             steps,
             repair: failures.repairs(baseline, node),
             fencing: Fencing::of(baseline, node, loses_fencer),
+            rescue: witnesses.rescue(node),
         });
         members.resize(classes.len(), Vec::new());
         members[class].push(node);

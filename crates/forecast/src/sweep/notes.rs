@@ -7,7 +7,7 @@ use nodeloss_model::{NODE_LEASES, NodeId, Text, count, listed};
 
 use crate::baseline::Baseline;
 use crate::report::autoscaling;
-use crate::report::notes::fencer;
+use crate::report::notes::{fencer, rescuer};
 
 pub(super) fn notes(
     baseline: &Baseline<'_>,
@@ -34,6 +34,7 @@ pub(super) fn notes(
     };
     let notes = [
         fencer(index.settings),
+        rescuer(index.settings),
         autoscaling::assumptions(index),
         (down.len() > 0).then(|| {
             let down = listed(down, 3);

@@ -24,6 +24,7 @@ mod policy;
 mod providers;
 mod recordings;
 mod replacements;
+mod rescue;
 mod rig;
 mod rules;
 mod run;

@@ -133,6 +133,7 @@ fn event_phrase(events: &[&Event], removed: &BTreeSet<&str>, detail: Detail) -> 
     let phrase = match first.kind {
         Kind::NodeUnknown => format!("{} marked Unknown", nodes()),
         Kind::NodeNotReady => format!("{} NotReady", nodes()),
+        Kind::NodeRescued => format!("{} found unreachable, and rescue begins", nodes()),
         Kind::NodeReady => format!("{} Ready", nodes()),
         Kind::NodeTainted if first.taint == Some(OUT_OF_SERVICE) => {
             let some = if objects.len() > 1 && !first.certain { "one of " } else { "" };

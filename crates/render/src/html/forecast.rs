@@ -17,7 +17,8 @@ const WINDOWS_PER_KIND: usize = 4;
 
 pub(super) const BANDS: [Key; 2] =
     [("band down", "no pod serves"), ("band degraded", "fewer pods serve")];
-const WINDOWS: [(Kind, Key); 8] = [
+const WINDOWS: [(Kind, Key); 9] = [
+    (Kind::NodeRescued, ("window first", "rescue begins")),
     (Kind::NodeUnknown, ("window first", "marked Unknown")),
     (Kind::PodNotReady, ("window first", "marked not Ready")),
     (Kind::NodeTainted, ("window second", "tainted")),

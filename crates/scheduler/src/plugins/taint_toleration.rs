@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use nodeloss_engine::{Fault, first_match};
+use nodeloss_engine::{Fault, first_match, rescue};
 use nodeloss_index::{NodeState, TolerationsId, condition_taint};
 use nodeloss_model::{Effect, NodeId, OUT_OF_SERVICE, Taint, Toleration, UNSCHEDULABLE};
 use rustc_hash::FxHashMap;
@@ -103,6 +103,7 @@ pub(crate) fn refusal<'a>(
     })?;
     Some(match &*taint.key {
         UNSCHEDULABLE => Unschedulable::Cordoned,
+        rescue::TAINT_KEY => Unschedulable::Lost,
         key if key == OUT_OF_SERVICE || Fault::from_key(key).is_some() => Unschedulable::Lost,
         _ => Unschedulable::Taint(taint.key.clone()),
     })

@@ -1,0 +1,3 @@
+//! Rescue: in forecasts, and by the controller.
+
+mod forecast;
