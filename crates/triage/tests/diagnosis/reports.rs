@@ -117,6 +117,6 @@ fn reports_as_they_were_pasted() {
 /// `docs/limits.md` gives this score.
 #[test]
 fn reports_that_the_rules_were_not_tuned_to() {
-    let missed = unknown_and_wrong("reports/held-out.txt", 20);
-    assert_eq!(missed.each_ref().map(Vec::len), [7, 2], "{missed:?}");
+    let missed = unknown_and_wrong("reports/held-out.txt", 40);
+    assert_eq!(missed.each_ref().map(Vec::len), [14, 2], "{missed:?}");
 }
