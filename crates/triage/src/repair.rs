@@ -347,6 +347,8 @@ pub(crate) fn steps(evidence: &Evidence, remedy: &Remedy) -> Vec<Step> {
         Suspect::Etcd => plan.etcd(remedy),
         Suspect::Api | Suspect::Cni => plan.network(remedy),
     }
-    plan.step("Check that the repair worked.", &["nodeloss triage --verify {NODE}"]);
+    let summary = "Check that the repair worked. This needs a kubeconfig; on a node that has none, \
+        leave out the name.";
+    plan.step(summary, &["nodeloss triage --verify {NODE}"]);
     plan.steps
 }
