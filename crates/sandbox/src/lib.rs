@@ -111,6 +111,11 @@ impl Sandbox {
         self.plane.restart_controllers()
     }
 
+    /// Kills the controller manager, and starts it with other flags.
+    pub fn restart_manager(&mut self, flags: &[String]) -> Result<()> {
+        self.plane.start_manager(flags)
+    }
+
     /// Fails if one of its programs has stopped.
     pub fn check(&mut self) -> Result<()> {
         self.plane.check()

@@ -68,14 +68,31 @@ impl Plane {
     }
 
     pub fn start_controllers(&mut self, manager_flags: &[String]) -> Result<()> {
-        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig().display());
-        let common = [kubeconfig, "--leader-elect=false".to_owned(), "--secure-port=0".to_owned()];
+        self.spawn("kube-scheduler", &self.programs.scheduler.clone(), &self.common_flags())?;
+        self.start_manager(manager_flags)
+    }
+
+    /// In place of the one that runs, if any does.
+    pub fn start_manager(&mut self, extra_flags: &[String]) -> Result<()> {
+        let name = "kube-controller-manager";
+        self.kill(name)?;
+        self.controllers.retain(|(started, ..)| *started != name);
         // Its default folder for these is outside the sandbox, and it would create it.
         let plugins = format!("--flex-volume-plugin-dir={}/plugins", self.folder().display());
-        let programs = self.programs.clone();
-        self.spawn("kube-scheduler", &programs.scheduler, &common)?;
-        let flags = [&common[..], &[plugins], manager_flags].concat();
-        self.spawn_controller("kube-controller-manager", programs.manager, flags)
+        let flags = [&self.common_flags()[..], &[plugins], extra_flags].concat();
+        self.spawn_controller(name, self.programs.manager.clone(), flags)
+    }
+
+    fn common_flags(&self) -> [String; 3] {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig().display());
+        [kubeconfig, "--leader-elect=false".to_owned(), "--secure-port=0".to_owned()]
+    }
+
+    fn kill(&mut self, name: &str) -> Result<()> {
+        for (_, mut child) in self.children.extract_if(.., |(running, _)| *running == name) {
+            child.kill().and_then(|()| child.wait())?;
+        }
+        Ok(())
     }
 
     pub fn add_controller(&mut self, program: &Path, arguments: &[String]) -> Result<()> {
@@ -85,9 +102,7 @@ impl Plane {
 
     pub fn restart_controllers(&mut self) -> Result<()> {
         for (name, program, flags) in std::mem::take(&mut self.controllers) {
-            for (_, mut child) in self.children.extract_if(.., |(running, _)| *running == name) {
-                child.kill().and_then(|()| child.wait())?;
-            }
+            self.kill(name)?;
             self.spawn_controller(name, program, flags)?;
         }
         Ok(())
