@@ -9,6 +9,10 @@ use crate::repair::{Part, Remedy};
 use crate::words::{HOUR, MINUTE};
 use crate::{Evidence, Quote, Suspect};
 
+/// Seconds for the kubelet to notice a runtime that has started. It dials again within 3 s
+/// (`cri-client/pkg/remote_runtime.go`), and asks for the status every 5 s (`pkg/kubelet/kubelet.go`).
+const RECONNECTS_WITHIN: i64 = 10;
+
 /// What the kubelet's log says of the runtime.
 struct Complaints<'a> {
     refused: Option<&'a Entry>,
@@ -185,10 +189,11 @@ fn stuck_container(evidence: &Evidence) -> Option<&Entry> {
 }
 
 impl Evidence {
-    /// What the kubelet said of an earlier process of the runtime is history.
+    /// What the kubelet said of an earlier process of the runtime, or before it had connected to
+    /// this one, is history.
     pub(super) fn follows_runtime_start(&self, entry: &Entry) -> bool {
         let started = self.runtime.since().filter(|_| self.runtime.state == State::Running);
-        started.zip(entry.at).is_none_or(|(start, at)| at > start)
+        started.zip(entry.at).is_none_or(|(start, at)| at - start > RECONNECTS_WITHIN)
     }
 
     /// Whether calls to the runtime take too long, as opposed to failing at once.
