@@ -21,7 +21,6 @@ pub(crate) struct Machines {
 
 struct Running {
     node: String,
-    name: String,
     volumes: Vec<String>,
 }
 
@@ -47,15 +46,11 @@ impl Machines {
     pub fn start(&mut self, pod: &Value, volumes: Vec<String>) {
         let (meta, node) = (&pod["metadata"], text(&pod["spec"]["nodeName"]).to_owned());
         let name = full_name(pod);
-        let twin = self.running.values().find(|running| {
-            running.name == name && running.node != node && !self.is_off(&running.node)
-        });
+        let namesakes = self.made.get(&name).into_iter().flatten();
+        let twin = (namesakes.filter_map(|uid| self.running.get(uid)))
+            .find(|running| running.node != node && !self.is_off(&running.node));
         let overlap = twin.map(|twin| format!("{name} on {} and {node}", twin.node));
-        if self
-            .running
-            .insert(text(&meta["uid"]).to_owned(), Running { node, name, volumes })
-            .is_none()
-        {
+        if self.running.insert(text(&meta["uid"]).to_owned(), Running { node, volumes }).is_none() {
             self.overlaps.extend(overlap);
         }
     }
