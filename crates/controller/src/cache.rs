@@ -78,7 +78,7 @@ struct PodSlot {
 impl Cache {
     pub fn new(options: &Options) -> Self {
         let is_for_fencing = options.fencing.is_some();
-        Self { is_for_lifecycle: !options.mode.only_fences(), is_for_fencing, ..Self::default() }
+        Self { is_for_lifecycle: !options.mode.is_alongside(), is_for_fencing, ..Self::default() }
     }
 
     pub fn has_nodes_and_leases(&self) -> bool {

@@ -3,6 +3,7 @@
 
 pub mod fencing;
 pub mod lifecycle;
+pub mod rescue;
 
 use nodeloss_client::api::Api;
 use nodeloss_client::clock::Clock;
@@ -18,6 +19,7 @@ pub enum Message {
     Update(Update),
     Lifecycle(lifecycle::Message),
     Fencing(fencing::Message),
+    Rescue(rescue::Message),
 }
 
 /// What a duty needs to work beside the main loop, and to report back to it.

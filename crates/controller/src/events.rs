@@ -2,6 +2,7 @@
 
 use nodeloss_client::events::Event;
 use nodeloss_engine::fencing::End;
+use nodeloss_engine::rescue::Obstacle;
 use nodeloss_input::stored::Identity;
 
 use crate::fencing::describe;
@@ -20,6 +21,11 @@ pub(crate) enum Reason {
     Yielded,
     Fencing(End),
     Unfenced,
+    Rescuing,
+    NotRescued(Obstacle),
+    Rescued,
+    RescueUndone,
+    ReadyAgain,
 }
 
 impl Reason {
@@ -47,6 +53,16 @@ impl Reason {
                 format!("Node {node} is not fenced: {}", describe(&end))),
             Self::Unfenced => (OWN, "Normal", "Unfenced",
                 format!("Node {node} is unfenced")),
+            Self::Rescuing => (OWN, "Warning", "Rescuing",
+                format!("Node {node} has a late Lease and no witness can reach it, so its stateless pods are being replaced")),
+            Self::NotRescued(why) => (OWN, "Warning", "NotRescued",
+                format!("Node {node} has a late Lease, and is not rescued: {why}")),
+            Self::Rescued => (OWN, "Normal", "Rescued",
+                format!("Deleting Pod {pod}, since no witness can reach its node")),
+            Self::RescueUndone => (OWN, "Normal", "RescueUndone",
+                format!("Node {node} renews its Lease again, and takes new pods")),
+            Self::ReadyAgain => (OWN, "Normal", "RescueUndone",
+                format!("Pod {pod} is marked Ready again, since its kubelet had left rescue's mark on it")),
         };
         Event { about: about.clone(), source, level, reason, message }
     }

@@ -38,6 +38,9 @@ pub fn describe(end: &End) -> String {
         End::Disproved => {
             "it sent a heartbeat after its power-off was confirmed, so the method may control another machine"
         }
+        End::StillAnswers => {
+            "it answered a witness after its power-off was confirmed, so the method may control another machine"
+        }
         End::PowerFailed => "no method confirmed its power state",
         End::NeverOn => "its method says OFF, but is not known to have ever said ON for it",
         End::Expired => "too much time has passed since you confirmed that it is off",

@@ -17,9 +17,10 @@ use nodeloss_client::election::Timing;
 use nodeloss_client::signals::stop_signal;
 use nodeloss_model::Settings;
 use prometheus_client::registry::Registry;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 pub use duties::lifecycle::shadow_diff::Summary;
+pub use duties::rescue::{Network, Rescue};
 use fencing::Fencing;
 
 /// Starts to serve the metrics and the readiness. It is called on the controller's runtime.
@@ -33,9 +34,9 @@ pub enum Mode {
     /// Writes nothing, and logs what it would.
     DryRun,
     Replace,
-    /// Only fences, beside the built-in controllers.
+    /// Only fences and rescues, beside the built-in controllers.
     Alongside,
-    /// Writes nothing, and logs what it would fence.
+    /// Writes nothing, and logs what it would fence and rescue.
     AlongsideDryRun,
 }
 
@@ -44,7 +45,7 @@ impl Mode {
         matches!(self, Self::Replace | Self::Alongside)
     }
 
-    fn only_fences(self) -> bool {
+    fn is_alongside(self) -> bool {
         matches!(self, Self::Alongside | Self::AlongsideDryRun)
     }
 }
@@ -57,6 +58,8 @@ pub struct Options {
     /// `None` if it leads without an election.
     pub election: Option<Timing>,
     pub fencing: Option<Fencing>,
+    /// A witness writes its reports in every mode.
+    pub rescue: Option<Rescue>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,9 +76,28 @@ pub enum Error {
 
 /// Runs until SIGTERM or SIGINT. In shadow mode it returns how its decisions compared.
 pub fn run(options: &Options, serve: Serve<'_>) -> Result<Option<Summary>, Error> {
-    let ran = block_on(main_loop::run(options, serve));
+    let ran = block_on(async { main_loop::run(options, serve, stop_signal()?).await });
     agent::end_all();
     ran
+}
+
+/// A controller on a thread of this process, for a drill. Dropping it stops the controller.
+pub struct Background {
+    _stop: oneshot::Sender<()>,
+    thread: std::thread::JoinHandle<Result<Option<Summary>, Error>>,
+}
+
+impl Background {
+    pub fn start(options: Options) -> Self {
+        let (_stop, stopped) = oneshot::channel();
+        let run =
+            move || block_on(main_loop::run(&options, &|_, _| Ok(()), async { _ = stopped.await }));
+        Self { _stop, thread: std::thread::spawn(run) }
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.thread.is_finished()
+    }
 }
 
 /// Blocks until SIGTERM or SIGINT, which no longer end the process by themselves.

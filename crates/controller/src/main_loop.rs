@@ -3,7 +3,6 @@
 use nodeloss_client::api::{Api, NODE_LEASES, NODES};
 use nodeloss_client::clock::Clock;
 use nodeloss_client::election::{Election, Leadership};
-use nodeloss_client::signals::stop_signal;
 use nodeloss_client::watch::Change;
 use nodeloss_input::stored::StoredNode;
 use nodeloss_model::{Span, Time};
@@ -14,6 +13,7 @@ use tokio::time::sleep_until;
 use crate::cache::{Cache, Update};
 use crate::duties::fencing::FencingDuty;
 use crate::duties::lifecycle::LifecycleDuty;
+use crate::duties::rescue::RescueDuty;
 use crate::duties::{Context, Message};
 use crate::{Error, Options, Serve, Summary, batching};
 
@@ -24,16 +24,21 @@ struct Controller<'a> {
     cache: Cache,
     lifecycle: Option<LifecycleDuty<'a>>,
     fencing: Option<FencingDuty<'a>>,
+    rescue: Option<RescueDuty<'a>>,
     next_tidy: Time,
 }
 
-pub(crate) async fn run(options: &Options, serve: Serve<'_>) -> Result<Option<Summary>, Error> {
+pub(crate) async fn run(
+    options: &Options,
+    serve: Serve<'_>,
+    stop: impl Future<Output = ()>,
+) -> Result<Option<Summary>, Error> {
     let ((inbox, mut messages), clock) = (mpsc::channel(INBOX), Clock::start());
     let context = Context { api: Api::connect(&options.target).await?, clock, inbox };
     let (mut registry, (ready, readiness)) = (Registry::default(), watch::channel(false));
     let mut controller = Controller::start(options, &context, &mut registry);
     serve(registry, readiness).map_err(Error::Serve)?;
-    let mut stop = std::pin::pin!(stop_signal()?);
+    let mut stop = std::pin::pin!(stop);
     let mut leadership = (controller.lifecycle.as_ref())
         .map_or_else(Leadership::default, |duty| duty.election.leadership.clone());
     while controller.lifecycle.as_ref().is_none_or(|duty| duty.fatal.is_none()) {
@@ -59,10 +64,12 @@ pub(crate) async fn run(options: &Options, serve: Serve<'_>) -> Result<Option<Su
 
 impl<'a> Controller<'a> {
     fn start(options: &'a Options, context: &Context, registry: &mut Registry) -> Self {
-        let lifecycle =
-            (!options.mode.only_fences()).then(|| LifecycleDuty::start(options, context, registry));
+        let lifecycle = (!options.mode.is_alongside())
+            .then(|| LifecycleDuty::start(options, context, registry));
         let fencing = (options.fencing.as_ref())
             .map(|fencing| FencingDuty::start(options, fencing, context, registry));
+        let rescue = (options.rescue.as_ref())
+            .map(|rescue| RescueDuty::start(options, rescue, context, registry));
         context.watch(NODES, None, |change: Change<StoredNode>| {
             Message::Update(Update::Node(change.map(Box::new)))
         });
@@ -71,14 +78,15 @@ impl<'a> Controller<'a> {
             let bound = Some("spec.nodeName!=".to_owned());
             context.watch("/api/v1/pods", bound, |change| Message::Update(Update::Pod(change)));
         }
-        Self { cache: Cache::new(options), lifecycle, fencing, next_tidy: Time::MIN }
+        Self { cache: Cache::new(options), lifecycle, fencing, rescue, next_tidy: Time::MIN }
     }
 
     fn take_in(&mut self, now: Time, message: Message) {
-        let Self { cache, lifecycle, fencing, .. } = self;
+        let Self { cache, lifecycle, fencing, rescue, .. } = self;
         match (message, lifecycle, fencing) {
             (Message::Update(update), lifecycle, fencing) => {
                 fencing.iter().for_each(|duty| duty.see(now, &update, cache));
+                rescue.iter_mut().for_each(|duty| duty.see(now, &update));
                 let facts = cache.update(update);
                 if let Some(duty) = lifecycle {
                     duty.see(now, facts, cache);
@@ -86,6 +94,11 @@ impl<'a> Controller<'a> {
             }
             (Message::Lifecycle(message), Some(duty), _) => duty.take_in(now, message, cache),
             (Message::Fencing(message), _, Some(duty)) => duty.take_in(now, message, cache),
+            (Message::Rescue(message), ..) => {
+                if let Some(duty) = rescue {
+                    duty.take_in(now, message, cache);
+                }
+            }
             // Only a duty that runs sends itself messages.
             _ => {}
         }
@@ -102,7 +115,8 @@ impl<'a> Controller<'a> {
             duty.election.enter();
         }
         let wake = self.lifecycle.as_mut().and_then(|duty| duty.act(now, &self.cache));
-        wake.into_iter().fold(now + TIDY_PERIOD, Time::min)
+        let rescue = self.rescue.as_mut().map(|duty| duty.act(now, &self.cache));
+        wake.into_iter().chain(rescue).fold(now + TIDY_PERIOD, Time::min)
     }
 
     /// Whether no list, answer or fence is awaited, so that heartbeats may gather.
@@ -110,12 +124,16 @@ impl<'a> Controller<'a> {
         self.cache.is_listed()
             && self.lifecycle.as_ref().is_none_or(LifecycleDuty::is_idle)
             && self.fencing.as_ref().is_none_or(FencingDuty::is_idle)
+            && self.rescue.as_ref().is_none_or(RescueDuty::is_idle)
     }
 
     fn is_ready(&self, now: Time) -> bool {
         match &self.lifecycle {
             Some(duty) => duty.is_ready(now, &self.cache),
-            None => self.fencing.as_ref().is_some_and(|duty| duty.is_ready(&self.cache)),
+            None => {
+                self.fencing.as_ref().is_none_or(|duty| duty.is_ready(&self.cache))
+                    && self.rescue.as_ref().is_none_or(|duty| duty.is_ready(now, &self.cache))
+            }
         }
     }
 
@@ -132,6 +150,7 @@ impl<'a> Controller<'a> {
         tokio::join!(
             leave(self.lifecycle.map(|duty| duty.election)),
             leave(self.fencing.map(|duty| duty.election)),
+            leave(self.rescue.map(|duty| duty.election)),
         );
         outcome
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeloss_engine::rescue;
 use nodeloss_forecast::{Forecast, Kind};
 use nodeloss_index::{Index, Workload};
 use nodeloss_input::evidence::Evidence;
@@ -31,6 +32,7 @@ pub struct Observer {
 
 #[derive(Debug, Clone)]
 pub(crate) struct NodeState {
+    is_rescued: bool,
     pub ready: Option<Ready>,
     pub was_ready: bool,
     pub cordoned: bool,
@@ -173,6 +175,9 @@ impl Observer {
                 continue;
             };
             look.was_ready = old.was_ready;
+            if look.is_rescued && !old.is_rescued {
+                note(Kind::NodeRescued, &node.name, None);
+            }
             look.heard = if old.renewed == renewed { old.heard } else { look.heard };
             match look.ready.filter(|ready| Some(*ready) != old.ready) {
                 Some(Ready::True) => note(Kind::NodeReady, &node.name, None),
@@ -280,6 +285,7 @@ impl NodeState {
             ready: node.ready,
             was_ready: node.ready == Some(Ready::True),
             cordoned: node.cordoned,
+            is_rescued: node.taints.iter().any(|(taint, _)| &*taint.key == rescue::TAINT_KEY),
             heard: renewed.map(|_| now),
             renewed,
             taints: taints.map(|(taint, added)| (taint.key.clone(), *added)).collect(),

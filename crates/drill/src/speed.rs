@@ -6,7 +6,8 @@ use nodeloss_model::{Component, FLAGS, Flag, Rules, Scenario, Settings, Span, St
 const SHORTEST_GRACE: Span = Span::secs(3);
 const SHORTEST_PASS: Span = Span(50);
 /// The settings that a sandbox takes over. It has no provider, no election and no fence agent.
-const CARRIED: [&str; 16] = [
+const CARRIED: [&str; 17] = [
+    "rescue",
     "rules",
     "readiness-brake",
     "node-monitor-grace-period",

@@ -116,6 +116,8 @@ pub struct NodeView<'a> {
     pub taints: &'a [(Taint, Option<Time>)],
     pub progress: Option<Progress>,
     pub is_held: bool,
+    /// If a witness's last probe of it was answered: a time that the answer came after.
+    pub answered_after: Option<Time>,
     /// Only after [`Step::ReadCluster`].
     pub cluster_view: Option<&'a ClusterView>,
     /// The methods that said ON in the node's stored [`Check`].
@@ -160,6 +162,8 @@ pub enum End {
     HeardLate,
     /// It was heard from after the confirmation, so what is off is another machine, or it is on again.
     Disproved,
+    /// It answered a witness after the confirmation.
+    StillAnswers,
     Refused(Objection),
     /// No method gave a clear answer.
     PowerFailed,

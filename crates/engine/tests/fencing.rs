@@ -33,6 +33,7 @@ fn saying(power: Power) -> Option<Answer> {
 fn view(at: Time, name: &str, heartbeat: Heartbeat) -> NodeView<'_> {
     let (mark, progress, is_held, cluster_view) = (Mark::None, None, false, None);
     NodeView {
+        answered_after: None,
         at,
         name,
         heartbeat,
@@ -381,6 +382,39 @@ fn a_new_leader_finishes_a_fence_from_any_step() {
         world.machines[5].is_connected = true;
         world.tick();
         assert_eq!(world.machines[5].progress, None);
+    }
+}
+
+#[test]
+fn a_fence_waits_out_an_earlier_answer_to_a_witness_and_stops_at_a_later_one() {
+    let by = Authority::Operator { even_if_alive: true, even_without_quorum: true };
+    // For so many ticks after the confirmation a witness's last answer is still shown.
+    for (shown_for, is_later, releases) in [(25, false, true), (25, true, false)] {
+        let mut world = World::new(0);
+        world.machines[5].is_connected = false;
+        let mut fence = Fence::new(&world.settings, by.clone(), methods(&[1]), 1);
+        let (mut progress, mut confirmed, mut ticks) = (None, None, 0);
+        let ended = loop {
+            world.tick();
+            ticks += i32::from(confirmed.is_some());
+            let (at, heartbeat) = (world.now, world.heartbeats.get("n5").unwrap());
+            let answered_after =
+                confirmed.filter(|_| ticks < shown_for).map(|it| if is_later { at } else { it });
+            match fence
+                .next(at, &NodeView { progress, answered_after, ..view(at, "n5", heartbeat) })
+            {
+                Step::Store(stored) => progress = stored,
+                Step::Power { action, .. } => {
+                    let power = if action == PowerAction::Status { Power::On } else { Power::Off };
+                    fence.handle_answer(at, saying(power));
+                    confirmed = (action == PowerAction::Confirm).then_some(at);
+                }
+                Step::Wait => {}
+                other => break other,
+            }
+        };
+        assert_eq!(ended, if releases { Step::ListPods } else { Step::End(End::StillAnswers) });
+        assert!(!releases || ticks >= shown_for);
     }
 }
 

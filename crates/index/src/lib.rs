@@ -16,6 +16,7 @@ mod quotas;
 mod replacement;
 mod settings;
 mod volumes;
+mod witnesses;
 mod workloads;
 
 pub use controller::{Controller, RestartTrigger};
@@ -27,12 +28,13 @@ pub use node_pools::{
     PoolId,
 };
 pub use node_state::{Kubelet, NodeState, condition_taint, lasting_no_execute};
-pub use node_status::{Heartbeat, InitialNodeState, dump_time, witness_reports};
+pub use node_status::{Heartbeat, InitialNodeState, dump_time};
 pub use prerequisites::{Prerequisite, PrerequisiteId, PrerequisiteKind, Stage};
 pub use quotas::{QuotaLimit, quota_limits};
 pub use replacement::Unmodelled;
 pub use settings::{Configuration, Overrides, VersionSource, configure, default_flag};
 pub use volumes::{Attachment, LONGHORN, attachment, driver, is_freed_by_longhorn, volume};
+pub use witnesses::{witness_reports, witnesses_say};
 pub use workloads::{ControllerId, Ownership, Workload, WorkloadId, ordinal};
 
 /// Numbers distinct values in the order in which they first come: each one's number is its position.

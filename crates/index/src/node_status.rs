@@ -1,18 +1,12 @@
 //! When a cluster was dumped, and how each node stood then.
 
 use nodeloss_engine::{Fault, heartbeat, rescue};
-use nodeloss_model::{
-    Cluster, Effect, NODE_LEASES, Name, NodeId, OUT_OF_SERVICE, Ready, Span, Time, WITNESS_LEASE,
-    WitnessReport,
-};
+use nodeloss_model::{Cluster, Effect, NODE_LEASES, NodeId, OUT_OF_SERVICE, Ready, Span, Time};
 
 use crate::{Index, Kubelet, NodeState};
 
 /// An API server renews its own Lease this often.
 const API_SERVER_RENEWAL: Span = Span::secs(10);
-
-/// A witness writes every few seconds, by a clock that may be a little wrong.
-const REPORT_LASTS: Span = Span::secs(30);
 
 /// When the cluster was dumped: the time of its newest heartbeat or event.
 pub fn dump_time(cluster: &Cluster) -> Option<Time> {
@@ -37,14 +31,6 @@ pub fn dump_time(cluster: &Cluster) -> Option<Time> {
         let pods = cluster.pods.iter().map(|pod| pod.ready_changed);
         nodes.chain(pods).chain([cluster.newest_event]).flatten().max()
     })
-}
-
-/// The reports of the witnesses that were reporting when the cluster was dumped.
-pub fn witness_reports(cluster: &Cluster) -> impl Iterator<Item = &WitnessReport> {
-    let lease = cluster.leases.get(&Name::new("kube-system", WITNESS_LEASE));
-    let now = lease.and_then(|_| dump_time(cluster));
-    let reports = lease.into_iter().flat_map(|lease| &lease.reports);
-    reports.filter(move |report| now < Some(report.written + REPORT_LASTS))
 }
 
 /// A node at time zero. Its times are in the past.

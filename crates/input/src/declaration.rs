@@ -14,7 +14,7 @@ const LARGEST_RULES: usize = 64 << 10;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declaration {
     version: u32,
-    /// `replace`, `yielded` while it stands aside for the built-in controllers, or `fencing`.
+    /// `replace`, `yielded` while it stands aside for the built-in controllers, `fencing` or `rescue`.
     mode: String,
     settings: BTreeMap<String, String>,
     /// It holds nothing of the methods, which name machines and credentials.
@@ -44,6 +44,10 @@ impl Declaration {
     pub fn new(acting: bool, settings: BTreeMap<String, String>) -> Self {
         let mode = if acting { "replace" } else { "yielded" }.to_owned();
         Self { version: FORMAT, mode, settings, fencing: None }
+    }
+
+    pub fn rescue() -> Self {
+        Self { mode: "rescue".to_owned(), ..Self::new(true, BTreeMap::new()) }
     }
 
     pub fn fencing(

@@ -8,7 +8,7 @@ use nodeloss_client::clock::duration;
 use nodeloss_client::election::Timing;
 use nodeloss_controller::agent;
 use nodeloss_controller::fencing::Fencing;
-use nodeloss_controller::{Mode, Options, Summary};
+use nodeloss_controller::{Mode, Network, Options, Rescue, Summary};
 use nodeloss_engine::built_ins::runs_node_controllers;
 use nodeloss_engine::fencing::Policy;
 use nodeloss_index::{Overrides, configure};
@@ -27,11 +27,12 @@ Examples:
   nodeloss controller --mode replace --dry-run    # log the writes that it would make
   nodeloss controller --mode replace --listen 127.0.0.1:9713
   nodeloss controller --mode alongside --fence-config fence.yaml    # only fence lost nodes
+  nodeloss controller --mode alongside --rescue   # replace a dead node's stateless pods in seconds
 
 Replace mode needs the built-in controllers off:
   kube-controller-manager --controllers=*,-node-lifecycle-controller,-taint-eviction-controller";
 
-/// Replace or shadow the built-in node controllers, or fence beside them
+/// Replace or shadow the built-in node controllers, or fence and rescue beside them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args = hide_if_unused)]
 pub struct Arguments {
@@ -39,12 +40,12 @@ pub struct Arguments {
     #[arg(long, value_enum)]
     mode: ModeName,
 
-    /// Log each write, and each fence, instead of making it
+    /// Log each write, fence and rescue, instead of making it
     #[arg(long)]
     dry_run: bool,
 
     /// Fence the lost nodes that this fence configuration selects
-    #[arg(long, value_name = "FILE", required_if_eq("mode", "alongside"))]
+    #[arg(long, value_name = "FILE")]
     fence_config: Option<PathBuf>,
 
     /// Serve /healthz, /readyz and /metrics here. By default no port is opened
@@ -76,12 +77,16 @@ enum ModeName {
     Shadow,
     /// Mark and taint lost nodes and evict their pods, in place of the built-in controllers
     Replace,
-    /// Only fence lost nodes, and leave the rest to the built-in controllers
+    /// Only fence or rescue, and leave the rest to the built-in controllers
     Alongside,
 }
 
 /// The forecast's other settings are accepted, so that one list of flags serves both commands.
 fn hide_if_unused(argument: clap::Arg) -> clap::Arg {
+    if argument.get_id() == "rescue" {
+        let help = "Be a witness, and replace the stateless pods of a node that two witnesses cannot reach. Run two or more replicas, each with its NODE_NAME";
+        return argument.help(help).help_heading(None).hide_short_help(false);
+    }
     let is_unused =
         FLAGS.iter().any(|flag| argument.get_id() == flag.name && !flag.is_controllers());
     argument.hide(is_unused)
@@ -103,6 +108,13 @@ fn control(arguments: Arguments) -> anyhow::Result<()> {
         bail!("--fence-after is for forecasts; a controller takes `after` from its --fence-config");
     }
     let fencing = arguments.fence_config.as_deref().map(fencing).transpose()?;
+    let mut flags = arguments.settings.0.flags.iter();
+    if matches!(arguments.mode, ModeName::Alongside)
+        && fencing.is_none()
+        && !flags.any(|(name, _)| name == "rescue")
+    {
+        bail!("--mode alongside needs --fence-config, --rescue or both");
+    }
     let target = arguments.connection.target();
     let cluster =
         nodeloss_client::read_control_plane(&target).context("cannot read the live cluster")?;
@@ -124,6 +136,10 @@ fn control(arguments: Arguments) -> anyhow::Result<()> {
             "the retry period ({retry_period}), renew deadline ({renew_deadline}) and lease duration ({lease}) must each be longer than the one before, and above zero"
         );
     }
+    let rescue = rescue(&settings, mode)?;
+    if matches!(arguments.mode, ModeName::Alongside) && fencing.is_none() && rescue.is_none() {
+        bail!("with --rescue=false and no --fence-config, --mode alongside has nothing to do");
+    }
     log::start(arguments.log_json);
     let timing = Timing {
         lease_duration: duration(lease),
@@ -131,7 +147,7 @@ fn control(arguments: Arguments) -> anyhow::Result<()> {
         retry_period: duration(retry_period),
     };
     let election = (settings.leader_elect && mode.writes()).then_some(timing);
-    let options = Options { target, mode, settings, election, fencing };
+    let options = Options { target, mode, settings, election, fencing, rescue };
     let ran = nodeloss_controller::run(&options, &|registry, ready| {
         let serve = |address| nodeloss_server::listener::start(address, registry, ready);
         Ok(arguments.listen.map_or(Ok(()), serve)?)
@@ -155,11 +171,23 @@ fn fencing(path: &Path) -> anyhow::Result<Fencing> {
     Ok(Fencing { config, policy })
 }
 
+fn rescue(settings: &Settings, mode: Mode) -> anyhow::Result<Option<Rescue>> {
+    if !settings.rescue {
+        return Ok(None);
+    } else if mode.writes() && !settings.leader_elect {
+        bail!(
+            "--rescue needs several replicas, so they must elect a leader; remove --leader-elect=false"
+        );
+    }
+    let host = own_node()?.context("set NODE_NAME to the node that this witness runs on")?;
+    Ok(Some(Rescue { host: host.into(), network: Network::Real }))
+}
+
 /// A pod's host name is not its node's.
 fn own_node() -> anyhow::Result<Option<String>> {
     let named = std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty());
     if named.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-        bail!("set NODE_NAME to this pod's spec.nodeName, so that it never fences its own node");
+        bail!("set NODE_NAME to this pod's spec.nodeName, so that it knows which node is its own");
     }
     let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
     Ok(named.or_else(host).map(|name| name.trim().to_lowercase()))

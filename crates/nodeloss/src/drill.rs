@@ -104,13 +104,19 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         bail!("cannot record in {}: the file already exists", path.display());
     }
     loss.nodes.extend(node);
+    let mut overrides = settings.0;
+    // Whether the machine goes on answering the witnesses depends on `--stop`. The slower case is
+    // the safe one to judge by.
+    if !sandbox.sandbox && !overrides.supposes_rescue() {
+        overrides.flags.push(("rescue".to_owned(), "false".to_owned()));
+    }
     let inputs = Inputs {
         request: loss.request(source.demo)?,
         max_recovery,
         record,
         source,
         presentation,
-        overrides: settings.0,
+        overrides,
         signals: signals::Signals::new()?,
     };
     if sandbox.sandbox { sandbox::run(&sandbox, &inputs) } else { real::run(&real, &inputs) }

@@ -255,7 +255,7 @@ fn refusal(node: &str, end: &End, confirmed_off: bool) -> anyhow::Error {
         End::HeardLate => {
             "The machine may be off now. No pods or volumes were released. Run this again."
         }
-        End::Disproved => {
+        End::Disproved | End::StillAnswers => {
             "Check at once which machine is off, and whether this node has the taint."
         }
         End::Refused(Objection::Quorum { .. }) => {

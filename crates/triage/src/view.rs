@@ -20,6 +20,9 @@ pub struct View {
     pub unit: Option<String>,
     pub conditions: Vec<Condition>,
     pub lease: Option<Lease>,
+    /// What the witnesses of a controller that rescues have seen of it, as a sentence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witnesses: Option<String>,
     pub cordoned: bool,
     /// As `key:Effect`.
     pub taints: Vec<String>,
@@ -154,6 +157,7 @@ impl View {
             Some(lease) => format!("Its Lease was last renewed {} ago.", roughly(lease.age)),
         };
         let mut lines = vec![format!("{state} {lease}").trim_end().to_owned()];
+        lines.extend(self.witnesses.clone());
         lines.extend(self.troubles().map(|condition| condition.quote().text));
         lines.extend(self.cordoned.then(|| "It is cordoned.".to_owned()));
         lines.extend(

@@ -89,6 +89,7 @@ impl<'a> FencingDuty<'a> {
             clock: context.clock,
             settings: options.settings.clone(),
             heartbeats: Mutex::new(Heartbeats::watched()),
+            reports: Mutex::default(),
             leadership: election.leadership.clone(),
             is_controller: true,
             tell: |node, text| tracing::info!(node, step = text, "fencing"),

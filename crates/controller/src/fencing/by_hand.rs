@@ -61,6 +61,7 @@ fn connect(
 ) -> Result<(Runtime, Arc<Base>), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let base = Base {
+        reports: Default::default(),
         target: target.clone(),
         api: runtime.block_on(Api::connect(target))?,
         clock: Clock::start(),

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use http::StatusCode;
 use nodeloss_client::Target;
 use nodeloss_client::election::Leadership;
 use nodeloss_engine::fencing::{Heartbeat, Heartbeats, Mark, NodeView};
-use nodeloss_input::ETCD_NAMESPACES;
+use nodeloss_engine::rescue::Reports;
 use nodeloss_input::fence_config::Method;
 use nodeloss_input::holds::{self, Holds};
 use nodeloss_input::stored::{Identity, StoredLease, StoredList, StoredNode, StoredPod};
-use nodeloss_model::{Cluster, Settings, Time};
+use nodeloss_input::{ETCD_NAMESPACES, witnesses};
+use nodeloss_model::{Cluster, Settings, Time, WITNESS_LEASE, WitnessReport};
 use tokio::time::sleep;
 
 use super::records::Records;
@@ -27,6 +29,7 @@ pub(crate) struct Base {
     pub clock: Clock,
     pub settings: Settings,
     pub heartbeats: Mutex<Heartbeats>,
+    pub reports: Mutex<Reports>,
     pub leadership: Leadership,
     /// A controller watches every node's Lease and obeys holds. An operator's command does neither.
     pub is_controller: bool,
@@ -48,6 +51,7 @@ pub(crate) struct Reading {
     pub records: Records,
     heartbeat: Heartbeat,
     is_held: bool,
+    answered_after: Option<Time>,
 }
 
 impl Base {
@@ -59,6 +63,14 @@ impl Base {
         let lease = self.api.find(format!("{SYSTEM_LEASES}/{}", holds::LEASE)).await?;
         let holds = lease.as_ref().map_or_else(|| Ok(Holds::default()), Holds::of);
         Ok((holds.map_err(Failure::other)?, lease))
+    }
+
+    /// A role from before there were witnesses may not read them, and fences as it always did.
+    async fn witness_reports(&self) -> Result<Vec<WitnessReport>, Failure> {
+        match self.api.find::<StoredLease>(format!("{SYSTEM_LEASES}/{WITNESS_LEASE}")).await {
+            Err(Failure::Other { status: Some(StatusCode::FORBIDDEN), .. }) => Ok(Vec::new()),
+            found => Ok(found?.map(|it| witnesses::read(&it.annotations)).unwrap_or_default()),
+        }
     }
 
     pub fn record_heartbeats(&self, cluster: &Cluster) {
@@ -132,9 +144,10 @@ impl FenceTarget {
             Ok(self.base.is_controller
                 && self.base.holds().await?.0.until(at, &self.node).is_some())
         };
-        let (records, is_held, node, lease) = tokio::try_join!(
+        let (records, is_held, reports, node, lease) = tokio::try_join!(
             Records::read(api),
             is_held,
+            self.base.witness_reports(),
             api.find::<StoredNode>(format!("{NODES}/{name}")),
             api.find::<StoredLease>(format!("{NODE_LEASES}/{name}")),
         )?;
@@ -144,7 +157,10 @@ impl FenceTarget {
         heartbeats.handle_contact(now, at);
         heartbeats.handle_node(now, &node.node);
         let heartbeat = heartbeats.handle_lease(now, name, lease.and_then(|lease| lease.renewed));
-        Ok(Reading { at, node, records, heartbeat, is_held })
+        let mut known = self.base.reports.lock().unwrap_or_else(PoisonError::into_inner);
+        known.handle_read(now, at, reports);
+        let answered_after = known.answered_after(now, &self.node.uid, heartbeat.renewed());
+        Ok(Reading { at, node, records, heartbeat, is_held, answered_after })
     }
 
     pub async fn pods(&self) -> Result<Vec<StoredPod>, Failure> {
@@ -165,6 +181,7 @@ impl Reading {
             taints: &self.node.node.taints,
             progress: self.records.of(&self.node.identity),
             is_held: self.is_held,
+            answered_after: self.answered_after,
             cluster_view: None,
             said_on: &[],
             pods: None,

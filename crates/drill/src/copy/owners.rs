@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use nodeloss_engine::rescue::Treatment;
 use nodeloss_index::{ControllerId, WorkloadId, ordinal};
-use nodeloss_model::{FailureAction, Job, Name};
+use nodeloss_model::{FailureAction, Job, Name, RESCUE};
 use nodeloss_model::{PodId, Replaces};
 use serde_json::{Map, Value, json};
 
@@ -41,10 +42,15 @@ impl Builder<'_> {
         let (mut owners, mut copies) = (Vec::new(), Vec::new());
         for (controller, pods) in controllers {
             let marks = [(WORKLOAD, id.position()), (OWNER, controller.position())];
-            let marks: Map<_, _> = marks
+            let mut marks: Map<_, _> = marks
                 .map(|(key, position)| (key.to_owned(), json!(position.to_string())))
                 .into_iter()
                 .collect();
+            // The copy lacks the annotations, strategies and volumes that keep a pod from a rescue.
+            let is_left = |pod: &PodId| self.index.rescue_treatment(*pod) == Treatment::Leave;
+            if self.index.settings.rescue && pods.iter().any(is_left) {
+                marks.insert(RESCUE.to_owned(), json!("false"));
+            }
             let owner = self.owner(pods, &marks).filter(|_| is_played);
             let first = self.index.pod(pods[0]);
             let has_owner = first.owner.is_some() && !first.mirror;

@@ -147,6 +147,7 @@ impl Fence {
         };
         match self.confirmed {
             Some(_) if is_heard || may_live => Some(End::Disproved),
+            Some(at) if self.witnessed_answer(view) > Some(at) => Some(End::StillAnswers),
             None if (is_heard || may_live) && !self.ignores_heartbeats() => {
                 Some(if self.has_switched { End::HeardLate } else { End::Alive })
             }
@@ -232,7 +233,8 @@ impl Fence {
     }
 
     fn release(&mut self, now: Time, view: &NodeView<'_>, until: Time) -> Step {
-        if !view.heartbeat.is_silent(now, &self.settings) {
+        // An answer from before the power-off gives way to a newer finding within seconds.
+        if !view.heartbeat.is_silent(now, &self.settings) || self.witnessed_answer(view).is_some() {
             return Step::Wait;
         } else if view.is_held && self.policy().is_some() {
             return Step::End(End::Refused(Objection::Held));
@@ -245,6 +247,11 @@ impl Fence {
             self.ending = Some(End::Done);
             self.next(now, view)
         })
+    }
+
+    /// Another machine may have taken the address. The operator's own word then settles it.
+    fn witnessed_answer(&self, view: &NodeView<'_>) -> Option<Time> {
+        view.answered_after.filter(|_| self.means != Means::Manual)
     }
 
     fn off_within(&self, now: Time) -> Span {

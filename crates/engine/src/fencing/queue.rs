@@ -70,7 +70,8 @@ impl FenceQueue {
 
     pub fn handle_attempt(&mut self, now: Time, uid: &Text, attempt: &Attempt) {
         let back_off = match attempt {
-            Attempt::WouldFence | Attempt::Ended(End::PowerFailed | End::NeverOn) => LONG_BACK_OFF,
+            Attempt::WouldFence
+            | Attempt::Ended(End::PowerFailed | End::NeverOn | End::StillAnswers) => LONG_BACK_OFF,
             Attempt::Ended(_) | Attempt::Interrupted(_) => SHORT_BACK_OFF,
         };
         self.running.remove(uid);

@@ -11,6 +11,7 @@ use nodeloss_model::{Ready, Settings, Span, Text, Time, Zone};
 use super::brakes::Census;
 use super::verdict::judge;
 use super::{NodeFacts, Nodes, Obstacle, Peers, PodState, RESTORE_AFTER, Reports, leaves_alone};
+use crate::heartbeat;
 use crate::limiter::Limiter;
 use case::{Case, Goal};
 
@@ -99,7 +100,10 @@ impl<'a> Rescuer<'a> {
             .collect();
         for (name, case) in &mut cases {
             let Some((facts, lease)) = nodes.get(name) else { continue };
-            let goal = if lease.is_late(now) {
+            let goal = if lease.is_late(now) && !lease.is_urgent(now) {
+                case.obstacle = None;
+                None
+            } else if lease.is_late(now) {
                 let is_fresh = now - nodes.last_contact() <= FRESH_READING;
                 let obstacle = match judge(now, name, nodes, reports, census.has_several_zones()) {
                     _ if case.obstacle == Some(Obstacle::Answers) => Some(Obstacle::Answers),
@@ -108,9 +112,11 @@ impl<'a> Rescuer<'a> {
                     _ if held.contains(&facts.uid) => Some(Obstacle::Held),
                     verdict => census.brake(now, self.settings, nodes, name).or(verdict.err()),
                 };
-                self.notices.extend(
-                    case.set_obstacle(obstacle).map(|it| Notice::Blocked(name.clone(), it)),
-                );
+                case.obstacle = obstacle;
+                // One slow heartbeat is no news.
+                let is_silent = heartbeat::is_silent(now, lease.quiet_since, lease.interval);
+                let news = is_silent.then(|| case.announce()).flatten();
+                self.notices.extend(news.map(|it| Notice::Blocked(name.clone(), it)));
                 obstacle.is_none().then_some(Goal::Rescue)
             } else {
                 let has_had_time = case.back_since.is_some_and(|at| now >= at + RESTORE_AFTER);
@@ -163,6 +169,11 @@ impl<'a> Rescuer<'a> {
         if let Some(case) = self.cases.get_mut(node) {
             case.handle_written(now, write, is_done);
         }
+    }
+
+    /// Whether a reading of the node is under way, or the writes that follow one.
+    pub fn is_at_work(&self, node: &str) -> bool {
+        self.cases.get(node).is_some_and(Case::is_busy)
     }
 
     pub fn poll_notice(&mut self) -> Option<Notice> {

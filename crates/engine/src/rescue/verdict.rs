@@ -8,7 +8,7 @@ use super::reports::Entry;
 use super::{Nodes, Reports};
 
 /// No verdict rests on a probe that may be older than this.
-const FRESH_PROBE: Span = Span::secs(6);
+const FRESH_PROBE: Span = Span::secs(8);
 
 /// Why a node with a late Lease is not rescued.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +50,11 @@ impl Obstacle {
     /// Whether it passes by itself within seconds, and so is no news.
     pub fn is_passing(self) -> bool {
         matches!(self, Self::Probing | Self::Counting)
+    }
+
+    /// Whether it is this node's own, and not one that every late node has at the time.
+    pub fn is_about_the_node(self) -> bool {
+        !matches!(self, Self::StaleView | Self::MassFailure)
     }
 }
 
@@ -105,7 +110,9 @@ pub(super) fn judge(
     }
     agreeing.sort();
     agreeing.dedup();
-    let zones: Vec<&Zone> = agreeing.into_iter().map(|(_, zone)| zone).collect();
+    // A witness on a node with no zone label may be in this node's zone.
+    let known = |(_, zone)| if zone == &Zone::default() { &facts.zone } else { zone };
+    let zones: Vec<&Zone> = agreeing.into_iter().map(known).collect();
     are_enough(&&facts.zone, &zones, has_several_zones)
         .map_err(|lacking| doubts.into_iter().min().unwrap_or(lacking))
 }

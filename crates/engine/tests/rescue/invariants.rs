@@ -9,7 +9,7 @@ use crate::faults::{Fault, Faults};
 use crate::world::{TICK, World};
 
 /// For a witness to probe, report and be read.
-const TO_BE_HEARD: Span = Span::secs(7);
+const TO_BE_HEARD: Span = Span::secs(9);
 
 impl World {
     /// The truth at each tick of the last `span`.

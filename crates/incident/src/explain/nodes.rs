@@ -66,7 +66,13 @@ impl Analysis<'_> {
         let (node, status) = (observation.index.node(id), observation.statuses[id]);
         let is_troubled = self.is_troubled(id);
         let is_waiting = matches!(state, NodeState::Queued | NodeState::Overdue);
-        let sentences = [self.heartbeat(id), self.readiness(id), self.outlook(id), self.taints(id)];
+        let sentences = [
+            self.heartbeat(id),
+            nodeloss_index::witnesses_say(observation.index.cluster, node),
+            self.readiness(id),
+            self.outlook(id),
+            self.taints(id),
+        ];
         let sentences = sentences.into_iter().flatten().filter(|_| state != NodeState::Healthy);
         NodeReport {
             state,

@@ -1,6 +1,9 @@
 //! Single objects as an API server sends them, with the identity that a safe write needs.
 
+mod rescue;
+
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use nodeloss_model::{
     Component, ControlPlanePod, Labels, Name, Node, OwnerKind, TEMPLATE_HASH, Text, Time,
@@ -14,6 +17,8 @@ use super::fields::{Condition, List, Reference, Stamp, condition, controlling};
 use super::pod_spec::TolerationFields;
 use super::{LeaseSpec, Object, Or, Shared, control_plane, node, pod, pod_spec};
 use crate::{Error, Piece};
+pub use rescue::{MARKED_BY_RESCUE, RESCUED_AT, WholePod, cluster_of};
+use rescue::{NodeAnnotations, NodeEndpoints};
 
 /// The reason in a `DisruptionTarget` condition, for a pod that a taint evicts.
 pub const DELETION_BY_TAINT: &str = "DeletionByTaintManager";
@@ -129,6 +134,9 @@ pub struct StoredNode {
     pub manager_set_ready: bool,
     /// For a k3s server, the controller manager that it runs.
     pub manager: Option<ControlPlanePod>,
+    /// Its kubelet's, as that kubelet states them.
+    pub addresses: Vec<SocketAddr>,
+    pub has_rescue_annotation: bool,
 }
 
 #[derive(Deserialize)]
@@ -180,8 +188,12 @@ impl Stored for StoredNode {
         let manager = (k3s.into_iter().flat_map(control_plane::k3s_flags))
             .find(|(component, _)| *component == Component::ControllerManager)
             .map(|(component, flags)| ControlPlanePod { component, node: None, flags });
+        let Lean::<Skipped, NodeEndpoints, Or<NodeAnnotations>> { metadata, status, .. } =
+            parse("Node", json)?;
         Ok(Self {
-            identity: Identity::parse(json)?,
+            identity: metadata.identity(),
+            addresses: status.of_kubelet(),
+            has_rescue_annotation: metadata.annotations.rescued_at.is_some(),
             conditions: object
                 .status
                 .conditions

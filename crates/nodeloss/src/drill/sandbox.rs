@@ -1,6 +1,7 @@
 //! A drill on a copy of the cluster. The cluster itself is only read.
 
 mod loaded;
+mod witnesses;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -113,7 +114,11 @@ pub fn run(arguments: &SandboxArguments, inputs: &Inputs) -> anyhow::Result<Exit
     notes.extend(
         sandboxes.iter().take(1).flat_map(|loaded| loaded.notes(configuration.settings.version)),
     );
-    let warnings = warnings(&cluster, &configuration, &as_it_is, &unscored);
+    let mut warnings = warnings(&cluster, &configuration, &as_it_is, &unscored);
+    if configuration.settings.rescue && speed.0 > 1 {
+        warnings
+            .push("--speed does not shorten a rescue's own waits, which take about 6s.".to_owned());
+    }
     let mut drill =
         Drill { schema: Drill::SCHEMA, sandbox: true, speed: speed.0, runs, warnings, notes };
     inputs.report(&mut drill)?;

@@ -170,6 +170,7 @@ impl Snapshot {
             unit: Some(kubelet_unit(node).to_owned()),
             conditions: items(&conditions).map(condition).collect(),
             lease: age(renewed).map(|age| Lease { age, heartbeat }),
+            witnesses: nodeloss_index::witnesses_say(&self.cluster, node),
             cordoned: node.cordoned,
             taints: node
                 .taints

@@ -94,9 +94,8 @@ impl Case {
     }
 
     /// Returns the obstacle if it is news.
-    pub fn set_obstacle(&mut self, obstacle: Option<Obstacle>) -> Option<Obstacle> {
-        self.obstacle = obstacle;
-        let news = obstacle.filter(|it| !it.is_passing() && !self.is_finished())?;
+    pub fn announce(&mut self) -> Option<Obstacle> {
+        let news = self.obstacle.filter(|it| !it.is_passing() && !self.is_finished())?;
         (self.progress.announced.replace(news) != Some(news)).then_some(news)
     }
 

@@ -12,6 +12,7 @@ use nodeloss_index::Overrides;
 use nodeloss_model::{Action, Cluster, NODE_LEASES, Rules, Scenario, Text, Time, Version, count};
 use nodeloss_sandbox::{ObjectRef, Options, Programs, Refusal, Sandbox, has_condition};
 
+use super::witnesses::Witnesses;
 use crate::drill::Inputs;
 use crate::drill::watcher::Watcher;
 use crate::incident::snapshot::wall;
@@ -23,6 +24,7 @@ const MOST_REFUSALS_NAMED: usize = 10;
 
 pub struct LoadedSandbox<'a> {
     inputs: &'a Inputs,
+    witnesses: Option<Witnesses>,
     sandbox: Sandbox,
     settings: SandboxSettings,
     /// Which controller it runs, if several sandboxes run side by side.
@@ -60,6 +62,7 @@ impl<'a> LoadedSandbox<'a> {
         let (drift, version, stopped, terminated, deleted) = Default::default();
         Ok(Self {
             inputs,
+            witnesses: None,
             sandbox,
             settings,
             label,
@@ -102,6 +105,7 @@ impl<'a> LoadedSandbox<'a> {
         let label = self.label.map(|rules| format!("{rules}: ")).unwrap_or_default();
         let mut watcher = Watcher::start(self.inputs, &target, overrides, label)?;
         self.fail_again(&copy.down)?;
+        self.start_witnesses(&mut watcher, &target, scenario)?;
         let (mut cluster, configuration) = watcher.present()?;
         (self.drift, self.version) =
             (drift(copy, &self.refusals, &cluster), cluster.server_version);
@@ -148,6 +152,28 @@ impl<'a> LoadedSandbox<'a> {
             postmortem: watcher.postmortem(&configuration.settings),
             checklist: None,
         })
+    }
+
+    /// Where the cluster rescues, or is supposed to: starts them, and waits until they are at work.
+    fn start_witnesses(
+        &mut self,
+        watcher: &mut Watcher<'_>,
+        target: &Target,
+        scenario: &Scenario,
+    ) -> anyhow::Result<()> {
+        let (cluster, configuration) = watcher.present()?;
+        if configuration.settings.rescue {
+            let witnesses = Witnesses::start(
+                target,
+                &cluster,
+                &configuration.settings,
+                scenario,
+                &self.stopped,
+            );
+            while !witnesses.are_at_work(&watcher.present()?.0)? {}
+            self.witnesses = Some(witnesses);
+        }
+        Ok(())
     }
 
     /// Brings down the nodes that were down in the cluster, and waits until none of them is Ready.
@@ -221,6 +247,7 @@ impl<'a> LoadedSandbox<'a> {
             Action::Cordon => self.sandbox.cordon(node)?,
             Action::OutOfService => self.sandbox.taint_out_of_service(node)?,
         }
+        self.witnesses.iter().for_each(|witnesses| witnesses.disconnect(&self.stopped));
         Ok(())
     }
 }
