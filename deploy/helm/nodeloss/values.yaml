@@ -15,7 +15,7 @@ priorityClassName: ""
 controller:
   enabled: true
   # shadow: one pod that can only read. replace: one on every control-plane host.
-  # alongside: two pods that only fence.
+  # alongside: two pods that only fence, or three that rescue.
   mode: shadow
   # Such as --readiness-brake or --node-monitor-grace-period=40s.
   extraArgs: []
@@ -31,6 +31,11 @@ fencing:
   config: {}
   # The Secrets in kube-system that the configuration names. The controller may read these, and no others.
   secrets: []
+
+rescue:
+  # Runs three witnesses, spread over zones, as in docs/reference/rescue.md. In shadow mode they only log
+  # what they would do. In replace mode the controllers on the control-plane hosts are the witnesses.
+  enabled: false
 
 # Read-only metrics. Two replicas, on different nodes.
 exporter:

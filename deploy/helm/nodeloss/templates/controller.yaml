@@ -1,9 +1,10 @@
 {{- if .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
 {{- $fences := .Values.fencing.config }}
+{{- $rescues := (.Values.rescue | default dict).enabled }}
 {{- $isAlongside := eq $controller.mode "alongside" }}
-{{- if and $isAlongside (not $fences) }}
-{{- fail "alongside mode needs fencing.config" }}
+{{- if and $isAlongside (not $fences) (not $rescues) }}
+{{- fail "alongside mode needs fencing.config or rescue.enabled" }}
 {{- end }}
 {{- if $fences }}
 apiVersion: v1
@@ -20,9 +21,10 @@ metadata:
   name: {{ .Release.Name }}-controller
   namespace: {{ .Release.Namespace }}
 spec:
-  {{- if $isAlongside }}
-  # On two nodes, since neither fences its own.
-  replicas: 2
+  {{- $isSpread := and (not $replaces) (or $isAlongside $rescues) }}
+  {{- if $isSpread }}
+  # On different nodes, since none fences its own, and a rescue needs witnesses on two others.
+  replicas: {{ if $rescues }}3{{ else }}2{{ end }}
   strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- end }}
   selector:
@@ -58,7 +60,15 @@ spec:
               - key: {{ $controller.controlPlaneLabel }}
                 operator: Exists
       {{- end }}
-      {{- if $isAlongside }}
+      {{- if and $isSpread $rescues }}
+      # A witness that shares a zone is better than one that stays Pending.
+      topologySpreadConstraints:
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: *labels}
+      {{- end }}
+      {{- if $isSpread }}
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -79,6 +89,9 @@ spec:
         - --log-json
         {{- if $fences }}
         - --fence-config=/etc/nodeloss/fence.yaml
+        {{- end }}
+        {{- if $rescues }}
+        - --rescue
         {{- end }}
         {{- range $controller.extraArgs }}
         - {{ quote . }}

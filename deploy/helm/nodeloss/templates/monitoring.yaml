@@ -33,6 +33,9 @@ spec:
 {{- if and .Values.fencing.config (has $mode (list "replace" "alongside")) }}
 {{- $_ := set $rules (printf "%s-fencing" .Release.Name) "fencing-alerts.yaml" }}
 {{- end }}
+{{- if and (.Values.rescue | default dict).enabled (has $mode (list "replace" "alongside")) }}
+{{- $_ := set $rules (printf "%s-rescue" .Release.Name) "rescue-alerts.yaml" }}
+{{- end }}
 {{- if .Values.exporter.enabled }}
 {{- $_ := set $rules (printf "%s-exporter" .Release.Name) "exporter-alerts.yaml" }}
 {{- end }}

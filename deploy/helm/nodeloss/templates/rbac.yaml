@@ -2,6 +2,7 @@
 {{- $replaces := eq .Values.controller.mode "replace" }}
 {{- $writes := ne .Values.controller.mode "shadow" }}
 {{- $fences := not (empty .Values.fencing.config) }}
+{{- $rescues := (.Values.rescue | default dict).enabled }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }} }
@@ -11,6 +12,10 @@ kind: ClusterRole
 metadata: {name: {{ .Release.Name }} }
 rules:
 - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+{{- if $rescues }}
+- {apiGroups: [""], resources: [namespaces, persistentvolumeclaims], verbs: [get]}
+- {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
+{{- end }}
 {{- if $writes }}
 - {apiGroups: [""], resources: [nodes, pods/status{{ if $replaces }}, nodes/status{{ end }}], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
@@ -39,8 +44,16 @@ rules:
 {{- if $replaces }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-controller], verbs: [get, patch, update]}
 {{- end }}
+{{- if $rescues }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-rescuer], verbs: [get, update]}
+{{- end }}
+{{- end }}
+{{- if or $writes $rescues }}
 # RBAC cannot limit a create by name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+{{- end }}
+{{- if or $rescues $fences }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-witnesses], verbs: [get{{ if $rescues }}, patch{{ end }}]}
 {{- end }}
 {{- if $fences }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeloss-fencer, nodeloss-fences, nodeloss-fence-checks], verbs: [get{{ if $writes }}, patch, update{{ end }}]}
