@@ -22,6 +22,7 @@ const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub(crate) enum Health {
     Healthy,
     Sick,
+    Renewing,
     Silent,
 }
 
@@ -87,7 +88,7 @@ impl Kubelets {
         let mut all = self.health.lock().await;
         all.insert(node.to_owned(), health);
         self.renew(node).await?;
-        if health == Health::Silent {
+        if matches!(health, Health::Silent | Health::Renewing) {
             return Ok(());
         }
         let (status, reason) = if health == Health::Healthy {

@@ -6,6 +6,7 @@ mod api;
 mod kubelets;
 mod load;
 mod machines;
+mod network;
 mod plane;
 mod programs;
 mod recorder;
@@ -24,6 +25,7 @@ use tokio::runtime::Runtime;
 use api::Api;
 use kubelets::{Health, Kubelets};
 pub use load::{ObjectRef, Refusal, STARTED_IN};
+pub use network::{Link, Network};
 use plane::Plane;
 pub use programs::Programs;
 pub use recorder::{Recorded, Recorder};
@@ -156,6 +158,11 @@ impl Sandbox {
 
     pub fn recover(&self, node: &str) -> Result<()> {
         self.runtime.block_on(self.kubelets.set(node, Health::Healthy))
+    }
+
+    /// The kubelet renews its Lease again, and leaves its pods' statuses as they are.
+    pub fn renew_only(&self, node: &str) -> Result<()> {
+        self.runtime.block_on(self.kubelets.set(node, Health::Renewing))
     }
 
     pub fn cordon(&self, node: &str) -> Result<()> {

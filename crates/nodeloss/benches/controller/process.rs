@@ -18,9 +18,19 @@ pub struct Process {
 
 impl Process {
     pub fn start(program: &Path, arguments: &[String]) -> Result<Self> {
+        Self::start_on("", program, arguments)
+    }
+
+    /// As though it ran on this node.
+    pub fn start_on(node: &str, program: &Path, arguments: &[String]) -> Result<Self> {
         let (log, mut command) = (NamedTempFile::new()?, Command::new(program));
         // With no environment, nothing can point it at another cluster or a proxy.
-        command.env_clear().args(arguments).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+            .env_clear()
+            .env("NODE_NAME", node)
+            .args(arguments)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         let child = command.stderr(log.reopen()?).spawn();
         Ok(Self { child: child.with_context(|| format!("cannot run {}", program.display()))?, log })
     }

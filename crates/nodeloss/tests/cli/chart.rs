@@ -11,10 +11,11 @@ use crate::rig::eventually;
 use crate::run::{Ran, command, program, repository, run};
 
 /// Between them they have every part, in every mode.
-const INSTALLATIONS: [&str; 3] = [
+const INSTALLATIONS: [&str; 4] = [
     "exporter.enabled=true,webhook.enabled=true",
     "controller.mode=replace",
     "controller.mode=alongside,fencing.config.version=1",
+    "controller.mode=alongside,rescue.enabled=true",
 ];
 
 const EVERY_PART: &str = "exporter.enabled=true,webhook.enabled=true,monitoring.enabled=true";
@@ -148,6 +149,27 @@ fn prometheus_can_select_every_monitor_and_rule_and_scrape_every_part() {
     let secret = &objects(&chart, &["Secret"])[0];
     assert_eq!(authority["name"], secret["metadata"]["name"]);
     assert!(secret["data"][authority["key"].as_str().unwrap()].is_string());
+}
+
+#[test]
+fn one_value_runs_three_witnesses_which_in_shadow_mode_can_only_report() {
+    let Some(_) = program("helm") else { return };
+    let chart = rendered("rescue.enabled=true");
+    let spec = &objects(&chart, &["Deployment"])[0]["spec"];
+    let pod = &spec["template"]["spec"];
+    assert_eq!(spec["replicas"], 3);
+    assert_eq!(pod["topologySpreadConstraints"][0]["topologyKey"], "topology.kubernetes.io/zone");
+    assert!(pod["containers"][0]["args"].to_string().contains("--rescue"));
+    let roles = objects(&chart, &["Role", "ClusterRole"]);
+    let rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());
+    let writes = rules
+        .filter(|rule| ![json!(["get"]), json!(["get", "list", "watch"])].contains(&rule["verbs"]));
+    let named = writes.map(|rule| json!([rule["resources"], rule["resourceNames"], rule["verbs"]]));
+    let expected = json!([
+        [["leases"], null, ["create"]],
+        [["leases"], ["nodeloss-witnesses"], ["get", "patch"]]
+    ]);
+    assert_eq!(Value::from_iter(named), expected);
 }
 
 #[test]

@@ -1,3 +1,5 @@
 //! Rescue: in forecasts, and by the controller.
 
+#[cfg(target_os = "linux")]
+mod controller;
 mod forecast;

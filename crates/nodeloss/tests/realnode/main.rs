@@ -10,6 +10,7 @@ mod fence;
 mod forecast;
 mod machine;
 mod process;
+mod rescue;
 mod triage;
 
 use std::env;
@@ -35,6 +36,7 @@ fn scenarios() -> Vec<(String, Scenario)> {
         ("forecast-hung-runtime", Box::new(forecast::hung_runtime)),
         ("forecast-return", Box::new(forecast::return_from_a_partition)),
         ("fence", Box::new(fence::fence_and_unfence)),
+        ("rescue-undone", Box::new(rescue::undone)),
         ("controller-replace", Box::new(controller::replace)),
     ];
     let of_fault = |fault: &'static faults::Fault| -> (String, Scenario) {

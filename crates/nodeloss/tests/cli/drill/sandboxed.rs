@@ -22,6 +22,22 @@ fn sandboxed(arguments: &str) -> Command {
 }
 
 #[test]
+fn a_rescue_is_played_and_forecast() {
+    let Some(_turn) = take_turn() else { return };
+    // The node returns before any toleration but one runs out. The times are not judged, since a
+    // rescue waits for as long as the API server is slow.
+    let drill = report(&run(&mut sandboxed("--demo --speed 5 --rescue --for 225s"), b""), 0);
+    let steps = drill["runs"][0]["steps"].as_array().unwrap();
+    for (kind, object) in [("node-rescued", "a-1"), ("pod-evicted", "prod/web-kmf6qtgdd-7ckvw")] {
+        let step = steps.iter().find(|step| step["kind"] == kind && step["object"] == object);
+        assert!(
+            step.is_some_and(|it| it["at"].is_number() && it["forecast"]["certain"] == true),
+            "{drill}"
+        );
+    }
+}
+
+#[test]
 fn the_demo_lands_inside_its_forecast_under_both_controllers() {
     let Some(_turn) = take_turn() else { return };
     let ran = run(&mut sandboxed("--demo --speed 10 --controller nodeloss --max-recovery 4m"), b"");

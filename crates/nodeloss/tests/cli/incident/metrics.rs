@@ -86,7 +86,7 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
     };
     let text = metrics(&incident());
     check("check metrics", &text);
-    for rules in ["exporter-alerts", "controller-alerts", "fencing-alerts"] {
+    for rules in ["exporter-alerts", "controller-alerts", "fencing-alerts", "rescue-alerts"] {
         check(&format!("test rules {rules}.test.yaml"), "");
     }
 
