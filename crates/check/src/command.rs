@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::Options;
 
-pub(crate) fn kubectl(options: &Options, words: &[&str]) -> String {
+pub fn kubectl(options: &Options, words: &[&str]) -> String {
     command("kubectl", options, words)
 }
 
@@ -31,19 +31,20 @@ fn command<'a>(program: &str, options: &'a Options, words: &[&'a str]) -> String
 }
 
 /// As kubectl takes it, such as `deployment/web`.
-pub(crate) fn reference(object: &Object) -> String {
+pub fn reference(object: &Object) -> String {
     let group = if object.is_custom { format!(".{}", object.group) } else { String::new() };
     format!("{}{group}/{}", object.kind.to_lowercase(), object.name.name)
 }
 
 /// A merge patch, which custom resources take too, and which is safe to run twice.
-pub(crate) fn patch(options: &Options, object: &Object, edited: &Value) -> String {
+pub fn patch(options: &Options, object: &Object, edited: &Value) -> String {
     let (reference, patch) = (reference(object), difference(&object.json, edited).to_string());
     let namespace = &object.name.namespace;
     kubectl(options, &["patch", &reference, "-n", namespace, "--type=merge", "-p", &patch])
 }
 
-fn difference(old: &Value, new: &Value) -> Value {
+/// The merge patch that leads from one to the other.
+pub fn difference(old: &Value, new: &Value) -> Value {
     let (Some(before), Some(after)) = (old.as_object(), new.as_object()) else {
         return new.clone();
     };

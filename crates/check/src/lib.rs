@@ -6,10 +6,11 @@
 
 mod baseline;
 mod checklist;
-mod command;
+pub mod command;
 mod config;
 mod context;
 mod diff;
+pub mod fixes;
 mod repair;
 mod report;
 mod rules;

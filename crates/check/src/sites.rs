@@ -229,8 +229,8 @@ pub(crate) fn replicas(written: u64) -> Option<usize> {
     u32::try_from(written).ok().map(|count| count as usize)
 }
 
-/// A HorizontalPodAutoscaler, or KEDA's ScaledObject.
-fn autoscaler(object: &Object) -> Option<(Key, (usize, usize))> {
+/// What a HorizontalPodAutoscaler or KEDA's ScaledObject scales, and its least and most replicas.
+pub fn autoscaler(object: &Object) -> Option<((Text, Name), (usize, usize))> {
     let (spec, target) = (&object.json["spec"], &object.json["spec"]["scaleTargetRef"]);
     let number =
         |keys: [&str; 2]| keys.iter().find_map(|key| spec[key].as_u64()).and_then(replicas);

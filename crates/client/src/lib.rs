@@ -109,9 +109,16 @@ fn list(
 }
 
 impl Target {
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
+
+    pub fn context_name(&self) -> Option<String> {
+        self.context.clone().or_else(|| self.read_kubeconfig().ok()?.current_context)
+    }
+
     pub async fn config(&self) -> Result<Config, Error> {
-        let kubeconfig =
-            self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let kubeconfig = self.read_kubeconfig();
         // A kubeconfig that was asked for and is broken must not silently become another cluster.
         let asked_for = self.kubeconfig.is_some()
             || self.context.is_some()

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use nodeloss_engine::ZoneKey;
 use nodeloss_engine::control_plane::etcd_hosts;
-use nodeloss_index::{Dependencies, Index, InitialNodeState, QuotaLimit, quota_limits};
+use nodeloss_index::{
+    Dependencies, Importances, Index, InitialNodeState, QuotaLimit, quota_limits,
+};
 use nodeloss_model::{NodeId, PodId, Span, Text, Zone};
 use nodeloss_scheduler::Scheduler;
 use rustc_hash::FxHashMap;
@@ -14,6 +16,7 @@ pub(crate) struct Baseline<'a> {
     pub index: &'a Index<'a>,
     pub scheduler: Scheduler<'a>,
     pub dependencies: Dependencies<'a>,
+    pub importances: Importances,
     /// By [`ZoneKey`], each with the number of nodes that count towards its health.
     pub zones: Vec<(Zone, usize)>,
     pub zone_of: Vec<ZoneKey>,
@@ -49,10 +52,12 @@ impl<'a> Baseline<'a> {
         };
         let is_failing = |node: &NodeId| InitialNodeState::of(index, *node).is_failing();
         let etcd = etcd_hosts(cluster, index.settings.provider);
+        let dependencies = Dependencies::new(index);
         Self {
             index,
             scheduler: Scheduler::new(index),
-            dependencies: Dependencies::new(index),
+            importances: Importances::new(index, &dependencies),
+            dependencies,
             zones,
             zone_of,
             failing: index.node_ids().filter(is_failing).collect(),

@@ -35,8 +35,13 @@ fn play(evaluation: &Evaluation<'_>, scenario: &Scenario) -> Forecast {
         (evaluation.scenario, evaluation.scenario.index, &scenario.steps);
     let lost: BTreeSet<&Text> =
         steps.iter().filter(|step| step.action.is_failure()).flat_map(|step| &step.nodes).collect();
+    let is_in_zones = |name: &&Text| {
+        let node = index.node_named(name).map(|node| index.node(node));
+        node.is_some_and(|node| node.zone_names().any(|zone| scenario.zones.contains(zone)))
+    };
     let mut forecast = Forecast {
         schema: "nodeloss.forecast/1",
+        zones: if lost.iter().all(is_in_zones) { scenario.zones.clone() } else { Vec::new() },
         lost: lost.into_iter().cloned().collect(),
         until: scenario.until.map(|until| until.0 / 1000),
         knock_on: knock_on(resolved, steps),

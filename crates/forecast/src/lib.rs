@@ -37,6 +37,8 @@ pub mod what_if;
 pub use forecast::forecast;
 pub use rate_limits::deletion_lags;
 pub use recovery::FORCE_DETACH;
+pub use report::hindrance::{Hindered, Hindrance};
 pub use report::json::*;
 pub use scenario::{Error, Loss, require_namespace};
+pub use summary::cost::Cost;
 pub use summary::values::*;

@@ -3,6 +3,7 @@
 pub(crate) mod autoscaling;
 mod chain;
 pub(crate) mod events;
+pub(crate) mod hindrance;
 pub(crate) mod json;
 mod knock_on;
 pub(crate) mod notes;

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod cause;
+pub(crate) mod cost;
 mod counts;
 mod services;
 pub(crate) mod values;

@@ -1,5 +1,6 @@
 //! Forecasts the loss of each node and each zone, and ranks them.
 
+mod changes;
 mod cliffs;
 mod notes;
 mod ranking;
@@ -17,6 +18,7 @@ use crate::Error;
 use crate::evaluation::{Cores, Forecaster};
 use crate::report::{input_faults, knock_on, settings};
 use crate::scenario::{add_elections, not_found, require_nodes_and_pods};
+pub use changes::{Change, changes};
 use ranking::Ranking;
 pub use report::*;
 
@@ -84,7 +86,8 @@ pub fn sweep(
     );
     losses.sort_by_cached_key(Loss::rank);
 
-    let (has_objectives, workloads) = (ranking.has_objectives(), ranking.into_workloads());
+    let has_objectives = ranking.has_objectives();
+    let workloads = ranking.into_workloads(&forecaster.baseline.importances);
     Ok(Sweep {
         schema: "nodeloss.sweep/1",
         failure: options.failure,
@@ -95,6 +98,7 @@ pub fn sweep(
         losses,
         workloads,
         before: None,
+        changes: None,
         cliffs,
         settings: settings(configuration, &index),
         warnings: input_faults(&index),
@@ -112,9 +116,7 @@ pub fn objective(
     workload: &Workload,
     otherwise: Option<Span>,
 ) -> Result<Option<Span>, Error> {
-    let of_pods = || workload.pods.iter().find_map(|pod| index.pod(*pod).max_recovery.as_ref());
-    let of_owner = index.workload_object(workload).and_then(|owner| owner.max_recovery.as_ref());
-    let Some(written) = of_owner.or_else(of_pods) else { return Ok(otherwise) };
+    let Some(written) = index.written_objective(workload) else { return Ok(otherwise) };
     written
         .trim()
         .parse()

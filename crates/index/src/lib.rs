@@ -5,6 +5,7 @@
 
 mod controller;
 mod dependencies;
+mod importance;
 mod index;
 mod labels;
 mod min_serving;
@@ -21,6 +22,7 @@ mod workloads;
 
 pub use controller::{Controller, RestartTrigger};
 pub use dependencies::{ControlPlaneHosts, ControlPlanePart, Dependencies};
+pub use importance::{HIGHEST_USER_PRIORITY, Importance, Importances, Reason, Tier};
 pub use index::{ASSUMED_STARTUP, AdmittedSpec, Index, TolerationsId};
 pub use min_serving::Needs;
 pub use node_pools::{

@@ -152,11 +152,6 @@ impl NodeTemplate<'_> {
     /// A copy of a node, in the zone of `neighbour`.
     fn like(index: &Index<'_>, pool: PoolId, id: NodeId, neighbour: NodeId) -> Self {
         let node = index.node(id);
-        let mut free = node.allocatable.clone();
-        let daemons = index.pods_on[id].iter().filter(|pod| index.replaces(**pod).is_per_node());
-        for pod in daemons.filter(|_| !node.allocatable.is_empty()) {
-            free.subtract(&index.pod(*pod).spec.requests);
-        }
         let mut capacity = node.capacity.clone();
         capacity.set(&NODES.into(), 1);
         let placed: Vec<_> = zone_labels(index, id).collect();
@@ -168,7 +163,7 @@ impl NodeTemplate<'_> {
             labels: labels.into_iter().collect(),
             taints: Vec::new(),
             like: Some(id),
-            free,
+            free: index.left_by_daemons(id),
             capacity,
             choices: None,
         }
@@ -207,6 +202,16 @@ fn zone_labels<'a>(index: &Index<'a>, node: NodeId) -> impl Iterator<Item = &'a 
 }
 
 impl Index<'_> {
+    /// A node's allocatable resources, less the DaemonSets' share.
+    pub fn left_by_daemons(&self, node: NodeId) -> Resources {
+        let mut free = self.node(node).allocatable.clone();
+        let daemons = self.pods_on[node].iter().filter(|pod| self.replaces(**pod).is_per_node());
+        for pod in daemons.filter(|_| !self.node(node).allocatable.is_empty()) {
+            free.subtract(&self.pod(*pod).spec.requests);
+        }
+        free
+    }
+
     /// The least and the most time from asking for a node until it is Ready.
     pub fn node_startup(&self) -> ((Span, Span), NodeStartupSource) {
         let range = |times: &mut dyn Iterator<Item = Span>| {

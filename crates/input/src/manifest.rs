@@ -17,6 +17,7 @@ mod splice;
 
 pub use crate::error::Unreadable;
 pub use edit::Edit;
+pub use emit::yaml;
 pub use field::Field;
 pub use files::{File, FileId, read};
 pub use gather::{Gatherer, Manifests, Object};

@@ -10,6 +10,7 @@ mod lease;
 mod new_pod;
 mod node;
 mod owner;
+mod patch;
 mod pod;
 mod pod_spec;
 mod quota;
@@ -27,7 +28,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nodeloss_model::{
-    AUTOSCALER_STATUS, Cluster, ControlPlanePod, Name, Node, OwnerKind, Pod, RESCUE, Text,
+    AUTOSCALER_STATUS, Cluster, ControlPlanePod, Name, Node, OwnerKind, Patch, Pod, RESCUE, Text,
     group_of, is_built_in,
 };
 use rayon::slice::ParallelSliceMut;
@@ -85,6 +86,17 @@ impl Shared {
         let is_changed = |row: &OwnerKind| self.reads_manifests() && !row.tolerations.is_empty();
         if let Some(row) = row.filter(|row| row.is_read() || is_changed(row)) {
             let (name, version, owner) = self.owner(row, object)?;
+            if let Some(pod_fields) =
+                self.takes_patches.then(|| patch::fields(row, object)).flatten()
+            {
+                let (kind, values) = (self.text(kind), Box::new(owner));
+                return Ok(Some(Kept::patches(vec![Patch::Owner {
+                    kind,
+                    name,
+                    values,
+                    pod_fields,
+                }])));
+            }
             let key = (self.text(kind), name);
             return Ok(Some(Kept::other(version, Some(key.clone()), |objects| {
                 drop(objects.cluster.owners.insert(key, owner))
@@ -130,6 +142,9 @@ impl Shared {
             }
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
                 let shared_kind = self.text(kind);
+                if let Some(patches) = self.webhook_patches(&shared_kind, object)? {
+                    return Ok(Some(Kept::patches(patches)));
+                }
                 self.keep(kind, object, |objects, name, configuration: Object<IgnoredAny>| {
                     let webhooks =
                         configuration.webhooks.iter().filter_map(webhook::Fields::to_model);
@@ -245,6 +260,11 @@ impl Shared {
 }
 
 impl Kept {
+    /// Several patches of one object add up, so none takes the place of another.
+    fn patches(patches: Vec<Patch>) -> Self {
+        Self::other(0, None, |objects| objects.cluster.patches.extend(patches))
+    }
+
     fn other(
         version: u64,
         key: Option<(Text, Name)>,
@@ -310,6 +330,8 @@ impl Objects {
     }
 
     fn add_namespace(&mut self, name: Name, namespace: Object<IgnoredAny>) {
+        let importance = namespace.metadata.annotations.importance.clone();
+        self.cluster.namespace_importance.extend(importance.map(|it| (name.name.clone(), it)));
         let Meta { mut labels, annotations, .. } = namespace.metadata;
         // The label means the same, and only labels are kept.
         if fields::is_false(&annotations.rescue) {

@@ -30,8 +30,14 @@ const FORMAT: Format = Format {
 const MOST_RULES: usize = 100;
 
 pub fn read_policy(path: &Path) -> Result<TolerationPolicy, Error> {
-    let read = || FORMAT.read::<PolicyFile>(File::open(path)?)?.into_model();
-    read().map_err(|flaw| flaw.in_file(&path.to_string_lossy()))
+    let name = path.to_string_lossy();
+    parse_policy(&name, File::open(path).map_err(|error| Flaw::from(error).in_file(&name))?)
+}
+
+/// `name` is for error messages.
+pub fn parse_policy(name: &str, bytes: impl std::io::Read) -> Result<TolerationPolicy, Error> {
+    let policy = FORMAT.read::<PolicyFile>(bytes).and_then(PolicyFile::into_model);
+    policy.map_err(|flaw| flaw.in_file(name))
 }
 
 /// The tolerations of `not-ready` and `unreachable` that new pods get.

@@ -48,13 +48,14 @@ impl<'t> Reader<'t> {
         Self { tap, ..Self::default() }
     }
 
-    /// For manifests that name no namespace. Call it before any read.
-    pub fn defaulting_to(mut self, namespace: &str) -> Self {
-        self.objects.shared = Arc::new(Shared::defaulting_to(namespace));
+    /// For manifests and patches to lay over a cluster. Those that name no namespace get this one.
+    /// Call it before any read.
+    pub fn for_changes(mut self, namespace: &str) -> Self {
+        self.objects.shared = Arc::new(Shared::for_changes(namespace));
         self
     }
 
-    /// As [`Self::defaulting_to`], and tolerations that cannot be decoded are no error.
+    /// For manifests to check. Tolerations that cannot be decoded are no error.
     pub(crate) fn checking(mut self, namespace: &str) -> Self {
         self.objects.shared = Arc::new(Shared::checking(namespace));
         self

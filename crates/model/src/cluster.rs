@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{
     Autoscaling, ControlPlanePod, Exception, FenceRules, Hold, Labels, Node, NodeSelector,
-    OwnerKind, OwnerRef, Pod, PodSpec, Quota, Replaces, Role, Selector, Span, Text, Time,
+    OwnerKind, OwnerRef, Patch, Pod, PodSpec, Quota, Replaces, Role, Selector, Span, Text, Time,
     Toleration, Version, WitnessReport,
 };
 
@@ -31,6 +31,8 @@ pub struct Cluster {
     pub quotas: BTreeMap<Name, Quota>,
     pub autoscaling: Autoscaling,
     pub namespaces: BTreeMap<Text, Labels>,
+    /// The annotation [`IMPORTANCE`] of each namespace that has one, as written.
+    pub namespace_importance: BTreeMap<Text, Text>,
     /// By the kind and name of their configuration.
     pub webhooks: BTreeMap<(Text, Text), Vec<Webhook>>,
     pub leases: BTreeMap<Name, Lease>,
@@ -41,6 +43,8 @@ pub struct Cluster {
     pub device_resources: BTreeSet<Text>,
     /// Of manifests: the objects whose kinds have no bearing on a forecast, as `Kind name`.
     pub unread: BTreeSet<String>,
+    /// Of manifests: those that hold only some fields of an object, in order.
+    pub patches: Vec<Patch>,
     pub newest_event: Option<Time>,
     pub server_version: Option<Version>,
     /// OpenShift's `workerLatencyProfile`.
@@ -109,6 +113,9 @@ impl Cluster {
 /// The annotation that gives a workload's objective, as a Go duration.
 pub const MAX_RECOVERY: &str = "nodeloss.io/max-recovery";
 
+/// The annotation that says how much a workload matters: `critical`, `normal` or `low`.
+pub const IMPORTANCE: &str = "nodeloss.io/importance";
+
 /// The namespace of the nodes' Leases.
 pub const NODE_LEASES: &str = "kube-node-lease";
 
@@ -169,6 +176,8 @@ pub struct Owner {
     pub max_recovery: Option<Text>,
     /// Its annotation [`crate::MIN_SERVING`], as written.
     pub min_serving: Option<Text>,
+    /// Its annotation [`IMPORTANCE`], as written.
+    pub importance: Option<Text>,
     /// The first of its kind's exceptions that holds for it.
     pub exception: Option<&'static Exception>,
     /// How long its operator waits before it promotes a standby.

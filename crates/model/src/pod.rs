@@ -40,6 +40,8 @@ pub struct Pod {
     pub max_recovery: Option<Text>,
     /// Its annotation [`crate::MIN_SERVING`], as written.
     pub min_serving: Option<Text>,
+    /// Its annotation [`crate::IMPORTANCE`], as written.
+    pub importance: Option<Text>,
     pub marks: PolicyMarks,
 }
 

@@ -154,7 +154,7 @@ pub fn run(
     let overrides =
         Overrides { scenario: scenario_on(&cluster).map_err(explain)?.settings, ..settings.0 };
     let configuration = changes.configure(&cluster, &overrides)?;
-    let (changed, notes) = changes.apply(&cluster, &configuration).unzip();
+    let (changed, notes) = changes.0.apply(&cluster, &configuration).unzip();
     let after = changed.as_ref().unwrap_or(&cluster);
     if let Some(namespace) = &source.namespace {
         require_namespace(after, namespace)?;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const JOBS: [(&str, &[&str]); 5] = [
-    ("Before a loss", &["forecast", "sweep", "check", "certs", "drill"]),
+    ("Before a loss", &["forecast", "sweep", "plan", "check", "certs", "drill"]),
     ("During a loss", &["explain", "watch", "triage", "hold", "release", "fence"]),
     ("After a loss", &["unfence", "postmortem"]),
     ("In the cluster", &["controller", "exporter", "webhook"]),

@@ -12,6 +12,8 @@ mod incident;
 mod install;
 mod log;
 mod output;
+mod plan;
+mod review;
 mod settings;
 mod source;
 mod sweep;
@@ -35,6 +37,7 @@ struct Arguments {
 enum Command {
     Forecast(forecast::Arguments),
     Sweep(sweep::Arguments),
+    Plan(plan::Arguments),
     Drill(drill::Arguments),
     #[command(flatten)]
     Check(check::Command),
@@ -96,6 +99,7 @@ fn run(called: &'static str) -> anyhow::Result<ExitCode> {
     match arguments.command {
         Command::Forecast(arguments) => forecast::run(arguments).map(fine),
         Command::Sweep(arguments) => sweep::run(arguments),
+        Command::Plan(arguments) => plan::run(arguments),
         Command::Drill(arguments) => drill::run(arguments),
         Command::Check(command) => check::run(command, config),
         Command::Incident(command) => incident::run(command),

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::anyhow;
 use nodeloss_client::{Resource, Target};
 use nodeloss_input::{Reader, Tap};
-use nodeloss_model::{Cluster, count};
+use nodeloss_model::{Cluster, count, listed};
 
 use crate::output::{Advised, progress, remark};
 
+pub const AUTOSCALERS: Resource<'static> = ("/apis/autoscaling/v2", "horizontalpodautoscalers");
 const DEMO: &str = include_str!("../demo/shop.yaml");
 
 #[derive(clap::Args)]
@@ -50,11 +51,34 @@ impl Connection {
     pub fn target(&self) -> Target {
         Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
+
+    /// With which kubectl reaches the same cluster.
+    pub fn kubectl_flags(&self) -> Vec<String> {
+        let file = self.kubeconfig.as_ref().map(|path| format!("--kubeconfig={}", path.display()));
+        file.into_iter().chain(self.context.as_ref().map(|it| format!("--context={it}"))).collect()
+    }
 }
 
 impl Source {
     pub fn read(&self) -> anyhow::Result<Cluster> {
         self.read_tapped(&[], None)
+    }
+
+    /// What a report calls the cluster.
+    pub fn name(&self) -> String {
+        let file = |path: &PathBuf| match path.to_str() {
+            Some("-") => "standard input".to_owned(),
+            _ => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned(),
+        };
+        match self.connection.target() {
+            _ if self.demo => "The demo cluster".to_owned(),
+            _ if !self.is_live() => {
+                format!("The cluster in {}", listed(self.files.iter().map(file), 3))
+            }
+            target => {
+                target.context_name().map_or("The cluster".to_owned(), |it| format!("Cluster {it}"))
+            }
+        }
     }
 
     pub fn is_live(&self) -> bool {

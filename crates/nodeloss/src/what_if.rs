@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_forecast::what_if::{missing_policy, overlay, preview};
+use nodeloss_forecast::what_if::Proposal;
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Reader;
 use nodeloss_input::policy::read_policy;
-use nodeloss_model::{Cluster, TolerationPolicy};
+use nodeloss_model::Cluster;
 
 use crate::source::{Source, read_files};
 
 #[derive(clap::Args)]
 pub struct WhatIf {
-    /// Forecast as if these manifests were rolled out, and compare with the cluster as it is.
+    /// Forecast as if these manifests or patches were rolled out, and compare with the cluster as it is.
     /// Repeatable
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
@@ -24,11 +24,7 @@ pub struct WhatIf {
     policy: Option<PathBuf>,
 }
 
-pub struct Changes {
-    manifests: Option<Cluster>,
-    policy: Option<TolerationPolicy>,
-    namespace: Option<String>,
-}
+pub struct Changes(pub Proposal);
 
 impl WhatIf {
     pub fn read(&self, source: &Source) -> anyhow::Result<Changes> {
@@ -37,20 +33,20 @@ impl WhatIf {
             bail!("standard input can hold the cluster (-f) or the changes (--with), not both");
         }
         let reader =
-            Reader::default().defaulting_to(source.namespace.as_deref().unwrap_or("default"));
-        Ok(Changes {
+            Reader::default().for_changes(source.namespace.as_deref().unwrap_or("default"));
+        Ok(Changes(Proposal {
             policy: self.policy.as_deref().map(read_policy).transpose()?,
             manifests: (!self.with.is_empty())
                 .then(|| read_files(reader, &self.with))
                 .transpose()?,
             namespace: source.namespace.clone(),
-        })
+        }))
     }
 }
 
 impl Changes {
     pub fn configure(&self, cluster: &Cluster, given: &Overrides) -> anyhow::Result<Configuration> {
-        Ok(configure(cluster, given)?.informed_by(self.policy.as_ref()))
+        Ok(configure(cluster, given)?.informed_by(self.0.policy.as_ref()))
     }
 
     /// For the cluster as it is, to compare with. `None` if nothing is proposed.
@@ -59,29 +55,12 @@ impl Changes {
         cluster: &Cluster,
         given: &Overrides,
     ) -> anyhow::Result<Option<Configuration>> {
-        let proposes = self.manifests.is_some()
-            || self.policy.is_some()
-            || given.supposes_fencing()
-            || given.supposes_rescue();
-        proposes.then(|| self.configure(cluster, &given.as_today())).transpose()
+        self.propose_something(given)
+            .then(|| self.configure(cluster, &given.as_today()))
+            .transpose()
     }
 
-    /// The cluster after them, with notes. `None` if there are no changes.
-    pub fn apply(
-        &self,
-        cluster: &Cluster,
-        configuration: &Configuration,
-    ) -> Option<(Cluster, Vec<String>)> {
-        let rolled_out =
-            self.manifests.as_ref().map(|manifests| overlay(cluster, manifests, configuration));
-        let Some(policy) = &self.policy else {
-            let (after, mut notes) = rolled_out?;
-            notes.extend(missing_policy(cluster));
-            return Some((after, notes));
-        };
-        let (changed, earlier) = rolled_out.unzip();
-        let cluster = changed.as_ref().unwrap_or(cluster);
-        let (after, notes) = preview(cluster, policy, configuration, self.namespace.as_deref());
-        Some((after, [earlier.unwrap_or_default(), notes].concat()))
+    pub fn propose_something(&self, given: &Overrides) -> bool {
+        !self.0.is_empty() || given.supposes_fencing() || given.supposes_rescue()
     }
 }

@@ -6,7 +6,7 @@ mod services;
 mod timeline;
 mod workloads;
 
-use nodeloss_forecast::Forecast;
+use nodeloss_forecast::{Forecast, WorkloadForecast};
 use nodeloss_model::count;
 
 use crate::page::{BOLD, DIM, Page, RED, YELLOW};
@@ -32,6 +32,10 @@ pub fn forecast(forecast: &Forecast, detail: Detail) -> String {
         section(&mut page, forecast, detail);
     }
     page.finish()
+}
+
+pub(crate) fn why_first(name: &str, outcome: &WorkloadForecast) -> String {
+    format!("{name} is first because {}.", outcome.cost().words())
 }
 
 /// Says how many of `all` were left out.

@@ -11,12 +11,16 @@ mod forecast;
 pub mod html;
 pub mod incident;
 mod page;
+mod plan;
+mod review;
 mod sweep;
 pub mod triage;
 
 pub use drain::drain;
 pub use drill::drill;
 pub use forecast::forecast;
+pub use plan::plan;
+pub use review::Review;
 pub use sweep::sweep;
 
 /// How much of a long report to show.

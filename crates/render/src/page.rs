@@ -44,7 +44,8 @@ impl Page {
         self.line(&inert(text));
     }
 
-    /// The last column takes the width that is left, and wraps.
+    /// The last column takes the width that is left, and wraps. If it has a word that is wider
+    /// than that, it goes below its row.
     pub fn table(&mut self, indent: usize, header: &[&str], rows: Vec<Row>) {
         let header = (!header.is_empty() && !rows.is_empty()).then(|| Row {
             cells: header.iter().map(|title| (*title).to_owned()).collect(),
@@ -62,17 +63,24 @@ impl Page {
             })
             .collect();
         let margin = indent + widths.iter().sum::<usize>();
+        let mut words = rows.iter().flat_map(|row| row.cells[fixed].split(' '));
+        let goes_below = fixed > 0 && words.any(|word| margin + word.width() > WIDTH);
+        let margin = if goes_below { indent + 2 * GAP } else { margin };
         for (number, Row { cells, style }) in rows.iter().enumerate() {
             let mut lead = " ".repeat(indent);
             for (cell, width) in cells.iter().zip(&widths) {
                 let overflows = cell.width() + GAP > *width;
                 if overflows {
-                    self.paragraph(*style, cell);
+                    self.line(&format!("{style}{lead}{cell}{style:#}"));
                 }
                 let cell = if overflows { "" } else { cell };
                 lead += &format!("{cell}{}", " ".repeat(width - cell.width()));
             }
             let last = if has_header && number == 0 { DIM } else { PLAIN };
+            if goes_below {
+                self.line(&format!("{style}{}{style:#}", lead.trim_end()));
+                lead = " ".repeat(margin);
+            }
             for part in wrap(&cells[fixed], WIDTH.saturating_sub(margin).max(10), "") {
                 self.line(&format!("{style}{lead}{style:#}{last}{part}{last:#}"));
                 lead = " ".repeat(margin);
@@ -97,6 +105,7 @@ impl Page {
 fn wrap(text: &str, width: usize, hanging: &str) -> Vec<String> {
     let options = textwrap::Options::new(width)
         .subsequent_indent(hanging)
+        .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }

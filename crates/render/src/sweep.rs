@@ -1,13 +1,13 @@
 //! A sweep as text: the answer, the worst losses, the most exposed workloads, then the cliffs.
 
-mod cliffs;
+pub(crate) mod cliffs;
 
 use nodeloss_forecast::sweep::{Counts, Domain, Exposure, Loss, Shortage, Sweep, Worst};
 use nodeloss_forecast::{Dependency, Verdict};
 use nodeloss_model::Action;
 use nodeloss_model::{count, listed};
 
-use crate::forecast::{back_after, more, settings, style_of};
+use crate::forecast::{back_after, more, settings, style_of, why_first};
 use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
 use crate::{Detail, changes, clock};
 
@@ -30,8 +30,8 @@ pub fn sweep(sweep: &Sweep, detail: Detail) -> String {
         page.paragraph(PLAIN, "Every objective is met.");
     }
     page.gap();
-    if let Some(before) = &sweep.before {
-        changes::of_sweep(&mut page, before, &sweep.workloads, detail);
+    if let Some(changes) = &sweep.changes {
+        changes::of_sweep(&mut page, changes, detail);
     }
     for (domain, rows) in [(Domain::Node, NODE_ROWS), (Domain::Zone, ZONE_ROWS)] {
         page.gap();
@@ -48,7 +48,7 @@ pub fn sweep(sweep: &Sweep, detail: Detail) -> String {
     page.finish()
 }
 
-fn noun(sweep: &Sweep, domain: Domain) -> &str {
+pub(crate) fn noun(sweep: &Sweep, domain: Domain) -> &str {
     match (domain, &sweep.by) {
         (Domain::Node, _) => "node",
         (Domain::Zone, None) => "zone",
@@ -79,7 +79,7 @@ fn headline(sweep: &Sweep) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn harm(loss: &Loss) -> String {
+pub(crate) fn harm(loss: &Loss) -> String {
     let Counts { never_recovers, may_not_recover, unknown, down, degraded } = loss.counts;
     let up_to = |seconds| format!(" for up to {}", clock::time(seconds));
     let only_degraded = loss.verdict == Verdict::Degraded;
@@ -103,7 +103,7 @@ fn harm(loss: &Loss) -> String {
     knock_on(loss).into_iter().chain(clauses).collect::<Vec<_>>().join(", ")
 }
 
-fn knock_on(loss: &Loss) -> Option<String> {
+pub(crate) fn knock_on(loss: &Loss) -> Option<String> {
     let name = |kind| match kind {
         Dependency::ApiServer => "every API server",
         Dependency::EtcdQuorum => "etcd's quorum",
@@ -162,7 +162,7 @@ fn losses(page: &mut Page, sweep: &Sweep, domain: Domain, shown: usize) {
         .for_each(|it| page.paragraph(PLAIN, &it));
 }
 
-fn shortage(loss: &Loss) -> Option<String> {
+pub(crate) fn shortage(loss: &Loss) -> Option<String> {
     let Shortage { pods, cpu, memory, nodes_needed, nodes_added } = loss.shortage?;
     let added = match nodes_added {
         0 => "no autoscaler adds any".to_owned(),
@@ -184,14 +184,18 @@ fn worst(worst: Option<&Worst>) -> String {
     format!("{down}{}", back_after(outcome))
 }
 
+/// Its worst node, or if no node harms it, its worst zone.
+pub(crate) fn likeliest_harm(exposure: &Exposure) -> Option<&Worst> {
+    let mut both = [&exposure.node, &exposure.zone].into_iter().flatten();
+    both.find(|worst| worst.outcome.verdict < Verdict::PerNode)
+}
+
+pub(crate) fn costliest(sweep: &Sweep) -> Option<(&Exposure, &Worst)> {
+    sweep.workloads.iter().find_map(|it| Some((it, likeliest_harm(it)?)))
+}
+
 fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
-    let is_harmed = |exposure: &&Exposure| {
-        [&exposure.node, &exposure.zone]
-            .into_iter()
-            .flatten()
-            .any(|worst| worst.outcome.verdict < Verdict::PerNode)
-    };
-    let harmed: Vec<&Exposure> = sweep.workloads.iter().filter(is_harmed).collect();
+    let harmed: Vec<_> = sweep.workloads.iter().filter(|it| likeliest_harm(it).is_some()).collect();
     let row = |exposure: &&Exposure| {
         let objective = exposure.max_recovery.map(|seconds| {
             format!(
@@ -236,4 +240,7 @@ fn workloads(page: &mut Page, sweep: &Sweep, detail: Detail) {
     let shown = detail.limit(WORKLOAD_ROWS);
     page.table(0, &header, harmed.iter().take(shown).map(row).collect());
     more(page, harmed.len(), shown, "workload");
+    if let Some((first, worst)) = costliest(sweep).filter(|_| harmed.len() > 1) {
+        page.paragraph(DIM, &why_first(&first.name, &worst.outcome));
+    }
 }

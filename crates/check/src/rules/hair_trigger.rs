@@ -3,6 +3,7 @@ use nodeloss_model::Span;
 
 use super::{Check, Hit, Rule};
 use crate::context::Context;
+use crate::fixes::ADVISED;
 use crate::workload::CheckedWorkload;
 use crate::{Severity, words};
 
@@ -21,7 +22,6 @@ pub(super) const RULE: Rule = Rule {
 };
 
 pub(crate) const SHORTEST: Span = Span::secs(10);
-const ADVISED: Span = Span::secs(30);
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let tolerations = &workload.tolerations;

@@ -1,12 +1,9 @@
 use std::collections::BTreeSet;
 
-use nodeloss_input::manifest::Edit;
-use serde_json::{Value, json};
-
 use super::{Check, Hit, Rule};
 use crate::context::Context;
 use crate::workload::{CheckedWorkload, HOSTNAME, PinnedBy};
-use crate::{Impact, Severity, words};
+use crate::{Impact, Severity, fixes, words};
 
 pub(super) const RULE: Rule = Rule {
     id: "replicas-share-node",
@@ -23,8 +20,6 @@ pub(super) const RULE: Rule = Rule {
              leaves a pod Pending.",
     checks: &[Check::Workload(check)],
 };
-
-const PREFERRED: &str = "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution";
 
 fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
     let is_pinned = workload.pin.as_ref().is_some_and(|pin| !matches!(pin.by, PinnedBy::Volume(_)));
@@ -94,25 +89,11 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
 }
 
 fn with_fix(workload: &CheckedWorkload<'_>, hit: Hit) -> Hit {
-    let selector = &workload.json["spec"]["selector"];
-    let selector = match selector.get("matchLabels").or(selector.get("matchExpressions")) {
-        Some(_) => selector.clone(),
-        None if selector.is_object() => json!({"matchLabels": selector}),
-        None => {
-            json!({"matchLabels": workload.site.template.then("metadata.labels").get(&workload.json)})
-        }
-    };
     if workload.labels.iter().next().is_none()
         || workload.spec.affinity.iter().any(|term| workload.is_selected_by(&term.selector))
     {
         return hit;
     }
-    // A spread constraint would also switch off the scheduler's default spread over zones.
-    let term = json!({"labelSelector": selector, "topologyKey": HOSTNAME});
-    let value = json!({"weight": 100, "podAffinityTerm": term});
-    let at = Value::as_array(workload.get(PREFERRED)).map_or(0, Vec::len);
-    hit.fix(
-        "prefer a node without another replica",
-        vec![Edit::Insert { list: workload.field(PREFERRED), at, value }],
-    )
+    let edit = fixes::prefer_another_node(&workload.json, &workload.site.template);
+    hit.fix("prefer a node without another replica", edit.into_iter().collect())
 }

@@ -1,5 +1,5 @@
 use nodeloss_engine::{Fault, first_match};
-use nodeloss_input::manifest::{Edit, Field};
+use nodeloss_input::manifest::Field;
 use nodeloss_model::{Effect, Taint, Text, ZONE_LABELS, count};
 
 use super::{Check, Hit, Rule};
@@ -80,7 +80,7 @@ fn check(context: &Context<'_>, workload: &CheckedWorkload<'_>) -> Vec<Hit> {
             PlacementRule::Spread(_) => {
                 hit.help("Set nodeTaintsPolicy: Honor, so that a lost node does not count.").fix(
                     format!("leave lost nodes out of the spread over {unit}s"),
-                    vec![Edit::Set(field.key("nodeTaintsPolicy"), "Honor".into())],
+                    vec![crate::fixes::honor_taints(&field)],
                 )
             }
         }

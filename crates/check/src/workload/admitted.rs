@@ -41,6 +41,12 @@ impl Tolerations {
         Self { written, all, list, by_policy: ByTaint::default() }
     }
 
+    /// Before admission.
+    pub fn as_written(list: Field, all: &[Toleration]) -> Self {
+        let (written, by_policy) = (vec![true; all.len()], ByTaint::default());
+        Self { all: all.to_vec(), list, written, by_policy }
+    }
+
     /// On a running pod, what a policy has `given` was written by nobody.
     pub fn mark_as_unwritten(&mut self, given: ByTaint<bool>) {
         for fault in Fault::ALL.into_iter().filter(|fault| given.of(fault.key())) {

@@ -90,6 +90,7 @@ impl Store {
             quotas,
             autoscaling,
             namespaces,
+            namespace_importance,
             webhooks,
             leases,
             control_plane,
@@ -101,6 +102,7 @@ impl Store {
             forbidden: _,
             unavailable: _,
             unread: _,
+            patches: _,
         } = cluster;
         if let Some(flaw) = evidence.unreadable.pop() {
             self.remove(group, kind, &name);
@@ -136,6 +138,8 @@ impl Store {
         whole.quotas.extend(quotas);
         whole.autoscaling.pools.extend(autoscaling.pools);
         whole.autoscaling.claims.extend(autoscaling.claims);
+        namespaces.keys().for_each(|name| drop(whole.namespace_importance.remove(name)));
+        whole.namespace_importance.extend(namespace_importance);
         whole.namespaces.extend(namespaces);
         whole.webhooks.extend(webhooks);
         whole.leases.extend(leases);
@@ -207,7 +211,9 @@ impl Store {
             "CSIDriver" => drop(whole.driver_attaches.remove(short)),
             "CSINode" => drop(whole.volume_limits.remove(short)),
             "ResourceQuota" => drop(whole.quotas.remove(name)),
-            "Namespace" => drop(whole.namespaces.remove(short)),
+            "Namespace" => {
+                drop((whole.namespaces.remove(short), whole.namespace_importance.remove(short)))
+            }
             _ => {
                 whole.webhooks.remove(&(Text::from(kind), short.clone()));
                 self.remove_owner(group, kind, name);

@@ -4,10 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use nodeloss_index::Importance;
 use nodeloss_model::{Action, Name, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hindrance::Hindered;
+use crate::summary::cost::Cost;
 use crate::summary::values::{Lasting, Outcome, Partition, Range, Rank, Serving, Verdict, rank};
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -16,6 +19,9 @@ pub struct Forecast {
     pub schema: &'static str,
     /// The nodes that the scenario makes fail.
     pub lost: Vec<Text>,
+    /// The zones that were asked about, if the lost nodes are all in them.
+    #[serde(skip)]
+    pub zones: Vec<Text>,
     #[serde(skip)]
     pub steps: Vec<StepSummary>,
     #[serde(skip)]
@@ -66,11 +72,12 @@ impl Forecast {
     pub(crate) fn put_in_order(&mut self) {
         self.events.sort_by(|a, b| a.order().cmp(&b.order()));
         self.events.dedup();
-        self.workloads.sort_by(|a, b| (a.rank(), &a.name).cmp(&(b.rank(), &b.name)));
+        self.workloads
+            .sort_by(|a, b| (a.cost(), a.rank(), &a.name).cmp(&(b.cost(), b.rank(), &b.name)));
         self.services.sort_by_cached_key(|service| {
             let harm =
                 (service.empty_for.worst(), service.dead_for.worst(), service.dead_share.to_bits());
-            (Reverse(harm), service.name.clone())
+            (service.cost(), Reverse(harm), service.name.clone())
         });
         self.budgets
             .sort_by_cached_key(|budget| (Reverse(budget.broken_for.worst()), budget.name.clone()));
@@ -167,6 +174,12 @@ pub struct WorkloadForecast {
     pub if_terminated: Option<Lasting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<Partition>,
+    /// Why it matters as much as it does, in words for people.
+    #[serde(serialize_with = "in_words")]
+    #[schemars(with = "String")]
+    pub importance: Importance,
+    #[serde(skip)]
+    pub hindrances: Vec<Hindered>,
     #[serde(skip)]
     pub startup: Option<Startup>,
     /// From each second on, the least and the most serving pods.
@@ -200,8 +213,16 @@ impl Serialize for Why {
     }
 }
 
+pub(crate) fn in_words<S: serde::Serializer>(it: &Importance, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(it.reason.words())
+}
+
 impl WorkloadForecast {
-    /// Lower is worse.
+    pub fn cost(&self) -> Cost {
+        Cost::new(self.importance, self.verdict, self.down_for)
+    }
+
+    /// Of its harm alone. Lower is worse.
     pub fn rank(&self) -> Rank {
         rank(self.verdict, self.serving, [self.down_for, self.degraded_for, self.back_after])
     }
@@ -255,6 +276,17 @@ pub struct ServiceForecast {
     pub publishes_not_ready: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<External>,
+    /// That of the most important workload behind it.
+    #[serde(skip)]
+    pub importance: Importance,
+}
+
+impl ServiceForecast {
+    pub fn cost(&self) -> Cost {
+        let ends = self.empty_for.1.and(self.dead_for.1).is_some();
+        let verdict = if ends { Verdict::Degraded } else { Verdict::MayNotRecover };
+        Cost::new(self.importance, verdict, self.empty_for)
+    }
 }
 
 /// The nodes that take a NodePort's or a load balancer's traffic.

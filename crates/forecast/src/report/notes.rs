@@ -83,6 +83,7 @@ impl Notes<'_> {
             self.missing_owners(),
             self.hand_written(),
             self.gaps(),
+            self.scenario.baseline.importances.note.clone(),
         ];
         notes.into_iter().flatten().collect()
     }

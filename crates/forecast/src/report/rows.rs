@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_index::{Index, Stage, Workload, WorkloadId};
+use nodeloss_index::{Importance, Index, Stage, Workload, WorkloadId};
 use nodeloss_model::{Budget, Name, PodId, Selector, Service};
 
 use super::autoscaling::AddedNodes;
@@ -102,7 +102,8 @@ impl Rows<'_, '_> {
                     self.add_selections(Some(&played), own);
                 }
             }
-            self.forecast.workloads.extend(row.or_else(|| incomplete(index, workload)));
+            let importance = evaluation.scenario.baseline.importances.of(id);
+            self.forecast.workloads.extend(row.or_else(|| incomplete(index, workload, importance)));
         }
         for (workloads, selections) in selections {
             let played =
@@ -237,7 +238,11 @@ fn selections<'a>(evaluation: &Evaluation<'a>) -> Selections<'a> {
 }
 
 /// The row of a workload whose missing pods may be on any node.
-fn incomplete(index: &Index<'_>, workload: &Workload) -> Option<WorkloadForecast> {
+fn incomplete(
+    index: &Index<'_>,
+    workload: &Workload,
+    importance: Importance,
+) -> Option<WorkloadForecast> {
     let cause = workload.why_incomplete().filter(|_| &*workload.kind != "DaemonSet")?;
     let seen = workload.pods.iter().filter(|pod| index.pod(**pod).ready).count();
     let (before, any_time) = (seen + workload.missing_pods, Lasting(Some(0), None));
@@ -253,6 +258,8 @@ fn incomplete(index: &Index<'_>, workload: &Workload) -> Option<WorkloadForecast
         why: Why { all_replicas: None, cause },
         if_terminated: None,
         partition: None,
+        importance,
+        hindrances: Vec::new(),
         startup: None,
         serving_over_time: Vec::new(),
     })

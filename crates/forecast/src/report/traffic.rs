@@ -31,6 +31,10 @@ pub(super) fn service_row(
         empty_for,
         publishes_not_ready: service.publishes_not_ready,
         external,
+        importance: (pods.iter())
+            .map(|pod| scenario.baseline.importances.of(scenario.index.workload_id(*pod)))
+            .min()
+            .unwrap_or_default(),
     })
 }
 

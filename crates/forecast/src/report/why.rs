@@ -80,6 +80,8 @@ pub(crate) fn workload_row(
         },
         if_terminated: None,
         partition,
+        importance: evaluation.scenario.baseline.importances.of(index.workload_id(pod)),
+        hindrances: super::hindrance::hindrances(evaluation.scenario, impact, pods),
         startup: impact
             .is_replaced
             .then(|| Startup { took: Range(least.0, most.0).in_seconds(), basis }),
@@ -373,6 +375,7 @@ impl Words<'_, '_> {
             .then_some("replaced once the old pod is gone")
             .into_iter())
         .chain(waits)
+        .chain(recovery.is_preempted.then_some("its replacement can be preempted"))
         .chain(recovery.lands_on_lost_node.then_some("a replacement can land on a lost node"));
         parts.extend(rest.map(str::to_owned));
         parts.join("; ")

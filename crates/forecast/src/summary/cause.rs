@@ -109,6 +109,8 @@ pub(crate) struct Recovery {
     /// Among the baseline's quota limits, one that refuses its replacement for a time.
     pub quota: Option<usize>,
     pub lands_on_lost_node: bool,
+    /// Its replacement is preempted in turn.
+    pub is_preempted: bool,
 }
 
 impl Summary<'_> {
@@ -215,7 +217,13 @@ impl Summary<'_> {
             }
             Some(back) if repair.is_some_and(|begins| back > begins) => Cause::WaitsForRepair,
             Some(_) if first.deletion.requested.is_some() => {
-                Cause::Recovers(self.recovery(first, last, successors(run, first).count()))
+                let is_lost = |pod: &PodTimeline| {
+                    pod.deletion.cause.is_some_and(|it| it != DeletionCause::Preempted)
+                };
+                let lands_on_lost_node = successors(run, first).skip(1).any(is_lost);
+                let is_preempted = (successors(run, first).skip(1))
+                    .any(|pod| pod.deletion.cause == Some(DeletionCause::Preempted));
+                Cause::Recovers(self.recovery(first, last, lands_on_lost_node, is_preempted))
             }
             Some(_) if self.end_state(run, first).is_working() => Cause::NodeReturns,
             Some(_) => Cause::StaysReady(self.not_deleted(run, first)),
@@ -294,7 +302,13 @@ impl Summary<'_> {
         }
     }
 
-    fn recovery(&self, first: &PodTimeline, last: &PodTimeline, pods: usize) -> Recovery {
+    fn recovery(
+        &self,
+        first: &PodTimeline,
+        last: &PodTimeline,
+        lands_on_lost_node: bool,
+        is_preempted: bool,
+    ) -> Recovery {
         let (nodes, deletion) = (self.given.nodes, first.deletion);
         let group = first
             .binding
@@ -318,6 +332,7 @@ impl Summary<'_> {
             .filter_map(|trial| queue_wait(&trial.timelines[last_in_queue?]));
         Recovery {
             deleted_by: deletion.cause,
+            is_preempted,
             held_until: group
                 .and_then(|group| group.class.initial.held_until)
                 .filter(|end| deletion.requested >= Some(*end)),
@@ -329,7 +344,7 @@ impl Summary<'_> {
                 Some(Wait::Quota(at)) => Some(self.given.problem.quotas[at].limit),
                 _ => None,
             },
-            lands_on_lost_node: pods > 2
+            lands_on_lost_node: lands_on_lost_node
                 && !self.origin(first).is_victim
                 && self.origin(first).restart_group.is_none(),
         }

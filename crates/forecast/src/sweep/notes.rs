@@ -36,6 +36,7 @@ pub(super) fn notes(
         fencer(index.settings),
         rescuer(index.settings),
         autoscaling::assumptions(index),
+        baseline.importances.note.clone(),
         (down.len() > 0).then(|| {
             let down = listed(down, 3);
             format!(

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use nodeloss_index::{Index, WorkloadId};
+use nodeloss_index::{Importances, Index, WorkloadId};
 use nodeloss_model::{NodeId, PodId, Span, Text};
 
 use super::report::{Counts, Exposure, Harmed, Loss, LossRank, Outcome, Worst};
@@ -11,7 +11,7 @@ use super::{Options, objective};
 use crate::evaluation::{Evaluation, ImpactCache, NamedPods};
 use crate::report::workload_row;
 use crate::summary::{self, WorkloadImpact};
-use crate::{Error, Rank, Verdict};
+use crate::{Cost, Error, Rank, Verdict};
 
 pub(super) struct Ranking<'a> {
     index: &'a Index<'a>,
@@ -30,6 +30,8 @@ struct Ranked {
 struct Found {
     /// By domain.
     worst: [Option<(Rank, Arc<LossRank>, Worst)>; 2],
+    /// By domain, the most seconds until it is back. The worst loss need not be the slowest.
+    slowest: [i64; 2],
     misses_objective: bool,
 }
 
@@ -79,14 +81,18 @@ impl<'a> Ranking<'a> {
         });
         let mut impacts: Vec<(WorkloadId, &Ranked, Arc<WorkloadImpact>, NamedPods)> =
             impacts.collect();
-        impacts.sort_by_cached_key(|(id, _, impact, _)| (impact.rank(), *id));
+        let importances = &evaluation.scenario.baseline.importances;
+        let cost = |id, it: &WorkloadImpact| Cost::new(importances.of(id), it.verdict, it.down_for);
+        impacts.sort_by_cached_key(|(id, _, impact, _)| (cost(*id, impact), impact.rank(), *id));
         let harmed = || {
             impacts
                 .iter()
                 .map(|(_, _, impact, _)| impact)
                 .filter(|impact| impact.verdict < Verdict::PerNode)
         };
-        loss.verdict = harmed().next().map_or(Verdict::Unharmed, |impact| impact.verdict);
+        loss.verdict = harmed().map(|impact| impact.verdict).min().unwrap_or(Verdict::Unharmed);
+        loss.cost = (impacts.first().map(|(id, _, impact, _)| cost(*id, impact)))
+            .filter(|_| loss.verdict < Verdict::PerNode);
         loss.counts = Counts::of(harmed().map(|impact| impact.verdict));
         loss.longest_down = harmed().filter_map(|impact| impact.down_for.1).max().unwrap_or(0);
         loss.longest_recovery =
@@ -112,6 +118,10 @@ impl<'a> Ranking<'a> {
             }
             let mut found = ranked.found.lock().unwrap_or_else(PoisonError::into_inner);
             found.misses_objective |= misses_objective;
+            if impact.verdict < Verdict::PerNode {
+                let slowest = &mut found.slowest[loss.domain as usize];
+                *slowest = impact.back_after.worst().max(*slowest);
+            }
             let worst = &mut found.worst[loss.domain as usize];
             if worst
                 .as_ref()
@@ -128,9 +138,10 @@ impl<'a> Ranking<'a> {
     }
 
     /// The worst first.
-    pub fn into_workloads(self) -> Vec<Exposure> {
-        let exposures = self.workloads.into_iter().zip(self.index.workloads()).filter_map(
-            |(ranked, workload)| {
+    pub fn into_workloads(self, importances: &Importances) -> Vec<Exposure> {
+        let exposures =
+            self.workloads.into_iter().zip(self.index.workload_ids()).filter_map(|(ranked, id)| {
+                let workload = &self.index.workloads()[id];
                 let Ranked { title, objective, found, .. } = ranked?;
                 let found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
                 let [node, zone] = found.worst.map(|worst| worst.map(|(.., worst)| worst));
@@ -142,13 +153,14 @@ impl<'a> Ranking<'a> {
                     kind: workload.kind.clone(),
                     node,
                     zone,
+                    slowest: found.slowest,
+                    importance: importances.of(id),
                     max_recovery: objective.map(Span::as_secs_f64),
                     misses_objective: found.misses_objective
                         || missing_pods > 0 && objective.is_some(),
                     missing_pods,
                 })
-            },
-        );
+            });
         let mut exposures: Vec<_> = exposures.collect();
         exposures.sort_by_cached_key(Exposure::rank);
         exposures

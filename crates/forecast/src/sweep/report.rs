@@ -4,11 +4,14 @@ use std::cmp::Reverse;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use nodeloss_index::Importance;
 use nodeloss_model::{Action, Text};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::{Dependency, KnockOn, Lasting, Setting, Verdict, Why, WorkloadForecast};
+use super::Change;
+use crate::report::json::in_words;
+use crate::{Cost, Dependency, KnockOn, Lasting, Setting, Verdict, Why, WorkloadForecast};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +35,9 @@ pub struct Sweep {
     /// The workloads of the cluster as it is, where changes were laid over it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Vec<Exposure>>,
+    /// With `before`: the workloads that fare worse, and then those that fare better.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
     pub cliffs: Vec<Cliff>,
     pub settings: Vec<Setting>,
     /// What could overturn the whole answer.
@@ -52,8 +58,11 @@ pub struct Loss {
     pub domain: Domain,
     pub name: Text,
     pub nodes: usize,
-    /// Its worst workload's.
+    /// The worst of its workloads'.
     pub verdict: Verdict,
+    /// That of its first workload.
+    #[serde(skip)]
+    pub(super) cost: Option<Cost>,
     pub counts: Counts,
     /// The most seconds, among the workloads that do come back.
     pub longest_down: i64,
@@ -81,7 +90,8 @@ pub struct Shortage {
 }
 
 /// Orders losses. Lower is worse.
-pub(super) type LossRank = (bool, Option<(bool, Dependency)>, Reverse<([i64; 7], Domain)>, Text);
+pub(super) type LossRank =
+    ((bool, Option<(bool, Dependency)>), (bool, Option<Cost>), Reverse<([i64; 7], Domain)>, Text);
 
 impl Loss {
     pub(super) fn unharmed(
@@ -96,6 +106,7 @@ impl Loss {
             name,
             nodes,
             verdict,
+            cost: None,
             counts,
             longest_down: 0,
             longest_recovery: 0,
@@ -113,7 +124,8 @@ impl Loss {
             [never_recovers, may_not_recover, unknown, down, degraded].map(|count| count as i64);
         let harm =
             [never, may_not, unknown, down, self.longest_down, degraded, self.longest_recovery];
-        (knock_on.is_none(), knock_on, Reverse((harm, self.domain)), self.name.clone())
+        let (knock_on, cost) = ((knock_on.is_none(), knock_on), (self.cost.is_none(), self.cost));
+        (knock_on, cost, Reverse((harm, self.domain)), self.name.clone())
     }
 }
 
@@ -194,6 +206,13 @@ pub struct Exposure {
     pub kind: Text,
     pub node: Option<Worst>,
     pub zone: Option<Worst>,
+    /// By domain, the most seconds until it is back.
+    #[serde(skip)]
+    pub slowest: [i64; 2],
+    /// Why it matters as much as it does, in words for people.
+    #[serde(serialize_with = "in_words")]
+    #[schemars(with = "String")]
+    pub importance: Importance,
     /// Its objective, in seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_recovery: Option<f64>,
@@ -209,10 +228,14 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Exposure {
+    pub fn worst(&self, domain: Domain) -> Option<&Worst> {
+        if domain == Domain::Node { self.node.as_ref() } else { self.zone.as_ref() }
+    }
+
     /// Lower is worse. A node is the likelier loss, so it counts first.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         let rank = |worst: &Option<Worst>| {
-            (worst.is_none(), worst.as_ref().map(|worst| worst.outcome.rank()))
+            (worst.is_none(), worst.as_ref().map(|it| (it.outcome.cost(), it.outcome.rank())))
         };
         (!self.misses_objective, rank(&self.node), rank(&self.zone), self.name.clone())
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use nodeloss_engine::{Fault, tolerates};
 use nodeloss_index::Index;
 use nodeloss_model::{
-    Cluster, Name, Owner, OwnerKind, PodId, PolicyMarks, ReportedPods, Text, Toleration,
+    Cluster, Name, Owner, OwnerKind, Pod, PodId, PolicyMarks, ReportedPods, Text, Toleration,
 };
 
 type Key = (Text, Name);
@@ -113,20 +113,10 @@ impl Resource<'_> {
             return Err("it has different lists for different pods, which cannot be told apart");
         }
         let new = lists[0].as_deref().unwrap_or_default();
-        let replaced: Vec<_> = old.into_iter().flatten().flatten().flatten().collect();
-        // The operator or admission added the others. Admission adds the defaults again.
-        let merged = |own: &[Toleration]| -> Vec<Toleration> {
-            let others = own
-                .iter()
-                .filter(|it| !replaced.contains(it) && !new.contains(it) && !tolerates_faults(it));
-            new.iter().chain(others).cloned().collect()
-        };
+        let replaced: Vec<_> = old.into_iter().flatten().flatten().flatten().cloned().collect();
+        let merged = |own: &[Toleration]| retolerated(own, &replaced, new);
         for &id in &self.pods {
-            let pod = &mut after.pods[id];
-            let tolerations = merged(&pod.spec.tolerations);
-            Arc::make_mut(&mut pod.spec).tolerations = tolerations;
-            pod.admitted = false;
-            pod.marks = PolicyMarks { opts_out: pod.marks.opts_out, ..PolicyMarks::default() };
+            set_tolerations(&mut after.pods[id], &replaced, new);
         }
         for key in self.direct_owners().keys() {
             if let Some(owner) = after.owners.get_mut(key).filter(|owner| owner.has_template()) {
@@ -165,6 +155,21 @@ impl Resource<'_> {
         let owners: BTreeMap<_, _> = self.pods.iter().filter_map(owner).collect();
         owners.into_iter().map(|(key, pods)| (key, pods.clone())).collect()
     }
+}
+
+/// The operator or admission added those that were not written. Admission adds the defaults again.
+fn retolerated(own: &[Toleration], old: &[Toleration], new: &[Toleration]) -> Vec<Toleration> {
+    let is_added =
+        |it: &&Toleration| !old.contains(it) && !new.contains(it) && !tolerates_faults(it);
+    new.iter().chain(own.iter().filter(is_added)).cloned().collect()
+}
+
+/// As though it were made again, with `new` written where `old` was.
+pub(super) fn set_tolerations(pod: &mut Pod, old: &[Toleration], new: &[Toleration]) {
+    let tolerations = retolerated(&pod.spec.tolerations, old, new);
+    Arc::make_mut(&mut pod.spec).tolerations = tolerations;
+    pod.admitted = false;
+    pod.marks = PolicyMarks { opts_out: pod.marks.opts_out, ..PolicyMarks::default() };
 }
 
 /// Whether it bears on how long a pod stays on a lost node.

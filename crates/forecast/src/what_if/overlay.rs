@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use nodeloss_index::{Configuration, Index, ordinal};
 use nodeloss_model::{
-    Cluster, Name, Owner, OwnerRef, Pod, PodId, PodSpec, PolicyMarks, Replaces, ReportedPods, Text,
-    count, listed,
+    Cluster, Name, Owner, OwnerRef, Pod, PodSpec, PolicyMarks, ReportedPods, Text, listed,
 };
-use nodeloss_scheduler::{Change, Scheduler, Snapshot};
 
-use super::operated;
+use super::placement::place;
+use super::{operated, patches};
 
 /// Far above what a cluster can run.
-const MOST_REPLICAS: usize = 150_000;
+pub(super) const MOST_REPLICAS: usize = 150_000;
 
 /// The cluster after the rollout, and notes on it. A workload's new pods stay on its old pods'
 /// nodes where their rules allow, and are spread over the emptiest nodes otherwise.
@@ -22,6 +21,7 @@ pub fn overlay(
     changes: &Cluster,
     configuration: &Configuration,
 ) -> (Cluster, Vec<String>) {
+    let changes = &*patches::with_whole_resources(cluster, changes);
     let (mut after, index) = (cluster.clone(), Index::new(cluster, configuration));
     lay_over_all_but_workloads(&mut after, changes);
     let old_pods: BTreeMap<_, _> =
@@ -55,6 +55,8 @@ pub fn overlay(
     after.pods.extend(made);
     after.pods.sort_by(|a, b| a.name.cmp(&b.name));
     let mut notes = place(&mut after, &old_nodes, configuration);
+    let patched = patches::apply(&mut after, &changes.patches, configuration);
+    notes.extend(place(&mut after, &patched.old_nodes, configuration));
     if !operated.changed.is_empty() {
         let names = listed(operated.changed, usize::MAX);
         notes.push(format!(
@@ -66,7 +68,8 @@ pub fn overlay(
         let parts = operated.partly_applied.join("; ");
         notes.insert(0, format!("These parts of the manifests were not applied: {parts}."));
     }
-    let ignored = [operated.ignored, ignored(cluster, changes, &rollouts)].concat();
+    let ignored =
+        [operated.ignored, patched.ignored, ignored(cluster, changes, &rollouts)].concat();
     if !ignored.is_empty() {
         let names = listed(ignored, usize::MAX);
         notes.insert(
@@ -132,6 +135,7 @@ fn lay_over_all_but_workloads(cluster: &mut Cluster, changes: &Cluster) {
     cluster.budgets.extend(changes.budgets.clone());
     cluster.volumes.extend(changes.volumes.clone());
     cluster.namespaces.extend(changes.namespaces.clone());
+    cluster.namespace_importance.extend(changes.namespace_importance.clone());
     cluster.volume_limits.extend(changes.volume_limits.clone());
     cluster.quotas.extend(changes.quotas.clone());
     cluster.autoscaling.pools.extend(changes.autoscaling.pools.clone());
@@ -214,6 +218,8 @@ fn roll_out(
             ready: true,
             marks: PolicyMarks { opts_out: owner.opts_out, ..PolicyMarks::default() },
             startup: old.and_then(|old| old.startup),
+            max_recovery: old.and_then(|old| old.max_recovery.clone()),
+            importance: old.and_then(|old| old.importance.clone()),
             ..Pod::default()
         }
     };
@@ -233,59 +239,4 @@ fn roll_out(
     };
     cluster.owners.insert(key, owner);
     pods
-}
-
-fn place(
-    cluster: &mut Cluster,
-    old_nodes: &BTreeMap<Name, Option<Text>>,
-    configuration: &Configuration,
-) -> Vec<String> {
-    let index = Index::new(cluster, configuration);
-    let scheduler = Scheduler::new(&index);
-    let mut snapshot = Snapshot::new(&scheduler);
-    let mut nodes: BTreeMap<PodId, Option<Text>> = BTreeMap::new();
-    let mut unplaced: BTreeMap<&str, (usize, String)> = BTreeMap::new();
-    let mut movers = Vec::new();
-    for (id, pod) in index.pod_ids().zip(&cluster.pods) {
-        let Some(old_node) = old_nodes.get(&pod.name) else { continue };
-        let (class, pinned) = (scheduler.class_of(id), index.controller(id).pinned_to());
-        // A pod with preferences is taken to prefer being away from its siblings.
-        let mut suits = |node| {
-            snapshot.feasible(class).contains(node)
-                && !(pod.spec.has_preferences && snapshot.siblings_on(class, node) > 0)
-        };
-        match pinned.or(old_node.as_ref()).and_then(|name| index.node_named(name)) {
-            Some(node) if pinned.is_some() || suits(node) => {
-                snapshot.apply(Change::Bind, class, node);
-                nodes.insert(id, Some(cluster.nodes[node].name.clone()));
-            }
-            _ if index.replaces(id) == Replaces::OnSameNode => {}
-            _ => movers.push(id),
-        }
-    }
-    for id in movers {
-        let class = scheduler.class_of(id);
-        let placed = snapshot.schedule_likeliest(class).ok_or_else(|| snapshot.diagnose(class));
-        if let Err(why) = &placed {
-            unplaced.entry(&index.workload(id).title).or_insert_with(|| (0, why.to_string())).0 +=
-                1;
-        }
-        nodes.insert(id, placed.ok().map(|node| cluster.nodes[node].name.clone()));
-    }
-    let pending = unplaced
-        .iter()
-        .map(|(title, (pods, why))| format!("{} of {title} ({why})", count(*pods, "pod")));
-    let notes = (!unplaced.is_empty()).then(|| {
-        format!("With the changes, some pods are Pending before any loss: {}.", listed(pending, 3))
-    });
-    let mut ids = index.pod_ids();
-    cluster.pods.retain_mut(|pod| match ids.next().and_then(|id| nodes.remove(&id)) {
-        Some(node) => {
-            (pod.ready, pod.node) = (node.is_some(), node);
-            true
-        }
-        // A DaemonSet has no pod where none fits.
-        None => !old_nodes.contains_key(&pod.name),
-    });
-    notes.into_iter().collect()
 }

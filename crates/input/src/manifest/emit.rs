@@ -118,6 +118,11 @@ impl Style {
     }
 }
 
+/// A document in block style, as kubectl prints it.
+pub fn yaml(value: &Value) -> String {
+    Style { json: false, step: 2, dash: 0 }.block(value, 0) + "\n"
+}
+
 /// Whether block style gives it lines of its own.
 pub(super) fn is_multiline(value: &Value) -> bool {
     value.as_array().is_some_and(|items| !items.is_empty())

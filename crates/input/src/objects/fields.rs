@@ -140,6 +140,8 @@ pub(super) struct Annotations {
     pub k3s_arguments: Option<String>,
     #[serde(rename = "nodeloss.io/max-recovery")]
     pub max_recovery: Option<Text>,
+    #[serde(rename = "nodeloss.io/importance")]
+    pub importance: Option<Text>,
     #[serde(rename = "nodeloss.io/min-serving")]
     min_serving: Value,
     #[serde(rename = "nodeloss.io/keep-tolerations")]
@@ -203,6 +205,7 @@ impl Meta {
             created: self.creation_timestamp.0,
             max_recovery: self.annotations.max_recovery.clone(),
             min_serving: self.annotations.min_serving(),
+            importance: self.annotations.importance.clone(),
             ..Owner::default()
         }
     }

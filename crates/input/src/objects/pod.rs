@@ -148,6 +148,7 @@ impl Object<Spec, Status> {
             startup: status.startup(bound_at),
             min_serving: metadata.annotations.min_serving(),
             max_recovery: metadata.annotations.max_recovery.clone(),
+            importance: metadata.annotations.importance.clone(),
             owner,
             node,
         };

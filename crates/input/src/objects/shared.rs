@@ -15,18 +15,19 @@ type Known<T> = Mutex<HashSet<T, RandomState>>;
 pub(crate) struct Shared {
     default_namespace: Option<Text>,
     pub(super) passes_bad_tolerations: bool,
+    pub(super) takes_patches: bool,
     texts: Known<Text>,
     labels: Known<Labels>,
     specs: Known<Arc<PodSpec>>,
 }
 
 impl Shared {
-    pub fn defaulting_to(namespace: &str) -> Self {
-        Self { default_namespace: Some(namespace.into()), ..Self::default() }
+    pub fn for_changes(namespace: &str) -> Self {
+        Self { default_namespace: Some(namespace.into()), takes_patches: true, ..Self::default() }
     }
 
     pub fn checking(namespace: &str) -> Self {
-        Self { passes_bad_tolerations: true, ..Self::defaulting_to(namespace) }
+        Self { passes_bad_tolerations: true, takes_patches: false, ..Self::for_changes(namespace) }
     }
 
     /// Only manifests leave out their namespace.

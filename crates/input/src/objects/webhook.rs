@@ -1,6 +1,6 @@
 //! Admission webhooks. Only those that can stop a recovery are kept.
 
-use nodeloss_model::{Calls, Name, Text, Webhook};
+use nodeloss_model::{Calls, Name, Patch, Text, Webhook};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -12,7 +12,7 @@ use super::selectors::LabelSelector;
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Fields {
     name: Or<Text>,
-    client_config: Or<Client>,
+    client_config: Option<Client>,
     failure_policy: Or<String>,
     rules: List<Rule>,
     namespace_selector: Or<LabelSelector>,
@@ -59,8 +59,16 @@ impl Rule {
 }
 
 impl Fields {
+    /// `None` if it is whole, or sets more than its `namespaceSelector`.
+    pub fn as_patch(&self, configuration: (Text, Text)) -> Option<Patch> {
+        let sets_no_more =
+            self.client_config.is_none() && self.rules.is_empty() && self.failure_policy.is_empty();
+        let (name, namespace_selector) = (self.name.0.clone(), self.namespace_selector.to_model());
+        sets_no_more.then_some(Patch::Webhook { configuration, name, namespace_selector })
+    }
+
     pub fn to_model(&self) -> Option<Webhook> {
-        let service = self.client_config.service.as_ref()?;
+        let service = self.client_config.as_ref()?.service.as_ref()?;
         let any = |operation, resource, subresource| {
             self.rules.iter().any(|rule| rule.covers(operation, resource, subresource))
         };

@@ -17,8 +17,7 @@ use nodeloss_input::manifest::{self, File, FileId, Gatherer, Kustomizations, Man
 use super::{Arguments, baseline};
 
 /// Beside what a forecast reads.
-const EXTRA: [Resource<'static>; 2] =
-    [("/apis/batch/v1", "cronjobs"), ("/apis/autoscaling/v2", "horizontalpodautoscalers")];
+const EXTRA: [Resource<'static>; 2] = [("/apis/batch/v1", "cronjobs"), crate::source::AUTOSCALERS];
 
 pub struct Input {
     /// Those that are checked, and may be fixed.
@@ -70,9 +69,6 @@ impl Input {
                 Some(gatherer.finish(cluster))
             }
         };
-        let target = source.connection.target();
-        let kubeconfig = target.kubeconfig.map(|path| format!("--kubeconfig={}", path.display()));
-        let context = target.context.map(|name| format!("--context={name}"));
         let (files, roots) = match with.is_empty() {
             true => (given, [&source.files[..], paths].concat()),
             false => (files_at(&[(with, false)])?, with.clone()),
@@ -90,7 +86,7 @@ impl Input {
                 namespace: source.namespace.clone(),
                 is_live: !has_files && source.is_live(),
                 is_fileless: !has_files && with.is_empty(),
-                kubectl_flags: kubeconfig.into_iter().chain(context).collect(),
+                kubectl_flags: source.connection.kubectl_flags(),
                 ..options
             },
         })

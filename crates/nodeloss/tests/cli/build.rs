@@ -107,6 +107,29 @@ pub fn owner(kind: &str, app: &str, replicas: usize, spec: Value) -> Value {
     )
 }
 
+/// A Deployment with its pods, one on each of `nodes`.
+pub fn deployed(app: &str, nodes: &[&str], spec: Value) -> Vec<Value> {
+    let set = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{app}-h"), "controller": true}]);
+    let metadata =
+        json!({"metadata": {"labels": {"pod-template-hash": "h"}, "ownerReferences": set}});
+    let pods = replicas(app, nodes, spec.clone()).into_iter().map(|pod| pod.with(metadata.clone()));
+    [owner("Deployment", app, nodes.len(), spec)].into_iter().chain(pods).collect()
+}
+
+/// A Service for `app`, and a webhook behind it that has to admit every new pod.
+pub fn admitting(app: &str) -> Vec<Value> {
+    let hook = json!({
+        "name": format!("{app}.example.com"), "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": {"namespace": "prod", "name": app}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    });
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": app}, "webhooks": [hook],
+    });
+    vec![configuration, service(app, json!({}))]
+}
+
 pub fn selecting(app: &str) -> Value {
     json!({"matchLabels": {"app": app}})
 }

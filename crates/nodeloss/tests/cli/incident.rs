@@ -1,7 +1,7 @@
 //! `explain`, `watch`, `postmortem`, `exporter` and the pages.
 
 mod agreement;
-mod browser;
+pub mod browser;
 mod findings;
 mod live;
 mod metrics;

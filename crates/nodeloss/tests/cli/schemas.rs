@@ -17,6 +17,7 @@ fn generated() -> BTreeMap<&'static str, Value> {
         report::<nodeloss_forecast::drain::Drain>("drain"),
         report::<nodeloss_forecast::Forecast>("forecast"),
         report::<nodeloss_forecast::sweep::Sweep>("sweep"),
+        report::<nodeloss_plan::Plan>("plan"),
         report::<nodeloss_check::Report>("check"),
         report::<nodeloss_drill::Drill>("drill"),
         report::<nodeloss_controller::fencing::report::Report>("fence-check"),

@@ -96,6 +96,9 @@ fn how_long(verdict: Verdict, workloads: &[&WorkloadForecast]) -> Option<Range<i
 fn subject(forecast: &Forecast) -> String {
     let nodes = match forecast.lost.len() {
         0 => return "In this scenario".to_owned(),
+        many if !forecast.zones.is_empty() => {
+            format!("{} ({})", listed(&forecast.zones, 3), count(many, "node"))
+        }
         1..=3 => listed(&forecast.lost, 3),
         many => count(many, "node"),
     };

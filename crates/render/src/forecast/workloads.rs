@@ -3,7 +3,7 @@
 use nodeloss_forecast::{Forecast, Lasting, Partition, Range, Verdict, WorkloadForecast};
 use nodeloss_model::listed;
 
-use crate::page::{PLAIN, Page, RED, Row, YELLOW};
+use crate::page::{DIM, PLAIN, Page, RED, Row, YELLOW};
 use crate::{Detail, clock};
 
 const ROWS: usize = 12;
@@ -15,6 +15,9 @@ pub(super) fn write(page: &mut Page, forecast: &Forecast, detail: Detail) {
     let rows = others.iter().take(detail.limit(ROWS)).map(|workload| row(workload)).collect();
     page.table(0, &["WORKLOAD", "READY", "BACK AFTER", "WHY"], rows);
     super::more(page, others.len(), detail.limit(ROWS), "workload");
+    if let [first, _, ..] = others[..] {
+        page.paragraph(DIM, &super::why_first(&first.name, first));
+    }
     page.gap();
     if !per_node.is_empty() {
         let names = listed(per_node.iter().map(|workload| &workload.name), detail.limit(NAMES));

@@ -9,8 +9,9 @@ use nodeloss_model::Cluster;
 use super::axis::{Axis, Chart, Mark};
 use super::model::{Cell, Harm, Key, Map, Page, Row, Table, Tile};
 use super::{Error, finish, group, headline};
-use crate::forecast::{back_after, settings};
-use crate::{Detail, clock};
+use crate::forecast::{back_after, settings, why_first};
+use crate::review::HYPOTHETICAL;
+use crate::{Detail, changes, clock};
 
 /// More windows of one kind than this are drawn as one.
 const WINDOWS_PER_KIND: usize = 4;
@@ -102,10 +103,24 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         BANDS.into_iter().chain(wanted.map(|(_, key)| *key)).collect::<Vec<_>>()
     };
     let knock_on = forecast.knock_on.iter().map(|knock_on| knock_on.detail.clone());
+    let hypothetical = forecast.before.as_ref().map(|_| HYPOTHETICAL.to_owned());
+    let changes =
+        forecast.before.as_ref().map(|it| changes::forecast_rows(it, &forecast.workloads));
     finish(&Page {
         title: "Forecast",
         headline: headline(&crate::forecast(forecast, Detail::Brief)),
-        warnings: knock_on.chain(forecast.warnings.iter().cloned()).collect(),
+        lead: forecast
+            .workloads
+            .first()
+            .filter(|it| it.verdict < Verdict::PerNode)
+            .map(|it| why_first(&it.name, it))
+            .into_iter()
+            .collect(),
+        warnings: hypothetical
+            .into_iter()
+            .chain(knock_on)
+            .chain(forecast.warnings.iter().cloned())
+            .collect(),
         chart: chart(forecast, "Ready replicas of the affected workloads"),
         map: Map::new(
             "Nodes, by the harm that their loss does",
@@ -113,6 +128,7 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
             &[&Harm::KEYS[..], &[("untouched", "stays up")]].concat(),
         ),
         tables: vec![
+            Table::before_and_after(changes.unwrap_or_default()),
             Table::new("Workloads", &["Workload", "Harm", "Fewest ready", "Back after"], workloads)
                 .with_lanes(axis.clone(), &keys(true)),
             Table::new("Lost nodes", &["Node", "Zone", "Worst harm"], nodes)
@@ -123,13 +139,13 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
                 services,
             ),
         ],
-        folded: Vec::new(),
         notes: forecast
             .notes
             .iter()
             .cloned()
             .chain([settings(&forecast.settings, Detail::Brief).join(" ")])
             .collect(),
+        ..Page::default()
     })
 }
 

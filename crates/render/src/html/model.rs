@@ -6,6 +6,8 @@ use askama::Template;
 use nodeloss_forecast::Verdict;
 
 use super::axis::{Axis, Chart, Mark};
+use crate::incident::document::Block;
+use crate::review::BEFORE_AND_AFTER;
 
 /// The rows of a table that show at first. The rest wait for a filter, a sort or a button.
 const FIRST_ROWS: usize = 100;
@@ -16,8 +18,14 @@ const NAMED_NODES: usize = 80;
 #[template(path = "page.html", whitespace = "minimize")]
 pub(super) struct Page {
     pub title: &'static str,
+    /// What it is of, and when.
+    pub subtitle: String,
     pub headline: String,
+    /// The sentences that follow the headline.
+    pub lead: Vec<String>,
     pub warnings: Vec<String>,
+    /// Text to read before the charts.
+    pub blocks: Vec<Block>,
     pub chart: Option<Chart>,
     pub map: Map,
     pub tables: Vec<Table>,
@@ -163,6 +171,17 @@ impl Table {
             rows: rows.collect(),
             ..Self::default()
         }
+    }
+
+    /// A row that is `true` stands out.
+    pub fn marked(title: &str, columns: &[&'static str], rows: Vec<(Vec<String>, bool)>) -> Self {
+        let harm = |stands_out| if stands_out { Harm::Down } else { Harm::Untouched };
+        let row = |(cells, stands_out)| Row { harm: harm(stands_out), ..Row::plain(cells) };
+        Self::new(title, columns, rows.into_iter().map(row))
+    }
+
+    pub fn before_and_after(rows: Vec<(Vec<String>, bool)>) -> Self {
+        Self::marked(BEFORE_AND_AFTER, &["Workload", "Before", "After"], rows)
     }
 
     /// With only the keys that are used.

@@ -127,6 +127,9 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
     finish(&Page {
         title: "Postmortem",
         headline: headline(report),
+        subtitle: String::new(),
+        lead: Vec::new(),
+        blocks: Vec::new(),
         warnings: Vec::new(),
         chart: (!outages.is_empty())
             .then(|| axis.chart(title, outages.values().map(|points| (1, &points[..])))),

@@ -1,27 +1,28 @@
-//! A sweep's page.
+//! The page of a sweep, and of a plan.
 
 use std::collections::BTreeMap;
 
-use nodeloss_forecast::sweep::{Domain, Exposure, Loss, Sweep, Worst};
+use nodeloss_forecast::sweep::{Domain, Exposure, Loss, Worst};
 use nodeloss_forecast::{Forecast, Lasting, Range, Verdict};
-use nodeloss_model::Cluster;
 use nodeloss_model::listed;
 
 use super::axis::{Axis, Mark};
 use super::forecast::{BANDS, chart};
 use super::model::{Cell, Harm, Key, Map, Page, Row, Table, Tile};
-use super::{Error, finish, group, headline};
-use crate::forecast::{back_after, settings};
+use super::{Error, finish, group};
+use crate::forecast::back_after;
+use crate::review::{CLIFFS, Review, WORKLOADS};
 use crate::{Detail, clock};
 
 const RECOVERY: Key = ("window last", "all its pods are back");
 
 /// `in_full` is the forecast of its worst loss.
 pub fn sweep(
-    sweep: &Sweep,
-    cluster: &Cluster,
+    review: &Review<'_>,
     in_full: Option<&Forecast>,
+    detail: Detail,
 ) -> Result<String, Error> {
+    let Review { sweep, cluster, .. } = review;
     let of = |domain| sweep.losses.iter().filter(move |loss: &&Loss| loss.domain == domain);
     let by_name = |domain| of(domain).map(|loss| (&*loss.name, loss)).collect::<BTreeMap<_, _>>();
     let (nodes, zones) = (by_name(Domain::Node), by_name(Domain::Zone));
@@ -39,8 +40,8 @@ pub fn sweep(
         .flat_map(|worst| [worst.outcome.back_after.0, worst.outcome.back_after.1]);
     let axis = Axis::new(ends.flatten().max().unwrap_or(0));
     let cell = |worst: &Option<Worst>| {
-        let Some(Worst { loss, outcome }) = worst else { return Cell::ranked("-", 0) };
-        Cell::ranked(format!("{} ({loss})", back_after(outcome)), outcome.back_after.worst())
+        let Some(Worst { outcome, .. }) = worst else { return Cell::ranked("-", 0) };
+        Cell::ranked(back_after(outcome), outcome.back_after.worst())
     };
     let workloads = sweep.workloads.iter().filter_map(|exposure| {
         let drawn = drawn(exposure)?;
@@ -51,8 +52,15 @@ pub fn sweep(
             cell(&exposure.node),
             cell(&exposure.zone),
         ];
-        let missed = if exposure.misses_objective { "It misses its objective: " } else { "" };
-        let remark = format!("{missed}{}", drawn.outcome.why);
+        let missed = if exposure.misses_objective { "It misses its objective. " } else { "" };
+        let zone = exposure.node.as_ref().and(exposure.zone.as_ref());
+        let zone = zone.map(|it| format!(" Without {}: {}.", it.loss, it.outcome.why));
+        let remark = format!(
+            "{missed}Without {}: {}.{}",
+            drawn.loss,
+            drawn.outcome.why,
+            zone.unwrap_or_default()
+        );
         Some(Row { harm, cells, lane: lane(&axis, &drawn), remark, tags: String::new() })
     });
     let losses = |title, noun, domain| {
@@ -67,21 +75,15 @@ pub fn sweep(
         ];
         Table::new(title, &columns, of(domain).map(loss_row))
     };
-    let missed = sweep
-        .workloads
-        .iter()
-        .filter(|exposure| exposure.misses_objective)
-        .map(|exposure| &exposure.name);
+    let mut sentences = review.sentences().into_iter();
     let whose = if nodes.is_empty() { "their zone's" } else { "each one's" };
     finish(&Page {
-        title: "Sweep",
-        headline: headline(&crate::sweep(sweep, Detail::Brief)),
-        warnings: (sweep.warnings.iter().cloned())
-            .chain(
-                (sweep.missed_objectives > 0)
-                    .then(|| format!("Objective missed: {}.", listed(missed, 8))),
-            )
-            .collect(),
+        title: review.title(),
+        subtitle: review.subtitle(),
+        headline: sentences.next().unwrap_or_default(),
+        lead: sentences.collect(),
+        warnings: review.warnings(),
+        blocks: review.plan_blocks(detail),
         chart: in_full.and_then(|forecast| {
             chart(
                 forecast,
@@ -93,22 +95,19 @@ pub fn sweep(
         }),
         map: Map::new(&format!("Nodes, by the harm of {whose} loss"), tiles, &Harm::KEYS),
         tables: vec![
+            Table::before_and_after(review.changes()),
             Table::new(
-                "Workloads, each in its worst loss",
+                WORKLOADS,
                 &["Workload", "Harm", "Back after a node", "Back after a zone"],
                 workloads,
             )
             .with_lanes(axis.clone(), &[BANDS[0], BANDS[1], RECOVERY]),
+            Table::marked(CLIFFS, &["Zone", "Nodes lost", "Outcome"], review.cliffs()),
             losses("Losing a zone", "Zone", Domain::Zone),
             losses("Losing a node", "Node", Domain::Node),
         ],
         folded: Vec::new(),
-        notes: sweep
-            .notes
-            .iter()
-            .cloned()
-            .chain([settings(&sweep.settings, Detail::Brief).join(" ")])
-            .collect(),
+        notes: review.notes(),
     })
 }
 

@@ -10,11 +10,15 @@ pub(crate) enum Block {
     Heading(String),
     Paragraph(String),
     Aside(String),
+    /// The first line of Markdown. Text has none.
+    Name(&'static str),
+    /// Lines to paste.
+    Commands(Vec<String>),
     /// The last column is the wide one. A row that is `true` stands out.
     Table(&'static [&'static str], Vec<(Vec<String>, bool)>),
 }
 
-pub(super) fn text(blocks: &[Block]) -> String {
+pub(crate) fn text(blocks: &[Block]) -> String {
     let mut page = Page::default();
     for block in blocks {
         match block {
@@ -23,6 +27,10 @@ pub(super) fn text(blocks: &[Block]) -> String {
                 page.paragraph(BOLD, text);
             }
             Block::Paragraph(text) => page.paragraph(PLAIN, text),
+            Block::Name(_) => {}
+            Block::Commands(lines) => {
+                lines.iter().for_each(|line| page.verbatim(&format!("  {line}")))
+            }
             Block::Aside(text) => page.paragraph(DIM, text),
             Block::Table(header, rows) => {
                 let row = |(cells, stands_out): &(Vec<String>, bool)| Row {
@@ -42,6 +50,11 @@ pub(crate) fn markdown(blocks: &[Block]) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let block = |block: &Block| match block {
         Block::Title(text) => format!("# Node loss postmortem\n\n**{}**", literal(text)),
+        Block::Name(name) => format!("# {name}"),
+        // Nothing in a line can end an indented block, as it could a fenced one.
+        Block::Commands(lines) => {
+            lines.iter().map(|line| format!("    {}", inert(line))).collect::<Vec<_>>().join("\n")
+        }
         Block::Heading(text) => format!("## {}", literal(text)),
         Block::Paragraph(text) | Block::Aside(text) => literal(text),
         Block::Table(header, rows) => {

@@ -10,6 +10,13 @@ use crate::{Detail, clock};
 const ZONES: usize = 3;
 
 pub(super) fn write(page: &mut Page, cliffs: &[Cliff], detail: Detail) {
+    let (rows, shown) = rows(cliffs, detail);
+    page.table(0, &["ZONE", "NODES LOST", "OUTCOME"], rows);
+    more(page, cliffs.len(), shown, "zone");
+}
+
+/// With the number of zones that they cover.
+pub(crate) fn rows(cliffs: &[Cliff], detail: Detail) -> (Vec<Row>, usize) {
     let mut alike: Vec<Vec<&Cliff>> = Vec::new();
     for cliff in cliffs {
         match alike.iter_mut().find(|zones| zones[0].bands == cliff.bands) {
@@ -39,9 +46,7 @@ pub(super) fn write(page: &mut Page, cliffs: &[Cliff], detail: Detail) {
             before = band.eviction;
         }
     }
-    page.table(0, &["ZONE", "NODES LOST", "OUTCOME"], rows);
-    let shown = alike.iter().take(detail.limit(ZONES)).map(Vec::len).sum();
-    more(page, cliffs.len(), shown, "zone");
+    (rows, alike.iter().take(detail.limit(ZONES)).map(Vec::len).sum())
 }
 
 fn outcome(band: &Band, before: Eviction) -> String {

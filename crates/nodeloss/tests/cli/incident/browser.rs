@@ -86,6 +86,15 @@ impl Browser {
         );
     }
 
+    pub fn resize(&self, width: u32) {
+        let metrics =
+            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
+        );
+    }
+
     /// Errors in a script, and requests that the page's policy stopped.
     pub fn complaints(&self) -> Value {
         self.post("/se/log", json!({"type": "browser"}))

@@ -1,0 +1,56 @@
+//! Sweeps the cluster with some drafts applied, as `sweep` does with their files and flags.
+
+use nodeloss_forecast::sweep::{Progress, Sweep, sweep};
+use nodeloss_forecast::what_if::Proposal;
+use nodeloss_index::{Configuration, configure};
+use nodeloss_input::Reader;
+use nodeloss_input::manifest::yaml;
+use nodeloss_input::policy::parse_policy;
+use nodeloss_model::Cluster;
+
+use crate::draft::Draft;
+use crate::{Error, Options};
+
+pub(crate) struct Prover<'a> {
+    pub cluster: &'a Cluster,
+    pub options: &'a Options,
+    pub progress: Progress<'a>,
+}
+
+pub(crate) struct Proof {
+    changed: Option<Cluster>,
+    pub configuration: Configuration,
+    pub sweep: Sweep,
+}
+
+impl Proof {
+    /// The one that was swept.
+    pub fn cluster<'a>(&'a self, today: &'a Cluster) -> &'a Cluster {
+        self.changed.as_ref().unwrap_or(today)
+    }
+}
+
+impl Prover<'_> {
+    pub fn prove(&self, drafts: &[&Draft]) -> Result<Proof, Error> {
+        let (mut overrides, mut proposal) = (self.options.overrides.clone(), Proposal::default());
+        let mut reader = None;
+        for draft in drafts.iter().flat_map(|draft| draft.with_capacity()) {
+            let name = draft.kind.name();
+            overrides.flags.extend(draft.setting.map(|(flag, value)| (flag.into(), value.into())));
+            if let Some(policy) = &draft.policy {
+                proposal.policy = Some(parse_policy(name, yaml(policy).as_bytes())?);
+            }
+            if let Some(text) = draft.manifests() {
+                let reader = reader.get_or_insert_with(|| Reader::default().for_changes("default"));
+                reader.read(name, text.as_bytes())?;
+            }
+        }
+        proposal.manifests = reader.map(Reader::finish);
+        let configuration =
+            configure(self.cluster, &overrides)?.informed_by(proposal.policy.as_ref());
+        let changed = proposal.apply(self.cluster, &configuration).map(|(cluster, _)| cluster);
+        let swept = changed.as_ref().unwrap_or(self.cluster);
+        let sweep = sweep(swept, &configuration, &self.options.sweep, self.progress)?;
+        Ok(Proof { changed, configuration, sweep })
+    }
+}
