@@ -8,7 +8,7 @@ use super::world::*;
 use crate::build::*;
 use crate::run::list;
 
-const NAMES: &str = ".listing:nth-of-type(1) tbody td:first-child";
+const NAMES: &str = ".filter + .listing tbody td:first-child";
 
 #[test]
 fn a_page_is_drawn_to_scale_and_works_by_keyboard_in_light_and_dark() {
@@ -87,11 +87,11 @@ fn five_thousand_nodes_are_all_mapped_and_can_all_be_found() {
     let dump = list(&nodes.into_iter().chain(apps).collect::<Vec<_>>());
     browser.open(&nodeloss("sweep -f - --only node -o html", &dump).text());
     assert_eq!((browser.texts(".map span").len(), browser.texts(".map .down").len()), (5000, 1000));
-    assert_eq!(browser.texts("[role=status]"), ["100 of 1000", "100 of 5000"]);
+    assert_eq!(browser.texts("[role=status]"), ["100 of 1000", "3", "100 of 5000"]);
     browser.evaluate("document.querySelector('.more').focus()");
     browser.press(&ENTER.to_string());
     assert_eq!(browser.texts(NAMES).len(), 600);
     browser.press("/a-999");
-    assert_eq!(browser.texts("tbody td:first-child"), ["prod/on-a-999", "a-999"]);
+    assert_eq!(browser.texts(".listing tbody td:first-child"), ["prod/on-a-999", "a-999"]);
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
 }
