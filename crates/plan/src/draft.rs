@@ -1,6 +1,7 @@
 //! A step that is yet to be proven, and how it becomes files and commands.
 
 use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use nodeloss_check::command::{self, difference};
 use nodeloss_forecast::sweep::Change;
@@ -35,8 +36,9 @@ pub(crate) struct Draft {
     pub chart_values: Vec<String>,
     /// Beside that of its parts.
     pub cost: Resources,
-    /// The nodes without which it would make these workloads worse.
-    pub capacity: Option<(Box<Draft>, BTreeSet<Text>)>,
+    /// The further changes without which it would make the `endangered` workloads worse.
+    pub needs: Vec<Draft>,
+    pub endangered: BTreeSet<Text>,
 }
 
 /// What can be left out by itself, such as the edit of one workload.
@@ -103,7 +105,8 @@ impl Draft {
             setting: None,
             chart_values: Vec::new(),
             cost: Resources::default(),
-            capacity: None,
+            needs: Vec::new(),
+            endangered: BTreeSet::new(),
         }
     }
 
@@ -128,9 +131,8 @@ impl Draft {
         narrows
     }
 
-    /// Itself, and the capacity that it needs.
-    pub fn with_capacity(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.capacity.iter().map(|(draft, _)| &**draft))
+    pub fn with_needs(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.needs)
     }
 
     fn patches(&self) -> impl Iterator<Item = &Patch> {
@@ -138,7 +140,9 @@ impl Draft {
     }
 
     pub fn edited(&self) -> impl Iterator<Item = Object> {
-        self.patches().map(|patch| Object { json: patch.new.clone(), ..patch.old.clone() })
+        self.with_needs()
+            .flat_map(Self::patches)
+            .map(|patch| Object { json: patch.new.clone(), ..patch.old.clone() })
     }
 
     /// The text of its file for `--with`.
@@ -158,24 +162,27 @@ impl Draft {
         options: &Options,
     ) -> Step {
         let mut step = self.alone(number, changes, after, options);
-        let Some((capacity, harmed)) = &self.capacity else { return step };
-        let nodes = capacity.alone(number, Vec::new(), after, options);
-        let why = format!(
-            "Add the nodes first: without them, this step makes {} worse after some losses.",
-            listed(harmed, 3)
-        );
-        step.summary = format!("{} {}", step.summary, nodes.summary);
-        step.risk = format!("{} {}", step.risk, nodes.risk);
-        step.also = Some(
-            [Some(why), nodes.also, step.also].into_iter().flatten().collect::<Vec<_>>().join(" "),
-        );
-        step.cost = Cost {
-            cpu: step.cost.cpu + nodes.cost.cpu,
-            memory: step.cost.memory + nodes.cost.memory,
-        };
-        step.files.extend(nodes.files);
-        step.to_write.extend(nodes.to_write);
-        step
+        let mut also = Vec::from_iter(step.also.take());
+        for needed in self.needs.iter().map(|it| it.alone(number, Vec::new(), after, options)) {
+            step.summary = format!("{} {}", step.summary, needed.summary);
+            if !step.risk.contains(&needed.risk) {
+                step.risk = format!("{} {}", step.risk, needed.risk);
+            }
+            also.extend(needed.also);
+            step.cost.cpu += needed.cost.cpu;
+            step.cost.memory += needed.cost.memory;
+            // One file no longer holds all its patches.
+            step.apply_file = step.apply_file.filter(|_| needed.commands.is_empty());
+            step.commands.extend(needed.commands);
+            step.managed.extend(needed.managed);
+            step.files.extend(needed.files);
+            step.to_write.extend(needed.to_write);
+        }
+        also.extend((!self.needs.is_empty()).then(|| {
+            let names = listed(&self.endangered, 3);
+            format!("Make all these changes together: the first alone makes {names} worse after some losses.")
+        }));
+        Step { also: Some(also.join(" ")).filter(|it| !it.is_empty()), ..step }
     }
 
     fn alone(&self, number: usize, changes: Vec<Change>, after: Tally, options: &Options) -> Step {
@@ -188,7 +195,9 @@ impl Draft {
             ..Default::default()
         };
         let apply_file = path.as_ref().filter(|_| self.patches().next().is_some()).map(|path| {
-            let manager = format!("--field-manager=nodeloss-{name}");
+            // A manager loses the fields that its next file leaves out, so each file has its own.
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&manifests) as u32;
+            let manager = format!("--field-manager=nodeloss-{name}-{hash:08x}");
             command::kubectl(
                 &kubectl,
                 &["apply", "--server-side", "--force-conflicts", &manager, "-f", path],

@@ -34,7 +34,7 @@ impl Prover<'_> {
     pub fn prove(&self, drafts: &[&Draft]) -> Result<Proof, Error> {
         let (mut overrides, mut proposal) = (self.options.overrides.clone(), Proposal::default());
         let mut reader = None;
-        for draft in drafts.iter().flat_map(|draft| draft.with_capacity()) {
+        for draft in drafts.iter().flat_map(|draft| draft.with_needs()) {
             let name = draft.kind.name();
             overrides.flags.extend(draft.setting.map(|(flag, value)| (flag.into(), value.into())));
             if let Some(policy) = &draft.policy {

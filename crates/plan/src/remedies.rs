@@ -1,6 +1,6 @@
 //! Each kind of step, as a function from what still misses to a draft.
 
-pub(crate) mod capacity;
+mod capacity;
 mod controller;
 mod priority;
 mod replicas;
@@ -43,6 +43,23 @@ pub(crate) struct Situation<'a> {
 pub(crate) fn drafts(situation: &Situation<'_>, is_open: impl Fn(Kind) -> bool) -> Vec<Draft> {
     let open = REMEDIES.iter().filter(|(kind, _)| is_open(*kind));
     open.filter_map(|(_, remedy)| remedy(situation)).collect()
+}
+
+/// What may undo a step's harm to these workloads. Pods that return sooner take the capacity that
+/// others counted on, and each added node lengthens its zone's eviction queue.
+pub(crate) fn shield(
+    situation: &Situation<'_>,
+    harmed: &BTreeSet<Text>,
+    is_open: impl Fn(Kind) -> bool,
+) -> Option<Draft> {
+    let nodes =
+        is_open(Kind::Capacity).then(|| capacity::for_workloads(situation, harmed)).flatten();
+    nodes.or_else(|| {
+        let mut draft =
+            is_open(Kind::Tolerations).then(|| tolerations::by_patches(situation))??;
+        draft.parts.retain(|part| !part.helps.is_disjoint(harmed));
+        (!draft.parts.is_empty()).then_some(draft)
+    })
 }
 
 impl<'a> Situation<'a> {

@@ -12,7 +12,7 @@ use nodeloss_model::{Text, listed};
 use crate::draft::Draft;
 use crate::misses::Misses;
 use crate::proof::{Proof, Prover};
-use crate::remedies::{self, Situation, capacity};
+use crate::remedies::{self, Situation};
 use crate::{Error, Kind, Objects, Step, Tally};
 
 /// Beside the sweep of the cluster as it is.
@@ -66,12 +66,12 @@ impl<'a> Search<'a> {
     }
 
     pub fn run(&mut self) -> Result<(), Error> {
-        let is_open = |tried: &BTreeSet<Kind>, kind| !tried.contains(&kind);
         while !self.missed.is_empty()
             && self.prover.options.most_steps.is_none_or(|most| self.steps.len() < most)
         {
-            let drafts = self
-                .consider(self.now(), |it| remedies::drafts(it, |kind| is_open(&self.tried, kind)));
+            let drafts = self.consider(self.now(), |it| {
+                remedies::drafts(it, |kind| !self.tried.contains(&kind))
+            });
             let others = drafts.len().saturating_sub(1);
             // The two that reach furthest for the least go first, since all else waits for them.
             let order = |it: &Draft| {
@@ -113,7 +113,7 @@ impl<'a> Search<'a> {
                 if self.sweeps_left <= others || !draft.narrow(&trial.helped, &trial.harmed) {
                     break;
                 }
-            } else if !self.add_capacity(&mut draft, &trial)
+            } else if !self.add_need(&mut draft, &trial)
                 && !draft.narrow(&trial.helped, &trial.harmed)
             {
                 break;
@@ -138,14 +138,17 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Pods that return sooner, or in greater number, can take the capacity that others counted on.
-    fn add_capacity(&self, draft: &mut Draft, trial: &Trial) -> bool {
-        if draft.capacity.is_some() || draft.kind == Kind::Capacity {
+    /// False if nothing is left that could shield the harmed workloads.
+    fn add_need(&self, draft: &mut Draft, trial: &Trial) -> bool {
+        let is_open = |kind| draft.with_needs().all(|it| it.kind != kind);
+        let Some(needed) =
+            self.consider(&trial.proof, |it| remedies::shield(it, &trial.harmed, is_open))
+        else {
             return false;
-        }
-        let nodes = self.consider(&trial.proof, |it| capacity::for_workloads(it, &trial.harmed));
-        draft.capacity = nodes.map(|it| (Box::new(it), trial.harmed.clone()));
-        draft.capacity.is_some()
+        };
+        draft.needs.push(needed);
+        draft.endangered.extend(trial.harmed.iter().cloned());
+        true
     }
 
     fn sweep(&mut self, draft: &Draft) -> Result<Trial, Error> {

@@ -313,3 +313,20 @@ fn a_step_that_needs_the_chart_costs_what_the_chart_requests() {
         assert!(requests.starts_with(&format!("{{cpu: {cpu}m, memory: {memory}Mi}}")), "{kind}");
     }
 }
+
+#[test]
+fn a_step_that_would_strand_another_workload_comes_with_the_node_that_prevents_it() {
+    // Today `web` gets the one free node. Once fenced, `db` would compete for it.
+    let cluster = [
+        vec![node("a-1").with(json!({"status": {"allocatable": {"cpu": "5"}}}))],
+        ["a-2", "a-3", "a-4"].map(node).to_vec(),
+        pods("StatefulSet", "db", &["a-1"], cpu("2").with(json!({"priority": 10}))),
+        deployed("web", &["a-1"], tolerating(30).with(cpu("2"))),
+        pods("DaemonSet", "large", &["a-2", "a-3"], cpu("4")),
+        pods("DaemonSet", "small", &["a-4"], cpu("1")),
+    ];
+    let planned = planned(&cluster.concat(), "--only node --max-recovery 3m");
+    let step = planned.step("fencing");
+    assert!(step["summary"].as_str().unwrap().contains("Add 1 node"), "{step:#}");
+    assert!(step["also"].as_str().unwrap().contains("makes prod/web worse"), "{step:#}");
+}

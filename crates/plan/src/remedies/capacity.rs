@@ -52,7 +52,7 @@ pub(super) fn draft(situation: &Situation<'_>) -> Option<Draft> {
 }
 
 /// For the losses in which these workloads lack capacity.
-pub(crate) fn for_workloads(situation: &Situation<'_>, names: &BTreeSet<Text>) -> Option<Draft> {
+pub(super) fn for_workloads(situation: &Situation<'_>, names: &BTreeSet<Text>) -> Option<Draft> {
     for_misses(
         situation,
         situation.misses.all.iter().filter(|it| names.contains(&it.exposure.name)),

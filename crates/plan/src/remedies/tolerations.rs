@@ -193,6 +193,8 @@ pub(super) fn by_patches(situation: &Situation<'_>) -> Option<Draft> {
                 ),
                 _ => return None,
             };
+        // The edits go by position, so both must show the same list.
+        (list.get(&object.json).as_array().map_or(0, Vec::len) == written.len()).then_some(())?;
         let is_longer =
             |fault: &Fault| stays(index, it.pod, *fault).is_none_or(|now| now > seconds);
         let faults: Vec<Fault> = Fault::ALL.into_iter().filter(is_longer).collect();
