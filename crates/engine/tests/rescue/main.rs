@@ -59,7 +59,11 @@ fn a_new_leader_finishes_what_the_old_one_began() {
 #[test]
 fn each_doubt_stops_the_rescue_and_is_named() {
     use Fault::*;
-    let cases: [(&[Fault], Obstacle); 8] = [
+    let cases: [(&[Fault], Obstacle); 9] = [
+        (
+            &[Dead(4), SlowReports(1, Span::secs(9)), SlowReports(2, Span::secs(9))],
+            Obstacle::StaleReports,
+        ),
         (&[KubeletDown(4)], Obstacle::Answers),
         (&[KubeletDown(4), Blocked(0, 4), Blocked(1, 4)], Obstacle::Answers),
         (&[Dead(4), AddressReused(4)], Obstacle::Answers),
@@ -82,6 +86,25 @@ fn a_node_behind_a_firewall_is_never_rescued() {
     faults.extend([0, 1].map(|witness| (Time::MIN..Time::MAX, Fault::Blocked(witness, 4))));
     let world = World::play(Plan::plain(faults));
     assert!(!world.has_written(|_| true) && world.obstacles.contains(&(4, Obstacle::NotReached)));
+}
+
+#[test]
+fn witnesses_in_the_nodes_own_zone_are_not_enough() {
+    let plan = Plan::plain(vec![(FAILS..Time::MAX, Fault::Dead(4))]);
+    let world = World::play(Plan { hosts: vec![1, 7], ..plan });
+    assert!(!world.has_written(|_| true));
+    assert!(world.obstacles.contains(&(4, Obstacle::NoWitnessOutsideZone)));
+}
+
+#[test]
+fn two_seconds_without_an_answer_are_not_enough() {
+    for from in (0..24).map(|step| FAILS + Span(500) * step) {
+        let mut faults = vec![(FAILS..Time::secs(30), Fault::KubeletDown(4))];
+        faults.extend([0, 1, 2].map(|it| (from..from + Span::secs(2), Fault::Blocked(it, 4))));
+        // With this seed, each probe fails at once.
+        let world = World::play(Plan { seed: 1, ..Plan::plain(faults) });
+        assert!(!world.has_written(|_| true), "{from:?}");
+    }
 }
 
 #[test]
