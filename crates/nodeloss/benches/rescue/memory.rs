@@ -13,6 +13,8 @@ use crate::{NAMESPACE, name, node, start_replicas};
 
 const MOST: f64 = 1.25;
 const WARM_UP: Duration = Duration::from_secs(35);
+/// One thread renews every Lease, and on a small machine it falls behind at the usual pace.
+const SLOW_HEARTBEATS: [&str; 2] = ["--heartbeat-interval=30s", "--node-monitor-grace-period=150s"];
 const PODS: &str = "/api/v1/pods";
 
 /// Returns whether the target is met.
@@ -20,8 +22,10 @@ pub fn measure(network: &Network, nodes: usize, pods_per_node: usize) -> Result<
     ensure!(nodes >= 12, "NODELOSS_NODES must be at least 12");
     // It would taint each new node, and no controller is there yet to take that off.
     let server_flags = vec!["--disable-admission-plugins=TaintNodesByCondition".to_owned()];
-    let sandbox =
-        Sandbox::start_idle(&Programs::find()?, &Options { server_flags, ..Options::default() })?;
+    let sandbox = Sandbox::start_idle(
+        &Programs::find()?,
+        &Options { server_flags, heartbeat_seconds: 30, ..Options::default() },
+    )?;
     sandbox.kubectl(["create", "namespace", NAMESPACE])?;
     for number in 0..nodes {
         let refusals = sandbox.load(&node_with_pods(network, number, pods_per_node))?;
@@ -54,7 +58,7 @@ pub fn measure(network: &Network, nodes: usize, pods_per_node: usize) -> Result<
 
 /// In megabytes.
 fn peak(sandbox: &Sandbox, flags: &[&str], meanwhile: impl Fn() -> Result<()>) -> Result<f64> {
-    let mut replicas = start_replicas(sandbox, flags)?;
+    let mut replicas = start_replicas(sandbox, &[flags, &SLOW_HEARTBEATS].concat())?;
     sleep(WARM_UP);
     meanwhile()?;
     replicas.iter_mut().try_fold(0.0, |most, it| Ok(f64::max(most, it.peak_bytes()? / 1e6)))
