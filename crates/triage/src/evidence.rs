@@ -169,7 +169,8 @@ impl Evidence {
         let (free, fstab) = (files.rows(bundle::FREE)?, files.rows(bundle::FSTAB)?);
         let kubelet = [bundle::KUBELET_STATUS, bundle::KUBELET_LOG];
         let mut kubelet = files.service(kubelet, calendar, has_process)?;
-        kubelet.journal.is_up_to_date |= facts.collected_at.is_some();
+        kubelet.is_collected = facts.collected_at.is_some();
+        kubelet.journal.is_up_to_date |= kubelet.is_collected;
         let child = files.journal(bundle::CHILD_LOG, calendar)?;
         Ok(Self {
             now,

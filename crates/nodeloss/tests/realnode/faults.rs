@@ -72,11 +72,15 @@ pub const FAULTS: &[Fault] = &[
             "echo 'maxPods: many' >> /var/lib/kubelet/config.yaml; systemctl restart kubelet",
         )
     },
-    fault(
-        "state-file",
-        "kubelet-config",
-        "sed -i s/none/static/ /var/lib/kubelet/cpu_manager_state; systemctl restart kubelet",
-    ),
+    Fault {
+        // The kubelet renews its Lease before each crash, so the node stays Ready.
+        shows: Shows::NothingFor(45),
+        ..fault(
+            "state-file",
+            "kubelet-config",
+            "sed -i s/none/static/ /var/lib/kubelet/cpu_manager_state; systemctl restart kubelet",
+        )
+    },
     fault(
         "swap-on",
         "swap-enabled",

@@ -32,6 +32,8 @@ pub(crate) struct Service {
     since: Option<Stamp>,
     /// Somebody picked these lines, and nothing tells how long ago they were written.
     pub is_excerpt: bool,
+    /// The log was read just after the clock, so its silence is the program's own.
+    pub is_collected: bool,
 }
 
 /// What the evidence knows of the present.
@@ -47,6 +49,23 @@ fn is_slow(sign: Sign) -> bool {
     [Sign::RuntimeTimesOut, Sign::ContainerTimesOut].contains(&sign)
 }
 
+/// The kubelet tries these again within seconds, and logs each failure. A heartbeat is the slowest:
+/// it waits up to 10 s for an answer, and up to 7 s before the next try.
+fn is_frequent(sign: Sign) -> bool {
+    use Sign::*;
+    [
+        NetworkNotReady,
+        RuntimeRefuses,
+        RuntimeFails,
+        Pleg,
+        NotReady,
+        ApiUnreachable,
+        HeartbeatFails,
+        NodeNotFound,
+    ]
+    .contains(&sign)
+}
+
 impl Service {
     /// `has_process` is what the process table says.
     pub fn new(
@@ -60,7 +79,15 @@ impl Service {
         // The date may have been taken first, or in another zone.
         let now = date.or(end).max(journal.latest);
         let is_excerpt = date.is_none() && !journal.is_up_to_date;
-        let mut service = Self { unit, journal, state: State::Unknown, now, since, is_excerpt };
+        let mut service = Self {
+            unit,
+            journal,
+            state: State::Unknown,
+            now,
+            since,
+            is_excerpt,
+            is_collected: false,
+        };
         service.state = service.judge_state(has_process);
         service
     }
@@ -182,7 +209,8 @@ impl Service {
     fn persistent(&self, sign: Sign) -> Option<&Entry> {
         let is_slow = is_slow(sign);
         let within = if is_slow { SLOW_REPEATS_WITHIN } else { REPEATS_WITHIN };
-        let streak = self.live_streak(sign, within).filter(|streak| streak.count >= PERSISTENT)?;
+        let gap = if self.is_collected && is_frequent(sign) { FRESH } else { within };
+        let streak = self.live_streak(sign, gap).filter(|streak| streak.count >= PERSISTENT)?;
         let Some(((now, began), last)) = self.now.zip(streak.began).zip(streak.last.at) else {
             return Some(&streak.last);
         };

@@ -159,3 +159,26 @@ fn a_lead_is_dropped_once_a_later_event_has_ended_it() {
     silent(&[kill]).hints_at("memory-exhausted");
     silent(&[("NodeReady", "Node w1 status is now: NodeReady", 300), kill]).is("unknown");
 }
+
+#[test]
+fn the_kubelet_takes_a_moment_to_reach_a_runtime_that_has_restarted() {
+    let missing = CRI_REFUSED.replace("connection refused", "no such file or directory");
+    let restarted = |ago, last_error| {
+        let story = node().repeats(last_error + 300, last_error, &missing);
+        story.runtime("containerd", "active (running)", ago)
+    };
+    restarted(40, 38).is("healthy");
+    restarted(61, 55).is("healthy");
+    restarted(40, 2).is("unknown").has("summary", "the kubelet cannot connect");
+}
+
+#[test]
+fn collection_shows_sooner_that_a_frequent_complaint_has_stopped() {
+    let collected = json!({"collectedAt": "2025-03-10T11:00:00Z", "unit": "kubelet"});
+    for (line, cause) in [(NO_CNI, "cni-not-ready"), (&lease("i/o timeout"), "api-unreachable")] {
+        node().facts(collected.clone()).repeats(325, 25, line).is(cause);
+        node().facts(collected.clone()).repeats(335, 35, line).is("healthy");
+        // By hand, the log may have been saved some time before the date.
+        node().repeats(335, 35, line).is(cause);
+    }
+}
