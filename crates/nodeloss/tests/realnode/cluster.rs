@@ -218,9 +218,15 @@ impl Cluster {
     /// Asserts that `triage --verify` passes on the node, where it also has the API.
     #[track_caller]
     pub fn verify(&self) {
-        self.wait_until_healthy();
-        let ran =
-            self.machine.shell(&format!("KUBECONFIG=admin.conf nodeloss triage --verify {NODE}"));
+        let verify = || {
+            self.wait_until_healthy();
+            self.machine.shell(&format!("KUBECONFIG=admin.conf nodeloss triage --verify {NODE}"))
+        };
+        let mut ran = verify();
+        // A kubelet that has just been restarted is NotReady for a moment, a few seconds later.
+        if ran.stdout.contains("Verify again") {
+            ran = verify();
+        }
         self.save("verify.txt", &ran.stdout);
         if ran.code != Some(0) {
             self.triage_on_node("evidence-after");
