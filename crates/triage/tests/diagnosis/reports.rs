@@ -87,7 +87,7 @@ fn bundles_from_a_real_node() {
     let misses = |case: &Case| {
         case.misses(&diagnose(&Evidence::from_folder(&path("realnode").join(&case.name)).unwrap()))
     };
-    assert_eq!((all.len(), all.iter().flat_map(misses).collect()), (15, Vec::<String>::new()));
+    assert_eq!((all.len(), all.iter().flat_map(misses).collect()), (25, Vec::<String>::new()));
 }
 
 #[test]
