@@ -29,18 +29,12 @@ pub fn power_cut(cluster: &mut Cluster) {
 
 /// A forecast's `not-ready` starts when the kubelet says so, which is well after its runtime hangs.
 pub fn hung_runtime(cluster: &mut Cluster) {
-    let signal = |name| {
-        cluster
-            .machine
-            .shell(&format!("systemctl kill --kill-whom=main -s {name} containerd"))
-            .text()
-    };
     let loss = Loss::begin(cluster);
-    signal("STOP");
+    cluster.machine.shell("systemctl kill --kill-whom=main -s STOP containerd").text();
     loss.wait_for_evictions();
     loss.assert_forecast(|events| vec![(first(events, "node-not-ready"), "not-ready")]);
 
-    signal("CONT");
+    cluster.machine.shell("systemctl restart containerd").text();
     recover(cluster);
 }
 
@@ -57,9 +51,9 @@ pub fn return_from_a_partition(cluster: &mut Cluster) {
     recover(cluster);
 }
 
-/// Once the node is back, its kubelet confirms the deletions, and the StatefulSet's pod moves.
+/// Once the node is back, its kubelet confirms the deletions, and the StatefulSet's pod is replaced.
 pub fn recover(cluster: &Cluster) {
-    eventually("the StatefulSet's replacement", || cluster.has_moved("db"));
+    eventually("the StatefulSet's replacement", || cluster.serves_on("db").len() == 1);
     cluster.verify();
     cluster.delete_workloads();
 }

@@ -32,12 +32,12 @@ type Scenario = Box<dyn Fn(&mut Cluster)>;
 
 fn scenarios() -> Vec<(String, Scenario)> {
     let others: [(&str, Scenario); _] = [
-        ("forecast-power-cut", Box::new(forecast::power_cut)),
-        ("forecast-hung-runtime", Box::new(forecast::hung_runtime)),
-        ("forecast-return", Box::new(forecast::return_from_a_partition)),
         ("fence", Box::new(fence::fence_and_unfence)),
         ("rescue-undone", Box::new(rescue::undone)),
         ("controller-replace", Box::new(controller::replace)),
+        ("forecast-return", Box::new(forecast::return_from_a_partition)),
+        ("forecast-hung-runtime", Box::new(forecast::hung_runtime)),
+        ("forecast-power-cut", Box::new(forecast::power_cut)),
     ];
     let of_fault = |fault: &'static faults::Fault| -> (String, Scenario) {
         (format!("triage-{}", fault.name), Box::new(|cluster| triage::repair(cluster, fault)))
