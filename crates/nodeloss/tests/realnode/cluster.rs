@@ -152,7 +152,11 @@ impl Cluster {
     pub fn save_state(&self) {
         let described = self.sandbox.kubectl(["describe", "nodes,pods", "-A"]).unwrap_or_default();
         self.save("describe.txt", &String::from_utf8_lossy(&described));
-        self.save("journal.txt", &self.machine.shell("journalctl -n 1000").stdout);
+        // ssh would wait minutes for a machine that the scenario left cut off or switched off.
+        self.machine.connect();
+        if self.machine.power("status").code == Some(0) {
+            self.save("journal.txt", &self.machine.shell("journalctl -n 1000").stdout);
+        }
         fs::copy(self.machine.folder().join("console.log"), self.results.join("console.log"))
             .unwrap();
     }
