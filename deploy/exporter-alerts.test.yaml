@@ -88,3 +88,16 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: No nodeloss exporter has a current view of the cluster, so its other alerts cannot be trusted.
+
+- name: a recorder that cannot write alerts, though the other one can
+  interval: 1m
+  input_series:
+  - {series: 'nodeloss_recorder_failing{instance="one"}', values: 0 0 1x4}
+  - {series: 'nodeloss_recorder_failing{instance="two"}', values: 0x6}
+  alert_rule_test:
+  - {eval_time: 2m, alertname: NodelossRecorderFailing}
+  - eval_time: 4m
+    alertname: NodelossRecorderFailing
+    exp_alerts:
+    - exp_labels: {severity: warning, instance: one}
+      exp_annotations: {summary: "one cannot write its recordings, perhaps because its volume is full. Read its log."}

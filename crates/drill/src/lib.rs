@@ -11,10 +11,10 @@ mod observer;
 mod report;
 mod score;
 mod speed;
-pub mod steps;
 
 pub use copy::{ClusterCopy, Originals, drift};
 pub use guard::{Guard, objections};
+pub use nodeloss_incident::fit as steps;
 pub use observer::Observer;
 pub use report::*;
 pub use score::{Objectives, Progress, horizon, objectives, overdue_margin};

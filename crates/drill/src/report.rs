@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_forecast::{Kind, Lasting, Range};
+use nodeloss_forecast::{Lasting, Range};
+pub use nodeloss_incident::fit::{Fit, Step, Subject, Window};
 use nodeloss_incident::postmortem::Postmortem;
 use nodeloss_triage::verify::Checklist;
 use schemars::JsonSchema;
@@ -77,46 +78,6 @@ pub struct Score {
     /// The workloads with a replacement that had no node at the end.
     #[serde(skip)]
     pub pending: BTreeSet<String>,
-}
-
-/// Something that happened, or should have.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
-pub struct Step {
-    #[serde(flatten)]
-    pub subject: Subject,
-    /// Null if it did not happen.
-    pub at: Option<f64>,
-    /// Null if it was not forecast.
-    pub forecast: Option<Window>,
-    pub result: Fit,
-}
-
-/// An event, under the forecast's names.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-pub struct Subject {
-    pub kind: Kind,
-    /// A node, a pod, or for a replacement its workload.
-    pub object: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub taint: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-pub struct Window {
-    pub earliest: i64,
-    pub latest: i64,
-    pub certain: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fit {
-    Inside,
-    Early,
-    Late,
-    Unforecast,
-    /// The forecast was certain of it, and its window passed without it.
-    Missing,
 }
 
 /// Pods count as serving while they are Ready, not being deleted, and on a node that is up.

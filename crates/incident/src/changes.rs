@@ -1,10 +1,10 @@
 //! What changed from one look at a cluster to the next, in words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_model::{Span, Taint, Time};
+use nodeloss_model::{Span, Taint, Time, count};
 
-use crate::explain::{Explanation, NodeState, PodReport, PodState, ZoneState};
+use crate::explain::{Explanation, NodeState, PodReport, PodState, Standing, ZoneState, back_in};
 use crate::history::{Fact, What};
 use crate::{Entry, History, Stamp};
 
@@ -73,7 +73,11 @@ fn words(Fact { what, detail, node, .. }: &Fact, bound_to: Option<&str>) -> Opti
         What::Created => "created".to_owned(),
         What::Bound => format!("bound to {}", bound_to?),
         What::Ready => "Ready".to_owned(),
-        What::LastHeartbeat | What::EvictionAttempted | What::Other => return None,
+        What::LastHeartbeat
+        | What::EvictionAttempted
+        | What::Superseded
+        | What::Forecast
+        | What::Other => return None,
     })
 }
 
@@ -83,6 +87,31 @@ pub fn states(before: Option<&Explanation>, now: &Explanation) -> Vec<Change> {
     let mut add = |object: String, text: String| {
         changes.push(Change { at: now.at.unwrap_or_default(), object, text })
     };
+    let was: BTreeMap<&str, Standing> = before
+        .iter()
+        .flat_map(|old| &old.replicas)
+        .filter(|it| it.is_hit)
+        .map(|it| (&*it.name, it.standing()))
+        .collect();
+    let counted: BTreeMap<&str, _> = now.replicas.iter().map(|it| (&*it.name, it)).collect();
+    let listed = now.workloads.iter().filter_map(|row| Some((*counted.get(&*row.name)?, row)));
+    for (counts, row) in listed.filter(|(it, _)| it.is_hit && it.standing() != Standing::Whole) {
+        if was.get(&*row.name) != Some(&counts.standing()) {
+            let (state, back) = (counts.standing().name(), back_in(row.verdict, row.back_after));
+            let pods = format!("{} of {} serving", counts.serving, count(counts.desired, "pod"));
+            add(format!("workload/{}", row.name), format!("{state}, with {pods}; {back}"));
+        }
+    }
+    for (name, _) in was.iter().filter(|(_, standing)| **standing != Standing::Whole) {
+        match counted.get(name).filter(|it| it.desired > 0) {
+            Some(counts) if counts.standing() != Standing::Whole => {}
+            Some(counts) => add(
+                format!("workload/{name}"),
+                format!("back, with {} serving", count(counts.serving, "pod")),
+            ),
+            None => add(format!("workload/{name}"), "has no pods any more".to_owned()),
+        }
+    }
     for (name, zone) in &now.zones {
         if before.and_then(|old| old.zones.get(name)).map_or(ZoneState::Normal, |old| old.state)
             != zone.state
@@ -129,10 +158,7 @@ pub fn states(before: Option<&Explanation>, now: &Explanation) -> Vec<Change> {
         add(object.clone(), format!("{} is resolved", kind.name()));
     }
     if !now.has_trouble && before.is_none_or(|old| old.has_trouble) {
-        add(
-            "cluster".to_owned(),
-            format!("healthy, with {}", nodeloss_model::count(now.nodes.len(), "node")),
-        );
+        add("cluster".to_owned(), format!("healthy, with {}", count(now.nodes.len(), "node")));
     }
     changes
 }

@@ -1,12 +1,16 @@
 //! Dated facts about the nodes and pods that an incident touches.
 
 mod entries;
+mod forecasts;
+mod merge;
 mod nodes;
 mod pods;
+mod returns;
+mod survivors;
 mod taints;
 mod vanished;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nodeloss_index::Overrides;
 use nodeloss_model::{FLAGS, Span, Text, Time};
@@ -14,7 +18,9 @@ use nodeloss_model::{FLAGS, Span, Text, Time};
 use crate::{Observation, Stamp};
 pub(crate) use entries::*;
 pub use entries::{Entry, Source};
-pub(crate) use pods::{SHUTDOWN, Startups};
+pub(crate) use forecasts::DECIDING;
+pub use forecasts::SCORED;
+pub(crate) use pods::{SHUTDOWN, Startups, WITH_NODE};
 pub(crate) use vanished::{EVICTION_API, PREEMPTION};
 
 /// Two sources may date one happening this far apart.
@@ -23,6 +29,8 @@ const SAME_TIME: Span = Span::secs(2);
 const SAME_START: Span = Span::secs(30);
 /// How long a watch follows a node after its trouble, as long as the API keeps Events.
 const MEMORY: Span = Span::secs(3600);
+/// A watch marks the time every 10 s, so a longer pause than this is a gap in its view.
+const LONGEST_PAUSE: Span = Span::secs(30);
 
 #[derive(Debug, Clone, Default)]
 pub struct History {
@@ -34,10 +42,28 @@ pub struct History {
     pub(crate) general: Timeline<()>,
     /// The first and the last moment observed.
     pub(crate) span: Option<(Time, Time)>,
-    /// What the first observation lacked.
+    /// The periods that were observed without a gap, in order.
+    pub(crate) views: Vec<(Time, Time)>,
+    /// The last of those has ended.
+    is_blind: bool,
+    /// `None` for a watch.
+    pub(crate) snapshots: Option<Snapshots>,
+    /// Those that were followed, and had no serving pod, at the last look.
+    empty_services: BTreeSet<String>,
+    /// The lost nodes whose loss has been forecast.
+    forecast_for: BTreeSet<Text>,
+    /// What the first observation after the last gap lacked.
     pub(crate) notes: Vec<String>,
     /// Entries since the last observation began.
     news: Vec<Entry>,
+}
+
+/// What sets dumps apart from a watch: all that they show of the past is from Events and dates.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Snapshots {
+    pub has_events: bool,
+    /// Among those that bear on node loss.
+    pub oldest_event: Option<Time>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -46,7 +72,7 @@ pub(crate) struct Timeline<Profile> {
     /// In the order in which they became known.
     pub facts: Vec<Fact>,
     /// When it was last of interest.
-    followed: Time,
+    pub followed: Time,
 }
 
 impl<Profile> Timeline<Profile> {
@@ -63,18 +89,28 @@ impl<Profile> Timeline<Profile> {
     }
 
     fn knows(&self, new: &Fact) -> bool {
-        let (apart, per_detail) = match new.what {
-            What::Created | What::Bound | What::Deleted | What::Gone => (Span(i64::MAX), false),
-            What::Disrupted => (Span(i64::MAX), true),
-            What::ControllerStarted => (SAME_START, false),
+        self.facts.iter().any(|old| old.is_same_as(new))
+    }
+}
+
+impl Fact {
+    /// Whether the two say the same, whatever their times.
+    fn is_like(&self, other: &Self) -> bool {
+        use What::{Blind, Disrupted, Sighted, Tainted, Untainted};
+        let per_detail = matches!(self.what, Disrupted | Tainted | Untainted | Blind | Sighted);
+        self.what == other.what && (!per_detail || self.detail == other.detail)
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        let apart = match self.what {
+            What::Created | What::Bound | What::Deleted | What::Gone => Span(i64::MAX),
+            What::Disrupted | What::Superseded => Span(i64::MAX),
+            What::ControllerStarted => SAME_START,
             // Those come from one source, and only when something has changed.
-            What::Tainted | What::Untainted | What::Blind | What::Sighted => (Span::ZERO, true),
-            _ => (SAME_TIME, false),
+            What::Tainted | What::Untainted | What::Blind | What::Sighted => Span::ZERO,
+            _ => SAME_TIME,
         };
-        self.all(new.what).any(|old| {
-            (old.time() - new.time()).max(new.time() - old.time()) <= apart
-                && (!per_detail || old.detail == new.detail)
-        })
+        self.is_like(other) && (self.time() - other.time()).max(other.time() - self.time()) <= apart
     }
 }
 
@@ -86,11 +122,28 @@ impl History {
         history
     }
 
+    /// All that some dumps of one cluster show, however long ago it was.
+    pub fn of_snapshots(mut observations: Vec<Observation<'_>>) -> Self {
+        observations.sort_by_key(|observation| observation.now);
+        let evidence = || observations.iter().map(|observation| observation.evidence);
+        let snapshots = Snapshots {
+            has_events: evidence().any(|it| it.has_events),
+            oldest_event: evidence().flat_map(|it| it.events.values()).map(|it| it.last).min(),
+        };
+        let mut history = Self { snapshots: Some(snapshots), ..Self::default() };
+        observations.iter().for_each(|observation| drop(history.observe(observation)));
+        history.name_the_nameless();
+        history
+    }
+
     /// Takes in the next observation, and returns what is new in it.
     pub fn observe(&mut self, observation: &Observation<'_>) -> Vec<Entry> {
         let (settings, cluster) = (observation.index.settings, observation.index.cluster);
-        if self.span.is_none() {
+        if !self.goes_on_at(observation.now) {
             self.add(Entry::Notes(observation.notes()));
+        }
+        if let Some(last) = self.last_look().filter(|_| self.snapshots.is_none()) {
+            self.forget_before(last - MEMORY);
         }
         let shown =
             FLAGS.iter().filter_map(|flag| Some((flag.name.to_owned(), (flag.show)(settings)?)));
@@ -109,8 +162,8 @@ impl History {
         self.observe_nodes(observation);
         self.observe_pods(observation);
         self.observe_pod_events(observation);
-        self.nodes.retain(|_, timeline| observation.now - timeline.followed <= MEMORY);
-        self.pods.retain(|_, timeline| observation.now - timeline.followed <= MEMORY);
+        self.observe_survivors(observation);
+        self.observe_superseded(observation);
         let is_due =
             self.span.is_none_or(|(_, last)| last.0 / 10_000 != observation.now.0 / 10_000);
         let mark = Entry::Watched(Stamp(observation.now));
@@ -121,6 +174,40 @@ impl History {
             self.apply(mark)
         }
         std::mem::take(&mut self.news)
+    }
+
+    fn forget_before(&mut self, time: Time) {
+        self.nodes.retain(|_, timeline| timeline.followed >= time);
+        self.pods.retain(|_, timeline| timeline.followed >= time);
+    }
+
+    /// For a history that was read. Every object in it counts as followed until its view ended.
+    pub(crate) fn close(&mut self) {
+        self.is_blind = true;
+        let last = self.last_look().unwrap_or_default();
+        self.nodes.values_mut().for_each(|timeline| timeline.followed = last);
+        self.pods.values_mut().for_each(|timeline| timeline.followed = last);
+    }
+
+    pub fn last_look(&self) -> Option<Time> {
+        self.span.map(|(_, last)| last)
+    }
+
+    /// Whether a watch had begun by then, and so saw what a dump leaves to be inferred.
+    pub(crate) fn watched_before(&self, time: Time) -> bool {
+        self.snapshots.is_none() && self.span.is_some_and(|(first, _)| first < time)
+    }
+
+    /// Whether a watch had a view of the cluster then.
+    pub(crate) fn was_watched(&self, time: Time) -> bool {
+        let begun = &self.views[..self.views.partition_point(|view| view.0 <= time)];
+        self.snapshots.is_none() && begun.last().is_some_and(|view| time <= view.1)
+    }
+
+    /// Whether no gap lies between the last look and this one.
+    fn goes_on_at(&self, now: Time) -> bool {
+        let is_near = self.last_look().is_some_and(|last| now - last <= LONGEST_PAUSE);
+        is_near && !self.is_blind && self.snapshots.is_none()
     }
 
     /// Notes that the API stopped answering, for this cause, or that it answers again.
@@ -140,6 +227,10 @@ impl History {
         }
     }
 
+    pub fn add_notes(&mut self, notes: Vec<String>) {
+        self.notes.extend(notes);
+    }
+
     pub fn has_namespace(&self, namespace: &str) -> bool {
         self.pods.values().any(|pod| pod.profile.is_in(namespace))
     }
@@ -149,6 +240,11 @@ impl History {
             Entry::Setup(setup) => self.setup = setup,
             Entry::Notes(notes) => self.notes = notes,
             Entry::Watched(Stamp(at)) => {
+                match (self.goes_on_at(at), self.views.last_mut()) {
+                    (true, Some(view)) => view.1 = view.1.max(at),
+                    _ => self.views.push((at, at)),
+                }
+                self.is_blind = false;
                 self.span = Some(self.span.map_or((at, at), |(first, last)| (first, last.max(at))));
             }
             Entry::Node(profile) => {
@@ -160,6 +256,10 @@ impl History {
                 timeline.profile = profile;
             }
             Entry::Fact(fact) => {
+                if fact.what == What::Blind {
+                    self.apply(Entry::Watched(fact.at));
+                    self.is_blind = true;
+                }
                 let facts = match (&fact.pod, &fact.node) {
                     (Some(pod), _) => self.pods.get_mut(pod).map(|timeline| &mut timeline.facts),
                     (_, Some(node)) => self.nodes.get_mut(node).map(|timeline| &mut timeline.facts),

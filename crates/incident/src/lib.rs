@@ -8,6 +8,7 @@
 pub mod changes;
 pub mod demo;
 pub mod explain;
+pub mod fit;
 mod history;
 mod observation;
 pub mod postmortem;
@@ -15,6 +16,6 @@ pub mod recording;
 mod rules;
 mod stamp;
 
-pub use history::{Entry, History, Source};
+pub use history::{Entry, History, SCORED, Source};
 pub use observation::{Observation, Present};
 pub use stamp::{Stamp, Window, about};

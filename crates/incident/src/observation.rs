@@ -7,8 +7,8 @@ use nodeloss_engine::heartbeat;
 use nodeloss_index::{Configuration, Heartbeat, Index, dump_time};
 use nodeloss_input::evidence::{Event, Evidence, PodDetail, Reason};
 use nodeloss_model::{
-    Cluster, Effect, NODE_LEASES, Name, Node, NodeId, PodId, Ready, Span, Text, Time, Zone, count,
-    listed,
+    Cluster, Effect, Labels, Lease, NODE_LEASES, Name, Node, NodeId, PodId, Ready, Service, Span,
+    Text, Time, ZONE_LABELS, Zone, count, listed,
 };
 
 use crate::history::Startups;
@@ -130,6 +130,73 @@ impl<'a> Observation<'a> {
         self.index.node_of(pod).is_some_and(|node| self.statuses[node].is_lost())
     }
 
+    /// As a forecast counts it: Ready, not being deleted, and on a node that is heard from.
+    pub(crate) fn serves(&self, id: PodId) -> bool {
+        let is_heard = |node: NodeId| {
+            !self.statuses[node].is_silent && self.index.node(node).ready != Some(Ready::Unknown)
+        };
+        let pod = self.index.pod(id);
+        let is_up = self.index.node_of(id).map_or_else(
+            || {
+                !self.is_live
+                    && pod.node.as_deref().is_some_and(|it| !self.removed_nodes.contains(it))
+            },
+            is_heard,
+        );
+        pod.ready && !pod.terminating && is_up
+    }
+
+    /// The Services that select it.
+    pub(crate) fn services_of(
+        &self,
+        id: PodId,
+    ) -> impl Iterator<Item = (&'a Name, &'a Service)> + use<'a> {
+        let pod = self.index.pod(id);
+        self.services_for(&pod.name, &pod.labels)
+    }
+
+    /// Those that select a pod with these labels, in the namespace of `object`.
+    pub(crate) fn services_for(
+        &self,
+        object: &'a Name,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = (&'a Name, &'a Service)> + use<'a> {
+        let all = self.index.cluster.services.range(object.sibling(&Text::default())..);
+        let beside = all.take_while(move |(name, _)| name.namespace == object.namespace);
+        beside.filter(move |(_, service)| {
+            service.selector.as_ref().is_some_and(|it| it.matches(labels))
+        })
+    }
+
+    /// The zones that have several nodes, all of them lost.
+    pub(crate) fn lost_zones(&self) -> Vec<&'a Text> {
+        let mut zones: BTreeMap<&Text, Vec<bool>> = BTreeMap::new();
+        for (_, node, status) in self.nodes() {
+            if let Some(zone) = node.first_label(&ZONE_LABELS) {
+                zones.entry(zone).or_default().push(status.is_lost());
+            }
+        }
+        zones.retain(|_, lost| lost.len() > 1 && !lost.contains(&false));
+        zones.into_keys().collect()
+    }
+
+    /// A copy for a forecast, which takes its zero and each node's silence from the Leases.
+    pub(crate) fn cluster_now(&self) -> Cluster {
+        let mut cluster = self.index.cluster.clone();
+        let Some(now) = self.index.now else { return cluster };
+        for (_, node, status) in self.nodes() {
+            if let Some(lease) = cluster.leases.get_mut(&Name::new(NODE_LEASES, &node.name)) {
+                lease.renewed = status.heard.filter(|_| status.is_silent).or(Some(now));
+            }
+        }
+        let (holder, declaration, fence_rules, reports, duration) = Default::default();
+        let lease =
+            Lease { holder, declaration, fence_rules, reports, duration, renewed: Some(now) };
+        cluster.leases.retain(|name, _| !is_api_servers(name));
+        cluster.leases.insert(Name::new("kube-system", "apiserver-now"), lease);
+        cluster
+    }
+
     /// `04:16:53 (2m30s ago)`.
     pub(crate) fn when(&self, time: Time) -> String {
         let shown = Stamp(time).near(self.now);
@@ -139,36 +206,31 @@ impl<'a> Observation<'a> {
         }
     }
 
-    /// What is missing from the evidence, and what follows from that.
-    pub(crate) fn notes(&self) -> Vec<String> {
-        let cluster = self.index.cluster;
-        let missing = |what: &str, resource: &str| match cluster.forbidden.contains(resource) {
+    pub(crate) fn missing(&self, what: &str, resource: &str) -> String {
+        match self.index.cluster.forbidden.contains(resource) {
             true => format!("Not allowed to list {what}"),
             false => format!("There are no {what}"),
-        };
+        }
+    }
+
+    /// What is missing from the evidence, other than Events, and what follows from that.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let cluster = self.index.cluster;
         let mut notes = Vec::from_iter(self.clock_note.clone());
         match self.statuses.iter().filter(|status| status.heard.is_none()).count() {
             0 => {}
             all if all == self.statuses.len() => notes.push(format!(
                 "{}: last heartbeats are unknown, and a dead node that is still Ready is not \
                  detected.",
-                missing("node Leases", "leases")
+                self.missing("node Leases", "leases")
             )),
             some => notes.push(format!(
                 "There is no Lease for {}, so the last heartbeat is unknown.",
                 count(some, "node")
             )),
         }
-        if self.statuses.iter().any(|status| !status.is_healthy()) {
-            if cluster.pods.is_empty() {
-                notes.push(format!("{}, so only nodes are analysed.", missing("pods", "pods")));
-            }
-            if !self.evidence.has_events {
-                notes.push(format!(
-                    "{}: flapping, controller restarts and failed deletions may not be detected.",
-                    missing("Events", "events")
-                ));
-            }
+        if cluster.pods.is_empty() && self.statuses.iter().any(|status| !status.is_healthy()) {
+            notes.push(format!("{}, so only nodes are analysed.", self.missing("pods", "pods")));
         }
         if let [first, rest @ ..] = &self.evidence.unreadable[..] {
             notes.push(format!(
@@ -254,11 +316,13 @@ impl<'a> Observation<'a> {
     }
 }
 
+fn is_api_servers(lease: &Name) -> bool {
+    &*lease.namespace == "kube-system" && lease.name.starts_with("apiserver-")
+}
+
 /// And a note, if there is reason to doubt it.
 fn find_now(cluster: &Cluster, present: Present) -> (Option<Time>, Option<String>) {
-    let of_servers = cluster.leases.iter().filter(|(name, _)| {
-        &*name.namespace == "kube-system" && name.name.starts_with("apiserver-")
-    });
+    let of_servers = cluster.leases.iter().filter(|(name, _)| is_api_servers(name));
     let server = of_servers.filter_map(|(_, lease)| lease.renewed).max();
     // With every node silent, the newest Lease is older than what the controller has done since.
     let controller_times = cluster.nodes.iter().flat_map(|node| {

@@ -1,22 +1,27 @@
 //! What happened, beside what the rules predict, and where the time went.
 
+mod bounds;
+mod downtime;
 mod episodes;
 mod node_chain;
+mod notes;
 mod outages;
+mod periods;
 mod phases;
 mod pod_chain;
 mod report;
 mod savings;
+mod scores;
 mod zones;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use nodeloss_engine::Fault;
-use nodeloss_model::{Settings, Span, Time, listed};
+use nodeloss_model::{Settings, Span, Time};
 
-use crate::history::{Fact, What};
+use crate::history::{Fact, Replaced};
 use crate::rules::Delays;
 use crate::{History, Stamp, Window, about};
+use downtime::Downtime;
 use episodes::Episode;
 pub use report::*;
 use zones::Zones;
@@ -37,44 +42,47 @@ struct Review<'a> {
     zones: Zones<'a>,
 }
 
-pub fn postmortem(history: &History, settings: &Settings, namespace: Option<&str>) -> Postmortem {
-    let delays = Delays::new(settings);
-    let episodes = episodes::episodes(history, settings, &delays);
-    let review = Review {
-        history,
-        settings,
-        restarts: history.restarts(),
-        end: history.span.map_or(Time::ZERO, |(_, last)| last),
-        zones: Zones::new(history, &episodes),
-        episodes,
-        delays,
-    };
-    let mut outages = review.outages();
-    outages.retain(|outage| namespace.is_none_or(|wanted| outage.timeline.profile.is_in(wanted)));
+/// `since` leaves out what was over before then.
+pub fn postmortem(
+    history: &History,
+    settings: &Settings,
+    namespace: Option<&str>,
+    since: Time,
+) -> Postmortem {
+    let review = Review::new(history, settings);
+    let mut all = review.outages();
+    all.retain(|outage| review.recovery(outage).0 >= since);
+    let forecasts = review.scores(&Vec::from_iter(&all));
+    all.retain(|outage| namespace.is_none_or(|wanted| outage.timeline.profile.is_in(wanted)));
+    let (in_place, outages): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|outage| outage.timeline.profile.replaced == Replaced::InPlace);
+    let downtime = Downtime::new(&review, in_place.iter().chain(&outages));
     let mut pods = review.pod_chains(&outages);
     let savings = savings::savings(&review, &outages, &pods);
     pods.sort_by(|a, b| (b.seconds, &a.name).cmp(&(a.seconds, &b.name)));
-    let mut notes = history.notes.clone();
-    notes.extend(history.general.all(What::Blind).map(|blind| {
-        let back =
-            history.general.all(What::Sighted).map(Fact::time).find(|at| *at >= blind.time());
-        let length =
-            back.map_or("to the end".to_owned(), |at| format!("for {}", about(at - blind.time())));
-        format!(
-            "The watch had no view of the cluster from {} {length}: {}.",
-            blind.at, blind.detail
-        )
-    }));
-    notes.extend(review.lost_dates());
+    let episodes: Vec<_> =
+        review.episodes.iter().filter(|episode| episode.lasts_to(since)).collect();
+    let is_shown = |score: &ForecastScore| {
+        episodes
+            .iter()
+            .any(|it| it.covers(score.from.0) && score.nodes.contains(&it.timeline.profile.name))
+    };
+    let (missing_events, gaps) = (review.missing_events(&episodes), review.gaps(since));
+    let notes = missing_events.iter().chain(&history.notes).cloned();
     Postmortem {
         schema: "nodeloss.postmortem/1",
         until: Stamp::whole(review.end),
         zones: history.setup.zones.clone(),
-        nodes: review.node_chains(),
+        services: downtime.services(),
+        workloads: downtime.workloads(),
+        nodes: review.node_chains(&episodes),
         time: totals(&pods),
         pods,
         savings,
-        notes,
+        forecasts: forecasts.into_iter().filter(is_shown).collect(),
+        notes: notes.chain(notes::of_gaps(&gaps)).chain(review.lost_dates(&episodes)).collect(),
+        gaps,
+        lacks_events: missing_events.is_some(),
         basis: format!(
             "Predictions: Kubernetes {}, grace {}, {} rules.",
             settings.version, settings.grace, settings.rules
@@ -82,33 +90,28 @@ pub fn postmortem(history: &History, settings: &Settings, namespace: Option<&str
     }
 }
 
-impl Review<'_> {
-    /// What the totals lack, since a node's return or deletion wiped it out.
-    fn lost_dates(&self) -> impl Iterator<Item = String> {
-        let nodes = |lacks: &dyn Fn(&Episode<'_>) -> bool| {
-            let names: BTreeSet<_> =
-                self.episodes.iter().filter(|episode| lacks(episode)).map(Episode::name).collect();
-            (!names.is_empty()).then(|| listed(names, 3))
-        };
-        let unheard = nodes(
-            &|episode| matches!(episode.detection, Some((Fault::Unreachable, at)) if at.time() == episode.from),
-        );
-        let (least, most) = self.delays.detection;
-        let notes = [
-            unheard.map(|nodes| {
-                format!(
-                    "The last heartbeat of {nodes} is unknown, so the totals leave out \
-                     {least}-{most} of detection time."
-                )
-            }),
-            nodes(&|episode| episode.lost_first_taint()).map(|nodes| {
-                format!(
-                    "The time of the first taint on {nodes} is unknown, so any wait in the queue \
-                     may be counted as toleration."
-                )
-            }),
-        ];
-        notes.into_iter().flatten()
+/// Only how each loss went against its forecast, which takes no time while there is none.
+pub fn forecast_scores(history: &History, settings: &Settings) -> Vec<ForecastScore> {
+    if !history.has_forecast() {
+        return Vec::new();
+    }
+    let review = Review::new(history, settings);
+    review.scores(&Vec::from_iter(&review.outages()))
+}
+
+impl<'a> Review<'a> {
+    fn new(history: &'a History, settings: &'a Settings) -> Self {
+        let delays = Delays::new(settings);
+        let episodes = episodes::episodes(history, settings, &delays);
+        Self {
+            history,
+            settings,
+            restarts: history.restarts(),
+            end: history.last_look().unwrap_or_default(),
+            zones: Zones::new(history, &episodes),
+            episodes,
+            delays,
+        }
     }
 }
 

@@ -1,16 +1,21 @@
 //! A history in a file: a header, then one JSON entry to a line. Any first part of a recording is a
 //! recording, so a crash costs at most the last line.
 
+use std::fs;
 use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
 
+use nodeloss_model::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, History};
+use crate::{Entry, History, Stamp};
 
 const FAMILY: &str = "nodeloss.recording/";
 const SCHEMA: &str = "nodeloss.recording/1";
-const LONGEST_LINE: u64 = 16 << 20;
+const FILE_PREFIX: &str = "recording-";
+/// The forecast of a large loss is one line.
+const LONGEST_LINE: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Header {
@@ -27,7 +32,9 @@ pub enum Line {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{file}: this is not a recording from `nodeloss watch --record`; give a dump with -f")]
+    #[error(
+        "{file}: this is not a recording from `watch --record` or `exporter --record`; give a dump with -f"
+    )]
     NotOne { file: String },
     #[error("{file}: {schema} needs a newer nodeloss; this one reads {SCHEMA}")]
     Newer { file: String, schema: String },
@@ -59,6 +66,14 @@ pub fn read(name: &str, bytes: impl Read) -> Result<History, Error> {
     let file = || name.to_owned();
     let mut lines = Lines::new(bytes).map_err(|cause| Error::Io { file: file(), cause })?;
     let header = lines.next().map_err(|cause| Error::Io { file: file(), cause })?;
+    // A recorder that is killed as it starts a file leaves a part of the header, or nothing.
+    let whole = format!(r#"{{"schema":"{SCHEMA}"}}"#);
+    let is_cut = |line: &Vec<u8>| line.len() < whole.len() && whole.as_bytes().starts_with(line);
+    let is_recorders =
+        Path::new(name).file_name().is_some_and(|it| is_file_name(&it.to_string_lossy()));
+    if is_recorders && header.as_ref().is_none_or(is_cut) {
+        return Ok(History::default());
+    }
     match header.and_then(|line| serde_json::from_slice(&line).ok()) {
         Some(Header { schema }) if schema == SCHEMA => {}
         Some(Header { schema }) if schema.starts_with(FAMILY) => {
@@ -66,11 +81,13 @@ pub fn read(name: &str, bytes: impl Read) -> Result<History, Error> {
         }
         _ => return Err(Error::NotOne { file: file() }),
     }
-    let mut history = History::default();
+    let (mut history, mut damaged) = (History::default(), None);
     while let Some(line) = lines.next().map_err(|cause| Error::Io { file: file(), cause })? {
         let number = lines.number;
         match serde_json::from_slice(&line) {
             Ok(entry) => history.apply(entry),
+            // Its node may have lost power, and one torn write must not hide a month of other files.
+            Err(_) if is_recorders => damaged = damaged.or(Some(number)),
             Err(error) if error.is_eof() && matches!(lines.next(), Ok(None)) => {
                 history.notes.push(format!("{name} is cut short: line {number} is left out."));
             }
@@ -80,7 +97,40 @@ pub fn read(name: &str, bytes: impl Read) -> Result<History, Error> {
             }
         }
     }
+    history.notes.extend(damaged.map(|line| {
+        format!("{name} is cut short or damaged from line {line}. What cannot be read is left out.")
+    }));
+    history.close();
     Ok(history)
+}
+
+/// Whether it begins as a recording of any version does.
+pub fn has_header(bytes: impl Read) -> bool {
+    let line = Lines::new(bytes).and_then(|mut lines| lines.next()).ok().flatten();
+    let header = line.and_then(|line| serde_json::from_slice::<Header>(&line).ok());
+    header.is_some_and(|header| header.schema.starts_with(FAMILY))
+}
+
+/// The names of the recordings in a recorder's folder, the oldest first.
+pub fn files_in(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().into_string().ok();
+        names.extend(name.filter(|name| is_file_name(name)));
+    }
+    names.sort();
+    Ok(names)
+}
+
+/// A name for a recorder's next file. Names sort by time, and two recorders' never collide.
+pub fn file_name(now: Time) -> String {
+    format!("{FILE_PREFIX}{}-{:08x}.jsonl", Stamp(now).compact(), fastrand::u32(..))
+}
+
+/// Whether a recorder could have given a file this name. It deletes and serves no other.
+pub fn is_file_name(name: &str) -> bool {
+    let stem = name.strip_prefix(FILE_PREFIX).and_then(|rest| rest.strip_suffix(".jsonl"));
+    stem.is_some_and(|stem| stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))
 }
 
 struct Lines<'a> {

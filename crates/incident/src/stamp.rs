@@ -28,6 +28,11 @@ impl Stamp {
         self.timestamp().strftime("%F %T UTC").to_string()
     }
 
+    /// `20260105T100000123Z`, to the millisecond.
+    pub(crate) fn compact(self) -> String {
+        self.timestamp().strftime("%Y%m%dT%H%M%S%3fZ").to_string()
+    }
+
     /// With its date only if that is far from `now`.
     pub fn near(self, now: Time) -> String {
         let is_far = (self.0 - now).max(now - self.0) > Span::secs(12 * 3600);

@@ -1,7 +1,9 @@
 //! The commands for an incident: `explain`, `watch`, `postmortem` and `exporter`.
 
+mod evidence;
 mod explain;
 mod exporter;
+mod fetch;
 mod postmortem;
 pub mod snapshot;
 mod terminal;

@@ -1,7 +1,9 @@
 //! Explanations and postmortems as text, and the watch's screen.
 
 pub(crate) mod document;
+pub(crate) mod downtime;
 mod explain;
+mod impact;
 pub(crate) mod postmortem;
 mod screen;
 mod steps;

@@ -1,17 +1,23 @@
-//! Prometheus metrics of a cluster that is only read.
+//! Prometheus metrics, and recordings, of a cluster that is only read.
 
 mod figures;
+mod recorder;
+pub mod recordings;
+mod scores;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use nodeloss_client::Target;
+use nodeloss_client::api::Api;
 use nodeloss_client::watch::WatchCache;
 use nodeloss_forecast::sweep;
 use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::Focus;
-use nodeloss_incident::{History, Observation, Present};
+use nodeloss_incident::{Entry, History, Observation, Present, Stamp};
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_model::{Cluster, SettingError};
 use prometheus_client::collector::Collector;
@@ -22,6 +28,9 @@ use tokio::sync::watch;
 use crate::{Error, listener};
 use figures::Figures;
 use nodeloss_client::clock::wall;
+use recorder::Recorder;
+pub use recorder::Retention;
+use scores::Scores;
 
 const LOOK: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(60);
@@ -68,17 +77,46 @@ pub fn once(
     prometheus_client::encoding::text::encode(&mut text, &shared.registry()).map(|()| text)
 }
 
-/// Serves `/metrics`, `/healthz` and `/readyz` until SIGTERM or SIGINT. While the view is stale the
-/// figures stand still, and its age shows that.
-pub fn serve(
-    mut cache: WatchCache,
-    address: SocketAddr,
-    overrides: &Overrides,
-    namespace: Option<&str>,
-) -> Result<(), Error> {
+pub struct Options<'a> {
+    /// For `/metrics`, `/healthz`, `/readyz` and the recordings.
+    pub address: Option<SocketAddr>,
+    pub retention: Option<Retention>,
+    /// The cache's cluster, which decides who may read the recordings.
+    pub target: &'a Target,
+    pub overrides: &'a Overrides,
+    pub namespace: Option<&'a str>,
+}
+
+/// Serves and records until SIGTERM or SIGINT. While the view is stale the figures stand still, and
+/// its age shows that.
+pub fn serve(mut cache: WatchCache, options: Options<'_>) -> Result<(), Error> {
+    let Options { address, retention, target, overrides, namespace } = options;
     let (shared, (ready, readiness)) = (Shared::default(), watch::channel(false));
-    cache.runtime().block_on(async { listener::start(address, shared.registry(), readiness) })?;
-    let (mut history, focus, mut pause) = (History::default(), Focus::namespace(namespace), LOOK);
+    let mut registry = shared.registry();
+    let mut scores = Scores::new(&mut registry);
+    let folder = retention.as_ref().map(|retention| retention.folder.clone());
+    let (mut recorder, history) =
+        retention.map(|retention| Recorder::start(retention, &mut registry)).transpose()?.unzip();
+    cache.runtime().block_on(async {
+        let Some(address) = address else { return Ok(()) };
+        let routes = match folder {
+            None => Router::new(),
+            Some(folder) => {
+                let api = Api::connect(target)
+                    .await
+                    .map_err(|error| Error::Refused(error.to_string()))?;
+                recordings::routes(folder, api)
+            }
+        };
+        listener::start_with(address, registry, readiness, routes)
+    })?;
+    let mut record = |history: &History, news: &[Entry]| {
+        recorder.iter_mut().for_each(|recorder| recorder.record(history, news, wall()));
+    };
+    let (mut history, focus, mut pause) =
+        (history.unwrap_or_default(), Focus::namespace(namespace), LOOK);
+    // Whether the last turn had a current view. `None` until one has.
+    let mut had_view = None;
     let mut sweeper = Sweeper { running: None, due: Instant::now(), exposures: Vec::new() };
     let mut complaint = None;
     while !cache.is_stopped() {
@@ -95,7 +133,14 @@ pub fn serve(
                 None => tracing::info!("the view of the cluster is current"),
             }
         }
-        let Some(view) = view.filter(|_| stale.is_none()) else { continue };
+        let Some(view) = view.filter(|_| stale.is_none()) else {
+            if let Some(last) = history.last_look().filter(|_| had_view == Some(true)) {
+                let news = history.set_outage(last, stale.as_deref());
+                record(&history, &news);
+                had_view = Some(false);
+            }
+            continue;
+        };
         let began = Instant::now();
         let configuration = configure(view.cluster, overrides)
             .map_err(|error: SettingError| Error::Refused(error.to_string()))?;
@@ -105,7 +150,15 @@ pub fn serve(
             &configuration,
             Present::Clock(view.as_of),
         );
-        history.observe(&observation);
+        let mut news = match had_view.replace(true) {
+            Some(false) => history.set_outage(observation.now, None),
+            _ => Vec::new(),
+        };
+        news.extend(history.watch(&observation));
+        record(&history, &news);
+        if !news.is_empty() {
+            scores.count(&history, &configuration.settings);
+        }
         sweeper.poll(view.cluster, &configuration, namespace);
         shared.set(Figures::new(
             &observation,
@@ -116,6 +169,8 @@ pub fn serve(
         ));
         pause = LOOK.max(began.elapsed() * (LOOK_SHARE - 1));
     }
+    let last = history.last_look().filter(|_| had_view == Some(true));
+    record(&history, &Vec::from_iter(last.map(|at| Entry::Watched(Stamp(at)))));
     Ok(())
 }
 

@@ -6,6 +6,7 @@ pub mod listener;
 pub mod webhook;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use prometheus_client::metrics::counter::Counter;
@@ -19,6 +20,8 @@ pub enum Error {
     Start(#[from] std::io::Error),
     #[error("cannot listen on {0}")]
     Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot record in {}", .0.display())]
+    Record(PathBuf, #[source] std::io::Error),
     #[error("{0}")]
     Refused(String),
 }

@@ -31,6 +31,15 @@ pub fn start(
     registry: Registry,
     ready: watch::Receiver<bool>,
 ) -> Result<(), Error> {
+    start_with(address, registry, ready, Router::new())
+}
+
+pub(crate) fn start_with(
+    address: SocketAddr,
+    registry: Registry,
+    ready: watch::Receiver<bool>,
+    routes: Router,
+) -> Result<(), Error> {
     let readiness = async move || {
         if *ready.borrow() {
             (StatusCode::OK, "ok")
@@ -38,7 +47,7 @@ pub fn start(
             (StatusCode::SERVICE_UNAVAILABLE, "no current view of the cluster")
         }
     };
-    let server = Server::bind(address, registry, Router::new().route("/readyz", get(readiness)))?;
+    let server = Server::bind(address, registry, routes.route("/readyz", get(readiness)))?;
     tokio::spawn(server.run(|stream, _| std::future::ready(Some(stream)), std::future::pending()));
     Ok(())
 }

@@ -41,3 +41,9 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: No nodeloss exporter has a current view of the cluster, so its other alerts cannot be trusted.
+  - alert: NodelossRecorderFailing
+    expr: nodeloss_recorder_failing == 1
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} cannot write its recordings, perhaps because its volume is full. Read its log."

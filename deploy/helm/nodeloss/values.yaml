@@ -40,6 +40,13 @@ rescue:
 # Read-only metrics. Two replicas, on different nodes.
 exporter:
   enabled: false
+  # Records every loss for `nodeloss postmortem --fetch`, with a volume for each replica. It turns the exporter on too.
+  record:
+    enabled: false
+    # Each replica keeps at most 500Mi and 30 days, unless extraArgs has --record-max-size or --record-max-age.
+    volumeSize: 1Gi
+    # Defaults to the cluster's default class.
+    storageClassName: ""
   # Such as --node-monitor-grace-period=40s.
   extraArgs: []
   # Further custom resources that it may read, such as databases.example.com for a kind in `owners`.

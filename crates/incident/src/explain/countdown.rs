@@ -301,7 +301,7 @@ impl Case<'_> {
         }
         let (at, edit) = match (detail.tolerations_written, detail.was_edited) {
             (_, Some(false)) => return None,
-            _ if self.history.span.is_some_and(|(first, _)| first < began) => return None,
+            _ if self.history.watched_before(began) => return None,
             (Some(at), _) if at < began => return None,
             // Both are dated to the second.
             (Some(at), _) if at == began => (at + Span(1), Edit::PerhapsIgnored),

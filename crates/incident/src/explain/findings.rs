@@ -1,7 +1,9 @@
 //! The situations that a state alone does not tell.
 
 mod controller;
+mod dependencies;
 mod drains;
+mod loops;
 mod pending;
 mod stuck;
 mod traffic;
@@ -38,6 +40,8 @@ impl Analysis<'_> {
         all.look_at_replacements();
         all.look_at_traffic();
         all.look_at_drains();
+        all.look_at_dependencies();
+        all.look_for_loops();
         all.found.sort_by(|a, b| (a.kind, &a.object).cmp(&(b.kind, &b.object)));
         all.found
     }

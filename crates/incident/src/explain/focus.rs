@@ -1,17 +1,18 @@
-//! What was asked about: some nodes, pods or workloads, and a namespace.
+//! What was asked about: some nodes, pods, workloads or Services, and a namespace.
 
 use std::collections::BTreeSet;
 
 use nodeloss_index::WorkloadId;
-use nodeloss_model::{Name, OwnerKind, did_you_mean};
+use nodeloss_model::{Name, OwnerKind, OwnerRef, did_you_mean};
 use nodeloss_model::{NodeId, PodId, listed};
 
 use crate::Observation;
 
-/// kubectl's names for Kubernetes' own kinds. Those in the table of owners can be asked about too.
-const KINDS: [(&str, &[&str]); 8] = [
+/// kubectl's names for Kubernetes' own kinds. Any other owner of pods can be asked about too.
+const KINDS: [(&str, &[&str]); 9] = [
     ("Node", &["node", "nodes", "no"]),
     ("Pod", &["pod", "pods", "po"]),
+    ("Service", &["svc", "service", "services"]),
     ("Deployment", &["deploy", "deployment", "deployments"]),
     ("StatefulSet", &["sts", "statefulset", "statefulsets"]),
     ("DaemonSet", &["ds", "daemonset", "daemonsets"]),
@@ -20,9 +21,22 @@ const KINDS: [(&str, &[&str]); 8] = [
     ("CronJob", &["cronjob", "cronjobs", "cj"]),
 ];
 
+/// Those that do not follow from an owner's kind.
+const SHORT_NAMES: [(&str, &str); 7] = [
+    ("rc", "ReplicationController"),
+    ("dc", "DeploymentConfig"),
+    ("ro", "Rollout"),
+    ("vm", "VirtualMachine"),
+    ("vmi", "VirtualMachineInstance"),
+    ("sps", "StrimziPodSet"),
+    ("lws", "LeaderWorkerSet"),
+];
+/// Owners can form a loop.
+const MOST_OWNERS: usize = 8;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("{0:?} is not KIND/NAME; the kinds are {kinds}, and known owners such as rollout", kinds = listed(KINDS.map(|kind| kind.1[0]), 8))]
+    #[error("{0:?} is not KIND/NAME; the kinds are {kinds}, and owners of pods such as rollout", kinds = listed(KINDS.map(|kind| kind.1[0]), 9))]
     Malformed(String),
     #[error("there is no {subject}{hint}")]
     NotFound { subject: String, hint: String },
@@ -36,6 +50,26 @@ pub struct Focus {
     nodes: BTreeSet<NodeId>,
     pods: BTreeSet<PodId>,
     workloads: BTreeSet<WorkloadId>,
+    services: BTreeSet<String>,
+}
+
+/// The kind and name of each of the pod's owners, from the nearest up.
+fn owners<'a>(
+    observation: &'a Observation<'_>,
+    id: PodId,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let (index, pod) = (&observation.index, observation.index.pod(id));
+    let above = move |owner: &&OwnerRef| {
+        index
+            .cluster
+            .owners
+            .get(&(owner.kind.clone(), pod.name.sibling(&owner.name)))?
+            .owner
+            .as_ref()
+    };
+    let chain = std::iter::successors(pod.owner.as_ref(), above).take(MOST_OWNERS);
+    let top = index.workload(id);
+    chain.map(|owner| (&*owner.kind, &*owner.name)).chain([(&*top.kind, &*top.name.name)])
 }
 
 impl Focus {
@@ -55,11 +89,14 @@ impl Focus {
             let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
             let known = KINDS.iter().find(|(_, names)| names.contains(&kind.as_str()));
             let custom = || {
-                let is_it = |row: &&OwnerKind| {
-                    let ending = kind.strip_prefix(&row.kind.to_lowercase());
+                let is_it = |other: &&str| {
+                    let ending = kind.strip_prefix(&other.to_lowercase());
                     ending.is_some_and(|ending| ["", "s", "es"].contains(&ending))
+                        || SHORT_NAMES.contains(&(&kind, other))
                 };
-                OwnerKind::all().find(is_it).map(|row| (&*row.kind, &*row.kind))
+                let seen = observation.index.pod_ids().flat_map(|id| owners(observation, id));
+                let mut kinds = OwnerKind::all().map(|row| &*row.kind).chain(seen.map(|it| it.0));
+                kinds.find(is_it).map(|kind| (kind, kind))
             };
             let known = known.map(|(kind, names)| (*kind, names[0])).or_else(custom);
             let (kind, called) = known.ok_or_else(|| Error::Malformed(subject.clone()))?;
@@ -88,8 +125,19 @@ impl Focus {
             && self.is_inside(&observation.index.workloads()[workload].name)
     }
 
-    fn is_inside(&self, name: &Name) -> bool {
+    /// `name` is `namespace/name`.
+    pub(super) fn has_service(&self, name: &str) -> bool {
+        (self.subjects.is_empty() || self.services.contains(name))
+            && self.namespace.as_deref().is_none_or(|it| name.split('/').next() == Some(it))
+    }
+
+    pub(super) fn is_inside(&self, name: &Name) -> bool {
         self.namespace.as_deref().is_none_or(|wanted| wanted == &*name.namespace)
+    }
+
+    fn add_services(&mut self, observation: &Observation<'_>, pods: &[PodId]) {
+        let services = pods.iter().flat_map(|pod| observation.services_of(*pod));
+        self.services.extend(services.map(|(name, _)| name.to_string()));
     }
 
     /// Fails with a hint.
@@ -101,25 +149,33 @@ impl Focus {
             self.nodes.insert(node);
             self.pods.extend(&index.pods_on[node]);
             self.workloads.extend(index.pods_on[node].iter().map(|pod| index.workload_id(*pod)));
+            self.add_services(observation, &index.pods_on[node]);
             return Ok(());
         }
         let (namespace, name) =
             name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
-        // The pod's own name, or that of its owner of this kind.
-        let named = |id: PodId| {
-            let (pod, workload) = (index.pod(id), index.workload(id));
-            let direct =
-                pod.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &*owner.name);
-            let top = (&*workload.kind == kind).then_some(&*workload.name.name);
-            let is_there = self.is_inside(&pod.name)
-                && namespace.is_none_or(|wanted| wanted == &*pod.name.namespace);
-            if kind == "Pod" { Some(&*pod.name.name) } else { direct.or(top) }.filter(|_| is_there)
+        let is_there = |other: &Name| {
+            self.is_inside(other) && namespace.is_none_or(|wanted| wanted == &*other.namespace)
         };
-        let pods: Vec<PodId> = index.pod_ids().filter(|id| named(*id) == Some(name)).collect();
+        // The pod's own name, or those of its owners or its Services, by the kind.
+        let names = |id: PodId| -> Vec<&str> {
+            match kind {
+                _ if !is_there(&index.pod(id).name) => Vec::new(),
+                "Pod" => vec![&index.pod(id).name.name],
+                "Service" => observation.services_of(id).map(|(name, _)| &*name.name).collect(),
+                _ => owners(observation, id).filter(|it| it.0 == kind).map(|it| it.1).collect(),
+            }
+        };
+        let pods: Vec<PodId> = index.pod_ids().filter(|id| names(*id).contains(&name)).collect();
         if pods.is_empty() {
-            let hint =
-                did_you_mean(name, index.pod_ids().filter_map(named).collect::<BTreeSet<_>>());
+            let hint = did_you_mean(name, index.pod_ids().flat_map(names).collect::<BTreeSet<_>>());
             return Err(if kind == "Pod" { hint } else { format!(" with any pod{hint}") });
+        }
+        match kind {
+            "Service" => self.services.extend(
+                pods.iter().map(|pod| format!("{}/{name}", index.pod(*pod).name.namespace)),
+            ),
+            _ => self.add_services(observation, &pods),
         }
         self.nodes.extend(pods.iter().filter_map(|pod| index.node_of(*pod)));
         self.workloads.extend(pods.iter().map(|pod| index.workload_id(*pod)));

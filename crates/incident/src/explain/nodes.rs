@@ -70,7 +70,7 @@ impl Analysis<'_> {
             self.heartbeat(id),
             nodeloss_index::witnesses_say(observation.index.cluster, node),
             self.readiness(id),
-            self.outlook(id),
+            self.next_action(id),
             self.taints(id),
         ];
         let sentences = sentences.into_iter().flatten().filter(|_| state != NodeState::Healthy);
@@ -123,16 +123,16 @@ impl Analysis<'_> {
         }
         let mut steps = vec![kubectl.describe_node(node)];
         if is_fenced(node) {
-            steps.extend((!status.is_lost()).then(|| kubectl.unfence(node)));
+            steps.push(kubectl.unfence(node, status.is_lost()));
         } else if status.is_lost() {
-            steps.extend([kubectl.diagnose(), kubectl.restart_kubelet(node)]);
-            let needs_fence = index.pods_on[id].iter().any(|pod| self.needs_fence(*pod));
-            if status.is_down && needs_fence {
-                steps.push(kubectl.fence(node, self.may_be_off(id)));
-            }
-            if self.states[id] == NodeState::Halted && self.may_be_off(id) {
-                steps.push(kubectl.delete_node(node));
-            }
+            steps.extend([
+                kubectl.diagnose(),
+                kubectl.restart_kubelet(node, self.gain_of_return(id)),
+            ]);
+            let fence = self.gain_of_fence(id);
+            steps.extend(fence.map(|gain| kubectl.fence(node, self.may_be_off(id), gain)));
+            steps
+                .extend(self.gain_of_node_deletion(id).map(|gain| kubectl.delete_node(node, gain)));
         }
         steps
     }
@@ -190,7 +190,7 @@ impl Analysis<'_> {
         Some(text)
     }
 
-    fn outlook(&self, id: NodeId) -> Option<String> {
+    fn next_action(&self, id: NodeId) -> Option<String> {
         let (observation, zones) = (self.observation, &self.zones);
         Some(match self.states[id] {
             NodeState::ControllerStalled => {

@@ -5,6 +5,7 @@ use nodeloss_engine::{Fault, first_match};
 use nodeloss_model::{Effect, Name, PodId, Replaces, Span, Taint, Toleration};
 
 use super::countdown::Countdown;
+use super::gains::Remedy;
 use super::nodes::is_fenced;
 use super::owners::ForceDeletion;
 use super::{Analysis, NodeState, Origin, PodReport, PodState, Step, TolerationReport};
@@ -15,9 +16,7 @@ impl Analysis<'_> {
         let (index, state) = (&self.observation.index, countdown.state);
         let (pod, toleration) = (index.pod(id), self.toleration(id, countdown));
         let is_lost = self.observation.is_on_lost_node(id);
-        let is_bystander = pod.finished
-            || index.replaces(id).is_per_node()
-            || index.node_of(id).is_some_and(|node| !self.is_troubled(node));
+        let is_bystander = self.is_bystander(id);
         let stuck = match state {
             PodState::Terminating => is_lost && self.is_awaited(id) && !self.is_leaving(id),
             PodState::EvictionOverdue => true,
@@ -84,41 +83,72 @@ impl Analysis<'_> {
             .then(|| (workload.name.clone(), is_retired && deployment.replicas != Some(0)))
     }
 
+    /// A remedy that gains nothing gives way to finding the cause.
     pub(super) fn next_step(&self, id: PodId, state: PodState, is_bystander: bool) -> Step {
         let (index, kubectl) = (&self.observation.index, self.kubectl);
+        let (pod, node) = (index.pod(id), index.node_of(id).map(|node| index.node(node)));
+        let proven = |remedy| {
+            let (node, gain) = (node?, self.gain_for_pod(id, remedy)?);
+            Some(match remedy {
+                Remedy::Delete if is_fenced(node) => kubectl.delete_fenced_pod(pod, gain),
+                Remedy::Delete => kubectl.delete_pod(pod, gain),
+                Remedy::Fence => kubectl.fence(node, true, gain),
+                Remedy::FenceAndDelete => kubectl.fence_and_delete(node, pod, gain),
+            })
+        };
+        match self.remedy(id, state, is_bystander) {
+            Ok(remedy) => proven(remedy).unwrap_or_else(|| kubectl.diagnose()),
+            Err(step) => step,
+        }
+    }
+
+    /// What could safely move it on, or else what to read.
+    pub(super) fn remedy(
+        &self,
+        id: PodId,
+        state: PodState,
+        is_bystander: bool,
+    ) -> Result<Remedy, Step> {
+        let (index, kubectl) = (&self.observation.index, self.kubectl);
         let (pod, replaces) = (index.pod(id), index.replaces(id));
-        let Some(node_id) = index.node_of(id) else { return kubectl.describe_pod(pod) };
+        let node_id = index.node_of(id).ok_or_else(|| kubectl.describe_pod(pod))?;
         let (node, status) = (index.node(node_id), self.observation.statuses[node_id]);
         let is_pinned = index.controller(id).object.is_some_and(|owner| owner.pinned_to.is_some());
         let is_replaced =
             matches!(replaces, Replaces::OnDeletion | Replaces::AsJob(_)) && !is_pinned;
         let outlives_fence = !pod.terminating && !releases(index.tolerations(id));
         match () {
-            () if self.suspects_api_path(node_id) => kubectl.check_api_path(),
+            () if self.suspects_api_path(node_id) => Err(kubectl.check_api_path()),
             () if !status.is_down && state != PodState::EvictionOverdue => {
-                kubectl.describe_node(node)
+                Err(kubectl.describe_node(node))
             }
             () if is_bystander || self.states[node_id] == NodeState::AllZonesDown => {
-                kubectl.diagnose()
+                Err(kubectl.diagnose())
             }
-            () if is_fenced(node) && status.is_down && !pod.terminating => {
-                kubectl.delete_fenced_pod(pod)
-            }
+            () if is_fenced(node) && status.is_down && !pod.terminating => Ok(Remedy::Delete),
             () if is_fenced(node) || pod.terminating && self.is_leaving(id) => {
-                kubectl.describe_pod(pod)
+                Err(kubectl.describe_pod(pod))
             }
             () if self.needs_fence(id) && status.is_down && !self.may_be_off(node_id) => {
-                kubectl.diagnose()
+                Err(kubectl.diagnose())
             }
             () if self.needs_fence(id) && status.is_down && outlives_fence => {
-                kubectl.fence_and_delete(node, pod)
+                Ok(Remedy::FenceAndDelete)
             }
-            () if self.needs_fence(id) && status.is_down => kubectl.fence(node, true),
-            () if pod.terminating || self.needs_fence(id) => kubectl.describe_node(node),
-            () if is_replaced => kubectl.delete_pod(pod),
-            () if replaces == Replaces::Never && pod.owner.is_none() => kubectl.save_pod(pod),
-            () => kubectl.diagnose(),
+            () if self.needs_fence(id) && status.is_down => Ok(Remedy::Fence),
+            () if pod.terminating || self.needs_fence(id) => Err(kubectl.describe_node(node)),
+            () if is_replaced => Ok(Remedy::Delete),
+            () if replaces == Replaces::Never && pod.owner.is_none() => Err(kubectl.save_pod(pod)),
+            () => Err(kubectl.diagnose()),
         }
+    }
+
+    /// Nobody waits for it.
+    pub(super) fn is_bystander(&self, id: PodId) -> bool {
+        let index = &self.observation.index;
+        index.pod(id).finished
+            || index.replaces(id).is_per_node()
+            || index.node_of(id).is_some_and(|node| !self.is_troubled(node))
     }
 
     fn toleration(&self, id: PodId, countdown: &Countdown) -> Option<TolerationReport> {
@@ -216,6 +246,8 @@ impl Analysis<'_> {
         let is_pinned = index.controller(id).object.is_some_and(|owner| owner.pinned_to.is_some());
         let (kind, lacks) = (self.owner_kind(id), index.controller(id).lacks);
         let is_freed = state != PodState::Terminating && self.longhorn(id).is_some();
+        let awaited =
+            self.outlook.as_ref().and_then(|it| it.waits_for.get(&index.workload(id).title));
         let text = match index.replaces(id) {
             Replaces::Never if index.pod(id).owner.is_none() => "it has no owner to replace it",
             Replaces::Never => &format!("its {kind} does not replace it"),
@@ -225,6 +257,9 @@ impl Analysis<'_> {
             Replaces::Unknown => {
                 let owner = index.controller(id).description(index.pod(id));
                 &format!("whether its {} replaces it is unknown", owner.trim_start_matches("a "))
+            }
+            Replaces::OnDeletion | Replaces::AsJob(_) if let Some(other) = awaited => {
+                &format!("its replacement waits for {other}")
             }
             _ if is_pinned => "its nodeName puts each replacement on the same node",
             Replaces::OnRemoval { .. } if lacks.is_some() => &format!(
@@ -249,6 +284,7 @@ impl Analysis<'_> {
             }
             _ => return None,
         };
-        Some(text.to_owned())
+        let also = awaited.filter(|_| index.replaces(id).waits_until_gone());
+        Some(also.map_or(text.to_owned(), |other| format!("{text}, and for {other}")))
     }
 }

@@ -1,11 +1,14 @@
 //! An explanation. What is serialised here is the stable `nodeloss.explain/1`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use nodeloss_forecast::{ServiceForecast, WorkloadForecast};
 use nodeloss_model::{Span, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Outlook;
 use crate::{Stamp, Window};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -23,12 +26,21 @@ pub struct Explanation {
     /// The main settings and their sources, in words.
     #[serde(skip)]
     pub basis: String,
+    /// If nobody acts, in the forecast's order. Their times count from `at`.
+    pub workloads: Vec<WorkloadForecast>,
+    pub services: Vec<ServiceForecast>,
+    /// Of those, the ones with no live pod now.
+    #[serde(skip)]
+    pub down_services: BTreeSet<String>,
     pub zones: BTreeMap<String, ZoneReport>,
     pub nodes: BTreeMap<String, NodeReport>,
     /// Those on nodes that are not healthy.
     pub pods: BTreeMap<String, PodReport>,
+    /// Of every workload that was asked about, and whose pods are not tied to their nodes.
     #[serde(skip)]
-    pub workloads: Vec<Replicas>,
+    pub replicas: Vec<Replicas>,
+    #[serde(skip)]
+    pub outlook: Option<Arc<Outlook>>,
     /// The gravest first.
     pub findings: Vec<Finding>,
     /// What is missing or assumed.
@@ -92,6 +104,7 @@ named! {
     FindingKind {
         LeasesStoppedTogether = "leases-stopped-together",
         ControllerStalled = "controller-stalled",
+        DependencyLost = "dependency-lost",
         EvictionFailed = "eviction-failed",
         TrafficToLostNode = "traffic-to-lost-node",
         StatefulSetStuck = "statefulset-stuck",
@@ -102,6 +115,7 @@ named! {
         WaitingForRoom = "waiting-for-room",
         ReplacementRefused = "replacement-refused",
         UnreadyAfterRecovery = "unready-after-recovery",
+        EvictedInALoop = "evicted-in-a-loop",
         Flapping = "flapping",
         CountdownRestarted = "countdown-restarted",
         EditIgnored = "edit-ignored",
@@ -217,15 +231,24 @@ pub struct Step {
     pub action: &'static str,
     /// For a POSIX shell.
     pub command: String,
+    /// What it would gain, in words.
+    pub gain: String,
     pub risk: &'static str,
 }
 
 /// A workload's pods.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Replicas {
     /// As [`PodReport::workload`].
     pub name: String,
+    pub kind: Text,
+    /// A loss has touched it.
+    pub is_hit: bool,
     pub desired: usize,
+    /// Ready, staying, and on a node that is heard from, which may report NotReady.
+    pub serving: usize,
+    /// None serves, or fewer than its quorum needs.
+    pub is_down: bool,
     /// Ready, staying, and on a node that is not lost.
     pub ready: usize,
     /// On a lost node, deleted or not.
@@ -234,4 +257,23 @@ pub struct Replicas {
     pub pending: usize,
     /// On a healthy node, and not yet Ready.
     pub starting: usize,
+}
+
+named! {
+    /// How a workload is doing now.
+    Standing {
+        Down = "down",
+        Short = "short",
+        Whole = "whole",
+    }
+}
+
+impl Replicas {
+    pub fn standing(&self) -> Standing {
+        match () {
+            () if self.is_down => Standing::Down,
+            () if self.serving < self.desired => Standing::Short,
+            () => Standing::Whole,
+        }
+    }
 }

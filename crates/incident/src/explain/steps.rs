@@ -10,6 +10,7 @@ use nodeloss_model::{Name, Node, OUT_OF_SERVICE, Pod, shell_word};
 use super::{Stage, Step};
 
 const READS: &str = "None; it only reads.";
+const INFORMS: &str = "It changes nothing, but may show the cause.";
 const TWO_WRITERS: &str = "If the machine is still running, two copies of a pod write to the \
     same data. With --fence-config FILE in place of --confirmed-off, nodeloss powers it off and \
     confirms that itself.";
@@ -44,6 +45,10 @@ fn object(kind: &str, Name { namespace, name }: &Name) -> String {
     format!("{} -n {}", shell_word(&format!("{kind}/{name}")), shell_word(namespace))
 }
 
+fn deletion(pod: &Pod) -> String {
+    format!("delete {} --wait=false", object("pod", &pod.name))
+}
+
 impl Kubectl {
     pub fn new(kubeconfig: Option<&str>, context: Option<&str>) -> Self {
         let flags = [("--kubeconfig", kubeconfig), ("--context", context)];
@@ -66,17 +71,24 @@ impl Kubectl {
         stage: Stage,
         action: &'static str,
         arguments: &str,
+        gain: impl Into<String>,
         risk: &'static str,
     ) -> Step {
-        Step { stage, action, command: self.kubectl(arguments), risk }
+        Step { stage, action, command: self.kubectl(arguments), gain: gain.into(), risk }
     }
 
     fn read(&self, action: &'static str, arguments: &str) -> Step {
-        self.step(Stage::Triage, action, arguments, READS)
+        self.step(Stage::Triage, action, arguments, INFORMS, READS)
     }
 
-    fn once_off(&self, OnceOff(action): OnceOff, command: String, risk: &'static str) -> Step {
-        Step { stage: Stage::Fence, action, command, risk }
+    fn once_off(
+        &self,
+        OnceOff(action): OnceOff,
+        command: String,
+        gain: String,
+        risk: &'static str,
+    ) -> Step {
+        Step { stage: Stage::Fence, action, command, gain, risk }
     }
 
     pub(super) fn describe_node(&self, node: &Node) -> Step {
@@ -114,15 +126,17 @@ impl Kubectl {
             stage: Stage::Triage,
             action,
             command: "sudo nodeloss triage".to_owned(),
+            gain: INFORMS.to_owned(),
             risk: READS,
         }
     }
 
-    pub(super) fn restart_kubelet(&self, node: &Node) -> Step {
+    pub(super) fn restart_kubelet(&self, node: &Node, gain: String) -> Step {
         Step {
             stage: Stage::Repair,
             action: "On the machine, fix the cause. Often it is enough to restart the kubelet.",
             command: format!("sudo systemctl restart {}", kubelet_unit(node)),
+            gain,
             risk: "When the kubelet reconnects, it kills the pods that were deleted meanwhile.",
         }
     }
@@ -136,17 +150,18 @@ impl Kubectl {
             command: format!(
                 "sudo {crictl} stop $(sudo {crictl} ps -q --name kube-controller-manager)"
             ),
+            gain: "If it was stalled, lost nodes are marked and tainted again, and their pods evicted.".to_owned(),
             risk: "Every grace period and every countdown starts again.",
         }
     }
 
-    pub(super) fn delete_pod(&self, pod: &Pod) -> Step {
+    pub(super) fn delete_pod(&self, pod: &Pod, gain: String) -> Step {
         self.step(
             Stage::Repair,
             "To get a replacement now, delete the pod.",
-            &format!("delete {} --wait=false", object("pod", &pod.name)),
-            "It cannot be undone, even if no node has capacity for the new pod. If the node is \
-             only cut off, the old pod keeps running.",
+            &deletion(pod),
+            gain,
+            "It cannot be undone. If the node is only cut off, the old pod keeps running.",
         )
     }
 
@@ -159,6 +174,7 @@ impl Kubectl {
             Stage::Repair,
             "To cancel the timer, remove tolerationSeconds. Setting it again starts a new timer.",
             &format!("patch {} --type json -p '{patch}'", object("pod", &pod.name)),
+            format!("{} is not deleted at its old deadline.", pod.name),
             "Until tolerationSeconds is set again, the pod never fails over.",
         )
     }
@@ -168,6 +184,7 @@ impl Kubectl {
             Stage::Repair,
             "Cordon and drain the node, while it is Ready.",
             &format!("drain {} --ignore-daemonsets", node_ref(node)),
+            format!("The next failure of {} hits none of the pods that can move.", node.name),
             "Its pods restart elsewhere, if there is capacity. The node stays cordoned until you \
              uncordon it.",
         )
@@ -179,15 +196,40 @@ impl Kubectl {
             Stage::Repair,
             "Let the PodDisruptionBudget allow the eviction of pods that are not Ready.",
             &format!("patch {} --type merge -p '{patch}'", object("pdb", budget)),
+            format!("{budget} no longer holds up the drain."),
             "From then on any drain may evict its unready pods, including those about to become \
              Ready.",
         )
     }
 
-    pub(super) fn unfence(&self, node: &Node) -> Step {
+    /// `twin` is a NoSchedule taint, as kubectl spells it. With none, the node is cordoned.
+    pub(super) fn keep_pods_off(&self, node: &Node, twin: Option<&str>, gain: String) -> Step {
+        let arguments = match twin {
+            Some(twin) => format!("taint node {} {}", bare_name(node), shell_word(twin)),
+            None => format!("cordon {}", node_ref(node)),
+        };
+        let risk = "A replacement stays Pending if no other node can take it. The node takes no \
+                    such pod until you undo this.";
+        self.step(
+            Stage::Repair,
+            "Keep the replacements off the tainted node.",
+            &arguments,
+            gain,
+            risk,
+        )
+    }
+
+    pub(super) fn unfence(&self, node: &Node, is_lost: bool) -> Step {
         Step {
             stage: Stage::Repair,
-            action: "The node is back. Once its old pods and mounts are gone, unfence it.",
+            action: match is_lost {
+                true => {
+                    "The node is fenced. Once the machine is repaired, and its old pods and mounts \
+                     are gone, unfence it."
+                }
+                false => "The node is back. Once its old pods and mounts are gone, unfence it.",
+            },
+            gain: format!("{} can take pods again.", node.name),
             command: match Mark::of(node) {
                 Mark::Own => format!("nodeloss unfence{} {}", self.flags, bare_name(node)),
                 _ => self.kubectl(&format!("taint node {} {OUT_OF_SERVICE}-", bare_name(node))),
@@ -198,7 +240,7 @@ impl Kubectl {
     }
 
     /// Unless `may_be_off`, its kubelet is still heard from.
-    pub(super) fn fence(&self, node: &Node, may_be_off: bool) -> Step {
+    pub(super) fn fence(&self, node: &Node, may_be_off: bool, gain: String) -> Step {
         let action = match may_be_off {
             true => once_off!(
                 "To release its pods and volumes,",
@@ -209,32 +251,35 @@ impl Kubectl {
                 ". Then:"
             ),
         };
-        self.once_off(action, self.fence_command(node), TWO_WRITERS)
+        self.once_off(action, self.fence_command(node), gain, TWO_WRITERS)
     }
 
-    pub(super) fn fence_and_delete(&self, node: &Node, pod: &Pod) -> Step {
+    pub(super) fn fence_and_delete(&self, node: &Node, pod: &Pod, gain: String) -> Step {
         self.once_off(
             once_off!("No taint deletes this pod. To release it,", ". Then:"),
-            format!("{} && {}", self.fence_command(node), self.delete_pod(pod).command),
+            format!("{} && {}", self.fence_command(node), self.kubectl(&deletion(pod))),
+            gain,
             TWO_WRITERS,
         )
     }
 
-    pub(super) fn delete_fenced_pod(&self, pod: &Pod) -> Step {
+    pub(super) fn delete_fenced_pod(&self, pod: &Pod, gain: String) -> Step {
         self.once_off(
             once_off!("The node is fenced, so deleting this pod removes it:", ". Then:"),
-            self.delete_pod(pod).command,
+            self.kubectl(&deletion(pod)),
+            gain,
             "If the machine is still running, two copies of the pod run.",
         )
     }
 
-    pub(super) fn delete_node(&self, node: &Node) -> Step {
+    pub(super) fn delete_node(&self, node: &Node, gain: String) -> Step {
         self.once_off(
             once_off!(
                 "To let eviction resume in the zone, abandon one of these nodes:",
                 ". Then delete its Node:"
             ),
             self.kubectl(&format!("delete {}", node_ref(node))),
+            gain,
             "Its pods are force-deleted, and eviction resumes on the zone's other lost nodes.",
         )
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use nodeloss_forecast::Kind;
 use nodeloss_model::Replaces;
 use nodeloss_model::{Effect, Text, Time, Toleration, TolerationOperator};
 use schemars::JsonSchema;
@@ -58,6 +59,62 @@ pub struct PodProfile {
     pub startup: Option<(i64, i64)>,
     /// In order. Empty if they are not known.
     pub tolerations: Vec<Tolerations>,
+    /// `None` in older recordings, which do not show whether any other pod served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Needs>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Membership>,
+}
+
+/// A workload is down while fewer than `pods` serve.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Needs {
+    pub pods: usize,
+    /// The pods that it should have.
+    pub of: usize,
+    /// For a quorum, the first of the workloads whose pods count together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<String>,
+}
+
+/// A Service that selects a pod.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Membership {
+    /// `namespace/name`.
+    pub name: String,
+    /// Until then it did not select the pod, or the pod did not serve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Stamp>,
+    /// `publishNotReadyAddresses`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lists_unready: bool,
+}
+
+/// What was forecast as a loss began. Its times are seconds from its fact's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Expectation {
+    pub nodes: Vec<Text>,
+    pub events: Vec<ForecastEvent>,
+    /// Those that most decide the times.
+    pub settings: BTreeMap<String, UsedSetting>,
+    /// The workloads whose verdict was `unknown`.
+    pub unjudged: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ForecastEvent {
+    pub kind: Kind,
+    pub object: String,
+    pub earliest: i64,
+    pub latest: i64,
+    pub certain: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct UsedSetting {
+    pub value: String,
+    pub assumed: bool,
 }
 
 /// When its owner makes another.
@@ -129,6 +186,18 @@ impl Tolerations {
 }
 
 impl PodProfile {
+    pub fn membership(&self, service: &str) -> Option<&Membership> {
+        self.services.iter().find(|known| known.name == service)
+    }
+
+    /// A view that saw it join a Service knows more than one that found it there.
+    pub fn join(&mut self, new: Membership) {
+        match self.services.iter_mut().find(|known| known.name == new.name) {
+            Some(known) => known.since = known.since.max(new.since),
+            None => self.services.push(new),
+        }
+    }
+
     pub fn is_in(&self, namespace: &str) -> bool {
         self.name.split('/').next() == Some(namespace)
     }
@@ -167,6 +236,8 @@ pub struct Fact {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
     pub source: Source,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Box<Expectation>>,
 }
 
 #[derive(
@@ -202,6 +273,10 @@ pub enum What {
     Created,
     Bound,
     Ready,
+    /// A rollout has come between the pod and those that run now, which so do not date its recovery.
+    Superseded,
+    /// On the first node of a loss.
+    Forecast,
     /// From a later release.
     #[serde(other)]
     Other,
@@ -224,8 +299,8 @@ pub enum Source {
 
 impl Fact {
     pub fn new(at: Time, what: What, source: Source) -> Self {
-        let (node, pod, detail) = Default::default();
-        Self { at: Stamp(at), or_earlier: false, what, node, pod, detail, source }
+        let (node, pod, detail, forecast) = Default::default();
+        Self { at: Stamp(at), or_earlier: false, what, node, pod, detail, source, forecast }
     }
 
     pub fn of_node(self, node: &Text) -> Self {

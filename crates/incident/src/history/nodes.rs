@@ -57,12 +57,15 @@ impl History {
             observation.events(Reason::NodeNotReady).filter(|event| &*event.kind == "Node");
         let recent = self.nodes.values().filter(|timeline| {
             let is_gone = timeline.facts.last().is_some_and(|fact| fact.what == What::Gone);
-            !is_gone && timeline.facts.iter().any(|fact| observation.now - fact.time() <= MEMORY)
+            let is_recent = |fact: &Fact| observation.now - fact.time() <= MEMORY;
+            !is_gone && (!self.goes_on_at(observation.now) || timeline.facts.iter().any(is_recent))
         });
+        let returned = observation.returns().filter(|_| self.snapshots.is_some());
         let troubled = observation.nodes().filter(|(.., status)| !status.is_healthy());
         let names: BTreeSet<Text> = (failed.chain(observation.events(Reason::RemovingNode)))
             .map(|event| event.object.name.clone())
             .chain(recent.map(|timeline| timeline.profile.name.clone()))
+            .chain(returned.map(|(id, _)| observation.index.node(id).name.clone()))
             .chain(troubled.map(|(_, node, _)| node.name.clone()))
             .collect();
         for name in &names {
@@ -81,6 +84,9 @@ impl History {
             id.into_iter().for_each(|id| self.observe_node(observation, id));
         }
         self.observe_node_events(observation);
+        if self.snapshots.is_some() {
+            self.infer_failures(observation);
+        }
         let lost = observation.nodes().filter(|(.., status)| status.is_down);
         let to_mark = lost.map(|(id, ..)| observation.index.pods_on[id].len()).sum();
         let (allowed_lag, events) =
@@ -199,7 +205,7 @@ impl History {
             && observation.now - detection > allowed_lag
             && pods().any(|pod| pod.ready)
             && pods().all(|pod| pod.ready || pod.ready_changed.is_some_and(|at| at < detection));
-        let is_known = self.span.is_some_and(|(first, _)| first < detection)
+        let is_known = self.watched_before(detection)
             || self.nodes[&node.name].first(What::NotReady).is_some();
         if is_unmarked && !is_known && events.lack(&node.name, detection) {
             let report = Fact::new(posted, What::NotReady, Source::Inferred).of_node(&node.name);

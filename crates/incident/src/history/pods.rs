@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeloss_index::{Attachment, attachment};
 use nodeloss_input::evidence::Disruption;
-use nodeloss_model::{Name, Pod, PodId, Text, Time};
+use nodeloss_model::{Name, Pod, PodId, Span, Text, Time};
 
 use super::{
     Entry, Fact, History, MEMORY, PodProfile, Replaced, SAME_TIME, Source, Tolerations, What,
@@ -14,6 +14,9 @@ use crate::Observation;
 
 /// Stands for `TerminationByKubelet` when its cause is the node's shutdown, and not pressure.
 pub(crate) const SHUTDOWN: &str = "shutdown";
+
+/// A pod that turns Ready within this long of its node came back with it.
+pub(crate) const WITH_NODE: Span = Span::secs(60);
 
 /// How long a workload's pods took to start. Each entry has when one was bound, in order, and the
 /// least and the most seconds among those bound by then.
@@ -66,6 +69,8 @@ impl Observation<'_> {
             exclusive_volume: self.exclusive_claims(id).next().is_some(),
             startup: startups.before(trouble),
             tolerations: vec![Tolerations::new(None, index.tolerations(id))],
+            needs: Some(self.needs(index.workload(id))),
+            services: self.memberships(id),
         }
     }
 
@@ -176,8 +181,29 @@ impl History {
             let reason = if is_shutdown { SHUTDOWN } else { reason };
             self.note(Fact::new(*at, What::Disrupted, Source::Pod).of_pod(id).saying(reason));
         }
+        // After a restart or a failed probe, Ready no longer dates its first start.
+        let may_be_repeat = |at: Time| {
+            let is_seen =
+                self.goes_on_at(observation.now) && Some(at + SAME_TIME) >= self.last_look();
+            let returned = observation
+                .index
+                .node_of(key)
+                .and_then(|node| observation.index.node(node).ready_changed);
+            let is_with_node = returned.is_some_and(|back| {
+                Some(back) > pod.bound_at
+                    && at - back <= WITH_NODE
+                    && self.pods[id]
+                        .profile
+                        .node
+                        .as_ref()
+                        .is_some_and(|node| self.nodes.contains_key(node))
+            });
+            pod.startup.is_none() && !is_seen && !is_with_node
+        };
+        let is_ready_vague = pod.ready_changed.is_some_and(may_be_repeat);
         for (what, at) in dated.into_iter().filter_map(|(what, at)| Some((what, at?))) {
-            self.note(Fact::new(at, what, Source::Pod).of_pod(id));
+            let or_earlier = what == What::Ready && is_ready_vague;
+            self.note(Fact { or_earlier, ..Fact::new(at, what, Source::Pod) }.of_pod(id));
         }
 
         let listings = observation.listings.get(&key).into_iter().flatten();

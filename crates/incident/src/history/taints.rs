@@ -71,7 +71,7 @@ impl History {
             && (fault == now_has && had != fault)
             && taint_period.from - change.time() <= period + SAME_TIME
             && swapped_from(taint_period, &taint_periods).is_none()
-            && self.span.is_none_or(|(watched, _)| watched >= taint_period.from)
+            && !self.watched_before(taint_period.from)
             && !resets
                 .into_iter()
                 .any(|fact| (failure.time()..=taint_period.from).contains(&fact.time()));

@@ -84,6 +84,15 @@ impl History {
                     self.note(fact.of_pod(&instance.id));
                 }
             }
+            // A pod of the same name has come and gone since, so the present one is a later one.
+            for pair in instances.windows(2).filter(|pair| pair[1].existing.is_none()) {
+                if self.pods.get(&pair[1].id).is_none_or(|next| next.first(What::Created).is_none())
+                {
+                    let by = instances.last().map_or(observation.now, |last| last.since);
+                    let fact = Fact::new(by, What::Superseded, Source::Inferred);
+                    self.note(Fact { or_earlier: true, ..fact }.of_pod(&pair[0].id));
+                }
+            }
         }
         self.observe_successors(observation);
     }

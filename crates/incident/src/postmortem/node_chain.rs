@@ -12,15 +12,16 @@ use crate::{Source, Stamp, Window};
 const CHECK_FLAGS: &str = "the cluster's settings may differ from those used here";
 
 impl Review<'_> {
-    pub(super) fn node_chains(&self) -> Vec<NodeChain> {
-        let chain = |episode: &Episode<'_>| NodeChain {
+    pub(super) fn node_chains(&self, episodes: &[&Episode<'_>]) -> Vec<NodeChain> {
+        let chain = |episode: &&Episode<'_>| NodeChain {
             name: episode.timeline.profile.name.clone(),
             zone: episode.timeline.profile.zone.clone(),
             from: Stamp::whole(episode.from),
+            or_earlier: episode.is_undated(),
             back: episode.back.map(Stamp::whole),
             steps: self.node_links(episode),
         };
-        self.episodes.iter().map(chain).collect()
+        episodes.iter().map(chain).collect()
     }
 
     /// How late a busy controller may have been then.
@@ -43,6 +44,10 @@ impl Review<'_> {
             let short = || Taint::short_key(fact.detail.split('=').next().unwrap_or_default());
             Some(match fact.what {
                 What::LastHeartbeat => Link::of(Happening::LastHeartbeat, fact, "last heartbeat"),
+                What::Unknown if fact.or_earlier => {
+                    let detail = format!("not Ready; nothing shows since when. {}", fact.detail);
+                    Link::of(Happening::Verdict, fact, detail.trim_end_matches([' ', '.']))
+                }
                 What::Unknown => self.detection(episode, Some(fact)),
                 What::NotReady => {
                     let complaint = Some(&fact.detail).filter(|message| !message.is_empty());
@@ -108,7 +113,9 @@ impl Review<'_> {
             return Some(Link { or_earlier: true, predicted: Some(joined), ..link });
         }
         let end = episode.back.or(episode.timeline.time(What::Gone)).unwrap_or(self.end);
-        let was_seen = self.history.span.is_some_and(|(first, _)| first <= end);
+        let was_seen = self.history.views.iter().any(|view| view.0 <= end && view.1 >= joined.0.0);
+        let was_seen =
+            was_seen && !detection.or_earlier || episode.back.is_none() && end == self.end;
         if episode.fault_taints().next().is_some() || !was_seen {
             return None;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeloss_engine::Fault;
 use nodeloss_input::evidence::Disruption;
 use nodeloss_input::stored::DELETION_BY_TAINT;
-use nodeloss_model::Time;
+use nodeloss_model::{OUT_OF_SERVICE, Span, Time};
 
 use super::episodes::Episode;
 use super::{Cause, Review, SLACK};
@@ -13,6 +13,9 @@ use crate::History;
 use crate::history::{
     EVICTION_API, Fact, PREEMPTION, PodProfile, Replaced, SHUTDOWN, Timeline, What,
 };
+
+/// An owner that is free to replace a pod does so within this long, the garbage collector included.
+const PROMPT_REPLACEMENT: Span = Span::secs(120);
 
 type Pod = Timeline<PodProfile>;
 
@@ -26,16 +29,20 @@ pub(super) struct Outage<'a> {
     pub end: Option<&'a Fact>,
     pub cause: Option<Cause>,
     pub successor: Option<&'a Pod>,
+    /// That may be a later pod than the one that ended the outage.
+    pub is_overtaken: bool,
 }
 
 impl Outage<'_> {
     /// Its first fact of a kind in this outage.
     pub fn fact(&self, what: What) -> Option<&Fact> {
+        self.timeline.all(what).filter(|fact| self.covers(fact.time())).min_by_key(|fact| fact.at)
+    }
+
+    /// Whether something that happened to its pod then belongs to this outage.
+    pub fn covers(&self, time: Time) -> bool {
         let until = self.episode.and_then(|episode| episode.back).filter(|_| self.end.is_none());
-        let is_inside = |fact: &&Fact| {
-            fact.time() >= self.from - SLACK && until.is_none_or(|back| fact.time() <= back)
-        };
-        self.timeline.all(what).filter(is_inside).min_by_key(|fact| fact.at)
+        time >= self.from - SLACK && until.is_none_or(|back| time <= back)
     }
 
     pub fn next(&self, what: What) -> Option<&Fact> {
@@ -66,7 +73,7 @@ fn replacement_key<'a>(
     Some((owner, keeps_name.then_some(name)))
 }
 
-fn end_of(pod: &Pod) -> Option<&Fact> {
+pub(super) fn end_of(pod: &Pod) -> Option<&Fact> {
     let gone = pod.first(What::Gone);
     // An attempt may fail, so it counts only for a pod that is gone.
     let attempt = pod.first(What::EvictionAttempted).filter(|_| gone.is_some());
@@ -94,9 +101,7 @@ impl Review<'_> {
             .iter()
             .for_each(|episode| by_node.entry(episode.name()).or_default().push(episode));
         let mut outages = Vec::new();
-        for timeline in
-            self.history.pods.values().filter(|pod| pod.profile.replaced != Replaced::InPlace)
-        {
+        for timeline in self.history.pods.values() {
             let (end, bound) = (end_of(timeline), timeline.time(What::Bound).unwrap_or(Time::MIN));
             let ended = end.map_or(Time::MAX, Fact::time);
             let cause = end.map(|end| cause_of(timeline, end));
@@ -111,8 +116,11 @@ impl Review<'_> {
                 let ends_here = end.is_some()
                     && !is_explained
                     && (episode.covers(ended - SLACK) || episode.covers(ended) || is_vague);
+                let came_back_with_it = |fact: &Fact| fact.time() >= episode.from - SLACK;
                 let was_hit = episode.back.is_none()
                     || matches!(episode.detection, Some((Fault::Unreachable, _)))
+                        && (!episode.is_undated()
+                            || timeline.all(What::Ready).any(came_back_with_it))
                     || timeline.all(What::NotReady).any(|fact| episode.covers(fact.time()));
                 if ends_here || was_hit && !is_explained {
                     is_explained |= ends_here;
@@ -134,6 +142,7 @@ impl Review<'_> {
                         end,
                         cause,
                         successor: None,
+                        is_overtaken: false,
                     });
                 }
             }
@@ -145,12 +154,14 @@ impl Review<'_> {
                     end,
                     cause,
                     successor: None,
+                    is_overtaken: false,
                 });
             }
         }
-        self.find_successors(&mut outages);
+        let failed = self.find_successors(&mut outages);
         // A replacement that lands on a lost node is the same outage, and not another.
         let never_ready: BTreeSet<_> = (outages.iter().filter_map(|outage| outage.successor))
+            .chain(failed)
             .filter(|pod| pod.first(What::Ready).is_none())
             .map(|pod| &pod.profile.id)
             .collect();
@@ -158,8 +169,9 @@ impl Review<'_> {
         outages
     }
 
-    /// An owner's pods are alike, so the first to go gets the first to come.
-    fn find_successors<'a>(&'a self, outages: &mut [Outage<'a>]) {
+    /// An owner's pods are alike, so the first to go gets the first to come. Returns the
+    /// replacements that went without having served, and were replaced in their turn.
+    fn find_successors<'a>(&'a self, outages: &mut [Outage<'a>]) -> Vec<&'a Pod> {
         let reused = reused_names(self.history);
         let mut free: BTreeMap<_, BTreeMap<(Time, &str), &Pod>> = BTreeMap::new();
         for pod in self.history.pods.values() {
@@ -170,14 +182,64 @@ impl Review<'_> {
             }
         }
         outages.sort_by_key(|outage| outage.end.map(|end| end.at));
+        let mut failed: BTreeMap<&str, &Pod> = BTreeMap::new();
         for outage in outages {
+            let profile = &outage.timeline.profile;
+            if profile.replaced == Replaced::InPlace || failed.contains_key(&*profile.id) {
+                continue;
+            }
             let pods =
                 replacement_key(outage.timeline, &reused).and_then(|line| free.get_mut(&line));
             let Some((end, pods)) = outage.end.zip(pods) else { continue };
             let since = if end.what == What::Gone { outage.from } else { end.time() - SLACK };
-            let mut later = pods.range((since, "")..).map(|(key, _)| *key);
-            let next = later.find(|(_, id)| *id != &*outage.timeline.profile.id);
-            outage.successor = next.and_then(|key| pods.remove(&key));
+            let later = pods.range((since, "")..).filter(|(key, _)| key.1 != &*profile.id);
+            let has_served = |pod: &Pod| pod.first(What::Ready).is_some();
+            let in_vain =
+                later.clone().take_while(|(_, pod)| !has_served(pod) && end_of(pod).is_some());
+            let in_vain = in_vain.count();
+            let is_mended = later.clone().nth(in_vain).is_some_and(|(_, pod)| has_served(pod));
+            let keys: Vec<_> =
+                later.take(1 + if is_mended { in_vain } else { 0 }).map(|it| *it.0).collect();
+            let mut taken: Vec<&Pod> = keys.iter().filter_map(|key| pods.remove(key)).collect();
+            outage.successor = taken.pop();
+            failed.extend(taken.into_iter().map(|pod| (&*pod.profile.id, pod)));
+            outage.is_overtaken = self.is_overtaken(outage);
         }
+        failed.into_values().collect()
+    }
+
+    /// Whether its successor came so late, and unwatched, that a rollout or a later deletion may
+    /// have made it.
+    fn is_overtaken(&self, outage: &Outage<'_>) -> bool {
+        let Some(created) = outage.next(What::Created).map(Fact::time) else { return false };
+        if self.history.was_watched(created) {
+            return false;
+        }
+        let pod = outage.timeline;
+        let due = match pod.profile.replaced {
+            Replaced::OnceGone => {
+                let dated = |fact: &&Fact| !fact.or_earlier;
+                let of_node = outage.episode.into_iter().flat_map(|episode| {
+                    let fences =
+                        episode.taint_periods.iter().filter(|it| &*it.taint.key == OUT_OF_SERVICE);
+                    let fences = fences.filter(|it| !it.is_undated).map(|it| it.from);
+                    fences
+                        .chain(episode.back)
+                        .chain(episode.timeline.all(What::Gone).filter(dated).map(Fact::time))
+                });
+                let released = of_node.chain(pod.all(What::Gone).filter(dated).map(Fact::time));
+                released
+                    .filter(|at| (outage.from..=created + SLACK).contains(at))
+                    .min()
+                    .map(|at| at.max(outage.ended().unwrap_or(at)))
+            }
+            _ => outage.ended(),
+        };
+        // Events would show a pod that came in between.
+        let oldest_event = self.history.snapshots.and_then(|snapshots| snapshots.oldest_event);
+        let is_in_events =
+            oldest_event.is_some_and(|at| at <= outage.end.map_or(outage.from, Fact::time));
+        let is_late = due.map_or(!is_in_events, |due| created - due > PROMPT_REPLACEMENT);
+        is_late || pod.time(What::Superseded).is_some_and(|at| created >= at - SLACK)
     }
 }

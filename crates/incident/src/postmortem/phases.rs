@@ -3,27 +3,33 @@
 use std::collections::BTreeMap;
 
 use nodeloss_engine::{Stay, stay};
-use nodeloss_model::{Span, Time};
+use nodeloss_model::Time;
 
 use super::outages::Outage;
 use super::{Cause, Outcome, Phase, Review, SLACK};
 use crate::Stamp;
-use crate::history::{Fact, Replaced, What};
+use crate::history::{Fact, PodProfile, Replaced, Timeline, WITH_NODE, What};
 
 impl Review<'_> {
-    /// And when its outage ended, or the evidence did.
+    /// And the earliest that its outage can have ended, or when the evidence did.
     pub(super) fn outcome(&self, outage: &Outage<'_>) -> (Outcome, Time) {
         let back = outage.episode.and_then(|episode| episode.back);
+        let detection = outage.episode.and_then(|episode| episode.detection);
+        let detection = detection.filter(|(_, fact)| !fact.or_earlier).map(|(_, fact)| fact.time());
+        let last_known = outage.ended().or(detection).unwrap_or(outage.from);
+        let is_over = |pod: &Timeline<PodProfile>| {
+            pod.first(What::Gone).or(pod.first(What::Superseded)).is_some()
+        };
+        let has_no_sequel = is_over(outage.successor.unwrap_or(outage.timeline));
+        let followed = outage.successor.unwrap_or(outage.timeline).followed;
         match (outage.end, outage.next(What::Ready), outage.timeline.profile.replaced) {
+            (Some(_), Some(_), _) if outage.is_overtaken => (Outcome::Replaced, last_known),
+            (_, Some(ready), _) if ready.or_earlier => {
+                (Outcome::Replaced, outage.next(What::Bound).map_or(last_known, Fact::time))
+            }
             (_, Some(ready), _) => (Outcome::Replaced, ready.time()),
             (Some(end), _, Replaced::Never) => (Outcome::Lost, end.time()),
-            (Some(end), ..)
-                if outage.successor.is_none() && outage.timeline.first(What::Gone).is_some() =>
-            {
-                let last_known =
-                    if end.or_earlier { back.unwrap_or(outage.from) } else { end.time() };
-                (Outcome::Unknown, last_known)
-            }
+            (Some(_), ..) if has_no_sequel => (Outcome::Unknown, last_known),
             (None, ..) if let Some(back) = back => {
                 let ready = outage
                     .timeline
@@ -32,8 +38,10 @@ impl Review<'_> {
                     .filter(|at| *at >= back - SLACK)
                     .min();
                 // In a dump only its last return is dated.
-                (Outcome::Returned, ready.filter(|at| *at - back <= Span::secs(60)).unwrap_or(back))
+                (Outcome::Returned, ready.filter(|at| *at - back <= WITH_NODE).unwrap_or(back))
             }
+            // Whoever recorded it stopped, and those who went on did not know of it.
+            _ if followed < self.end - WITH_NODE => (Outcome::Unknown, followed.max(last_known)),
             _ => (Outcome::Down, self.end),
         }
     }

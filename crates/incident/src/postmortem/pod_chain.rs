@@ -6,7 +6,9 @@ use nodeloss_engine::Fault;
 use nodeloss_forecast::deletion_lags;
 use nodeloss_model::{BARE, Rules, Span, Time};
 
+use super::bounds::{Harm, lasting};
 use super::outages::Outage;
+use super::periods::Periods;
 use super::{Cause, Happening, Link, Outcome, PodChain, Review, SLACK};
 use crate::history::{Fact, Replaced, SHUTDOWN, What};
 use crate::rules::{CountdownInput, allowed_lag, deadline};
@@ -41,6 +43,7 @@ impl Review<'_> {
                 cause: outage.cause,
                 outcome,
                 from: Stamp::whole(outage.from),
+                out_for: lasting(Harm::BOTH.map(|harm| Periods::union([self.out(outage, harm)]))),
                 seconds: phases.values().sum(),
                 phases,
                 steps,
@@ -159,6 +162,7 @@ impl Review<'_> {
                 None if outage.episode?.fault_taints().next().is_some() => {
                     link("not deleted: it tolerates the taint for ever")
                 }
+                None if outage.episode?.is_undated() => link("not deleted"),
                 None if outage.episode?.back.is_some() => {
                     link("not deleted: its node returned first")
                 }
@@ -222,6 +226,9 @@ impl Review<'_> {
                 _ if outage.end.is_none() => return Vec::new(),
                 (Outcome::Lost, _) if kind.is_none() => "not replaced: it has no owner",
                 (Outcome::Lost, _) => &format!("not replaced: its {owner} makes no other"),
+                (Outcome::Unknown, _) if outage.timeline.first(What::Superseded).is_some() => {
+                    "any replacement is gone, as after a rollout, so nothing dates its recovery"
+                }
                 (Outcome::Unknown, _) => "no replacement is in the evidence",
                 (_, Replaced::OnceGone) => {
                     &format!("not replaced: its {owner} waits until it is gone")
@@ -230,6 +237,13 @@ impl Review<'_> {
             };
             return vec![Link::missing(Happening::Replacement, detail)];
         };
+        if let Some(ready) = outage.next(What::Ready).filter(|_| outage.is_overtaken) {
+            let detail = format!(
+                "{} is Ready, but an earlier replacement may have come and gone",
+                successor.profile.name
+            );
+            return vec![Link { or_earlier: true, ..Link::of(Happening::Recovery, ready, detail) }];
+        }
         let gone =
             outage.timeline.first(What::Gone).filter(|fact| !fact.or_earlier).map(Fact::time);
         let released = match profile.replaced {
@@ -273,6 +287,11 @@ impl Review<'_> {
                 None => Link::missing(Happening::Scheduled, "which has no node yet"),
             }),
             bound.map(|bound| match outage.next(What::Ready) {
+                Some(fact) if fact.or_earlier => Link::of(
+                    Happening::Recovery,
+                    fact,
+                    "and is Ready; it may have been so before, and restarted",
+                ),
                 Some(fact) => after(
                     Link::of(Happening::Recovery, fact, "and is Ready"),
                     startup.map(|_| bound.time()),

@@ -1,4 +1,4 @@
-//! What the sweep's benchmark and the controller's share.
+//! What the benchmarks share.
 
 pub mod pod_spec;
 pub mod targets;

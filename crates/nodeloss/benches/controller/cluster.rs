@@ -20,10 +20,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn start(nodes: usize, pods_per_node: usize) -> Result<Self> {
+    pub fn start(nodes: usize, pods_per_node: usize, heartbeat_seconds: u64) -> Result<Self> {
         // It would taint each new node, and no controller is there yet to take that off.
         let server_flags = vec!["--disable-admission-plugins=TaintNodesByCondition".to_owned()];
-        let options = Options { server_flags, ..Options::default() };
+        let options = Options { server_flags, heartbeat_seconds, ..Options::default() };
         let sandbox = Sandbox::start_idle(&Programs::find()?, &options)?;
         sandbox.kubectl(["create", "namespace", NAMESPACE])?;
         let names = (0..nodes).map(|number| format!("node-{number}")).collect();

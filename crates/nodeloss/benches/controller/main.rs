@@ -89,7 +89,7 @@ fn main() -> Result<ExitCode> {
     let binary = variables::binary();
     ensure!(binary.is_file(), "NODELOSS_BIN is not a file: {}", binary.display());
 
-    let cluster = Cluster::start(nodes, pods_per_node)?;
+    let cluster = Cluster::start(nodes, pods_per_node, 10)?;
     println!("{nodes} nodes, {} pods, {losses} nodes lost in each trial\n", nodes * pods_per_node);
     print_row([
         "Request limit",

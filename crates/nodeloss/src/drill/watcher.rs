@@ -158,6 +158,6 @@ impl<'a> Watcher<'a> {
     }
 
     pub fn postmortem(&self, settings: &Settings) -> Postmortem {
-        postmortem(&self.history, settings, self.inputs.source.namespace.as_deref())
+        postmortem(&self.history, settings, self.inputs.source.namespace.as_deref(), Time::MIN)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use nodeloss_forecast::require_namespace;
 use nodeloss_incident::History;
-use nodeloss_incident::explain::{Focus, Kubectl, explain};
+use nodeloss_incident::explain::{Depth, Focus, Kubectl, explain};
 use nodeloss_model::Time;
 
 use super::snapshot::Snapshot;
@@ -20,11 +20,11 @@ Examples:
 
 It exits with 0 if all is well, and with 1 if a node is in trouble or there is a finding.";
 
-/// Say why a lost node's pods have not moved, when they will, and what is safe to do
+/// Say what is down, when it will be back, and what is safe to do
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// What to explain, such as node/a-1, pod/web-x or sts/db [default: every troubled node]
+    /// What to explain, such as node/a-1, pod/web-x, sts/db or svc/web [default: every troubled node]
     #[arg(value_name = "KIND/NAME")]
     subjects: Vec<String>,
 
@@ -42,7 +42,7 @@ pub struct Arguments {
     settings: SettingFlags,
 }
 
-fn instant(text: &str) -> anyhow::Result<Time> {
+pub fn instant(text: &str) -> anyhow::Result<Time> {
     let stamp: jiff::Timestamp =
         text.parse().map_err(|_| anyhow!("it is not a time such as 2026-01-05T09:00:00Z"))?;
     Ok(Time(stamp.as_millisecond()))
@@ -60,7 +60,7 @@ pub fn run(
     let focus = Focus::new(&observation, &subjects, source.namespace.as_deref())?;
     let kubeconfig = target.kubeconfig.as_ref().map(|path| path.to_string_lossy());
     let kubectl = Kubectl::new(kubeconfig.as_deref(), target.context.as_deref());
-    let report = explain(&observation, &History::of(&observation), &focus, &kubectl);
+    let report = explain(&observation, &History::of(&observation), &focus, &kubectl, Depth::Advice);
     match presentation.output {
         Format::Json => print_json(&report)?,
         Format::Text => {

@@ -1,7 +1,7 @@
 //! One reading of a cluster, with the evidence that the lean model lacks.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use nodeloss_client::Target;
@@ -9,12 +9,12 @@ use nodeloss_client::watch::WatchCache;
 use nodeloss_incident::demo::Demo;
 use nodeloss_incident::{Observation, Present, recording};
 use nodeloss_index::{Configuration, Overrides, configure};
-use nodeloss_input::Tapped;
 use nodeloss_input::evidence::{self, Evidence};
+use nodeloss_input::{Reader, Tapped};
 use nodeloss_model::{Cluster, Span, Time};
 
 use crate::output::Advised;
-use crate::source::{Source, dump_advice};
+use crate::source::{Source, dump_advice, read_files};
 
 /// The demo's most telling loss, and its most telling moment.
 const DEMO_NODE: &str = "a-1";
@@ -49,6 +49,19 @@ impl Snapshot {
         let present = if source.is_live() { Present::Clock(began) } else { Present::Dump };
         let configuration = configure(&cluster, overrides)?;
         Ok(Self { cluster, evidence, configuration, present: at.map_or(present, Present::Given) })
+    }
+
+    /// One dump among several.
+    pub fn of_files(paths: &[PathBuf], overrides: &Overrides) -> anyhow::Result<Self> {
+        let mut evidence = Evidence::default();
+        let mut tap = |object: Tapped<'_>| evidence.take(object);
+        let mut cluster = read_files(Reader::tapped(Some(&mut tap)), paths)?;
+        evidence.correct_clocks(&mut cluster);
+        if cluster.nodes.is_empty() {
+            return Err(no_nodes_in_dump());
+        }
+        let configuration = configure(&cluster, overrides)?;
+        Ok(Self { cluster, evidence, configuration, present: Present::Dump })
     }
 
     pub fn of_demo(demo: &Demo, overrides: &Overrides, now: Time) -> anyhow::Result<Self> {
@@ -98,6 +111,10 @@ fn no_nodes(source: &Source, cluster: &Cluster) -> anyhow::Error {
     if source.is_live() {
         return anyhow!("the cluster has no nodes");
     }
+    no_nodes_in_dump()
+}
+
+fn no_nodes_in_dump() -> anyhow::Error {
     anyhow!(Advised {
         problem: "the input has no nodes. These commands dump everything that is needed:"
             .to_owned(),

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use nodeloss_client::clock::span;
 use nodeloss_forecast::require_namespace;
 use nodeloss_incident::changes::{self, Change};
-use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
+use nodeloss_incident::explain::{Depth, Explanation, Focus, Kubectl, explain};
 use nodeloss_incident::{Entry, History, Observation, Present, Stamp, recording};
 use nodeloss_index::{Overrides, configure};
 use nodeloss_model::{Span, Time};
@@ -20,6 +21,8 @@ use crate::source::Source;
 /// Between looks at the cluster, and between frames.
 const LOOK: Duration = Duration::from_millis(500);
 const FRAME: Duration = Duration::from_millis(100);
+/// A forecast is made when there is news, but takes at most one part in this many of the time.
+const FORECAST_SHARE: u32 = 5;
 const DEMO_SPEED: u32 = 15;
 
 const EXAMPLES: &str = "\
@@ -50,6 +53,10 @@ struct Watcher<'a> {
     explanation: Option<Explanation>,
     /// Facts from before this are no news.
     since: Time,
+    /// There has been news since the last forecast.
+    wants_forecast: bool,
+    /// By the cluster's clock.
+    next_forecast: Time,
     recording: Option<(File, &'a Path)>,
     /// Why the recording ended early.
     failure: Option<String>,
@@ -148,6 +155,8 @@ impl<'a> Watcher<'a> {
             history: History::default(),
             explanation: None,
             since: Time::MAX,
+            wants_forecast: true,
+            next_forecast: Time::MIN,
             recording,
             failure: None,
             display: Display::open(format!("{target}{status}"))?,
@@ -162,13 +171,23 @@ impl<'a> Watcher<'a> {
         if let Some(namespace) = self.namespace.filter(|_| self.explanation.is_none()) {
             require_namespace(observation.index.cluster, namespace)?;
         }
-        let news = self.history.observe(observation);
+        let news = self.history.watch(observation);
+        self.wants_forecast |= !news.is_empty();
+        let (is_due, began) =
+            (self.wants_forecast && observation.now >= self.next_forecast, Instant::now());
         let report = explain(
             observation,
             &self.history,
             &Focus::namespace(self.namespace),
             &Kubectl::new(None, None),
+            Depth::Impact { last: self.explanation.as_ref(), is_due },
         );
+        if is_due {
+            // Only a slow forecast is put off, so that a quick one never lags behind the states.
+            let pause = Some(began.elapsed()).filter(|took| *took > LOOK).unwrap_or_default();
+            (self.wants_forecast, self.next_forecast) =
+                (false, observation.now + span(pause * FORECAST_SHARE));
+        }
         self.publish(&news, changes::states(self.explanation.as_ref(), &report))?;
         self.since = self.since.min(observation.now - Span::secs(1));
         self.explanation = Some(report);

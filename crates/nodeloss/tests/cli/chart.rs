@@ -42,7 +42,7 @@ pub fn apply(sandbox: &Sandbox, values: &str, dry_run: &str) {
 #[test]
 fn the_chart_passes_helms_linter_and_check() {
     let Some(_) = program("helm") else { return };
-    for values in INSTALLATIONS {
+    for values in INSTALLATIONS.into_iter().chain(["exporter.record.enabled=true"]) {
         let values = format!("{values},monitoring.enabled=true");
         helm(&["lint", "--strict"], &values).text();
         let checked =

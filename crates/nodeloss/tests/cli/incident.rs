@@ -2,12 +2,16 @@
 
 mod agreement;
 pub mod browser;
+mod downtime;
 mod findings;
+mod impact;
 mod live;
 mod metrics;
 mod operators;
 mod pages;
 mod postmortem;
+#[cfg(unix)]
+mod recorder;
 mod recordings;
 mod states;
 mod watch;

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeloss_forecast::Range;
+use nodeloss_forecast::{Lasting, Range};
 use nodeloss_incident::Stamp;
 use nodeloss_incident::postmortem::{Happening, Link, Outcome, Phase, PodChain, Postmortem};
 
 use super::axis::{Axis, Mark};
 use super::model::{Cell, Harm, Key, Map, Page, Row, Table, Tile};
 use super::{Error, finish};
+use crate::incident::downtime::{self, Rows, range};
 use crate::incident::postmortem::{CHAIN, basis, headline, length, link_cells, outcome, time_rows};
 
 /// In the order of [`Phase::ALL`].
@@ -55,7 +56,7 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
             Cell::text(&pod.workload),
             Cell::count(pods.len()),
             Cell::text(outcome(pod)),
-            Cell::ranked(length(pod.seconds), pod.seconds),
+            Cell::ranked(range(pod.out_for), pod.seconds),
         ];
         let nodes: BTreeSet<&str> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
         let deletion =
@@ -124,17 +125,33 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
     }
     outages.values_mut().for_each(|points| points.sort());
     let title = format!("Ready replicas among the affected pods, from {}", zero.dated());
+    let (warnings, notes) = report.notes.split_at(usize::from(report.lacks_events));
+    let services = report.services.iter().map(|it| vec![it.down_for, it.empty_for, it.dead_for]);
+    let downtimes = report.workloads.iter().map(|it| vec![it.down_for, it.degraded_for]);
+    let scores = report.forecasts.iter().map(|score| Row::plain([downtime::score(score)]));
+    let misses =
+        report.forecasts.iter().flat_map(downtime::misses).map(|(cells, _)| Row::plain(cells));
     finish(&Page {
         title: "Postmortem",
         headline: headline(report),
         subtitle: String::new(),
         lead: Vec::new(),
         blocks: Vec::new(),
-        warnings: Vec::new(),
+        warnings: warnings.to_vec(),
         chart: (!outages.is_empty())
             .then(|| axis.chart(title, outages.values().map(|points| (1, &points[..])))),
         map: Map::new("Nodes, by the impact of their loss", tiles(report).into_iter(), &KEYS),
         tables: vec![
+            Table::new(
+                "Downtime of Services, from the loss",
+                downtime::SERVICES,
+                sortable(downtime::services(report), services),
+            ),
+            Table::new(
+                "Downtime of workloads, from the loss",
+                downtime::WORKLOADS,
+                sortable(downtime::workloads(report), downtimes),
+            ),
             Table::new(
                 "Workloads, each by its longest outage",
                 &["Workload", "Pods", "Outcome", "Out for"],
@@ -151,9 +168,26 @@ pub fn postmortem(report: &Postmortem) -> Result<String, Error> {
                 &["Phase", "Summed over the pods", "Share", "Longest"],
                 time.filter(|_| !outages.is_empty()),
             ),
+            Table::new("Against the forecast", &["Score"], scores),
+            Table::new("Events outside their forecast windows", downtime::MISSES, misses),
         ],
         folded: node_chains.chain(pod_chains).collect(),
-        notes: report.notes.iter().cloned().chain([basis(report)]).collect(),
+        notes: notes.iter().cloned().chain([basis(report)]).collect(),
+    })
+}
+
+/// `lengths` are those of each row's cells after its first.
+fn sortable(rows: Rows, lengths: impl Iterator<Item = Vec<Lasting>>) -> impl Iterator<Item = Row> {
+    rows.into_iter().zip(lengths).map(|((texts, is_open), lengths)| {
+        let cell = |(column, text): (usize, String)| match column
+            .checked_sub(1)
+            .and_then(|it| lengths.get(it))
+        {
+            Some(length) => Cell::ranked(text, length.0.unwrap_or(0)),
+            None => Cell::text(text),
+        };
+        let harm = if is_open { Harm::Lasting } else { Harm::Untouched };
+        Row { harm, cells: texts.into_iter().enumerate().map(cell).collect(), ..Row::default() }
     })
 }
 

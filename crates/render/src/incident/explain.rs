@@ -1,4 +1,4 @@
-//! An explanation as text: the answer, what is amiss, the nodes, the pods, and what to do.
+//! An explanation as text: what is down, what is amiss, the nodes, the pods, and what to do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +8,7 @@ use nodeloss_incident::explain::{
 use nodeloss_incident::{Stamp, Window, about};
 use nodeloss_model::{Time, count, listed};
 
+use super::impact::{self, Line};
 use super::steps::Steps;
 use crate::Detail;
 use crate::forecast::more;
@@ -15,6 +16,8 @@ use crate::page::{BOLD, DIM, PLAIN, Page, RED, Row, YELLOW};
 
 const NODES: usize = 4;
 const ZONES: usize = 6;
+const WORKLOADS: usize = 6;
+const SERVICES: usize = 5;
 const POD_ROWS: usize = 12;
 const FINDINGS_PER_KIND: usize = 2;
 
@@ -25,6 +28,7 @@ pub fn explanation(report: &Explanation, detail: Detail) -> String {
         page.paragraph(PLAIN, &headline(report, now));
         return page.finish();
     }
+    write_impact(&mut page, report, detail);
     page.paragraph(BOLD, &headline(report, now));
     page.gap();
     for alike in report.findings.chunk_by(|a, b| a.kind == b.kind) {
@@ -51,6 +55,24 @@ pub fn explanation(report: &Explanation, detail: Detail) -> String {
     let at = report.at.map(|at| format!("As of {}. ", at.dated())).unwrap_or_default();
     page.paragraph(DIM, &format!("{at}{}", report.basis));
     page.finish()
+}
+
+fn write_impact(page: &mut Page, report: &Explanation, detail: Detail) {
+    impact::headline(report).iter().for_each(|text| page.paragraph(BOLD, text));
+    let workloads = impact::harmed(report).iter().map(impact::workload).collect();
+    let tables: [(_, Vec<Line>, _, _); 2] = [
+        (impact::WORKLOAD_COLUMNS, workloads, WORKLOADS, "workload"),
+        (impact::SERVICE_COLUMNS, impact::services(report), SERVICES, "Service"),
+    ];
+    for (columns, lines, most, noun) in tables {
+        let (all, most) = (lines.len(), detail.limit(most));
+        let row =
+            |Line { cells, is_down }| Row { cells, style: if is_down { RED } else { YELLOW } };
+        page.gap();
+        page.table(0, columns, lines.into_iter().take(most).map(row).collect());
+        more(page, all, most, noun);
+    }
+    page.gap();
 }
 
 /// The gravest first.

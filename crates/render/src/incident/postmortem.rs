@@ -1,4 +1,4 @@
-//! A postmortem's outline: the answer, where the time went, what would have helped, the evidence.
+//! A postmortem's outline: the downtime, where the time went, what would have helped, the evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,20 +7,36 @@ use nodeloss_incident::{Source, about};
 use nodeloss_model::{Span, count, listed};
 
 use super::document::Block;
+use super::downtime::{self, Rows, range};
 use crate::Detail;
 
 const NODES: usize = 3;
 const PODS: usize = 4;
 const WORKLOAD_ROWS: usize = 12;
 const SAVINGS: usize = 3;
+/// A bound within so many seconds of what is known may stand for it.
+const CLOSE: i64 = 60;
+const SCORES: usize = 3;
+const MISSES: usize = 5;
 
 pub(crate) fn length(seconds: i64) -> String {
     about(Span::secs(seconds))
 }
 
 pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(headline(report))];
-    if !report.pods.is_empty() {
+    let (warning, notes) = report.notes.split_at(usize::from(report.lacks_events));
+    let mut blocks = match warning {
+        [warning] => vec![Block::Title(warning.clone()), Block::Paragraph(headline(report))],
+        _ => vec![Block::Title(headline(report))],
+    };
+    for (title, columns, rows) in [
+        ("Downtime of Services, from the loss", downtime::SERVICES, downtime::services(report)),
+        ("Downtime of workloads, from the loss", downtime::WORKLOADS, downtime::workloads(report)),
+    ] {
+        blocks.extend((!rows.is_empty()).then(|| Block::Heading(title.to_owned())));
+        blocks.extend(table(columns, rows, detail.limit(WORKLOAD_ROWS)));
+    }
+    if !report.pods.is_empty() && !is_undated(report) {
         blocks.extend([
             Block::Heading("Where the time went, summed over the pods".to_owned()),
             Block::Table(
@@ -37,6 +53,17 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
         blocks.push(Block::Heading("What would have saved the most time".to_owned()));
         blocks.push(Block::Table(&["Saves up to", "Pods", "Change"], rows.collect()));
     }
+    blocks.extend(
+        (!report.forecasts.is_empty()).then(|| Block::Heading("Against the forecast".to_owned())),
+    );
+    for score in report.forecasts.iter().rev().take(detail.limit(SCORES)) {
+        blocks.push(Block::Paragraph(downtime::score(score)));
+        blocks.extend(table(downtime::MISSES, downtime::misses(score), detail.limit(MISSES)));
+    }
+    blocks.extend(
+        left_out(report.forecasts.len().saturating_sub(detail.limit(SCORES)), "score")
+            .map(Block::Aside),
+    );
     let alike = alike(report, detail);
     if !alike.is_empty() {
         let rows = alike.iter().take(detail.limit(WORKLOAD_ROWS)).map(|(pod, pods)| {
@@ -44,13 +71,13 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
             let cells = vec![
                 pod.workload.clone(),
                 pods.to_string(),
-                length(pod.seconds),
+                range(pod.out_for),
                 cause,
                 outcome(pod).to_owned(),
             ];
             (cells, pod.outcome == Outcome::Down)
         });
-        blocks.push(Block::Heading("Workloads".to_owned()));
+        blocks.push(Block::Heading("Pods, by workload".to_owned()));
         blocks.push(Block::Table(
             &["Workload", "Pods", "Out for", "Deleted by", "Outcome"],
             rows.collect(),
@@ -82,9 +109,19 @@ pub(super) fn document(report: &Postmortem, detail: Detail) -> Vec<Block> {
     }
     blocks.extend(left_out(report.pods.len() - pods.len(), "pod").map(Block::Aside));
     blocks.push(Block::Heading("Basis".to_owned()));
-    blocks.extend(report.notes.iter().cloned().map(Block::Paragraph));
+    blocks.extend(notes.iter().cloned().map(Block::Paragraph));
     blocks.push(Block::Aside(basis(report)));
     blocks
+}
+
+fn table(
+    columns: &'static [&'static str],
+    mut rows: Rows,
+    most: usize,
+) -> impl Iterator<Item = Block> {
+    let more = left_out(rows.len().saturating_sub(most), "row").map(Block::Aside);
+    rows.truncate(most);
+    (!rows.is_empty()).then_some(Block::Table(columns, rows)).into_iter().chain(more)
 }
 
 fn left_out(number: usize, noun: &str) -> Option<String> {
@@ -130,6 +167,10 @@ pub(crate) fn headline(report: &Postmortem) -> String {
             return "The evidence shows no node loss, and no disrupted pod.".to_owned();
         }
         (0, _) => "No node failed.".to_owned(),
+        (_, all) if report.nodes.iter().all(|node| node.or_earlier) => {
+            let back = report.nodes[all - 1].back.unwrap_or(report.until).dated();
+            format!("{} failed at an unknown time, and came back by {back}.", listed(nodes, 2))
+        }
         (1, 1) => format!("{} failed at {began}.", listed(nodes, 1)),
         (1, times) => format!("{} failed {times} times, from {began}.", listed(nodes, 1)),
         (many, _) => format!("{many} nodes failed, from {began}."),
@@ -139,10 +180,12 @@ pub(crate) fn headline(report: &Postmortem) -> String {
     let outcomes = [
         (
             back().count(),
-            format!(
-                "recovered within {}",
-                length(back().map(|pod| pod.seconds).max().unwrap_or(0))
-            ),
+            match back().try_fold(0, |most, pod| Some(pod.out_for.1?.max(most))) {
+                Some(most) if back().all(|pod| pod.out_for.worst() <= pod.seconds + CLOSE) => {
+                    format!("recovered within {}", length(most))
+                }
+                _ => "recovered".to_owned(),
+            },
         ),
         (of(Outcome::Down).count(), "still down".to_owned()),
         (of(Outcome::Lost).count(), "lost".to_owned()),
@@ -157,13 +200,22 @@ pub(crate) fn headline(report: &Postmortem) -> String {
         text += &format!(" {}.", outcomes.join(", "));
     }
     let total: i64 = report.time.values().map(|spent| spent.pod_seconds).sum();
-    if let Some((phase, spent)) =
-        report.time.iter().max_by_key(|(_, spent)| spent.pod_seconds).filter(|_| total > 0)
+    let is_undated = is_undated(report);
+    if let Some((phase, spent)) = report
+        .time
+        .iter()
+        .max_by_key(|(_, spent)| spent.pod_seconds)
+        .filter(|_| total > 0 && !is_undated)
     {
         text +=
             &format!(" Most time went to {} ({}%).", phase.name(), share(spent.pod_seconds, total));
     }
-    text
+    downtime::headline(report).map_or(text.clone(), |first| format!("{first} {text}"))
+}
+
+/// No pod's outage has a known start, so its phases mean nothing.
+fn is_undated(report: &Postmortem) -> bool {
+    report.pods.iter().all(|pod| pod.out_for.1.is_none())
 }
 
 fn share(part: i64, total: i64) -> i64 {

@@ -12,6 +12,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::explain::{due, headline, pod_groups, title, troubled};
+use super::impact;
 use nodeloss_model::inert;
 
 const GAUGE: i64 = 10;
@@ -53,12 +54,15 @@ impl Screen<'_> {
             Some(at) => format!("STALE for {}, as of {at}: {why}", about(self.now - at.0)),
             None => format!("Waiting: {why}"),
         });
-        let head = Constraint::Length(2 + u16::from(banner.is_some()));
+        let impact = self.explanation.and_then(impact::headline);
+        let head =
+            Constraint::Length(2 + u16::from(banner.is_some()) + u16::from(impact.is_some()));
         let [head, body, foot] =
             Layout::vertical([head, Constraint::Fill(1), Constraint::Length(1)])
                 .areas(frame.area());
         let lines = [
             banner.map(|text| Line::from(inert(&text)).white().on_red().bold()),
+            impact.map(|text| Line::from(inert(&text)).red().bold()),
             self.explanation
                 .map(|report| Line::from(inert(&headline(report, self.present(report)))).bold()),
         ];
@@ -122,35 +126,24 @@ impl Screen<'_> {
                 colour(pod.stuck, false),
             )
         });
-        let mut workloads: Vec<_> = report.workloads.iter().collect();
-        workloads.sort_by_key(|workload| (workload.ready >= workload.desired, workload.ready));
-        let workloads = workloads.into_iter().map(|workload| {
-            let others = [
-                (workload.starting, "starting"),
-                (workload.pending, "Pending"),
-                (workload.lost, "on lost nodes"),
-            ];
-            let others: Vec<_> = others
-                .iter()
-                .filter(|other| other.0 > 0)
-                .map(|(pods, what)| format!("{pods} {what}"))
-                .collect();
-            let cells = vec![
-                workload.name.clone(),
-                format!("{}/{} ready", workload.ready, workload.desired),
-                others.join(", "),
-            ];
-            (
-                cells,
-                colour(
-                    workload.ready == 0 && workload.desired > 0,
-                    workload.ready < workload.desired,
-                ),
-            )
+        let workloads = impact::harmed(report).into_iter().map(|row| {
+            let (impact::Line { mut cells, is_down }, counts) = (impact::workload(&row), row.1);
+            let others = [(counts.starting, "starting"), (counts.pending, "Pending")];
+            let others = others.iter().filter(|other| other.0 > 0);
+            cells[2].extend(others.map(|(pods, what)| format!(", {pods} {what}")));
+            (cells, colour(is_down, true))
         });
+        let services = impact::services(report)
+            .into_iter()
+            .map(|line| (line.cells, colour(line.is_down, true)));
         let findings =
             report.findings.iter().map(|finding| (vec![finding.text.clone()], colour(false, true)));
         let panes = [
+            Pane {
+                title: "Workloads, and when each is back if nobody acts",
+                rows: workloads.collect(),
+            },
+            Pane { title: "Services", rows: services.collect() },
             Pane { title: "Zones", rows: zones.collect() },
             Pane { title: "Nodes, and Lease age against the grace period", rows: nodes.collect() },
             Pane {
@@ -158,7 +151,6 @@ impl Screen<'_> {
                 rows: findings.collect(),
             },
             Pane { title: "Pods", rows: pods.collect() },
-            Pane { title: "Replacements", rows: workloads.collect() },
         ];
         panes.into_iter().filter(|pane| !pane.rows.is_empty()).collect()
     }

@@ -11,6 +11,7 @@ use crate::page::{BOLD, Page, Row};
 use nodeloss_model::inert;
 
 const COMMANDS: usize = 5;
+const GAINS: usize = 3;
 const INDENT: &str = "      ";
 /// Leaves space for a backslash.
 const WIDTH: usize = 98;
@@ -53,9 +54,25 @@ impl<'a> Steps<'a> {
             let shown = commands.iter().take(detail.limit(COMMANDS));
             shown.flat_map(|command| pasteable(command)).for_each(|line| page.verbatim(&line));
             more(page, commands.len(), detail.limit(COMMANDS), "command");
+            if *stage != Stage::Triage {
+                page.table(0, &[], row(String::new(), format!("Gain: {}", gains(alike, detail))));
+            }
             page.table(0, &[], row(String::new(), format!("Risk: {risk}")));
         }
     }
+}
+
+/// A node's gain names those of its pods' workloads, which are not said again.
+fn gains(alike: &[&Step], detail: Detail) -> String {
+    let (mut said, mut seen) = (Vec::<&str>::new(), BTreeSet::new());
+    for step in alike.iter().filter(|step| seen.insert(&step.gain)) {
+        if said.len() < detail.limit(GAINS)
+            && !said.iter().take(GAINS).any(|it| it.contains(&step.gain))
+        {
+            said.push(&step.gain);
+        }
+    }
+    said.join(" ")
 }
 
 /// Broken between words only, with a backslash, so that a shell still reads one command.

@@ -1,12 +1,12 @@
-//! Every metric of the exporter. Their names and labels are stable.
+//! The exporter's gauges of the cluster. Their names and labels are stable.
 
 use std::collections::BTreeMap;
 
 use nodeloss_forecast::Verdict;
 use nodeloss_forecast::sweep::Exposure;
 use nodeloss_incident::explain::{
-    Explanation, Focus, Kubectl, NodeReport, NodeState, PodState, Replicas, ZoneState, explain,
-    replicas,
+    Depth, Explanation, Focus, Kubectl, NodeReport, NodeState, PodState, Replicas, ZoneState,
+    explain,
 };
 use nodeloss_incident::{History, Observation};
 use nodeloss_model::Time;
@@ -50,12 +50,12 @@ impl Figures {
         exposures: &[Exposure],
         as_of: Option<Time>,
     ) -> Self {
-        let report = explain(observation, history, focus, &Kubectl::new(None, None));
+        let report = explain(observation, history, focus, &Kubectl::new(None, None), Depth::States);
         let mut figures = Self { gauges: Vec::new(), as_of };
         figures.nodes(&report, observation.now);
         figures.zones(&report);
         figures.pods(&report, observation.now);
-        figures.workloads(replicas(observation, focus), exposures);
+        figures.workloads(report.replicas, exposures);
         let left_out: Vec<_> = figures
             .gauges
             .iter()

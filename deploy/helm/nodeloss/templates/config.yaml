@@ -1,4 +1,4 @@
-{{- if and .Values.owners (or .Values.exporter.enabled .Values.webhook.enabled) }}
+{{- if and .Values.owners (or (include "nodeloss.exports" .) .Values.webhook.enabled) }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}-config, namespace: {{ quote .Release.Namespace }} }

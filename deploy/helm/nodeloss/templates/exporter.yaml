@@ -1,4 +1,5 @@
-{{- if .Values.exporter.enabled }}
+{{- if include "nodeloss.exports" . }}
+{{- $records := include "nodeloss.records" . }}
 {{- $name := printf "%s-exporter" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
@@ -52,9 +53,29 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }} }]
 ---
 apiVersion: apps/v1
+{{- if $records }}
+kind: StatefulSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  # A replica on a lost node waits there with its volume, while the other one records.
+  annotations: {nodeloss.io/ignore: needs-fencing}
+spec:
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+  - metadata: {name: recordings}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources: {requests: {storage: {{ .Values.exporter.record.volumeSize | default "1Gi" | quote }} } }
+      {{- with .Values.exporter.record.storageClassName }}
+      storageClassName: {{ quote . }}
+      {{- end }}
+{{- else }}
 kind: Deployment
 metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }} }
 spec:
+{{- end }}
   # One must outlive the node whose loss it is to report.
   replicas: 2
   selector:
@@ -68,6 +89,9 @@ spec:
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9714"
+        {{- if $records }}
+        nodeloss.io/recordings-account: {{ .Release.Name }}-recordings
+        {{- end }}
         {{- with .Values.owners }}
         # The file is read only at start-up.
         checksum/owners: {{ toJson . | sha256sum | quote }}
@@ -75,6 +99,15 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       {{- include "nodeloss.podSettings" (dict "root" . "part" .Values.exporter) | nindent 6 }}
+      {{- if $records }}
+      securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
+      # A volume stays in the zone where its pod first ran.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm: {labelSelector: {matchLabels: *labels}, topologyKey: topology.kubernetes.io/zone}
+      {{- end }}
       topologySpreadConstraints:
       - labelSelector: {matchLabels: *labels}
         maxSkew: 1
@@ -85,9 +118,17 @@ spec:
       - name: exporter
         image: {{ include "nodeloss.image" . }}
         {{- $arguments := list "exporter" "--listen=0.0.0.0:9714" }}
+        {{- $mounts := list }}
+        {{- if $records }}
+        {{- $arguments = append $arguments "--record=/var/lib/nodeloss" }}
+        {{- $mounts = append $mounts (dict "name" "recordings" "mountPath" "/var/lib/nodeloss") }}
+        {{- end }}
         {{- if .Values.owners }}
         {{- $arguments = append $arguments "--config=/etc/nodeloss/config/nodeloss.yaml" }}
-        volumeMounts: [{name: config, mountPath: /etc/nodeloss/config, readOnly: true}]
+        {{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/nodeloss/config" "readOnly" true) }}
+        {{- end }}
+        {{- with $mounts }}
+        volumeMounts: {{ toJson . }}
         {{- end }}
         args: {{ concat $arguments .Values.exporter.extraArgs | toJson }}
         ports: [{name: http, containerPort: 9714}]

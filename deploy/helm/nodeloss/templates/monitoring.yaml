@@ -36,7 +36,7 @@ spec:
 {{- if and (.Values.rescue | default dict).enabled (has $mode (list "replace" "alongside")) }}
 {{- $_ := set $rules (printf "%s-rescue" .Release.Name) "rescue-alerts.yaml" }}
 {{- end }}
-{{- if .Values.exporter.enabled }}
+{{- if include "nodeloss.exports" . }}
 {{- $_ := set $rules (printf "%s-exporter" .Release.Name) "exporter-alerts.yaml" }}
 {{- end }}
 {{- range $name, $file := $rules }}

@@ -10,13 +10,13 @@ use nodeloss_index::{
     quota_limits,
 };
 use nodeloss_input::evidence::Reason;
-use nodeloss_model::{NodeId, PodId, Replaces, Span, Text, Time, ZONE_LABELS, count, listed};
+use nodeloss_model::{NodeId, PodId, Replaces, Span, Time, count, listed};
 use nodeloss_scheduler::{
     NoNewNode, NodeStates, PREEMPTION_CANDIDATES, PodClassId, Provisioning, Scheduler, Snapshot,
 };
 
 use super::{Findings, Scope, agreeing};
-use crate::explain::FindingKind;
+use crate::explain::{Analysis, FindingKind};
 use crate::history::What;
 use crate::{Stamp, about};
 
@@ -25,10 +25,10 @@ const STALE_REFUSAL: Span = Span::secs(20 * 60);
 /// For an autoscaler to notice a Pending pod, and for the pod to be bound once its node is Ready.
 const SCALE_UP_LAG: Span = Span::secs(60);
 
-impl<'a> Findings<'a> {
+impl Analysis<'_> {
     /// By workload: when it first lost a pod to a node that failed.
-    fn first_loss(&self) -> BTreeMap<&str, Time> {
-        let history = self.analysis.history;
+    pub(in crate::explain) fn first_loss(&self) -> BTreeMap<&str, Time> {
+        let history = self.history;
         let mut since: BTreeMap<&str, Time> = BTreeMap::new();
         for pod in history.pods.values() {
             let Some(node) = pod.profile.node.as_ref().and_then(|name| history.nodes.get(name))
@@ -54,10 +54,12 @@ impl<'a> Findings<'a> {
         }
         since
     }
+}
 
+impl Findings<'_> {
     pub(super) fn unschedulable(&mut self) {
         let (observation, index) = (self.observation, &self.observation.index);
-        let first_loss = self.first_loss();
+        let first_loss = self.analysis.first_loss();
         let is_waiting = |id: &PodId| {
             let pod = index.pod(*id);
             pod.node.is_none()
@@ -79,7 +81,7 @@ impl<'a> Findings<'a> {
         let mut as_it_is = Snapshot::new(&scheduler);
         let mut ahead =
             Snapshot::with_nodes(&scheduler, Rc::new(NodeStates::new(&scheduler, down)));
-        let (lost_zones, stopped) = (self.lost_zones(), self.stopped_autoscalers());
+        let (lost_zones, stopped) = (observation.lost_zones(), self.stopped_autoscalers());
         let now = Provisioning { lost_zones: &lost_zones, stopped: &stopped, is_lucky: true };
         for (workload, pods) in groups {
             let (class, detail) = (scheduler.class_of(pods[0]), observation.detail(pods[0]));
@@ -107,18 +109,6 @@ impl<'a> Findings<'a> {
             let steps = vec![self.analysis.kubectl.describe_pod(index.pod(pods[0]))];
             self.add(FindingKind::WaitingForRoom, Scope::Workload(workload), text, steps);
         }
-    }
-
-    /// The zones that have several nodes, all of them lost.
-    fn lost_zones(&self) -> Vec<&'a Text> {
-        let mut zones: BTreeMap<&Text, Vec<bool>> = BTreeMap::new();
-        for (_, node, status) in self.observation.nodes() {
-            if let Some(zone) = node.first_label(&ZONE_LABELS) {
-                zones.entry(zone).or_default().push(status.is_lost());
-            }
-        }
-        zones.retain(|_, lost| lost.len() > 1 && !lost.contains(&false));
-        zones.into_keys().collect()
     }
 
     /// Those that run as pods of this cluster, none of which serves.

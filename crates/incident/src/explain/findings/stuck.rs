@@ -204,7 +204,10 @@ impl Findings<'_> {
         let step = match node_id
             .filter(|id| !is_fenced && analysis.may_be_off(*id) && !analysis.suspects_api_path(*id))
         {
-            Some(node_id) => analysis.kubectl.fence(index.node(node_id), true),
+            Some(node_id) => {
+                let gain = format!("The volume of {claim} is detached at once.");
+                analysis.kubectl.fence(index.node(node_id), true, gain)
+            }
             None => analysis.kubectl.describe_pod(pod),
         };
         (text, vec![step])

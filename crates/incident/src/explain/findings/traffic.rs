@@ -12,8 +12,8 @@ use crate::explain::{FindingKind, NodeState};
 
 /// A kubelet that has returned looks over its pods' statuses every 10 s.
 const RESYNC: Span = Span::secs(30);
-/// The controller's write can land a little after the node has returned.
-const RACE: Span = Span::secs(10);
+/// A controller that is working off a large loss can mark a pod this long after its node is back.
+const SLOW_PASS: Span = Span::secs(15 * 60);
 
 impl Findings<'_> {
     pub(super) fn look_at_traffic(&mut self) {
@@ -114,7 +114,9 @@ impl Findings<'_> {
                 let object = index.pod(*pod);
                 !(object.ready || object.terminating || object.finished)
                     && observation.detail(*pod).should_be_ready
-                    && object.ready_changed.is_some_and(|at| at <= back + RACE)
+                    && object
+                        .ready_changed
+                        .is_some_and(|at| at <= back + SLOW_PASS && observation.now - at > RESYNC)
                     && self.focus.has_pod(observation, *pod)
             };
             let pods: Vec<PodId> =
@@ -136,7 +138,10 @@ impl Findings<'_> {
                 FindingKind::UnreadyAfterRecovery,
                 Scope::Node(id),
                 text,
-                vec![kubectl.restart_kubelet(node)],
+                vec![kubectl.restart_kubelet(
+                    node,
+                    format!("The kubelet reports {} as Ready again.", self.names(&pods)),
+                )],
             );
         }
     }

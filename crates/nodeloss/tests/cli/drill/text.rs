@@ -41,7 +41,12 @@ fn run(controller: &str, back_after: f64) -> Run {
         why: None,
         score,
         probes: vec![Probe::new("http://shop/".to_owned(), samples)],
-        postmortem: postmortem(&History::default(), &Settings::defaults(Version::NEWEST), None),
+        postmortem: postmortem(
+            &History::default(),
+            &Settings::defaults(Version::NEWEST),
+            None,
+            nodeloss_model::Time::MIN,
+        ),
         checklist: None,
     }
 }

@@ -292,7 +292,7 @@ fn pods_stay_unready_on_a_recovered_node() {
     let crashing =
         web(json!({})).with(json!({"status": {"conditions": [condition("Ready", "False", 50)]}}));
     for (now, pod) in
-        [(125, web(json!({}))), (600, gated), (600, crashing), (600, marked(web(json!({})), 400))]
+        [(125, web(json!({}))), (600, gated), (600, crashing), (2000, marked(web(json!({})), 1800))]
     {
         assert_eq!(recovered(now, pod).code, Some(0));
     }

@@ -135,7 +135,11 @@ fn paste_other_steps(sandbox: &Sandbox, home: &Path) {
         World::one_lost(60)
             .patch("Node", "a-1", json!({"spec": {"unschedulable": true}}))
             .and([lost("StatefulSet", "db", catch_all), budget.with(status)]),
-        World::new(60, 4).lost("a-1", 0).lost("a-2", 0).lost("a-3", 0),
+        World::new(60, 4).lost("a-1", 0).lost("a-2", 0).lost("a-3", 0).and([lost(
+            "StatefulSet",
+            "db",
+            json!({}),
+        )]),
     ];
     let mut pasted = BTreeSet::new();
     for answer in worlds.map(|world| world.explain("")) {

@@ -104,12 +104,15 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
         .unwrap();
     check(&format!("check rules --lint=none {}", file.path().display()), "");
 
-    // Only a running exporter has the age of its view.
+    // Only a running exporter has these.
     let names = |text: &str| -> BTreeSet<String> {
         let words =
             text.split(|character: char| !character.is_ascii_lowercase() && character != '_');
         words.filter(|word| word.starts_with("nodeloss_")).map(str::to_owned).collect()
     };
     let used = names(&(read("helm/nodeloss/exporter-alerts.yaml") + &read("dashboard.json")));
-    assert_eq!(used.difference(&names(&text)).collect::<Vec<_>>(), ["nodeloss_view_age_seconds"]);
+    assert_eq!(
+        used.difference(&names(&text)).collect::<Vec<_>>(),
+        ["nodeloss_recorder_failing", "nodeloss_view_age_seconds"]
+    );
 }

@@ -112,7 +112,7 @@ fn a_step_that_never_came_is_a_gap_unless_the_rules_say_so() {
         "not tainted: eviction was halted in its zone, with 3 of 4 down"
     );
     let calm = nodeloss("postmortem -f -", &list(&World::new(0, 2).objects)).text();
-    assert!(calm.starts_with("The evidence shows no node loss"), "{calm}");
+    assert!(calm.contains("The evidence shows no node loss"), "{calm}");
 }
 
 #[test]

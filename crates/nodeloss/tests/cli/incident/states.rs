@@ -254,7 +254,8 @@ fn subjects_narrow_the_answer_and_its_status() {
         nodeloss(&format!("explain -f - {subject}"), &list(&world.objects)).refuses(why)
     };
     refuses("sts/bd", "did you mean db");
-    refuses("svc/web", "the kinds are node, pod, deploy");
+    refuses("ingress/web", "the kinds are node, pod, svc, deploy");
+    refuses("svc/web", "there is no svc \"web\" with any pod");
     refuses("-n prdo", "did you mean prod");
     refuses("--at yesterday", "not a time such as");
 }

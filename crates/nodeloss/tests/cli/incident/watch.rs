@@ -1,6 +1,6 @@
 //! `watch`: its lines, its recording and its screen. `live` takes it through a real loss.
 
-use nodeloss_incident::explain::{Explanation, Focus, Kubectl, explain};
+use nodeloss_incident::explain::{Depth, Explanation, Focus, Kubectl, explain};
 use nodeloss_incident::{History, Observation, Present, changes};
 use nodeloss_index::{Overrides, configure};
 use nodeloss_input::evidence::Evidence;
@@ -22,6 +22,15 @@ fn time(second: i64) -> Time {
 
 /// The next look at a cluster.
 fn look(history: &mut History, world: &World, second: i64) -> Explanation {
+    look_after(history, world, second, None)
+}
+
+pub fn look_after(
+    history: &mut History,
+    world: &World,
+    second: i64,
+    last: Option<&Explanation>,
+) -> Explanation {
     let mut evidence = Evidence::default();
     let mut tap = |object: Tapped<'_>| evidence.take(object);
     let mut reader = Reader::tapped(Some(&mut tap));
@@ -31,7 +40,13 @@ fn look(history: &mut History, world: &World, second: i64) -> Explanation {
     let observation =
         Observation::new(&cluster, &evidence, &configuration, Present::Given(time(second)));
     history.observe(&observation);
-    explain(&observation, history, &Focus::default(), &Kubectl::new(None, None))
+    explain(
+        &observation,
+        history,
+        &Focus::default(),
+        &Kubectl::new(None, None),
+        Depth::Impact { last, is_due: true },
+    )
 }
 
 fn screen(
@@ -60,11 +75,13 @@ fn the_demo_prints_each_change_and_records_what_a_postmortem_needs() {
     let file = folder.path().join("incident.jsonl").display().to_string();
     let lines = nodeloss(&format!("watch --demo -n prod --record {file}"), b"").text();
     let expected = [
+        "10:00:21 workload/prod/db down, with 0 of 1 pod serving; never back unless someone acts",
         "10:00:21 node/a-1 overdue, last heartbeat 10:00:00",
         "10:00:55 node/a-1 marked Unknown",
         "10:00:55 pod/prod/db-0 counting-down, due at 10:05:55",
         "10:05:55 prod/db statefulset-stuck",
         "10:07:55 pod/prod/db-0 Ready",
+        "10:07:55 workload/prod/db back, with 1 pod serving",
     ];
     assert!(
         expected

@@ -46,6 +46,8 @@ impl Stage {
             ("../main/manifests/", "manifests/".to_owned()),
             ("IMAGE", "example.com/nodeloss".to_owned()),
             ("127.0.0.1:9714", "127.0.0.1:0".to_owned()),
+            // The sandbox runs no exporter's pod. `incident/recorder.rs` fetches from real ones.
+            ("--fetch ", "recordings ".to_owned()),
             ("https://shop.example.com/", serve_shop()),
             ("sudo nodeloss triage", format!("nodeloss triage {root}")),
             ("sudo nodeloss certs", format!("nodeloss certs {root}")),
@@ -144,6 +146,10 @@ impl Stage {
             drop(fs::remove_file(&said));
             let server = Running::start(shell.arg(format!("exec {line} >{} 2>&1", said.display())));
             eventually(written, || fs::metadata(&said).is_ok_and(|metadata| metadata.len() > 0));
+            if line.ends_with("--record recordings") {
+                let files = || fs::read_dir(self.home().join("recordings"));
+                eventually("a recording", || files().is_ok_and(|mut all| all.next().is_some()));
+            }
             pause(1.0);
             let said = fs::read_to_string(said).unwrap();
             if said.contains("error:") {

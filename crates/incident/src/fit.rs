@@ -3,11 +3,51 @@
 use std::collections::BTreeMap;
 
 use nodeloss_forecast::Kind;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::{Fit, Step, Subject, Window};
+/// Something that happened, or should have.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Step {
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// Null if it did not happen.
+    pub at: Option<f64>,
+    /// Null if it was not forecast.
+    pub forecast: Option<Window>,
+    pub result: Fit,
+}
+
+/// An event, under the forecast's names.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Subject {
+    pub kind: Kind,
+    /// A node, a pod, or for a replacement its workload.
+    pub object: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taint: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Window {
+    pub earliest: i64,
+    pub latest: i64,
+    pub certain: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fit {
+    Inside,
+    Early,
+    Late,
+    Unforecast,
+    /// The forecast was certain of it, and its window passed without it.
+    Missing,
+}
 
 /// A replacement waits in turn for its owner, the scheduler, its volumes and its kubelet.
-pub(crate) fn slack_for(kind: Kind, slack: f64) -> f64 {
+pub fn slack_for(kind: Kind, slack: f64) -> f64 {
     if kind == Kind::ReplacementReady { slack * 2.0 } else { slack }
 }
 
