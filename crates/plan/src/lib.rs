@@ -72,6 +72,9 @@ pub fn plan(
         warnings: today.sweep.warnings.clone(),
         notes,
         planned: last.map(|proof| proof.sweep),
-        today: today.sweep,
+        today: match options.sweep.namespace {
+            Some(_) => sweep::sweep(cluster, &today.configuration, &options.sweep, progress)?,
+            None => today.sweep,
+        },
     })
 }

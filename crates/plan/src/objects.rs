@@ -88,6 +88,10 @@ impl Objects {
         Some((found, autoscaler(found)?.1))
     }
 
+    pub(crate) fn has_autoscalers(&self) -> bool {
+        !self.autoscalers.is_empty()
+    }
+
     pub(crate) fn webhooks(&self, (kind, name): &(Text, Text)) -> Option<&Object> {
         self.all.get(&(kind.clone(), Name::new("", name)))
     }

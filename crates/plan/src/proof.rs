@@ -1,6 +1,6 @@
 //! Sweeps the cluster with some drafts applied, as `sweep` does with their files and flags.
 
-use nodeloss_forecast::sweep::{Progress, Sweep, sweep};
+use nodeloss_forecast::sweep::{self, Progress, Sweep, sweep};
 use nodeloss_forecast::what_if::Proposal;
 use nodeloss_index::{Configuration, configure};
 use nodeloss_input::Reader;
@@ -50,7 +50,18 @@ impl Prover<'_> {
             configure(self.cluster, &overrides)?.informed_by(proposal.policy.as_ref());
         let changed = proposal.apply(self.cluster, &configuration).map(|(cluster, _)| cluster);
         let swept = changed.as_ref().unwrap_or(self.cluster);
-        let sweep = sweep(swept, &configuration, &self.options.sweep, self.progress)?;
+        // Only the chosen namespace's objectives count, but harm counts wherever it is done.
+        let everywhere = sweep::Options { namespace: None, ..self.options.sweep.clone() };
+        let mut sweep = sweep(swept, &configuration, &everywhere, self.progress)?;
+        if let Some(namespace) = &self.options.sweep.namespace {
+            let prefix = format!("{namespace}/");
+            sweep
+                .workloads
+                .iter_mut()
+                .for_each(|it| it.misses_objective &= it.name.starts_with(&prefix));
+            sweep.missed_objectives =
+                sweep.workloads.iter().filter(|it| it.misses_objective).count();
+        }
         Ok(Proof { changed, configuration, sweep })
     }
 }

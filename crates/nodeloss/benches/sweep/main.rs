@@ -1,4 +1,4 @@
-//! Times `sweep` and `forecast` beside jq, and holds each ratio against its target. It needs jq,
+//! Times `sweep` and `forecast` beside jq, and `plan` beside `sweep`, and holds each ratio against its target. It needs jq,
 //! gzip and GNU time.
 //!
 //! | Variable | Sets | Default |
@@ -6,7 +6,7 @@
 //! | `NODELOSS_NODES` | The large clusters' size. Growth is measured from a tenth of it | 5000 |
 //! | `NODELOSS_SMALL_NODES` | The small cluster's size | 20 |
 //! | `NODELOSS_RUNS` | How often each process runs | 5 |
-//! | `NODELOSS_ONLY` | One part to run: `production`, `small` or `easy` | All |
+//! | `NODELOSS_ONLY` | One part to run: `production`, `small`, `easy` or `plan` | All |
 //! | `NODELOSS_DUMPS` | The folder for `production-5000.json` and the others | `target/tmp` |
 //! | `NODELOSS_BIN` | The binary to measure | The one just built |
 
@@ -35,6 +35,13 @@ const EASY: (&str, Mix) = ("easy", easy::generate);
 
 const JQ: Job = Job { title: "jq", script: r#"jq '.items | length' "$1""# };
 const SWEEP: Job = Job { title: "sweep", script: r#""$2" sweep -o json -f "$1""# };
+/// It exits with 1 when it proposes a step.
+const PLAN: Job = Job { title: "plan", script: r#""$2" plan -o json -f "$1"; [ $? -lt 2 ]"# };
+/// With a plan's objective, which it has to miss somewhere.
+const JUDGED_SWEEP: Job = Job {
+    title: "sweep with an objective",
+    script: r#""$2" sweep --max-recovery 2m -o json -f "$1"; [ $? -lt 2 ]"#,
+};
 const PIPED_SWEEP: Job =
     Job { title: "sweep from a pipe", script: r#"cat "$1" | "$2" sweep -o json -f -"# };
 const NODE_FORECAST: Job =
@@ -50,8 +57,22 @@ struct Settings {
 }
 
 type Part = fn(&Settings) -> Result<Vec<Target>>;
-const PARTS: [(&str, Part); 3] =
-    [("production", production_mix), ("small", small_clusters), ("easy", easy_mix)];
+const PARTS: [(&str, Part); 4] = [
+    ("production", production_mix),
+    ("small", small_clusters),
+    ("easy", easy_mix),
+    ("plan", plans),
+];
+
+fn plans(Settings { nodes, small_nodes, rounds, dumps }: &Settings) -> Result<Vec<Target>> {
+    let made = vec![dumps.json(PRODUCTION, *nodes)?, dumps.json(PRODUCTION, *small_nodes)?];
+    let target = |json: &std::path::PathBuf| {
+        let [sweep, plan] = side_by_side(*rounds, [(JUDGED_SWEEP, json), (PLAN, json)])?;
+        let name = format!("Plan of {} over its sweep", dumps::name_of(json));
+        Ok(Target::new(&name, plan.seconds / sweep.seconds, 10.0))
+    };
+    [made, dumps.other_small_clusters()?].concat().iter().map(target).collect()
+}
 
 fn production_mix(Settings { nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Target>> {
     let (json, tenth) = (&*dumps.json(PRODUCTION, *nodes)?, &*dumps.json(PRODUCTION, nodes / 10)?);
@@ -125,7 +146,7 @@ fn easy_mix(Settings { nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Targ
 fn main() -> Result<ExitCode> {
     let only = std::env::var_os("NODELOSS_ONLY");
     let is_chosen = |(name, _): &(&str, Part)| only.as_ref().is_none_or(|only| only == name);
-    ensure!(PARTS.iter().any(is_chosen), "NODELOSS_ONLY must be production, small or easy");
+    ensure!(PARTS.iter().any(is_chosen), "NODELOSS_ONLY must be production, small, easy or plan");
     let settings = Settings {
         nodes: variables::number("NODELOSS_NODES", 5000, 30)?,
         small_nodes: variables::number("NODELOSS_SMALL_NODES", 20, 3)?,

@@ -247,6 +247,16 @@ fn a_priority_is_given_only_if_its_victims_fare_no_worse() {
     };
     // This Job finds no node if it loses its own, either.
     assert_eq!(texts(&with_batch(1, vec![]).step("priority")["workloads"]), ["prod/web"]);
+    // With -n, a miss in another namespace is not counted.
+    let elsewhere = |it: Value| it.with(json!({"metadata": {"namespace": "other"}}));
+    let slow = cpu("3").with(json!({"terminationGracePeriodSeconds": 1}));
+    let bare = pods("Job", "idle", &["a-3"], slow).into_iter().map(elsewhere).collect();
+    let classed = deployed("classed", &["a-3"], tolerating(30).with(class.clone()));
+    let scoped = planned(&[full(), classed, bare].concat(), &format!("{BY_NODE} -n prod"));
+    assert_eq!(
+        (&scoped.json["before"]["missedObjectives"], &scoped.json["unfixed"]),
+        (&json!(1), &json!([]))
+    );
     // A class that is already higher protects it.
     let protected =
         deployed("protected", &["a-3"], tolerating(30).with(cpu("3")).with(class.clone()));

@@ -43,6 +43,9 @@ const SINGLETON_WORDS: [&str; 24] = [
 const RISK: &str = "The application has to work with two copies at once. Each of these has no volume, \
     and is autoscaled, serves a webhook or DNS, or already runs two copies behind a Service in every rollout.";
 
+const UNSEEN_AUTOSCALERS: &str = "The input has no HorizontalPodAutoscalers. If one does scale such \
+    a workload, raise its minReplicas to 2, or it will undo this step.";
+
 pub(super) fn draft(situation: &Situation<'_>) -> Option<Draft> {
     let (misses, index) = (&situation.misses, situation.misses.index);
     // Each workload with one pod, in order, with whom it would help and the widest loss that matters.
@@ -98,7 +101,9 @@ pub(super) fn draft(situation: &Situation<'_>) -> Option<Draft> {
         Some(Part { helps, cost: spec.requests.clone(), ..part })
     };
     let parts = singles.into_iter().filter_map(patch).collect();
-    Draft::new(Kind::Replicas, "Run a second replica of {}.", RISK).of_parts(parts, 0)
+    let also = (!situation.objects.has_autoscalers()).then(|| UNSEEN_AUTOSCALERS.to_owned());
+    Draft { also, ..Draft::new(Kind::Replicas, "Run a second replica of {}.", RISK) }
+        .of_parts(parts, 0)
 }
 
 /// Whether it serves a Service, and each rollout starts a new pod before it stops the old one.
