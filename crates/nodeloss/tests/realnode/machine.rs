@@ -20,7 +20,7 @@ pub struct Machine {
     folder: TempDir,
 }
 
-fn ip(arguments: &str) {
+pub fn ip(arguments: &str) {
     run(Command::new(Programs::locate("ip").unwrap()).args(arguments.split(' '))).text();
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::cluster::Cluster;
-use crate::machine::NODE;
+use crate::machine::{NODE, ip};
 use crate::process::{Running, eventually, pause};
 
 const WITNESSES: [&str; 2] = ["oak-2", "oak-3"];
@@ -55,11 +55,14 @@ pub fn undone(cluster: &mut Cluster) {
     }
     cluster.wait_until_healthy();
 
+    // With the cable down the witnesses have no route, which is a doubt. A router would say this.
+    ip("route add unreachable 10.0.2.15");
     cluster.machine.disconnect();
     eventually("the replacement", || cluster.has_moved("web"));
     assert!(have_said("rescue deleted the pod") && !is_in_service(cluster));
     assert_eq!(cluster.serves_on("db"), [NODE]);
 
+    ip("route delete unreachable 10.0.2.15");
     cluster.machine.connect();
     eventually("the pod to return to its Service", || is_in_service(cluster));
     eventually("the rescue to be undone", || {
