@@ -16,7 +16,7 @@ use crate::remedies::{self, Situation};
 use crate::{Error, Kind, Objects, Step, Tally};
 
 /// Beside the sweep of the cluster as it is.
-const MOST_SWEEPS: usize = 8;
+const MOST_SWEEPS: usize = 6;
 /// A step has to meet an objective, improve a verdict, or save a workload this many seconds.
 const LEAST_GAIN: i64 = 30;
 

@@ -1,6 +1,5 @@
 //! Explanations and postmortems as text, and the watch's screen.
 
-pub(crate) mod document;
 pub(crate) mod downtime;
 mod explain;
 mod impact;

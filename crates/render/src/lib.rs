@@ -5,6 +5,7 @@
 mod changes;
 pub mod check;
 mod clock;
+mod document;
 mod drain;
 mod drill;
 mod forecast;

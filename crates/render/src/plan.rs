@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nodeloss_model::{Span, count, listed};
 use nodeloss_plan::{Cost, Plan, Step};
 
-use crate::incident::document::{self, Block};
+use crate::document::{self, Block};
 use crate::{Detail, changes};
 
 const CHANGES: usize = 4;

@@ -6,8 +6,8 @@ use nodeloss_forecast::{Lasting, Verdict};
 use nodeloss_model::{Action, Cluster, count};
 use nodeloss_plan::Plan;
 
+use crate::document::{self, Block};
 use crate::forecast::settings;
-use crate::incident::document::{self, Block};
 use crate::page::PLAIN;
 use crate::sweep::{cliffs, costliest, harm, likeliest_harm, noun, shortage};
 use crate::{Detail, changes, plan};

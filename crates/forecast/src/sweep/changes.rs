@@ -26,7 +26,11 @@ pub fn changes(before: &[Exposure], after: &[Exposure]) -> Vec<Change> {
         let new = by_name.get(&old.name)?;
         let harm = |it: &Exposure| {
             let (outcome, back_after) = (&it.worst(domain)?.outcome, it.slowest[domain as usize]);
-            Some(Harm { verdict: outcome.verdict, back_after })
+            Some(Harm {
+                verdict: outcome.verdict,
+                back_after,
+                soonest: outcome.back_after.0.unwrap_or(i64::MAX),
+            })
         };
         let is_late = |it: &Exposure| {
             let back_after = it.slowest[domain as usize] as f64;

@@ -5,8 +5,11 @@ use serde::Serialize;
 
 use crate::Verdict;
 
-/// Moving one pod shifts other pods' places in the controllers' queues by up to this many seconds.
-const NOISE: i64 = 5;
+/// Pods that are deleted together share the controllers' request limit, which can put the end of a
+/// window off by this many seconds.
+const QUEUEING: i64 = 15;
+/// A longer toleration or start-up moves the whole window, which counts from this many seconds.
+const SHIFT: i64 = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -20,14 +23,18 @@ pub struct Harm {
     pub verdict: Verdict,
     /// The most seconds until it has all its pods again. `i64::MAX` if that may be never.
     pub back_after: i64,
+    /// The least, in its worst loss.
+    pub soonest: i64,
 }
 
 impl Harm {
     /// What is worse in one way is worse, whatever it gains in the other.
     pub fn direction_to(self, after: Self) -> Option<Direction> {
         let is_worse = |one: Self, other: Self| {
+            let is_shifted = one.soonest > other.soonest.saturating_add(SHIFT);
+            let allowed = if is_shifted { SHIFT } else { QUEUEING };
             one.verdict < other.verdict.min(Verdict::PerNode)
-                || one.back_after > other.back_after.saturating_add(NOISE)
+                || one.back_after > other.back_after.saturating_add(allowed)
         };
         (is_worse(after, self).then_some(Direction::Worse))
             .or(is_worse(self, after).then_some(Direction::Better))

@@ -5,7 +5,7 @@ use nodeloss_check::{Change, Finding, Report};
 use super::findings::position;
 use super::summary;
 use crate::Detail;
-use crate::incident::document::{self, Block};
+use crate::document::{self, Block};
 
 /// GitHub refuses a comment of over 65,536 characters. This leaves room for a line of the user's.
 const LONGEST_COMMENT: usize = 65_000;

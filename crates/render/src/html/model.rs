@@ -6,7 +6,7 @@ use askama::Template;
 use nodeloss_forecast::Verdict;
 
 use super::axis::{Axis, Chart, Mark};
-use crate::incident::document::Block;
+use crate::document::Block;
 use crate::review::BEFORE_AND_AFTER;
 
 /// The rows of a table that show at first. The rest wait for a filter, a sort or a button.

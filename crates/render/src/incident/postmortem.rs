@@ -6,9 +6,9 @@ use nodeloss_incident::postmortem::{Link, NodeChain, Outcome, Phase, PodChain, P
 use nodeloss_incident::{Source, about};
 use nodeloss_model::{Span, count, listed};
 
-use super::document::Block;
 use super::downtime::{self, Rows, range};
 use crate::Detail;
+use crate::document::Block;
 
 const NODES: usize = 3;
 const PODS: usize = 4;

@@ -71,7 +71,7 @@ fn the_gate_fails_only_on_what_gets_worse() {
     let code = |change: Value| with(&cluster, &[change], "--max-recovery 10m --fail-on worse").code;
     assert_eq!(code(of_pods(tolerating(30))), Some(0));
     assert_eq!(code(owner("Deployment", "new", 2, json!({}))), Some(0));
-    assert_eq!(code(of_pods(tolerating(120))), Some(1));
+    assert_eq!(code(of_pods(tolerating(70))), Some(1));
     assert_eq!(code(patch(json!({"replicas": 1}))), Some(1));
     assert_eq!(code(owner("Deployment", "new", 2, tolerating(3600))), Some(1));
     sweep(&cluster, "--fail-on worse").refuses("needs changes to compare with");
