@@ -10,7 +10,7 @@ mod steps;
 use nodeloss_incident::changes::Change;
 use nodeloss_incident::postmortem::Postmortem;
 
-use crate::Detail;
+use crate::{Detail, document};
 pub use explain::explanation;
 use nodeloss_model::inert;
 pub use screen::Screen;
