@@ -16,9 +16,9 @@ const MODULES: [&str; 14] = [
     "evaluation",
     "report",
     "forecast",
+    "what_if",
     "sweep",
     "drain",
-    "what_if",
 ];
 const STAGES: usize = 10;
 

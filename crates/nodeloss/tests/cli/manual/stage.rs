@@ -23,7 +23,7 @@ const NODE: &str = "worker-3";
 /// These run until they are stopped.
 const SERVERS: [&str; 3] = ["nodeloss watch", "nodeloss controller", "nodeloss exporter --listen"];
 /// Exit status 1 is an answer from these, and a failure from any other.
-const JUDGES: [&str; 5] = ["sweep", "check", "certs", "explain", "triage"];
+const JUDGES: [&str; 6] = ["sweep", "plan", "check", "certs", "explain", "triage"];
 
 pub struct Stage {
     _controller: Running,
@@ -162,7 +162,7 @@ impl Stage {
         let is_judge = JUDGES.iter().any(|name| line.contains(&format!("nodeloss {name}")));
         match ran.code {
             Some(0) => Ok(()),
-            Some(1) if is_judge && !ran.stdout.is_empty() => Ok(()),
+            Some(1) if is_judge && (!ran.stdout.is_empty() || line.contains(" > ")) => Ok(()),
             code => Err(format!("{code:?}: {}{}", ran.stdout, ran.stderr)),
         }
     }
