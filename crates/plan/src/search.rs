@@ -17,8 +17,13 @@ use crate::{Error, Kind, Objects, Step, Tally};
 
 /// Beside the sweep of the cluster as it is.
 const MOST_SWEEPS: usize = 6;
+/// The same from so many nodes on, where a sweep with steps applied takes twice as long as one without.
+const LARGE_CLUSTER: (usize, usize) = (1000, 4);
 /// A step has to meet an objective, improve a verdict, or save a workload this many seconds.
 const LEAST_GAIN: i64 = 30;
+
+const STOPPED: &str = "This plan has used up its trial sweeps, and more may be gained. Apply its \
+    steps, and plan again.";
 
 pub(crate) struct Search<'a> {
     prover: Prover<'a>,
@@ -51,6 +56,8 @@ fn missing(proof: &Proof) -> BTreeSet<Text> {
 
 impl<'a> Search<'a> {
     pub fn new(prover: Prover<'a>, objects: Objects, today: &'a Proof) -> Self {
+        let (nodes, sweeps) = LARGE_CLUSTER;
+        let most_sweeps = if prover.cluster.nodes.len() < nodes { MOST_SWEEPS } else { sweeps };
         Self {
             prover,
             today,
@@ -60,7 +67,7 @@ impl<'a> Search<'a> {
             steps: Vec::new(),
             last: None,
             tried: BTreeSet::new(),
-            sweeps_left: MOST_SWEEPS,
+            sweeps_left: most_sweeps,
             notes: Vec::new(),
         }
     }
@@ -79,10 +86,7 @@ impl<'a> Search<'a> {
             };
             let Some(best) = drafts.into_iter().max_by_key(order) else { break };
             if self.sweeps_left == 0 {
-                self.notes.push(format!(
-                    "A plan stops after {MOST_SWEEPS} trial sweeps, and more may be gained. Apply \
-                     its steps, and plan again."
-                ));
+                self.notes.push(STOPPED.to_owned());
                 break;
             }
             self.tried.insert(best.kind);
