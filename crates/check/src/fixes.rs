@@ -5,7 +5,7 @@ use nodeloss_input::manifest::{Edit, Field};
 use nodeloss_model::{Span, Toleration};
 use serde_json::{Value, json};
 
-pub use crate::sites::autoscaler;
+pub use crate::sites::{autoscaler, key_of, owner_of};
 use crate::workload::{HOSTNAME, Tolerations};
 
 /// A toleration that outlasts a kubelet's restart or a brief loss of the network.

@@ -203,11 +203,13 @@ fn is_apart(pod: &Pod) -> bool {
     row.is_some_and(|row| row.part.is_some())
 }
 
-fn key_of(object: &Object) -> Key {
+/// Its kind and name.
+pub fn key_of(object: &Object) -> (Text, Name) {
     (object.kind.as_str().into(), object.name.clone())
 }
 
-pub(crate) fn owner_of(object: &Object) -> Option<Key> {
+/// The kind and name of its controlling owner, or else of its first.
+pub fn owner_of(object: &Object) -> Option<(Text, Name)> {
     let owners = object.json["metadata"]["ownerReferences"].as_array()?;
     let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first())?;
     Some((owner["kind"].as_str()?.into(), object.name.sibling(&owner["name"].as_str()?.into())))

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use nodeloss_check::fixes::autoscaler;
+use nodeloss_check::fixes::{autoscaler, key_of, owner_of};
 use nodeloss_index::Workload;
 use nodeloss_input::Tapped;
 use nodeloss_input::manifest::{KustomizeRole, Object};
@@ -64,12 +64,12 @@ impl Objects {
             has_status: false,
             kustomize: KustomizeRole::Unused,
         };
-        self.autoscalers.extend(autoscaler(&object).map(|(target, _)| (target, key(&object))));
+        self.autoscalers.extend(autoscaler(&object).map(|(target, _)| (target, key_of(&object))));
         self.update([object]);
     }
 
     pub(crate) fn update(&mut self, objects: impl IntoIterator<Item = Object>) {
-        self.all.extend(objects.into_iter().map(|object| (key(&object), object)));
+        self.all.extend(objects.into_iter().map(|object| (key_of(&object), object)));
     }
 
     /// The object to edit: the workload's own, or the custom resource that it is made from.
@@ -84,7 +84,7 @@ impl Objects {
 
     /// With its least and most replicas.
     pub(crate) fn autoscaler_of(&self, object: &Object) -> Option<(&Object, (usize, usize))> {
-        let found = self.all.get(self.autoscalers.get(&key(object))?)?;
+        let found = self.all.get(self.autoscalers.get(&key_of(object))?)?;
         Some((found, autoscaler(found)?.1))
     }
 
@@ -95,15 +95,6 @@ impl Objects {
     pub(crate) fn webhooks(&self, (kind, name): &(Text, Text)) -> Option<&Object> {
         self.all.get(&(kind.clone(), Name::new("", name)))
     }
-}
-
-fn key(object: &Object) -> Key {
-    (object.kind.as_str().into(), object.name.clone())
-}
-
-fn owner_of(object: &Object) -> Option<Key> {
-    let owner = object.json["metadata"]["ownerReferences"].get(0)?;
-    Some((owner["kind"].as_str()?.into(), object.name.sibling(&owner["name"].as_str()?.into())))
 }
 
 /// A selector's labels may have any name, so the search stops at labels.

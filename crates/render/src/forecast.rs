@@ -38,12 +38,14 @@ pub(crate) fn why_first(name: &str, outcome: &WorkloadForecast) -> String {
     format!("{name} is first because {}.", outcome.cost().words())
 }
 
-/// Says how many of `all` were left out.
+/// Says how many of `all` were left out, if any were.
+pub(crate) fn left_out(all: usize, shown: usize, noun: &str) -> Option<String> {
+    let rest = (all > shown).then(|| count(all - shown, &format!("more {noun}")))?;
+    Some(format!("... and {rest}; --all shows them."))
+}
+
 pub(crate) fn more(page: &mut Page, all: usize, shown: usize, noun: &str) {
-    if all > shown {
-        page.paragraph(
-            DIM,
-            &format!("... and {}; --all shows them.", count(all - shown, &format!("more {noun}"))),
-        );
+    if let Some(sentence) = left_out(all, shown, noun) {
+        page.paragraph(DIM, &sentence);
     }
 }

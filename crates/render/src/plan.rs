@@ -6,6 +6,7 @@ use nodeloss_model::{Span, count, listed};
 use nodeloss_plan::{Cost, Plan, Step};
 
 use crate::document::{self, Block};
+use crate::forecast::left_out;
 use crate::{Detail, changes};
 
 const CHANGES: usize = 4;
@@ -15,7 +16,7 @@ const UNFIXED: usize = 10;
 pub fn plan(plan: &Plan, detail: Detail) -> String {
     let mut blocks = vec![Block::Heading(headline(plan))];
     blocks.extend(plan.warnings.iter().cloned().map(Block::Paragraph));
-    blocks.extend(steps(plan, detail).into_iter().flatten());
+    blocks.extend(steps(plan, detail));
     blocks.extend(unfixed(plan, detail));
     blocks.push(Block::Heading("How far this is proven".to_owned()));
     blocks.extend(notes(plan).map(Block::Aside));
@@ -44,13 +45,16 @@ pub(crate) fn headline(plan: &Plan) -> String {
     }
 }
 
-/// Each starts with its heading.
-pub(crate) fn steps(plan: &Plan, detail: Detail) -> Vec<Vec<Block>> {
+/// Each step with its heading, and the number of objectives that are missed before it.
+pub(crate) fn numbered(plan: &Plan) -> impl Iterator<Item = (String, &Step, usize)> {
     let missed = [plan.before].into_iter().chain(plan.steps.iter().map(|step| step.after));
-    let numbered = (1..).zip(&plan.steps).zip(missed);
-    numbered
-        .map(|((number, it), before)| step(number, it, before.missed_objectives, detail))
-        .collect()
+    (1..).zip(&plan.steps).zip(missed).map(|((number, step), before)| {
+        (format!("{number}. {}", step.summary), step, before.missed_objectives)
+    })
+}
+
+pub(crate) fn steps(plan: &Plan, detail: Detail) -> impl Iterator<Item = Block> {
+    numbered(plan).flat_map(move |(heading, it, missed)| step(heading, it, missed, detail))
 }
 
 pub(crate) fn gain(step: &Step, missed: usize) -> String {
@@ -69,10 +73,10 @@ pub(crate) fn gain(step: &Step, missed: usize) -> String {
     format!("It helps {helps}, {objectives}. It costs {cost}.")
 }
 
-fn step(number: usize, step: &Step, missed: usize, detail: Detail) -> Vec<Block> {
+fn step(heading: String, step: &Step, missed: usize, detail: Detail) -> Vec<Block> {
     let shown = detail.limit(CHANGES);
     let mut blocks = vec![
-        Block::Heading(format!("{number}. {}", step.summary)),
+        Block::Heading(heading),
         Block::Paragraph(gain(step, missed)),
         Block::Table(
             &["Workload", "Before", "After"],
@@ -148,6 +152,5 @@ pub(crate) fn notes(plan: &Plan) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn more(all: usize, shown: usize, noun: &str) -> Option<Block> {
-    let rest = count(all.checked_sub(shown).filter(|it| *it > 0)?, &format!("more {noun}"));
-    Some(Block::Aside(format!("... and {rest}; --all shows them.")))
+    left_out(all, shown, noun).map(Block::Aside)
 }

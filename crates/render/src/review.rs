@@ -108,19 +108,11 @@ impl Review<'_> {
             Block::Paragraph(plan::headline(plan)),
         ];
         if self.is_of_plan {
-            blocks.extend(plan::steps(plan, detail).into_iter().flatten());
+            blocks.extend(plan::steps(plan, detail));
             blocks.extend(plan::unfixed(plan, detail));
         } else if !plan.steps.is_empty() {
-            let missed = [plan.before].into_iter().chain(plan.steps.iter().map(|step| step.after));
-            let rows = (1..).zip(&plan.steps).zip(missed).map(|((number, step), before)| {
-                (
-                    vec![
-                        format!("{number}. {}", step.summary),
-                        plan::gain(step, before.missed_objectives),
-                    ],
-                    false,
-                )
-            });
+            let rows = plan::numbered(plan)
+                .map(|(heading, step, missed)| (vec![heading, plan::gain(step, missed)], false));
             blocks.push(Block::Table(&["Step", "Gain"], rows.collect()));
             blocks.push(Block::Aside(
                 "`nodeloss plan` gives every step, with its risk and its commands.".to_owned(),

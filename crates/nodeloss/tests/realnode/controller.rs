@@ -3,7 +3,7 @@
 use nodeloss_sandbox::has_condition;
 
 use crate::cluster::Cluster;
-use crate::forecast::{Loss, recover};
+use crate::forecast::power_cut;
 use crate::machine::NODE;
 use crate::process::{Running, eventually};
 
@@ -29,13 +29,7 @@ pub fn replace(cluster: &mut Cluster) {
     cluster.wait_until_healthy();
 
     // The forecast takes the controller's rules from its Lease.
-    let loss = Loss::begin(cluster);
-    cluster.machine.power("off").text();
-    loss.wait_for_evictions();
-    loss.assert_forecast(|_| vec![(0.0, "silence")]);
-    cluster.machine.power("on").text();
-    cluster.machine.log_in();
-    recover(cluster);
+    power_cut(cluster);
 
     drop(controller);
     cluster.kubectl("delete lease -n kube-system nodeloss-controller");
