@@ -47,7 +47,7 @@ pub(crate) struct Evaluation<'a> {
 /// How many cores one large loss is played on.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Cores {
-    /// The others have losses of their own.
+    /// The others have losses of their own, and help only with a very large one.
     One,
     All,
 }
@@ -64,13 +64,22 @@ impl<'a> Evaluation<'a> {
         Self { scenario, partition: Partition::new(scenario), states, joint, contest, cores }
     }
 
+    /// Into how many jobs its work is best divided.
+    pub fn shares(&self) -> usize {
+        let is_shared = match self.cores {
+            Cores::One => self.partition.is_very_large(),
+            Cores::All => self.partition.is_large(),
+        };
+        if is_shared { rayon::current_num_threads() } else { 1 }
+    }
+
     /// The results are in order. In a large loss each core has an evaluation of its own.
     pub fn map<Job: Send, T: Send>(
         &self,
         jobs: Vec<Job>,
         work: impl Fn(&Evaluation<'_>, Job) -> T + Sync,
     ) -> Vec<T> {
-        if self.cores == Cores::One || !self.partition.is_large() {
+        if self.shares() == 1 {
             return jobs.into_iter().map(|job| work(self, job)).collect();
         }
         let (scenario, contest) = (self.scenario, self.contest.get());

@@ -22,6 +22,9 @@ use relations::Relations;
 /// With more pods to move than this, contested capacity is bounded rather than played out.
 const MOST_JOINT_PODS: usize = 400;
 
+/// With more than this, one joint trial takes tens of megabytes, and the loss takes seconds.
+const MOST_PODS_FOR_ONE_CORE: usize = 10_000;
+
 pub(crate) struct Partition<'a> {
     pub scenario: &'a ResolvedScenario<'a>,
     /// The followed pods, in order of their workloads.
@@ -50,6 +53,11 @@ impl<'a> Partition<'a> {
     /// Whether it has too many pods to play them together for each workload.
     pub fn is_large(&self) -> bool {
         self.by_workload.len() > MOST_JOINT_PODS
+    }
+
+    /// Whether it has too many pods to leave to one core, even while others have losses of their own.
+    pub fn is_very_large(&self) -> bool {
+        self.by_workload.len() > MOST_PODS_FOR_ONE_CORE
     }
 
     /// Each workload that the scenario can change, with its followed pods. Both are in order.

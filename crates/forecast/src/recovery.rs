@@ -140,7 +140,7 @@ pub(crate) fn simulate<'a>(
         run: Run {
             node_trial: trial.node_trial,
             // Some replacements are replaced in their turn, and growing would copy them all.
-            pods: Vec::with_capacity(pods.len() * 5 / 2),
+            pods: Vec::with_capacity(pods.len() * 9 / 4),
             ..Run::default()
         },
         agenda: BinaryHeap::with_capacity(2 * pods.len()),

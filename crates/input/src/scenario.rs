@@ -63,9 +63,9 @@ pub struct ScenarioFile {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Heartbeats {
-    /// A silenced node's last heartbeat is at `at`.
+    /// A silenced node's last heartbeat is at `at`, and one that recovers hears about its pods then.
     Exact,
-    /// Its last heartbeat is up to one heartbeat interval before `at`.
+    /// Its last heartbeat is up to one heartbeat interval before `at`, and it may hear about its pods 70 s late.
     #[default]
     Unknown,
 }

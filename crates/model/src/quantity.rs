@@ -77,9 +77,7 @@ impl Resources {
     }
 
     pub fn add(&mut self, other: &Self) {
-        for (name, amount) in other.iter() {
-            self.set(name, self.get(name).saturating_add(amount));
-        }
+        self.combine(other, i64::saturating_add);
     }
 
     /// Only the resources that it has change, and they may end up negative.
@@ -96,8 +94,15 @@ impl Resources {
 
     /// Takes the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    fn combine(&mut self, other: &Self, combined: fn(i64, i64) -> i64) {
         for (name, amount) in other.iter() {
-            self.set(name, self.get(name).max(amount));
+            match self.0.iter_mut().find(|(own, _)| own == name) {
+                Some((_, own)) => *own = combined(*own, amount),
+                None => self.set(name, combined(0, amount)),
+            }
         }
     }
 }

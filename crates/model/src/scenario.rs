@@ -5,6 +5,7 @@ use crate::{Span, Text, Time};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Scenario {
     /// A silenced node's last heartbeat is at its step, rather than up to one interval earlier.
+    /// One that returns hears about its pods at once.
     pub exact_heartbeats: bool,
     /// Flag names and values.
     pub settings: Vec<(String, String)>,

@@ -21,6 +21,7 @@ pub(crate) struct PodClass<'a> {
     pub admitted: &'a AdmittedSpec,
     pub requests: Arc<Requests>,
     pub priority: i32,
+    pub tolerates_unready: bool,
     /// The terms that count its pods.
     pub terms: SmallVec<[TermId; 2]>,
     /// Those that look at other pods, in the order in which they are checked.

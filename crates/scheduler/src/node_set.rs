@@ -1,74 +1,109 @@
 //! Sets of nodes, one bit for each.
 
-use fixedbitset::FixedBitSet;
 use nodeloss_model::NodeId;
+use smallvec::{SmallVec, smallvec};
 
-/// Some of one cluster's nodes.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct NodeSet(FixedBitSet);
+const BITS: usize = u64::BITS as usize;
+
+/// Some of one cluster's nodes. Each attempt to place a pod copies a few, which in a small cluster
+/// takes no allocation.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeSet(SmallVec<[u64; 2]>);
+
+impl Clone for NodeSet {
+    /// The derived one would copy a word at a time.
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl NodeSet {
     /// These, in a cluster of so many nodes.
     pub fn of(cluster_size: usize, nodes: impl IntoIterator<Item = NodeId>) -> Self {
-        let mut set = FixedBitSet::with_capacity(cluster_size);
-        set.extend(nodes.into_iter().map(NodeId::position));
-        Self(set)
+        let mut set = Self(smallvec![0; cluster_size.div_ceil(BITS)]);
+        nodes.into_iter().for_each(|node| set.set(node, true));
+        set
     }
 
     /// Whether it has the node.
     pub fn contains(&self, node: NodeId) -> bool {
-        self.0.contains(node.position())
+        let at = node.position();
+        self.0.get(at / BITS).is_some_and(|word| word >> (at % BITS) & 1 == 1)
     }
 
     /// How many nodes it has.
     pub fn len(&self) -> usize {
-        self.0.count_ones(..)
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
-        self.0.is_clear()
+        self.0.iter().all(|word| *word == 0)
     }
 
     /// In order.
     pub fn iter(&self) -> impl Iterator<Item = NodeId> {
-        self.0.ones().map(NodeId::new)
+        self.iter_from(0)
     }
 
     /// In order from `start`, and then round again up to it.
     pub(crate) fn iter_from(&self, start: usize) -> impl Iterator<Item = NodeId> {
-        const BITS: usize = usize::BITS as usize;
-        let later = self.0.as_slice().iter().enumerate().skip(start / BITS);
-        let later = later.flat_map(|(word, &bits)| {
-            let rest = |bits: &usize| Some(bits & bits.wrapping_sub(1));
-            let each = std::iter::successors(Some(bits), rest).take_while(|bits| *bits != 0);
-            each.map(move |bits| word * BITS + bits.trailing_zeros() as usize)
-        });
-        let earlier = self.0.ones().take_while(move |node| *node < start);
-        later.filter(move |node| *node >= start).chain(earlier).map(NodeId::new)
+        let (words, later) = (&self.0[..], u64::MAX << (start % BITS));
+        let (mut at, mut left) = (start / BITS, words.len());
+        let mut bits = words.get(at).map_or(0, |word| word & later);
+        std::iter::from_fn(move || {
+            while bits == 0 {
+                left = left.checked_sub(1)?;
+                at = if at + 1 < words.len() { at + 1 } else { 0 };
+                bits = if left == 0 { words[at] & !later } else { words[at] };
+            }
+            let bit = bits.trailing_zeros() as usize;
+            bits &= bits - 1;
+            Some(NodeId::new(at * BITS + bit))
+        })
     }
 
     pub(crate) fn set(&mut self, node: NodeId, is_in: bool) {
-        self.0.set(node.position(), is_in);
+        let (word, bit) = (&mut self.0[node.position() / BITS], node.position() % BITS);
+        *word = *word & !(1 << bit) | u64::from(is_in) << bit;
     }
 
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
+        self.0.fill(0);
     }
 
     pub(crate) fn intersects(&self, other: &Self) -> bool {
-        !self.0.is_disjoint(&other.0)
+        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
     }
 
     pub(crate) fn keep(&mut self, other: &Self) {
-        self.0.intersect_with(&other.0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own &= other);
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        self.0.union_with(&other.0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
     }
 
     pub(crate) fn remove(&mut self, other: &Self) {
-        self.0.difference_with(&other.0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own &= !other);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_from_any_node_meets_each_once() {
+        for size in [1, 63, 64, 65, 128, 300] {
+            let mut rng = fastrand::Rng::with_seed(size as u64);
+            let members = Vec::from_iter((0..size).filter(|_| rng.bool()).map(NodeId::new));
+            let set = NodeSet::of(size, members.iter().copied());
+            for start in 0..size {
+                let (earlier, later) =
+                    members.split_at(members.partition_point(|it| it.position() < start));
+                assert_eq!(Vec::from_iter(set.iter_from(start)), [later, earlier].concat());
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@ use nodeloss_model::{NodeId, PodId, Ready, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use crate::plugins::node_resources::ResourceId;
 use crate::plugins::{Limit, Rule, RuleKind};
 use crate::topology::DomainId;
 use crate::{Change, NodeSet, PodClassId, Scheduler, Snapshot, Unschedulable};
@@ -66,6 +67,38 @@ type CountedRule<'a> = (&'a Rule, FxHashMap<DomainId, i32>, Limit);
 
 /// Lower is better: violated budgets, the top priority, the sum of priorities, and the latest start.
 type Cost = (usize, i32, i64, usize, Reverse<Time>);
+
+/// What a node's pods leave for the preemptor, as they are taken off and put back.
+struct Load<'a> {
+    scheduler: &'a Scheduler<'a>,
+    rules: &'a [CountedRule<'a>],
+    slack: &'a mut [(ResourceId, i64)],
+    /// By rule.
+    counts: &'a mut [Option<i64>],
+}
+
+impl Load<'_> {
+    fn add(&mut self, pod: &Victim, times: i64) {
+        let class = &self.scheduler.classes[pod.class];
+        for (resource, left) in self.slack.iter_mut() {
+            *left = left.saturating_sub(class.requests.get(*resource) * times);
+        }
+        for ((rule, ..), pods) in self.rules.iter().zip(self.counts.iter_mut()) {
+            let is_left_out = pod.is_terminating && matches!(rule.kind, RuleKind::Spread(_));
+            if class.terms.contains(&rule.term) && !is_left_out {
+                *pods = pods.map(|pods| pods + times);
+            }
+        }
+    }
+
+    fn has_resources(&self) -> bool {
+        self.slack.iter().all(|(_, left)| *left >= 0)
+    }
+
+    fn meets_rules(&self) -> bool {
+        self.rules.iter().zip(self.counts.iter()).all(|((.., limit), pods)| limit.admits(*pods))
+    }
+}
 
 impl Scheduler<'_> {
     /// Whether the victim's own anti-affinity is what kept the pod off. On 1.34 the victim's removal
@@ -213,56 +246,38 @@ impl Snapshot<'_> {
         let mut counts: SmallVec<[Option<i64>; 2]> = rules.iter().map(count).collect();
         let mut slack: SmallVec<[_; 4]> = self.slack(id, node).collect();
         let mut lower = self.pods_below(priority, node);
-        // Adds the pod so many times. Says whether the preemptor then has its resources, and its rules.
-        let mut add = |pod: Option<&Victim>, times: i64| {
-            if let Some((pod, class)) = pod.map(|pod| (pod, &scheduler.classes[pod.class])) {
-                for (resource, left) in &mut slack {
-                    *left = left.saturating_sub(class.requests.get(*resource) * times);
-                }
-                for ((rule, ..), pods) in rules.iter().zip(&mut counts) {
-                    let is_left_out =
-                        pod.is_terminating && matches!(rule.kind, RuleKind::Spread(_));
-                    if class.terms.contains(&rule.term) && !is_left_out {
-                        *pods = pods.map(|pods| pods + times);
-                    }
-                }
-            }
-            let mut each = rules.iter().zip(&counts);
-            (
-                slack.iter().all(|(_, left)| *left >= 0),
-                each.all(|((.., limit), pods)| limit.admits(*pods)),
-            )
-        };
-        lower.iter().for_each(|pod| _ = add(Some(pod), -1));
-        match add(None, 0) {
-            (true, true) => {}
-            (true, false) => return None,
-            (false, _) => {
-                let key = (priority, scheduler.classes[id].requests.number);
-                self.preemption.too_full.get_mut(&key)?.set(node, true);
-                return None;
-            }
+        let mut load = Load { scheduler, rules, slack: &mut slack, counts: &mut counts };
+        lower.iter().for_each(|pod| load.add(pod, -1));
+        if !load.has_resources() {
+            let key = (priority, scheduler.classes[id].requests.number);
+            self.preemption.too_full.get_mut(&key)?.set(node, true);
+            return None;
+        }
+        if !load.meets_rules() {
+            return None;
         }
         lower.sort_by_key(|pod| (Reverse(pod.priority), pod.started));
         let mut charged: SmallVec<[usize; 16]> = SmallVec::new();
+        let budgets = &scheduler.budgets().of_class;
         let mut violates = |pod: &Victim| {
-            let budgets = scheduler.budgets().of_class.get(&pod.class).into_iter().flatten();
-            budgets.fold(false, |violates, budget| {
+            budgets.get(&pod.class).into_iter().flatten().fold(false, |violates, budget| {
                 charged.push(*budget);
                 let taken = charged.iter().filter(|other| *other == budget).count();
                 violates | (taken as i64 > *self.allowed(*budget))
             })
         };
-        let mut ranked: SmallVec<[(bool, Victim); 32]> =
-            lower.iter().map(|pod| (violates(pod), *pod)).collect();
-        ranked.sort_by_key(|(violates, _)| !violates);
-        ranked.retain(|&mut (_, ref pod)| {
-            let is_victim = add(Some(pod), 1) != (true, true);
-            add(Some(pod).filter(|_| is_victim), -1);
-            is_victim
-        });
-        let violations = ranked.iter().filter(|(violates, _)| *violates).count();
-        let mut victims: SmallVec<[Victim; 2]> = ranked.iter().map(|(_, pod)| *pod).collect();
+        let violating: SmallVec<[bool; 32]> = lower.iter().map(&mut violates).collect();
+        let (mut victims, mut violations) = (SmallVec::<[Victim; 2]>::new(), 0);
+        for wanted in [true, false] {
+            for (pod, _) in lower.iter().zip(&violating).filter(|(_, it)| **it == wanted) {
+                load.add(pod, 1);
+                if !(load.has_resources() && load.meets_rules()) {
+                    load.add(pod, -1);
+                    victims.push(*pod);
+                    violations += usize::from(wanted);
+                }
+            }
+        }
         victims.sort_by_key(|pod| (Reverse(pod.priority), pod.started));
         let sum = victims.iter().map(|pod| i64::from(pod.priority) + (1 << 31)).sum();
         let top = *victims.first()?;

@@ -1,9 +1,12 @@
 //! Adds a node for a pod that fits nowhere, as Karpenter and Cluster Autoscaler do.
 
+use std::borrow::Cow;
+
 use fastrand::Rng;
 use nodeloss_index::{Autoscaler, Certainty, HOSTNAME, NODES, NodeTemplate, PoolId, volume};
 use nodeloss_model::{NodeSelector, Operator, Ready, Resources, Selector, Text};
 
+use crate::plugins::node_resources::ResourceId;
 use crate::plugins::node_volume_limits;
 use crate::plugins::taint_toleration::refusal;
 use crate::plugins::volume_binding::VolumeTopology;
@@ -103,68 +106,66 @@ impl<'a> Snapshot<'a> {
             true => NoNewNode::NoPool,
             false => NoNewNode::Unjudged,
         };
-        let mut choices: Vec<NewNode> = Vec::new();
+        let mut choices: Vec<usize> = Vec::new();
         for (at, template) in suits.iter().map(|at| (*at, &pools.templates[*at])) {
             let (pool, state) = (&pools.pools[template.pool], &self.pool_states()[template.pool]);
             // The first pool that works wins, with the smallest of its nodes that fit in each zone.
-            let gives_way_to = |other: &NewNode| {
-                let other = &pools.templates[other.template];
+            let gives_way_to = |other: &usize| {
+                let other = &pools.templates[*other];
                 (other.pool, other.certainty) != (template.pool, template.certainty)
                     || other.zone() == template.zone()
             };
-            let node = (!choices.iter().any(gives_way_to)).then(|| self.new_node(id, at));
-            let Some(node) = node.filter(|node| scheduler.fits_beside(id, &node.free, &[])) else {
+            if choices.iter().any(gives_way_to)
+                || !scheduler.fits_beside(id, &scheduler.free_on_new_node(id, at), &[])
+            {
                 continue;
-            };
+            }
             let is_group = pool.autoscaler == Autoscaler::ClusterAutoscaler;
             // The cloud, and not the autoscaler, chooses among the zones of one group.
             let mut siblings =
                 pools.templates.iter().enumerate().filter(|(_, it)| it.pool == template.pool);
             let is_sure = template.certainty == Certainty::Sure
                 && (!is_group || siblings.all(|(at, it)| suits.contains(&at) || is_lost(it)));
-            let mut limits = state.spare.iter();
+            let is_over_limit = || {
+                let total = self.pool_total(id, at);
+                state.spare.iter().any(|(name, spare)| total.get(name) > spare)
+            };
             let obstacle = match () {
                 () if is_lost(template) => NoNewNode::ZoneLost,
                 () if is_group && scheduler.priority(id) < EXPENDABLE_BELOW => {
                     NoNewNode::Expendable
                 }
-                () if limits.any(|(name, spare)| node.pool_total.get(name) > spare) => {
-                    NoNewNode::AtLimit(pool.name.clone())
-                }
+                () if is_over_limit() => NoNewNode::AtLimit(pool.name.clone()),
                 () if state.is_halted => NoNewNode::Halted,
                 () if now.stopped.contains(&pool.autoscaler) => NoNewNode::Down(pool.autoscaler),
                 () if !is_sure && !now.is_lucky => NoNewNode::Unsure(pool.name.clone()),
                 () => {
-                    choices.push(node);
+                    choices.push(at);
                     continue;
                 }
             };
             why = why.max(obstacle);
         }
-        self.new_nodes.push(rng.choice(choices).ok_or(why)?);
+        let template = rng.choice(choices).ok_or(why)?;
+        let (free, pool_total) =
+            (scheduler.free_on_new_node(id, template).into(), self.pool_total(id, template));
+        self.new_nodes.push(NewNode { template, free, pods: Vec::new(), pool_total });
         Ok(self.new_nodes.len() - 1)
     }
 
-    /// A template with no size gives a node that is just large enough for the pod.
-    fn new_node(&self, id: PodClassId, at: usize) -> NewNode {
-        let (scheduler, index) = (self.scheduler, self.scheduler.index);
-        let (templates, class) = (&index.node_pools().templates, &scheduler.classes[id]);
-        let template = &templates[at];
-        let amount = |name: &Text| match template.like.map(|node| &index.node(node).name) {
-            Some(node) => node_volume_limits::limit(index, node, name).unwrap_or(
-                if template.free.is_empty() { i64::MAX } else { template.free.get(name) },
-            ),
-            None => scheduler.capacity.id(name).map_or(0, |it| class.requests.get(it)),
-        };
-        let mut pool_total = template.capacity.clone();
-        if template.like.is_none() {
-            pool_total = class.admitted.spec.requests.clone();
-            pool_total.set(&NODES.into(), 1);
+    /// What its pool's new nodes would count for, with one more of this template.
+    fn pool_total(&self, id: PodClassId, at: usize) -> Resources {
+        let templates = &self.scheduler.index.node_pools().templates;
+        let before =
+            self.new_nodes.iter().rfind(|it| templates[it.template].pool == templates[at].pool);
+        let mut total = before.map(|node| node.pool_total.clone()).unwrap_or_default();
+        if templates[at].like.is_some() {
+            total.add(&templates[at].capacity);
+        } else {
+            total.add(&self.scheduler.classes[id].admitted.spec.requests);
+            total.set(&NODES.into(), total.get(NODES) + 1);
         }
-        let before = self.new_nodes.iter().rfind(|it| templates[it.template].pool == template.pool);
-        before.iter().for_each(|node| pool_total.add(&node.pool_total));
-        let free = scheduler.capacity.names.iter().map(amount).collect();
-        NewNode { template: at, free, pods: Vec::new(), pool_total }
+        total
     }
 
     /// Those that the pod's rules over zones admit now.
@@ -227,6 +228,23 @@ impl Scheduler<'_> {
         };
         let all = index.node_pools().templates.iter().enumerate();
         class.templates.get_or_init(|| all.filter(|(_, it)| allows(it)).map(|(at, _)| at).collect())
+    }
+
+    /// By resource. A template with no size gives a node that is just large enough for the pod.
+    fn free_on_new_node(&self, id: PodClassId, at: usize) -> Cow<'_, [i64]> {
+        let (index, names) = (self.index, &self.capacity.names);
+        let template = &index.node_pools().templates[at];
+        let Some(like) = template.like else {
+            let requests = &self.classes[id].requests;
+            return (0..names.len()).map(|it| requests.get(ResourceId::new(it))).collect();
+        };
+        let amount = |name: &Text| {
+            let free = if template.free.is_empty() { i64::MAX } else { template.free.get(name) };
+            node_volume_limits::limit(index, &index.node(like).name, name).unwrap_or(free)
+        };
+        Cow::Borrowed(
+            self.memos.template_sizes[at].get_or_init(|| names.iter().map(amount).collect()),
+        )
     }
 
     /// Whether a pod fits on a new node that has so much free, and these pods.

@@ -9,7 +9,7 @@ use crate::class::{FixedFilters, OpenNodes, PodClass, classify};
 use crate::memo::Memo;
 use crate::plugins::node_resources::{Capacity, RequestsBuilder};
 use crate::plugins::node_volume_limits::with_volumes;
-use crate::plugins::taint_toleration::Tolerated;
+use crate::plugins::taint_toleration::{Tolerated, tolerates_unready};
 use crate::plugins::volume_binding::VolumeTopology;
 use crate::plugins::{inter_pod_affinity, node_ports, pod_topology_spread, volume_restrictions};
 use crate::preemption::{Budgets, Victim};
@@ -41,6 +41,8 @@ pub(crate) struct Memos {
     pub budgets: OnceLock<Budgets>,
     /// By node: its pods in the dump, the least important first.
     pub residents: Vec<OnceLock<Box<[Victim]>>>,
+    /// By template of a new node, and then by resource.
+    pub template_sizes: Vec<OnceLock<Box<[i64]>>>,
     selected: Memo<(Selector, Option<NodeSelector>), NodeSet>,
     declaring: Memo<&'static str, NodeSet>,
     reaching: Memo<VolumeTopology, NodeSet>,
@@ -58,6 +60,7 @@ impl<'a> Scheduler<'a> {
             terms: Default::default(),
             rules: Vec::new(),
             priority: admitted.spec.priority,
+            tolerates_unready: tolerates_unready(index.toleration_list(admitted.tolerations)),
             fixed: OnceLock::new(),
             templates: OnceLock::new(),
         });
@@ -86,6 +89,7 @@ impl<'a> Scheduler<'a> {
             all_nodes: NodeSet::of(index.cluster.nodes.len(), index.node_ids()),
             memos: Memos {
                 residents: vec![OnceLock::new(); index.cluster.nodes.len()],
+                template_sizes: vec![OnceLock::new(); index.node_pools().templates.len()],
                 ..Memos::default()
             },
             class_of,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use nodeloss_model::{NodeId, PodId};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::counts::{Delta, TopologyCounts};
 use crate::plugins::node_resources::{Request, ResourceId};
@@ -42,7 +42,7 @@ pub struct Snapshot<'a> {
 #[derive(Default)]
 struct NodeChanges {
     /// By resource.
-    taken: SmallVec<[i64; 4]>,
+    taken: SmallVec<[i64; 6]>,
     history: SmallVec<[(Change, PodClassId); 2]>,
 }
 
@@ -99,10 +99,11 @@ impl<'a> Snapshot<'a> {
         }
         let changes = self.nodes.entry(node).or_default();
         changes.history.push((change, id));
-        changes.taken.resize(self.scheduler.capacity.names.len(), 0);
-        for request in &class.requests.each {
-            let taken = &mut changes.taken[request.resource.position()];
-            *taken = taken.saturating_add(request.amount * i64::from(all));
+        if changes.taken.is_empty() {
+            changes.taken = smallvec![0; self.scheduler.capacity.names.len()];
+        }
+        for (taken, amount) in changes.taken.iter_mut().zip(&class.requests.amounts) {
+            *taken = taken.saturating_add(amount * i64::from(all));
         }
         if change == Change::Remove {
             self.preemption.forget(node, class.priority);

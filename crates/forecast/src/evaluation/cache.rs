@@ -17,7 +17,7 @@ use crate::scenario::{AffectedNodes, NodeScenario};
 use crate::summary::{Subject, WorkloadImpact};
 
 /// On a cluster whose workloads all differ, a larger cache would only take memory.
-const MOST_IMPACTS: usize = 256;
+const MOST_IMPACTS: usize = 112;
 
 /// A victim's replacement may preempt in its turn. That is followed through so many rounds.
 const ROUNDS_OF_PREEMPTION: usize = 3;
@@ -110,6 +110,6 @@ impl ImpactCache {
     }
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

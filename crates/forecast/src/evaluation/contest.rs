@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nodeloss_index::PoolId;
 use nodeloss_model::{PodId, Resources, Span, Time};
 
-use super::{Evaluation, trials};
+use super::cache::lock;
+use super::{Cores, Evaluation, trials};
 use crate::partition::{CapacityRisk, Part};
 use crate::pods::ResolvedScenario;
 use crate::recovery::{Run, Wait};
@@ -15,6 +16,9 @@ use crate::summary::values::Range;
 
 /// In a small loss, so many trials look for the pods that may be preempted.
 const TRIALS_FOR_VICTIMS: usize = 24;
+
+/// The very large losses of a sweep take turns, so that its memory does not grow with the cores.
+static TURN: Mutex<()> = Mutex::new(());
 
 /// Over all trials of everyone together.
 #[derive(Default)]
@@ -103,14 +107,20 @@ impl Evaluation<'_> {
     /// Each trial is as large as the loss, so none is kept.
     fn sample_contest(&self, most_trials: usize) -> Contest {
         let (is_large, contest) = (self.partition.is_large(), Mutex::new(Contest::default()));
+        let _turn =
+            (self.cores == Cores::One && self.partition.is_very_large()).then(|| lock(&TURN));
         let part =
             Part::new(self.scenario, &self.partition.everyone(&[]), |_| CapacityRisk::default());
         let nobody = if is_large { Vec::new() } else { vec![false; part.pods.len()] };
         let trials = trials::unbiased(&self.scenario.nodes, part.pods.len(), !is_large);
-        self.map(trials.take(most_trials).collect(), |own, trial| {
+        let play = |own: &Evaluation<'_>, trial| {
             let run = own.search(&part, trial, &nobody, is_large);
-            contest.lock().unwrap_or_else(PoisonError::into_inner).add(own.scenario, &part, &run);
-        });
+            lock(&contest).add(own.scenario, &part, &run);
+        };
+        match self.cores {
+            Cores::One => trials.take(most_trials).for_each(|trial| play(self, trial)),
+            Cores::All => drop(self.map(trials.take(most_trials).collect(), play)),
+        }
         contest.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -27,6 +27,10 @@ const TAINTER_TICK: Span = Span(100);
 /// has no bound. This stands in for one.
 pub(crate) const STARVATION: Span = Span::secs(120);
 
+/// A watch that keeps failing waits twice as long each time, up to 60 s (`client-go/tools/cache/reflector.go`).
+/// The kubelet then corrects its pods' status within 10 s (`pkg/kubelet/status/status_manager.go`).
+const RECONNECTION: Span = Span::secs(70);
+
 /// At one instant, events come in the order in which they were made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -353,10 +357,11 @@ impl Simulation<'_> {
                 self.await_cloud_deletion(node, self.now);
             }
             Action::NotReady | Action::Recover => {
-                self.change_node(
-                    node,
-                    if action == Action::Recover { Change::Recovered } else { Change::NotReady },
-                );
+                let change = match action {
+                    Action::Recover => Change::Recovered(self.longest_reconnection(node)),
+                    _ => Change::NotReady,
+                };
+                self.change_node(node, change);
                 let simulated = &mut self.nodes[node];
                 (simulated.renewing, simulated.status_posted) =
                     (true, simulated.status_posted + Span(1));
@@ -376,6 +381,20 @@ impl Simulation<'_> {
             Action::Cordon => self.change_node(node, Change::Cordoned),
             Action::OutOfService => self.change_node(node, Change::Fenced),
             Action::RestartController => {}
+        }
+    }
+
+    /// For a node that returns now. One that its provider has restarted lists its pods at once.
+    fn longest_reconnection(&self, node: usize) -> Span {
+        let SimulatedNode { state, timeline, .. } = &self.nodes[node];
+        if self.scenario.exact_heartbeats || state.kubelet != Kubelet::Silent {
+            return Span::ZERO;
+        }
+        let mut changes = timeline.changes.iter();
+        match changes.rfind(|(_, change)| matches!(change, Change::Silent | Change::Repairing)) {
+            Some((_, Change::Repairing)) => Span::ZERO,
+            Some((since, _)) => RECONNECTION.min((self.now - *since) * 2),
+            None => RECONNECTION,
         }
     }
 

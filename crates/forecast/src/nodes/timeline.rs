@@ -10,8 +10,8 @@ pub(crate) enum Change {
     Silent,
     /// The kubelet posts Ready=False.
     NotReady,
-    /// The kubelet posts Ready=True.
-    Recovered,
+    /// The kubelet posts Ready=True. It may take this much longer to hear what became of its pods.
+    Recovered(Span),
     Unknown,
     /// The controller starts to mark the node's pods unready, which takes up to this long.
     PodsMarked(Span),
@@ -84,7 +84,9 @@ impl Change {
             Self::NotReady => {
                 (state.kubelet, state.ready) = (Kubelet::NotReady, Some(Ready::False))
             }
-            Self::Recovered => (state.kubelet, state.ready) = (Kubelet::Healthy, Some(Ready::True)),
+            Self::Recovered(_) => {
+                (state.kubelet, state.ready) = (Kubelet::Healthy, Some(Ready::True))
+            }
             Self::Unknown => state.ready = Some(Ready::Unknown),
             Self::Tainted(fault) => state.tainted[fault as usize] = true,
             Self::Untainted(fault, _) => state.tainted[fault as usize] = false,
@@ -133,6 +135,17 @@ impl NodeTimeline {
             return Some(from);
         }
         self.states().find(|(at, _, state)| *at > from && wanted(state)).map(|(at, ..)| at)
+    }
+
+    /// When the kubelet hears of a change that is made to one of its pods at `from`.
+    pub fn kubelet_hears(&self, from: Time, delay_fraction: f64) -> Option<Time> {
+        let back = self.when(from, NodeState::is_working)?;
+        let so_far = self.changes.iter().take_while(|(at, _)| *at <= back);
+        let watching = so_far.filter_map(|&(at, change)| match change {
+            Change::Recovered(takes) => Some(at + takes.scaled(delay_fraction)),
+            _ => None,
+        });
+        self.when(watching.fold(back, Time::max), NodeState::is_working)
     }
 
     /// When the kubelet, asked at `from`, finishes work that needs `takes` without a break.

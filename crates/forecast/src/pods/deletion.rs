@@ -275,7 +275,8 @@ impl EvictionClass<'_> {
         if self.pod.finished || self.pod.grace == Span::ZERO {
             return Some(from);
         }
-        let by_kubelet = node.kubelet_finishes(from, self.pod.grace.scaled(delay_fraction));
+        let by_kubelet = (node.kubelet_hears(from, delay_fraction))
+            .and_then(|heard| node.kubelet_finishes(heard, self.pod.grace.scaled(delay_fraction)));
         let is_fenced = |node: &NodeState| {
             node.out_of_service && node.ready != Some(Ready::True) && !node.deleted
         };

@@ -105,7 +105,10 @@ impl<'a> EvictionClasses<'a> {
             tolerations: self.index.toleration_list(self.index.replacement(pod).tolerations),
             lasting_taints: node
                 .map_or(&[], |node| &self.lasting_taints[self.lasting_taints_of[node]]),
-            pod: PodFacts::of(self.index, pod, node),
+            pod: match self.class_of[pod] {
+                Some(class) => self.classes[class.position()].1,
+                None => PodFacts::of(self.index, pod, node),
+            },
             deadlines: None,
             peers: Peers::Serving,
         };

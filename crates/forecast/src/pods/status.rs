@@ -67,13 +67,15 @@ impl EvictionClass<'_> {
                 node.when(at, NodeState::is_working).is_none_or(|back| *marked <= back)
             };
             updates.extend(marked.filter(comes_first).map(|marked| (marked, Update::NotReady)));
-            if matches!(change, Change::Silent | Change::NotReady | Change::Recovered)
+            if matches!(change, Change::Silent | Change::NotReady | Change::Recovered(_))
                 && at > Time::ZERO
             {
                 updates.push((at, is_silent(at)));
             }
-            if change == Change::Recovered && !state.deleted {
-                updates.push((at, Update::Restored));
+            if matches!(change, Change::Recovered(_)) && !state.deleted {
+                updates.extend(
+                    node.kubelet_hears(at, delay_fraction).map(|at| (at, Update::Restored)),
+                );
             }
         }
         let ends = [

@@ -77,7 +77,8 @@ impl<'a> Simulation<'a> {
         let fails = was_failing && self.turns_out_badly(pod);
         let timeline = &mut self.run.pods[pod];
         let takes = least + (most - least).scaled(timeline.delay_fraction);
-        timeline.running = attached.and_then(|from| node.kubelet_finishes(from, Span::ZERO));
+        timeline.running =
+            attached.and_then(|from| node.kubelet_hears(from, timeline.delay_fraction));
         timeline.started =
             timeline.running.filter(|_| !fails).and_then(|from| node.kubelet_finishes(from, takes));
         // A higher ordinal may be waiting for it, or anyone that needs its work.
@@ -92,8 +93,9 @@ impl<'a> Simulation<'a> {
         let (origin, timeline) = (self.origin(pod), &self.run.pods[pod]);
         // A countdown on a node that the scenario leaves alone is no part of the loss.
         let is_leaving = timeline.generation == 0 && origin.terminating;
-        let class =
-            self.eviction_class(pod).filter(|_| is_leaving || binding.site.timeline.is_some());
+        let class = (is_leaving || binding.site.timeline.is_some())
+            .then(|| self.eviction_class(pod))
+            .flatten();
         let deletion = class.map(|(class, eviction)| {
             let lags = eviction.map(|eviction| eviction.lags).unwrap_or_default();
             class.deletion(

@@ -105,7 +105,9 @@ impl Simulation<'_> {
     }
 
     fn wake_watchers(&mut self, pod: usize, class: PodClassId) {
-        let Some(scheduling) = &mut self.scheduling else { return };
+        let Some(scheduling) = self.scheduling.as_mut().filter(|it| !it.watchers.is_empty()) else {
+            return;
+        };
         let terms = scheduling.search.scenario.baseline.scheduler.terms_counting(class);
         let watchers = terms.iter().filter_map(|term| scheduling.watchers.remove(term)).flatten();
         for workload in watchers.collect::<SmallVec<[usize; 4]>>() {

@@ -82,7 +82,7 @@ pub(crate) struct PodTimeline {
     /// It no longer counts against the quotas on resources.
     pub(super) is_uncounted: bool,
     /// From 0, where each of its steps takes the least time, to 1.
-    pub(super) delay_fraction: f64,
+    pub delay_fraction: f64,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -7,12 +7,13 @@ use std::ops::Range;
 use nodeloss_engine::Pace;
 use nodeloss_index::PrerequisiteKind;
 use nodeloss_model::{OUT_OF_SERVICE, PodId, Ready, Span, Time, Webhook};
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::json::{Event, Kind};
 use super::windows::{Breaks, Trace, Window, windows};
 use crate::nodes::{Change, NodeTimeline, PaceChange};
-use crate::pods::{Deletion, Eviction, PodStatus, ResolvedScenario};
+use crate::pods::{Batch, Deletion, Eviction, PodStatus, ResolvedScenario};
 
 /// Pairs of a timeline and a batch of pods to trace, in one class of nodes.
 const EFFORT: usize = 250_000;
@@ -90,20 +91,20 @@ pub(crate) fn events(scenario: &ResolvedScenario<'_>, facts: &mut PodFacts) -> V
         }
         let batches = || scenario.displaced.batches.iter().filter(|batch| batch.group == id);
         let timelines = affordable(scenario, group.positions.clone(), timelines, batches().count());
-        for batch in batches() {
-            let mut traces = FxHashSet::default();
+        let bounds = |batch: &&Batch| {
+            let mut bounds = Bounds::new(scenario);
             for timeline in &timelines {
-                Tracer { scenario, eviction: batch.eviction, timeline }.add_all(&mut traces);
+                Tracer { scenario, eviction: batch.eviction, timeline }.add_all(&mut bounds);
             }
-            // A batch has thousands of traces, and its pods add few that differ.
-            let mut known: FxHashMap<Vec<PodTrace>, PodWindows> = FxHashMap::default();
+            Vec::from_iter(bounds.by_shape.into_values().flatten())
+        };
+        let all: Vec<Vec<PodTrace>> = Vec::from_iter(batches()).par_iter().map(bounds).collect();
+        for (batch, traces) in batches().zip(all) {
+            let usual = PodWindows::new(scenario, traces.iter());
             for &pod in batch.pods.iter().filter(|pod| !facts.may_be_refused.contains(pod)) {
-                let mut more = facts.more_traces.remove(&pod).unwrap_or_default();
-                more.retain(|trace| !traces.contains(trace));
-                let windows = known.entry(more).or_insert_with_key(|more| {
-                    PodWindows::new(scenario, traces.iter().chain(more))
-                });
-                add_pod(&mut events, pod, windows);
+                let more = facts.more_traces.remove(&pod);
+                let own = more.map(|more| PodWindows::new(scenario, traces.iter().chain(&more)));
+                add_pod(&mut events, pod, own.as_ref().unwrap_or(&usual));
             }
         }
     }
@@ -172,13 +173,14 @@ impl Tracer<'_> {
     /// Halvings of the range of fractions, which bring a trace within a fraction of a second of a jump.
     const DEPTH: usize = 7;
 
-    fn add_all(&self, traces: &mut FxHashSet<PodTrace>) {
+    fn add_all(&self, traces: &mut Bounds<'_>) {
         let (quick, slow) = (self.trace(0.0, 0.0), self.trace(1.0, 1.0));
         self.add_between((0.0, &quick), (1.0, &slow), Self::DEPTH, traces);
         // Marking and deleting wait in different queues.
         let crossed = self.trace(0.0, 1.0);
-        traces.extend(crossed.gone_before_marking(self.scenario.nodes.longest_marking));
-        traces.extend([quick.delisted_with_node(self.scenario, self.timeline), slow, crossed]);
+        let unmarked = crossed.gone_before_marking(self.scenario.nodes.longest_marking);
+        let others = [quick.delisted_with_node(self.scenario, self.timeline), slow, crossed];
+        unmarked.into_iter().chain(others).for_each(|trace| traces.add(trace));
     }
 
     /// Times move smoothly with the fraction, except where an event crosses a step or drops out.
@@ -187,7 +189,7 @@ impl Tracer<'_> {
         low: (f64, &PodTrace),
         high: (f64, &PodTrace),
         depth: usize,
-        traces: &mut FxHashSet<PodTrace>,
+        traces: &mut Bounds<'_>,
     ) {
         let steps = &self.scenario.nodes.scenario.step_times;
         let shape = |&(key, at): &(_, Time)| (key, steps.partition_point(|step| *step <= at));
@@ -198,7 +200,7 @@ impl Tracer<'_> {
         let middle = self.trace(fraction, fraction);
         self.add_between(low, (fraction, &middle), depth - 1, traces);
         self.add_between((fraction, &middle), high, depth - 1, traces);
-        traces.insert(middle);
+        traces.add(middle);
     }
 
     fn trace(&self, deleting: f64, marking: f64) -> PodTrace {
@@ -206,6 +208,30 @@ impl Tracer<'_> {
         let class = self.scenario.classes.of(self.eviction);
         let deletion = class.deletion(self.scenario.index.settings, self.timeline, lags, deleting);
         PodTrace::new(deletion, &class.statuses(self.timeline, deletion, None, is_last, marking))
+    }
+}
+
+/// Of the traces that have the same events between the same steps, only the earliest and the latest
+/// time of each event bear on a window.
+struct Bounds<'a> {
+    steps: &'a [Time],
+    by_shape: FxHashMap<PodTrace, [PodTrace; 2]>,
+}
+
+impl<'a> Bounds<'a> {
+    fn new(scenario: &'a ResolvedScenario<'_>) -> Self {
+        Self { steps: &scenario.nodes.scenario.step_times, by_shape: FxHashMap::default() }
+    }
+
+    fn add(&mut self, mut trace: PodTrace) {
+        let mut shape = trace.clone();
+        let step_before = |at| self.steps[..self.steps.partition_point(|it| *it <= at)].last();
+        shape.times().for_each(|at| *at = step_before(*at).copied().unwrap_or(Time::MIN));
+        let [earliest, latest] =
+            self.by_shape.entry(shape).or_insert_with(|| [trace.clone(), trace.clone()]);
+        for ((at, earliest), latest) in trace.times().zip(earliest.times()).zip(latest.times()) {
+            (*earliest, *latest) = (*at.min(earliest), *at.max(latest));
+        }
     }
 }
 
@@ -249,6 +275,10 @@ impl PodTrace {
         Self { events: events.map(|(kind, at)| ((kind, None), at)).collect(), delisted }
     }
 
+    fn times(&mut self) -> impl Iterator<Item = &mut Time> {
+        self.events.iter_mut().map(|(_, at)| at).chain(self.delisted.iter_mut().flatten())
+    }
+
     /// The same without its marking, if a slower pass could have come too late for that.
     fn gone_before_marking(&self, longest_marking: Span) -> Option<Self> {
         let time =
@@ -283,7 +313,7 @@ pub(crate) fn node_trace(timeline: &NodeTimeline) -> Trace {
             _ if at < Time::ZERO => return None,
             Change::Unknown => (Kind::NodeUnknown, None),
             Change::NotReady if before.ready != Some(Ready::False) => (Kind::NodeNotReady, None),
-            Change::Recovered if before.ready != Some(Ready::True) => (Kind::NodeReady, None),
+            Change::Recovered(_) if before.ready != Some(Ready::True) => (Kind::NodeReady, None),
             Change::Tainted(fault) => (Kind::NodeTainted, Some(fault.key())),
             Change::Untainted(fault, _) => (Kind::NodeUntainted, Some(fault.key())),
             Change::Fenced | Change::PoweredOff if !before.fenced => {

@@ -58,7 +58,7 @@ pub(crate) fn add_rows(evaluation: &Evaluation<'_>, forecast: &mut Forecast) -> 
             .iter()
             .for_each(|(pool, ready)| added.add_window(*pool, *ready));
     }
-    let mut shares = vec![(Vec::new(), Selections::new()); rayon::current_num_threads()];
+    let mut shares = vec![(Vec::new(), Selections::new()); evaluation.shares()];
     let cores = shares.len();
     index.workload_ids().for_each(|id| shares[id.position() % cores].0.push(id));
     for (workloads, selections) in selections(evaluation) {

@@ -244,8 +244,9 @@ impl<'a> Summary<'a> {
         let mut steps = nodes.scenario.group(position).class.steps.iter();
         let (returns, _) =
             steps.find(|(at, action)| *at > deleted && *action == Action::Recover)?;
-        (!nodes.trials[run.node_trial].timelines[position].state_at(deleted).is_working())
-            .then_some(*returns)
+        let node = &nodes.trials[run.node_trial].timelines[position];
+        let hears = |from| node.kubelet_hears(from, pod.delay_fraction).unwrap_or(from);
+        (!node.state_at(deleted).is_working()).then(|| hears(*returns))
     }
 }
 

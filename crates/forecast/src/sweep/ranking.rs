@@ -68,19 +68,23 @@ impl<'a> Ranking<'a> {
         evaluation: &Evaluation<'_>,
         cache: &ImpactCache,
     ) -> Loss {
-        let (index, victims) = (self.index, &evaluation.scenario.followed.victims);
+        let (index, scenario, shares) = (self.index, evaluation.scenario, evaluation.shares());
+        let victims = &scenario.followed.victims;
         let is_lost = |pod: &PodId| {
             !index.replaces(*pod).is_per_node()
                 && (index.node_of(*pod).is_some_and(|node| nodes.binary_search(&node).is_ok())
-                    || victims.contains(pod) && !evaluation.scenario.displaced.contains(*pod))
+                    || victims.contains(pod) && !scenario.displaced.contains(*pod))
         };
-        let impacts = evaluation.partition.workloads().filter_map(|(id, pods)| {
-            let ranked = self.workloads[id].as_ref().filter(|_| pods.iter().any(is_lost))?;
-            let (impact, pod) = evaluation.impact(id, ranked.dumped, cache)?;
-            Some((id, ranked, impact, pod))
+        let impacts = evaluation.map((0..shares).collect(), |evaluation, share| {
+            let workloads = evaluation.partition.workloads().skip(share).step_by(shares);
+            Vec::from_iter(workloads.filter_map(|(id, pods)| {
+                let ranked = self.workloads[id].as_ref().filter(|_| pods.iter().any(is_lost))?;
+                let (impact, pod) = evaluation.impact(id, ranked.dumped, cache)?;
+                Some((id, ranked, impact, pod))
+            }))
         });
         let mut impacts: Vec<(WorkloadId, &Ranked, Arc<WorkloadImpact>, NamedPods)> =
-            impacts.collect();
+            impacts.into_iter().flatten().collect();
         let importances = &evaluation.scenario.baseline.importances;
         let cost = |id, it: &WorkloadImpact| Cost::new(importances.of(id), it.verdict, it.down_for);
         impacts.sort_by_cached_key(|(id, _, impact, _)| (cost(*id, impact), impact.rank(), *id));

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::scalar::Scalar;
+use super::shared::common;
 
 /// Reads `null` as the default, as the API server does.
 #[derive(Debug, Clone, Default)]
@@ -76,8 +77,8 @@ pub(super) struct ResourceList(pub Resources);
 impl<'de> Deserialize<'de> for ResourceList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut resources = Resources::default();
-        for (name, amount) in Or::<BTreeMap<Text, Amount>>::deserialize(deserializer)?.0 {
-            resources.set(&name, amount.0.amount_of(&name));
+        for (name, amount) in Or::<BTreeMap<Word, Amount>>::deserialize(deserializer)?.0 {
+            resources.set(&common(&name), amount.0.amount_of(&name));
         }
         Ok(Self(resources))
     }

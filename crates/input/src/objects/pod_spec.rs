@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::Or;
 use super::fields::{EffectName, List, ResourceList, StringMap, Word};
 use super::selectors::{LabelSelector, NodeTerms, equalities};
+use super::shared::common;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,10 +30,10 @@ pub(super) struct Spec {
     host_network: Or<bool>,
     volumes: List<Volume>,
     priority: Or<i32>,
-    priority_class_name: Option<Text>,
+    priority_class_name: Or<Word>,
     active_deadline_seconds: Option<IgnoredAny>,
     preemption_policy: Or<Word>,
-    scheduler_name: Or<Text>,
+    scheduler_name: Or<Word>,
     resource_claims: List<IgnoredAny>,
     host_users: Option<bool>,
     /// 1.35 alone has `workloadRef`.
@@ -81,16 +82,16 @@ struct Port {
     container_port: Or<u16>,
     host_port: Or<u16>,
     #[serde(rename = "hostIP")]
-    host_ip: Or<Text>,
-    protocol: Option<Text>,
+    host_ip: Or<Word>,
+    protocol: Option<Word>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct TolerationFields {
-    key: Or<Text>,
+    key: Or<Word>,
     operator: Or<OperatorName>,
-    value: Or<Text>,
+    value: Or<Word>,
     effect: Or<EffectName>,
     toleration_seconds: Option<i64>,
 }
@@ -128,7 +129,7 @@ struct Term {
     label_selector: Option<LabelSelector>,
     namespaces: List<Text>,
     namespace_selector: Option<LabelSelector>,
-    topology_key: Or<Text>,
+    topology_key: Or<Word>,
 }
 
 #[derive(Default, Deserialize)]
@@ -136,7 +137,7 @@ struct Term {
 struct Constraint {
     label_selector: Option<LabelSelector>,
     match_label_keys: List<Text>,
-    topology_key: Or<Text>,
+    topology_key: Or<Word>,
     max_skew: Option<i32>,
     min_domains: Option<usize>,
     when_unsatisfiable: Or<Word>,
@@ -211,7 +212,7 @@ impl Container {
         let mut requests = self.resources.limits.0.clone();
         requests.override_with(&self.resources.requests.0);
         let runs_once = is_init && !self.is_sidecar();
-        ContainerRequests { name: self.name.as_str().into(), runs_once, requests }
+        ContainerRequests { name: common(&self.name), runs_once, requests }
     }
 }
 
@@ -244,14 +245,13 @@ impl Spec {
             has_exclusive_volume: self.volumes.iter().any(|volume| volume.is_exclusive),
             opts_out_of_rescue: false,
             priority: *self.priority,
-            priority_class: self.priority_class_name.clone().filter(|name| !name.is_empty()),
+            priority_class: unless(&self.priority_class_name, ""),
             has_deadline: self.active_deadline_seconds.is_some(),
             programs: (self.containers.iter().enumerate())
                 .filter_map(|(at, it)| Program::of(it.image.as_str()?, at == 0, || it.settings()))
                 .collect(),
             may_preempt: *self.preemption_policy != "Never",
-            other_scheduler: Some(self.scheduler_name.0.clone())
-                .filter(|name| !["", "default-scheduler"].contains(&&**name)),
+            other_scheduler: unless(&self.scheduler_name, "default-scheduler"),
             claims_devices: !self.resource_claims.is_empty(),
             is_in_group: self.workload_ref.is_some() || self.scheduling_group.is_some(),
             node_features: self.node_features(),
@@ -315,26 +315,34 @@ impl Spec {
     fn host_ports(&self) -> Vec<HostPort> {
         let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
         let ports = sidecars.chain(self.containers.iter()).flat_map(|c| c.ports.iter());
-        let host_port = |port: &Port| HostPort {
-            address: Some(port.host_ip.0.clone()).filter(|ip| !["", "0.0.0.0"].contains(&&**ip)),
-            protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
-            port: if *self.host_network { *port.container_port } else { *port.host_port },
+        let host_port = |port: &Port| {
+            let number = if *self.host_network { *port.container_port } else { *port.host_port };
+            (number > 0).then(|| HostPort {
+                address: unless(&port.host_ip, "0.0.0.0"),
+                protocol: common(port.protocol.as_deref().unwrap_or("TCP")),
+                port: number,
+            })
         };
-        ports.map(host_port).filter(|host| host.port > 0).collect()
+        ports.filter_map(host_port).collect()
     }
+}
+
+/// `None` for a field that is empty, or has its default.
+fn unless(written: &str, default: &str) -> Option<Text> {
+    (!["", default].contains(&written)).then(|| common(written))
 }
 
 impl TolerationFields {
     pub fn to_model(&self) -> Toleration {
         Toleration {
-            key: self.key.0.clone(),
+            key: common(&self.key),
             operator: match *self.operator {
                 OperatorName::Equal => TolerationOperator::Equal,
                 OperatorName::Exists => TolerationOperator::Exists,
                 OperatorName::Gt => TolerationOperator::Gt,
                 OperatorName::Lt => TolerationOperator::Lt,
             },
-            value: self.value.0.clone(),
+            value: common(&self.value),
             effect: self.effect.effect(),
             seconds: self.toleration_seconds,
         }
@@ -347,7 +355,7 @@ impl Term {
             selector: self.label_selector.as_ref().map(LabelSelector::to_model),
             namespaces: self.namespaces.0.clone(),
             namespace_selector: self.namespace_selector.as_ref().map(LabelSelector::to_model),
-            topology_key: self.topology_key.0.clone(),
+            topology_key: common(&self.topology_key),
         }
     }
 }
@@ -357,7 +365,7 @@ impl Constraint {
         (*self.when_unsatisfiable != "ScheduleAnyway").then(|| Spread {
             selector: self.label_selector.as_ref().map(LabelSelector::to_model),
             match_label_keys: self.match_label_keys.0.clone(),
-            topology_key: self.topology_key.0.clone(),
+            topology_key: common(&self.topology_key),
             max_skew: self.max_skew.unwrap_or(1).into(),
             min_domains: self.min_domains.unwrap_or(1),
             honor_affinity: *self.node_affinity_policy != "Ignore",

@@ -4,6 +4,7 @@ use nodeloss_model::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Te
 use serde::Deserialize;
 
 use super::fields::{List, StringMap, Word};
+use super::shared::common;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +16,7 @@ pub(super) struct LabelSelector {
 #[derive(Deserialize)]
 pub(super) struct Expression {
     #[serde(alias = "scopeName")]
-    key: Text,
+    key: Word,
     #[serde(with = "OperatorName")]
     operator: Operator,
     #[serde(default)]
@@ -48,14 +49,14 @@ struct Term {
 
 pub(super) fn equalities(labels: &StringMap) -> Selector {
     let equals = |(key, value): (&Word, &super::Or<Word>)| {
-        Requirement::equals(key.as_str().into(), value.as_str().into())
+        Requirement::equals(common(key), value.as_str().into())
     };
     Selector(labels.iter().map(equals).collect())
 }
 
 pub(super) fn expressions(list: &[Expression]) -> Selector {
     let requirement = |Expression { key, operator, values }: &Expression| Requirement {
-        key: key.clone(),
+        key: common(key),
         operator: *operator,
         values: values.0.clone(),
     };

@@ -1,5 +1,6 @@
 //! One copy of each value that many objects repeat, whichever core reads them.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -57,6 +58,18 @@ impl Shared {
         let mut known = lock(&self.specs);
         known.get(&spec).cloned().unwrap_or_else(|| share(&mut known, Arc::new(spec)))
     }
+}
+
+/// For words of which a cluster has few, such as the names of resources. Each core keeps its own, and
+/// so takes no lock.
+pub(super) fn common(text: &str) -> Text {
+    const MOST: usize = 1024;
+    thread_local!(static KNOWN: RefCell<HashSet<Text, RandomState>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| match known.get(text) {
+        Some(text) => text.clone(),
+        None if known.len() < MOST => share(known, text.into()),
+        None => text.into(),
+    })
 }
 
 fn lock<T>(known: &Mutex<T>) -> MutexGuard<'_, T> {

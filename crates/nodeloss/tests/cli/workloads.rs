@@ -308,7 +308,21 @@ fn a_partition_runs_deleted_pods_twice_and_kills_them_on_return() {
         |killed, twice| json!({"killedOnReturn": [killed, killed], "ranTwice": [twice, twice]});
     assert_eq!(answer.expect("quick", "down", "10s")["partition"], partition(1, 1));
     assert_eq!(answer.expect("db", "down", "10s")["partition"], partition(1, 0));
-    assert_eq!(answer.expect("patient", "down", "returns before")["backAfter"], json!([120, 120]));
+    assert_eq!(answer.expect("patient", "down", "returns before")["backAfter"], json!([120, 190]));
+}
+
+#[test]
+fn a_kubelet_that_was_cut_off_hears_of_its_pods_late() {
+    let cluster = cluster([pods("StatefulSet", "db", &["a-1"], tolerating(0))]);
+    let gone = |arguments: &str| {
+        let answer = answer(&cluster, arguments);
+        let mut events = answer.0["events"].as_array().unwrap().iter();
+        let gone = events.find(|event| event["kind"] == "pod-gone").unwrap();
+        json!([gone["earliest"], gone["latest"]])
+    };
+    // The grace period is 30 s. A kubelet that was only NotReady has kept its watch.
+    assert_eq!(gone("--node a-1 --for 2m"), json!([120, 220]));
+    assert_eq!(gone("--node a-1 --for 2m --failure not-ready"), json!([120, 150]));
 }
 
 #[test]

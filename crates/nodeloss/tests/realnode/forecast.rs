@@ -45,6 +45,7 @@ pub fn return_from_a_partition(cluster: &mut Cluster) {
     loss.wait_for_evictions();
     cluster.machine.connect();
     cluster.wait_until_healthy();
+    eventually("the StatefulSet's replacement", || cluster.serves_on("db").len() == 1);
     loss.assert_forecast(|events| vec![(0.0, "silence"), (first(events, "node-ready"), "recover")]);
 
     cluster.machine.log_in();
@@ -99,6 +100,9 @@ impl<'a> Loss<'a> {
         let until = self.recorder.started.elapsed().as_secs_f64();
         let mut events = self.recorder.finish();
         events.retain(|event| self.originals.contains(&event.object));
+        // A kubelet that returns reports its old pods as Ready for a moment, before it stops them.
+        let returned = events.iter().find(|it| it.kind == "node-ready").map(|it| it.at);
+        events.retain(|it| it.kind != "pod-not-ready" || returned.is_none_or(|at| it.at < at));
         let step =
             |(at, action): (f64, &str)| json!({"at": at as u64, "action": action, "nodes": [NODE]});
         let scenario = json!({"steps": Vec::from_iter(steps(&events).into_iter().map(step))});

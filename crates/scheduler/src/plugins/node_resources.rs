@@ -17,6 +17,8 @@ pub(crate) struct Requests {
     /// Equal requests have one number.
     pub number: usize,
     pub each: Vec<Arc<Request>>,
+    /// By resource, as far as the last that it requests.
+    pub amounts: Vec<i64>,
 }
 
 /// An amount of one resource. It is above zero.
@@ -30,10 +32,7 @@ pub(crate) struct Request {
 
 impl Requests {
     pub fn get(&self, resource: ResourceId) -> i64 {
-        self.each
-            .iter()
-            .find(|request| request.resource == resource)
-            .map_or(0, |request| request.amount)
+        self.amounts.get(resource.position()).copied().unwrap_or(0)
     }
 }
 
@@ -54,8 +53,13 @@ impl<'a> RequestsBuilder<'a> {
         };
         let number = self.lists.len();
         let new = |resources: &Cow<'_, Resources>| {
-            let each = resources.iter().filter(|(_, amount)| *amount > 0).map(request).collect();
-            Arc::new(Requests { number, each })
+            let each = resources.iter().filter(|(_, amount)| *amount > 0).map(request);
+            let (each, mut amounts) = (Vec::from_iter(each), Vec::new());
+            for request in &each {
+                amounts.resize(amounts.len().max(request.resource.position() + 1), 0);
+                amounts[request.resource] = request.amount;
+            }
+            Arc::new(Requests { number, each, amounts })
         };
         self.lists.entry(resources).or_insert_with_key(new).clone()
     }

@@ -60,9 +60,7 @@ impl NodeStates {
 impl Scheduler<'_> {
     /// Whether the class's pods could be placed on a node that is not Ready.
     pub fn tolerates_unready(&self, class: PodClassId) -> bool {
-        let tolerations = self.index.toleration_list(self.classes[class].admitted.tolerations);
-        let mut taints = Fault::ALL.into_iter().filter_map(|fault| condition_taint(fault.key()));
-        taints.any(|taint| first_match(tolerations, taint).is_some())
+        self.classes[class].tolerates_unready
     }
 
     /// With the taints that the nodes have in the dump.
@@ -92,6 +90,11 @@ impl Tolerated {
             nodes.set(node, Some(&*known) == reason.as_ref());
         }
     }
+}
+
+pub(crate) fn tolerates_unready(tolerations: &[Toleration]) -> bool {
+    let mut taints = Fault::ALL.into_iter().filter_map(|fault| condition_taint(fault.key()));
+    taints.any(|taint| first_match(tolerations, taint).is_some())
 }
 
 pub(crate) fn refusal<'a>(
