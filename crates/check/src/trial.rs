@@ -209,7 +209,7 @@ impl Shape {
         let spec = Arc::new(self.spec.clone());
         let kind = self.custom.as_ref().map(|(owner, _)| &*owner.kind).or(kind);
         let mut pod = Pod { startup: Some(self.startup), ..pod(0, LOST, kind, &spec) };
-        pod.owner = self.custom.as_ref().map(|(owner, _)| owner.clone()).or(pod.owner);
+        pod.owner = self.custom.as_ref().map(|(owner, _)| owner.clone().into()).or(pod.owner);
         let name = pod.name.clone();
         let mut cluster = Cluster {
             nodes: [LOST, "b", "c"].map(node).into(),
@@ -311,7 +311,7 @@ fn pod(number: usize, node: &str, owner: Option<&str>, spec: &Arc<PodSpec>) -> P
     Pod {
         name: Name::new("", &format!("app-{number}")),
         labels: [("app".into(), "app".into())].into_iter().collect(),
-        owner: owner.map(|kind| OwnerRef::new(kind, "app")),
+        owner: owner.map(|kind| OwnerRef::new(kind, "app").into()),
         node: Some(Text::from(node)),
         spec: spec.clone(),
         admitted: true,

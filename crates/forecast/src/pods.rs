@@ -16,7 +16,7 @@ use crate::baseline::Baseline;
 use crate::nodes::NodeTrials;
 use crate::scenario::AffectedNodes;
 pub(crate) use blockers::Blockers;
-pub(crate) use deletion::{Deletion, DeletionCause, Lags, TaintKey};
+pub(crate) use deletion::{Deletion, DeletionCause, Lags, TaintKey, TolerationId};
 pub(crate) use displaced::{Batch, DisplacedPods, Eviction};
 pub(crate) use eviction_class::{EvictionClass, EvictionClasses};
 pub(crate) use followed::FollowedPods;

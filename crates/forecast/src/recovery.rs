@@ -33,6 +33,7 @@ use queue_order::QueueOrder;
 use scheduling::Scheduling;
 pub(crate) use search::{Search, SharedStates};
 pub(crate) use timeline::{Binding, PodTimeline, Preempted, Run, Site, Wait};
+use timeline::{HostId, NewNodeId, PrerequisiteShapeId, TimelineId};
 pub(crate) use trial::{PodDraws, Trial};
 pub use volumes::FORCE_DETACH;
 
@@ -213,7 +214,8 @@ impl<'a> Simulation<'a> {
 
     fn host(&self, host: usize) -> Site {
         let node = self.scheduling.as_ref().map(|scheduling| scheduling.search.hosts[host]);
-        Site { node, host: node.is_none().then_some(host), timeline: self.order.timeline_of(host) }
+        let timeline = self.order.timeline_of(host).map(TimelineId::new);
+        Site { node, host: node.is_none().then_some(HostId::new(host)), timeline }
     }
 
     fn create(&mut self, origin: usize, generation: usize) -> usize {

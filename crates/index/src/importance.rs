@@ -160,15 +160,21 @@ fn priority(index: &Index<'_>, workload: &Workload) -> i32 {
 
 /// Its own annotation, then its pods', then its namespace's.
 fn mark<'a>(index: &Index<'a>, workload: &Workload) -> Option<&'a Text> {
-    (index.workload_object(workload).and_then(|owner| owner.importance.as_ref()))
-        .or_else(|| workload.pods.iter().find_map(|pod| index.pod(*pod).importance.as_ref()))
+    (index.workload_object(workload).and_then(|owner| owner.annotations.importance.as_ref()))
+        .or_else(|| {
+            workload.pods.iter().find_map(|pod| index.pod(*pod).annotations.importance.as_ref())
+        })
         .or_else(|| index.cluster.namespace_importance.get(&workload.name.namespace))
 }
 
 impl<'a> Index<'a> {
     /// Its annotation [`nodeloss_model::MAX_RECOVERY`], or else its pods'.
     pub fn written_objective(&self, workload: &Workload) -> Option<&'a Text> {
-        let of_pods = || workload.pods.iter().find_map(|pod| self.pod(*pod).max_recovery.as_ref());
-        self.workload_object(workload).and_then(|it| it.max_recovery.as_ref()).or_else(of_pods)
+        let of_pods = || {
+            workload.pods.iter().find_map(|pod| self.pod(*pod).annotations.max_recovery.as_ref())
+        };
+        self.workload_object(workload)
+            .and_then(|it| it.annotations.max_recovery.as_ref())
+            .or_else(of_pods)
     }
 }

@@ -55,8 +55,11 @@ pub(crate) fn add_needs(cluster: &Cluster, all: &mut Ownership<'_>) {
         let replaces = all.controllers[all.of_pod[first].1].replaces;
         let object = cluster.owners.get(&(workload.kind.clone(), workload.name.clone()));
         let size = || size(cluster, workload, object, replaces);
-        let written = object.and_then(|owner| owner.min_serving.as_ref());
-        let stated = match written.or(pod.min_serving.as_ref()).map(|text| (text, text.parse())) {
+        let written = object.and_then(|owner| owner.annotations.min_serving.as_ref());
+        let stated = match written
+            .or(pod.annotations.min_serving.as_ref())
+            .map(|text| (text, text.parse()))
+        {
             Some((text, Ok(needs))) => Some((needs, format!("it has {MIN_SERVING}: {text}"))),
             Some((_, Err(cause))) => {
                 workload.needs = Some(Box::new(Err(format!("annotation {MIN_SERVING}: {cause}"))));

@@ -318,6 +318,7 @@ impl Objects {
     }
 
     pub fn into_cluster(mut self) -> Cluster {
+        drop((self.versions, self.shared));
         let order = |a: &(Pod, u64, usize), b: &(Pod, u64, usize)| {
             (&a.0.name, b.1, b.2).cmp(&(&b.0.name, a.1, a.2))
         };
@@ -326,7 +327,9 @@ impl Objects {
         }
         self.pods.dedup_by(|later, newest| later.0.name == newest.0.name);
         let pods = self.pods.into_iter().map(|(pod, ..)| pod).collect();
-        Cluster { nodes: self.nodes.into_values().collect(), pods, ..self.cluster }
+        // A map that was filled in order is half empty, and owners are large.
+        let owners = self.cluster.owners.into_iter().collect();
+        Cluster { nodes: self.nodes.into_values().collect(), pods, owners, ..self.cluster }
     }
 
     fn add_namespace(&mut self, name: Name, namespace: Object<IgnoredAny>) {

@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Autoscaling, ControlPlanePod, Exception, FenceRules, Hold, Labels, Node, NodeSelector,
-    OwnerKind, OwnerRef, Patch, Pod, PodSpec, Quota, Replaces, Role, Selector, Span, Text, Time,
-    Toleration, Version, WitnessReport,
+    Annotations, Autoscaling, ControlPlanePod, Exception, FenceRules, Hold, Labels, Node,
+    NodeSelector, OwnerKind, OwnerRef, Patch, Pod, PodSpec, Quota, Replaces, Role, Selector, Span,
+    Text, Time, Toleration, Version, WitnessReport,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -147,7 +147,7 @@ impl fmt::Display for Name {
 pub struct Owner {
     /// Its kind's row in the table of owners, which has its group.
     pub row: Option<&'static OwnerKind>,
-    pub owner: Option<OwnerRef>,
+    pub owner: Option<Arc<OwnerRef>>,
     pub created: Option<Time>,
     pub replicas: Option<usize>,
     /// The pods that its status counts.
@@ -172,12 +172,7 @@ pub struct Owner {
     pub copied_tolerations: Vec<Option<Vec<Toleration>>>,
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Vec<Text>,
-    /// Its annotation [`MAX_RECOVERY`], as written.
-    pub max_recovery: Option<Text>,
-    /// Its annotation [`crate::MIN_SERVING`], as written.
-    pub min_serving: Option<Text>,
-    /// Its annotation [`IMPORTANCE`], as written.
-    pub importance: Option<Text>,
+    pub annotations: Arc<Annotations>,
     /// The first of its kind's exceptions that holds for it.
     pub exception: Option<&'static Exception>,
     /// How long its operator waits before it promotes a standby.

@@ -11,7 +11,7 @@ use crate::{
 pub struct Pod {
     pub name: Name,
     pub labels: Labels,
-    pub owner: Option<OwnerRef>,
+    pub owner: Option<Arc<OwnerRef>>,
     pub node: Option<Text>,
     pub spec: Arc<PodSpec>,
     /// It came from an API server, so admission has already added its tolerations.
@@ -36,13 +36,19 @@ pub struct Pod {
     pub ready_changed: Option<Time>,
     /// From bound to Ready, where its status shows an undisturbed first start.
     pub startup: Option<Span>,
-    /// Its annotation [`crate::MAX_RECOVERY`], as written.
-    pub max_recovery: Option<Text>,
-    /// Its annotation [`crate::MIN_SERVING`], as written.
-    pub min_serving: Option<Text>,
-    /// Its annotation [`crate::IMPORTANCE`], as written.
-    pub importance: Option<Text>,
+    pub annotations: Arc<Annotations>,
     pub marks: PolicyMarks,
+}
+
+/// What a pod or an owner says of its workload, as it is written.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Annotations {
+    /// [`crate::MAX_RECOVERY`]
+    pub max_recovery: Option<Text>,
+    /// [`crate::MIN_SERVING`]
+    pub min_serving: Option<Text>,
+    /// [`crate::IMPORTANCE`]
+    pub importance: Option<Text>,
 }
 
 /// Shared by the pods that have the same one.

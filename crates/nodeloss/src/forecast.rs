@@ -8,7 +8,7 @@ use nodeloss_forecast::{Error, Loss, forecast, require_namespace};
 use nodeloss_index::Overrides;
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
-use crate::output::{PageFormat, Presentation, print, print_json};
+use crate::output::{PageFormat, Presentation, print, print_json, until_exit};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 use crate::what_if::WhatIf;
@@ -148,14 +148,14 @@ pub fn run(
     Arguments { loss, drain: is_drain, what_if, source, presentation, settings }: Arguments,
 ) -> anyhow::Result<()> {
     let request = loss.request(source.demo)?;
-    let (changes, cluster) = (what_if.read(&source)?, source.read()?);
+    let (changes, cluster) = (what_if.read(&source)?, until_exit(source.read()?));
     let scenario_on = |cluster: &Cluster| request.scenario(cluster);
-    let explain = |error| source.explain(&cluster, error);
+    let explain = |error| source.explain(cluster, error);
     let overrides =
-        Overrides { scenario: scenario_on(&cluster).map_err(explain)?.settings, ..settings.0 };
-    let configuration = changes.configure(&cluster, &overrides)?;
-    let (changed, notes) = changes.0.apply(&cluster, &configuration).unzip();
-    let after = changed.as_ref().unwrap_or(&cluster);
+        Overrides { scenario: scenario_on(cluster).map_err(explain)?.settings, ..settings.0 };
+    let configuration = changes.configure(cluster, &overrides)?;
+    let (changed, notes) = changes.0.apply(cluster, &configuration).unzip();
+    let after = changed.as_ref().unwrap_or(cluster);
     if let Some(namespace) = &source.namespace {
         require_namespace(after, namespace)?;
     }
@@ -172,13 +172,14 @@ pub fn run(
     let play = |cluster, configuration| forecast(cluster, configuration, &scenario_on(cluster)?);
     let mut forecast = play(after, &configuration).map_err(explain)?;
     forecast.notes.splice(0..0, notes.into_iter().flatten());
-    if let Some(today) = &changes.configure_today(&cluster, &overrides)? {
-        forecast.before = Some(play(&cluster, today).map_err(explain)?.workloads);
+    if let Some(today) = &changes.configure_today(cluster, &overrides)? {
+        forecast.before = Some(play(cluster, today).map_err(explain)?.workloads);
     }
     source.namespace.iter().for_each(|namespace| forecast.keep_namespace(namespace));
+    let forecast = until_exit(forecast);
     match presentation.output {
-        PageFormat::Text => print(&nodeloss_render::forecast(&forecast, presentation.detail())),
-        PageFormat::Json => print_json(&forecast),
-        PageFormat::Html => print(&nodeloss_render::html::forecast(&forecast, after)?),
+        PageFormat::Text => print(&nodeloss_render::forecast(forecast, presentation.detail())),
+        PageFormat::Json => print_json(forecast),
+        PageFormat::Html => print(&nodeloss_render::html::forecast(forecast, after)?),
     }
 }

@@ -67,7 +67,14 @@ fn stay_small() {
 
 const COULD_NOT: u8 = 2;
 
+/// A very large loss frees tens of megabytes at a time, which would otherwise stay for seconds.
+fn return_large_blocks_at_once() {
+    const KIB: std::ffi::c_long = 2000;
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, KIB);
+}
+
 fn main() -> ExitCode {
+    return_large_blocks_at_once();
     if let Some(status) = nodeloss_controller::agent::run_as_helper() {
         return status;
     }

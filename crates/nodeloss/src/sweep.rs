@@ -13,7 +13,7 @@ use nodeloss_plan::Objects;
 use nodeloss_render::Review;
 
 use crate::forecast::Failure;
-use crate::output::{self, Presentation, print, print_json};
+use crate::output::{self, Presentation, print, print_json, until_exit};
 use crate::plan;
 use crate::review::{ReviewFormat, hand_on};
 use crate::settings::SettingFlags;
@@ -123,8 +123,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Some(objects) => plan::read(&source, objects)?,
         None => source.read()?,
     };
-    // Freeing a large cluster takes a while, and the process is about to end.
-    let cluster: &Cluster = Box::leak(Box::new(cluster));
+    let cluster = until_exit(cluster);
     let configuration = changes.configure(cluster, &settings.0)?;
     let play = |cluster: &Cluster, configuration: &Configuration| {
         with_progress(|progress| sweep(cluster, configuration, &options, progress))
@@ -142,9 +141,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(namespace) = &source.namespace {
         require_namespace(swept, namespace)?;
     }
+    let report = until_exit(report);
     match presentation.output {
-        ReviewFormat::Text => print(&nodeloss_render::sweep(&report, presentation.detail()))?,
-        ReviewFormat::Json => print_json(&report)?,
+        ReviewFormat::Text => print(&nodeloss_render::sweep(report, presentation.detail()))?,
+        ReviewFormat::Json => print_json(report)?,
         ReviewFormat::Html | ReviewFormat::Markdown => {
             let first_steps = nodeloss_plan::Options {
                 most_steps: Some(FIRST_STEPS),
@@ -156,7 +156,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 source: source.name(),
                 made: jiff::Timestamp::now(),
                 cluster: swept,
-                sweep: &report,
+                sweep: report,
                 plan: plan.as_ref(),
                 is_of_plan: false,
             };
@@ -165,7 +165,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     Ok(output::status(match fail_on {
         FailOn::Missed => report.missed_objectives == 0,
-        FailOn::Worse => !got_worse(&report),
+        FailOn::Worse => !got_worse(report),
     }))
 }
 

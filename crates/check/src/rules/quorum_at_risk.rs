@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodeloss_index::{Needs, Ownership};
 use nodeloss_input::manifest::Field;
-use nodeloss_model::{Cluster, MIN_SERVING, Node, OwnerRef, Pod, Text, count};
+use nodeloss_model::{Annotations, Cluster, MIN_SERVING, Node, OwnerRef, Pod, Text, count};
 
 use super::{Check, Hit, Rule};
 use crate::context::Context;
@@ -78,12 +78,13 @@ fn needs_once_running(
     let own_claims = owner.claim_templates.iter().map(|claim| format!("{claim}-{}", name.name));
     spec.claims.extend(own_claims.map(Text::from));
     let annotations = workload.site.template.then("metadata.annotations");
+    let min_serving = annotations.key(MIN_SERVING).get(&workload.json).as_str().map(Text::from);
     let pod = Pod {
         name,
         labels: workload.labels.clone(),
-        owner: Some(OwnerRef::new(&object.kind, &object.name.name)),
+        owner: Some(OwnerRef::new(&object.kind, &object.name.name).into()),
         spec: Arc::new(spec),
-        min_serving: annotations.key(MIN_SERVING).get(&workload.json).as_str().map(Text::from),
+        annotations: Arc::new(Annotations { min_serving, ..Annotations::default() }),
         ..Pod::default()
     };
     let cluster = Cluster { pods: vec![pod], owners: [(key, owner)].into(), ..Cluster::default() };

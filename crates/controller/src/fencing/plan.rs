@@ -1,6 +1,7 @@
 //! What a fence will do to a node's pods, and which workloads should then come back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use nodeloss_engine::fencing::releases;
 use nodeloss_index::Ownership;
@@ -32,7 +33,7 @@ pub struct Deleted<'a> {
 pub struct Goal {
     pub workload: String,
     pub namespace: Text,
-    owner: OwnerRef,
+    owner: Arc<OwnerRef>,
     pub wanted: usize,
 }
 

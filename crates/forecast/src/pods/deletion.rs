@@ -4,7 +4,7 @@ use nodeloss_engine::fencing::{EVICTION_PATIENCE, eviction_queue_time, releases}
 use nodeloss_engine::rescue::Treatment;
 use nodeloss_engine::{DatedTaint, Eviction, Fault, NodeKey, Pause, PodKey};
 use nodeloss_index::{Kubelet, NodeState};
-use nodeloss_model::{Ready, Settings, Span, Time};
+use nodeloss_model::{Ready, Settings, Span, Time, define_id};
 
 use super::EvictionClass;
 use crate::nodes::{Change, NodeTimeline};
@@ -17,6 +17,15 @@ const QUARANTINE: Span = Span::secs(40);
 const LONGHORN_RESYNC: Span = Span::secs(30);
 /// An owner that watches its own pods is taken to hear from each this often.
 const OWNERS_HEARTBEAT: Span = Span::secs(10);
+
+define_id!(
+    /// A position among a pod's tolerations.
+    pub(crate) TolerationId
+);
+define_id!(
+    /// A position among a node's lasting taints.
+    pub(crate) LastingTaintId
+);
 
 /// How long the rate limits may hold up a pod's deletion.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -38,8 +47,8 @@ pub(crate) struct Deletion {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DeletionCause {
-    /// With the position of the toleration that ran out, if any matched.
-    Taint(TaintKey, Option<usize>),
+    /// With the toleration that ran out, if any matched.
+    Taint(TaintKey, Option<TolerationId>),
     NodeDeleted,
     Fenced,
     Rescued,
@@ -54,8 +63,7 @@ pub(crate) enum DeletionCause {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TaintKey {
     Fault(Fault),
-    /// A position among its node's lasting taints.
-    Lasting(usize),
+    Lasting(LastingTaintId),
     OutOfService,
 }
 
@@ -210,10 +218,13 @@ impl EvictionClass<'_> {
             let lasting = self.lasting_taints.iter().position(|taint| *taint == deletion.taint);
             let key = Fault::from_key(&deletion.taint.key)
                 .map(TaintKey::Fault)
-                .or(lasting.map(TaintKey::Lasting));
+                .or(lasting.map(LastingTaintId::new).map(TaintKey::Lasting));
             Some((
                 due.max(since),
-                DeletionCause::Taint(key.unwrap_or(TaintKey::OutOfService), deletion.toleration),
+                DeletionCause::Taint(
+                    key.unwrap_or(TaintKey::OutOfService),
+                    deletion.toleration.map(TolerationId::new),
+                ),
             ))
         };
         let changes = || timeline.states().map(|(at, change, state)| (at, Some(change), state));

@@ -151,7 +151,7 @@ fn add_workload(rng: &mut Rng, cluster: &mut Cluster, name: &str) {
         cluster.pods.push(Pod {
             name: Name::new("prod", &format!("{name}-{ordinal}")),
             labels: Labels::from_iter([("app".into(), name.into())]),
-            owner: (!kind.is_empty()).then(|| OwnerRef::new(kind, name)),
+            owner: (!kind.is_empty()).then(|| OwnerRef::new(kind, name).into()),
             node: Some(pick(rng, &cluster.nodes).name),
             spec: spec.clone(),
             admitted: true,

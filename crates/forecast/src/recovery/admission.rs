@@ -101,7 +101,7 @@ impl Simulation<'_> {
     /// An earlier first refusal makes the last gap longer, so the pod's waits in queues are left out.
     fn earliest_refusal(&self, pod: usize) -> Time {
         let queued = || {
-            let position = self.run.pods[pod].binding?.site.timeline?;
+            let position = self.run.pods[pod].binding?.site.timeline?.position();
             let first = self.given.nodes.scenario.group(position).positions.start;
             let taint = |position: usize| self.nodes.timelines[position].first_taint();
             Some((taint(position)? - taint(first)?).max(Span::ZERO))

@@ -7,7 +7,7 @@ use nodeloss_scheduler::{
 };
 
 use super::search::timeline_at;
-use super::{Preempted, RETRY_BACKOFF, Simulation, Site, Task, Wait};
+use super::{NewNodeId, Preempted, RETRY_BACKOFF, Simulation, Site, Task, Wait};
 use crate::pods::DeletionCause;
 
 /// Karpenter gathers Pending pods for so long, and Cluster Autoscaler looks for them about as often.
@@ -175,13 +175,12 @@ impl Simulation<'_> {
         Ok(())
     }
 
-    /// The new node's position in [`super::Run::new_nodes`].
     fn add_node(
         &mut self,
         class: PodClassId,
         stopped: &[Autoscaler],
         is_lucky: bool,
-    ) -> Result<usize, Option<NoNewNode>> {
+    ) -> Result<NewNodeId, Option<NoNewNode>> {
         let scheduling = self.scheduling.as_mut().ok_or(None)?;
         let zones = scheduling.search.scenario.affected.lost_zones.iter();
         let zones =
@@ -198,7 +197,7 @@ impl Simulation<'_> {
                 .new_nodes
                 .push((node.pool, self.now + least + (most - least).scaled(delay_fraction)));
         }
-        Ok(node.number)
+        Ok(NewNodeId::new(node.number))
     }
 
     fn promise(&mut self, pod: usize, site: Site, wait: Wait, at: Time) {

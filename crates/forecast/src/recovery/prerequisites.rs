@@ -3,7 +3,7 @@
 use nodeloss_index::{Kubelet, Stage};
 use nodeloss_model::{Span, Time};
 
-use super::{Simulation, Task, Wait};
+use super::{PrerequisiteShapeId, Simulation, Task, Wait};
 use crate::pods::{Deletion, DeletionCause};
 
 impl Simulation<'_> {
@@ -11,6 +11,7 @@ impl Simulation<'_> {
     pub(super) fn blocker(&mut self, pod: usize, stage: Stage) -> Option<Wait> {
         let needed = self.origin(pod).waits_for.iter().filter(|(own, _)| *own == stage);
         for &(_, position) in needed {
+            let position = PrerequisiteShapeId::new(position);
             let it = &self.given.problem.prerequisites[position];
             if it.backends.is_empty() {
                 self.run.pods[pod].assumed = Some(position);

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::queue_order::QueueOrder;
 use super::search::timeline_at;
-use super::{Search, SharedStates, Simulation, Site, Task, Wait};
+use super::{Search, SharedStates, Simulation, Site, Task, TimelineId, Wait};
 use crate::nodes::Sampling;
 
 pub(super) struct Scheduling<'a> {
@@ -56,7 +56,7 @@ impl<'a> Scheduling<'a> {
         Site {
             node: Some(node),
             host: None,
-            timeline: position.map(|position| timeline_at(&self.order, position)),
+            timeline: position.map(|position| TimelineId::new(timeline_at(&self.order, position))),
         }
     }
 }

@@ -3,10 +3,27 @@
 use std::sync::Arc;
 
 use nodeloss_index::{PoolId, Stage};
-use nodeloss_model::{NodeId, PodId, Span, Time};
+use nodeloss_model::{NodeId, PodId, Span, Time, define_id};
 use nodeloss_scheduler::{Diagnosis, PodClassId};
 
 use crate::pods::{Deletion, PodStatus, Statuses};
+
+define_id!(
+    /// A position in [`Run::new_nodes`].
+    pub(crate) NewNodeId
+);
+define_id!(
+    /// A position among the problem's hosts.
+    pub(super) HostId
+);
+define_id!(
+    /// A position among the timelines of the nodes' trial.
+    pub(crate) TimelineId
+);
+define_id!(
+    /// A position among the problem's prerequisites.
+    pub(crate) PrerequisiteShapeId
+);
 
 /// The result of one trial.
 #[derive(Debug, Default)]
@@ -46,7 +63,7 @@ pub(crate) struct Preempted {
     pub(super) gone: Time,
 }
 
-/// An existing pod, or a replacement.
+/// An existing pod, or a replacement. A large loss has over a hundred thousand at a time.
 #[derive(Debug, Default)]
 pub(crate) struct PodTimeline {
     /// The pod of the problem that it is, or replaces.
@@ -63,11 +80,11 @@ pub(crate) struct PodTimeline {
     /// What it waited for last, or waits for still.
     pub wait: Option<Wait>,
     /// The last of the problem's prerequisites that held it up, and at which step.
-    pub waited_for: Option<(usize, Stage)>,
+    pub waited_for: Option<(PrerequisiteShapeId, Stage)>,
     /// It needed this prerequisite, whose pods were not Ready before the loss.
-    pub assumed: Option<usize>,
-    /// An autoscaler adds this one of [`Run::new_nodes`] for it.
-    pub new_node: Option<usize>,
+    pub assumed: Option<PrerequisiteShapeId>,
+    /// An autoscaler adds this node for it.
+    pub new_node: Option<NewNodeId>,
     /// When a standby takes over from it.
     pub promoted: Option<Time>,
     pub successor: Option<usize>,
@@ -98,10 +115,10 @@ pub(crate) struct Binding {
 pub(crate) struct Site {
     /// Known only in a search.
     pub node: Option<NodeId>,
-    /// Outside a search: its position among the problem's hosts.
-    pub(super) host: Option<usize>,
-    /// The position of its timeline in the nodes' trial, if it is affected.
-    pub timeline: Option<usize>,
+    /// Known only outside a search.
+    pub(super) host: Option<HostId>,
+    /// `None` if the scenario leaves it alone.
+    pub timeline: Option<TimelineId>,
 }
 
 impl Site {
@@ -126,7 +143,7 @@ pub(crate) enum Wait {
     /// Its replacement waits out a Job's back-off.
     Backoff,
     /// One of the problem's prerequisites has no pod that serves.
-    Prerequisite(usize, Stage),
+    Prerequisite(PrerequisiteShapeId, Stage),
     /// Its replacement would exceed one of the problem's quotas.
     Quota(usize),
     /// The pods that it has preempted are yet to go.

@@ -49,7 +49,11 @@ pub(super) fn hindrances(
         let (workload, node) = (&index.workload(*pod).title, &index.pod(*pod).node);
         all.into_iter().map(|by| Hindered { workload: workload.clone(), node: node.clone(), by })
     };
-    [of_cause(&impact.cause)].into_iter().chain(links).zip(pods).flat_map(of_pod).collect()
+    let all = [of_cause(&impact.cause)].into_iter().chain(links).zip(pods).flat_map(of_pod);
+    let mut all = Vec::from_iter(all);
+    // A sweep keeps a row for each workload in each loss.
+    all.shrink_to_fit();
+    all
 }
 
 fn of_cause(cause: &Cause) -> Vec<Hindrance> {

@@ -6,6 +6,7 @@ use std::fmt;
 
 use nodeloss_index::Importance;
 use nodeloss_model::{Action, Name, Text};
+use rayon::slice::ParallelSliceMut;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -70,10 +71,9 @@ impl Forecast {
     }
 
     pub(crate) fn put_in_order(&mut self) {
-        self.events.sort_by(|a, b| a.order().cmp(&b.order()));
+        self.events.par_sort_by(|a, b| a.order().cmp(&b.order()));
         self.events.dedup();
-        self.workloads
-            .sort_by(|a, b| (a.cost(), a.rank(), &a.name).cmp(&(b.cost(), b.rank(), &b.name)));
+        self.workloads.sort_by_cached_key(|it| (it.cost(), it.rank(), it.name.clone()));
         self.services.sort_by_cached_key(|service| {
             let harm =
                 (service.empty_for.worst(), service.dead_for.worst(), service.dead_share.to_bits());

@@ -13,7 +13,7 @@ use nodeloss_scheduler::Snapshot;
 use super::json::{Basis, Startup, Why, WorkloadForecast};
 use crate::evaluation::Evaluation;
 use crate::partition::PodDoubt;
-use crate::pods::{DeletionCause, TaintKey};
+use crate::pods::{DeletionCause, TaintKey, TolerationId};
 use crate::recovery::Wait;
 use crate::summary::values::{Range, Verdict};
 use crate::summary::{Cause, Doubt, NotDeleted, Obstacle, Recovery, WorkloadImpact};
@@ -183,7 +183,7 @@ impl Words<'_, '_> {
         let (controller, owner) =
             (self.index.controller(self.pod), &self.index.pod(self.pod).owner);
         let unknown = format!("how its owner ({}) replaces a pod is not known", self.owner());
-        match (controller.lacks, owner) {
+        match (controller.lacks, owner.as_deref()) {
             (Some(kind), _) => {
                 format!("its {kind} is not in the input, and decides how the pod is replaced")
             }
@@ -381,14 +381,14 @@ impl Words<'_, '_> {
         parts.join("; ")
     }
 
-    pub(super) fn toleration(&self, key: TaintKey, position: Option<usize>) -> String {
+    pub(super) fn toleration(&self, key: TaintKey, position: Option<TolerationId>) -> String {
         let (index, pod) = (self.index, self.pod);
         let lasting = |position| {
             Some(&*lasting_no_execute(index.node(index.node_of(pod)?)).nth(position)?.key)
         };
         let key = match key {
             TaintKey::Fault(fault) => fault.key(),
-            TaintKey::Lasting(position) => lasting(position).unwrap_or_default(),
+            TaintKey::Lasting(position) => lasting(position.position()).unwrap_or_default(),
             TaintKey::OutOfService => OUT_OF_SERVICE,
         };
         let Some(toleration) = position.map(|position| &index.tolerations(pod)[position]) else {

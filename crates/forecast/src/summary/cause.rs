@@ -276,7 +276,7 @@ impl Summary<'_> {
         };
         let fault =
             self.end_state(run, pod).ready.and_then(Fault::of).unwrap_or(Fault::Unreachable);
-        let zone = nodes.scenario.group(position).class.zone;
+        let zone = nodes.scenario.group(position.position()).class.zone;
         let pace = nodes.trials[run.node_trial]
             .paces
             .iter()
@@ -313,7 +313,7 @@ impl Summary<'_> {
         let group = first
             .binding
             .and_then(|binding| binding.site.timeline)
-            .map(|position| nodes.scenario.group(position));
+            .map(|position| nodes.scenario.group(position.position()));
         let queue_wait = |timeline: &NodeTimeline| {
             let (failed, _) = timeline
                 .changes

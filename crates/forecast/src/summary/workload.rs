@@ -239,7 +239,7 @@ impl<'a> Summary<'a> {
     /// When the kubelet learns that a pod which it kept running was deleted.
     fn return_after_deletion(&self, run: &Run, pod: &PodTimeline) -> Option<Time> {
         let (nodes, position, deleted) =
-            (self.given.nodes, pod.binding?.site.timeline?, pod.deletion.requested?);
+            (self.given.nodes, pod.binding?.site.timeline?.position(), pod.deletion.requested?);
         // A provider's repair is no return: nothing ran on meanwhile.
         let mut steps = nodes.scenario.group(position).class.steps.iter();
         let (returns, _) =

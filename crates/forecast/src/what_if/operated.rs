@@ -47,7 +47,8 @@ pub(super) fn apply(index: &Index<'_>, changes: &Cluster, after: &mut Cluster) -
         let resource = Resource { index, row, old, new, pods };
         let retolerated = resource.change_tolerations(after);
         let scaled = resource.scale(after).map(|sets| applied.scaled.extend(sets));
-        let has_annotations = new.max_recovery.is_some() || new.min_serving.is_some();
+        let has_annotations =
+            new.annotations.max_recovery.is_some() || new.annotations.min_serving.is_some();
         let apart = "each object that it makes is a workload of its own";
         let left_out = [
             ("tolerations", retolerated.err()),

@@ -188,7 +188,7 @@ fn roll_out(
     let mut reference = OwnerRef { group, kind: kind.clone(), name: name.name.clone() };
     if let Some(row) = owner.row.filter(|row| row.makes.is_some()) {
         let set = OwnerRef::new(row.direct_owner(), &format!("{}-new", name.name));
-        let above = Some(std::mem::replace(&mut reference, set));
+        let above = Some(std::mem::replace(&mut reference, set).into());
         cluster.owners.insert(
             (reference.kind.clone(), name.sibling(&reference.name)),
             Owner { owner: above, row: reference.row(), ..owner.clone() },
@@ -212,14 +212,13 @@ fn roll_out(
         Pod {
             name,
             labels: owner.labels.clone(),
-            owner: Some(reference.clone()),
+            owner: Some(reference.clone().into()),
             node,
             spec: if spec == *owner.template { owner.template.clone() } else { Arc::new(spec) },
             ready: true,
             marks: PolicyMarks { opts_out: owner.opts_out, ..PolicyMarks::default() },
             startup: old.and_then(|old| old.startup),
-            max_recovery: old.and_then(|old| old.max_recovery.clone()),
-            importance: old.and_then(|old| old.importance.clone()),
+            annotations: old.map(|old| old.annotations.clone()).unwrap_or_default(),
             ..Pod::default()
         }
     };

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nodeloss_index::{Configuration, Index, ordinal};
-use nodeloss_model::{Cluster, Name, Owner, Patch, Pod, PodId, PodSpec, ReportedPods, Text};
+use nodeloss_model::{
+    Annotations, Cluster, Name, Owner, Patch, Pod, PodId, PodSpec, ReportedPods, Text,
+};
 
 use super::operated::{self, set_tolerations};
 use super::overlay::MOST_REPLICAS;
@@ -65,9 +67,12 @@ pub(super) fn with_whole_resources<'a>(
 
 fn merge(owner: &mut Owner, values: &Owner) {
     owner.replicas = values.replicas.or(owner.replicas);
-    owner.max_recovery = values.max_recovery.clone().or(owner.max_recovery.take());
-    owner.min_serving = values.min_serving.clone().or(owner.min_serving.take());
-    owner.importance = values.importance.clone().or(owner.importance.take());
+    let (new, old) = (&values.annotations, &owner.annotations);
+    owner.annotations = Arc::new(Annotations {
+        max_recovery: new.max_recovery.clone().or(old.max_recovery.clone()),
+        min_serving: new.min_serving.clone().or(old.min_serving.clone()),
+        importance: new.importance.clone().or(old.importance.clone()),
+    });
 }
 
 pub(super) fn apply(

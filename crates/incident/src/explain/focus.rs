@@ -65,9 +65,9 @@ fn owners<'a>(
             .owners
             .get(&(owner.kind.clone(), pod.name.sibling(&owner.name)))?
             .owner
-            .as_ref()
+            .as_deref()
     };
-    let chain = std::iter::successors(pod.owner.as_ref(), above).take(MOST_OWNERS);
+    let chain = std::iter::successors(pod.owner.as_deref(), above).take(MOST_OWNERS);
     let top = index.workload(id);
     chain.map(|owner| (&*owner.kind, &*owner.name)).chain([(&*top.kind, &*top.name.name)])
 }

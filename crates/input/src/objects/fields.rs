@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use nodeloss_model::{
     Effect, Owner, OwnerRef, PolicyMarks, Quantity, Resources, Text, Time, Toleration, group_of,
@@ -159,10 +160,14 @@ pub(super) fn is_false(written: &Value) -> bool {
 }
 
 impl Annotations {
-    /// People leave the quotes off a count.
-    pub fn min_serving(&self) -> Option<Text> {
-        let written = Some(&self.min_serving).filter(|written| !written.is_null())?;
-        Some(written.as_str().map_or_else(|| written.to_string().into(), Text::from))
+    pub fn to_model(&self, shared: &super::Shared) -> Arc<nodeloss_model::Annotations> {
+        // People leave the quotes off a count.
+        let count = |it: &Value| it.as_str().map_or_else(|| it.to_string().into(), Text::from);
+        shared.annotations(nodeloss_model::Annotations {
+            max_recovery: self.max_recovery.clone(),
+            min_serving: Some(&self.min_serving).filter(|it| !it.is_null()).map(count),
+            importance: self.importance.clone(),
+        })
     }
 
     pub fn marks(&self, tolerations: &[Toleration]) -> PolicyMarks {
@@ -190,13 +195,13 @@ pub(crate) fn version_number(written: &Value) -> u64 {
 }
 
 impl Meta {
-    pub fn owner(&self, shared: &super::Shared) -> Option<OwnerRef> {
+    pub fn owner(&self, shared: &super::Shared) -> Option<Arc<OwnerRef>> {
         let owner = controlling(&self.owner_references)?;
-        Some(OwnerRef {
-            kind: shared.text(&owner.kind),
-            name: shared.text(&owner.name),
-            group: shared.text(group_of(&owner.api_version)),
-        })
+        Some(shared.owner_reference(OwnerRef {
+            kind: common(&owner.kind),
+            name: owner.name.as_str().into(),
+            group: common(group_of(&owner.api_version)),
+        }))
     }
 
     /// An owner of which nothing else is known.
@@ -204,9 +209,7 @@ impl Meta {
         Owner {
             owner: self.owner(shared),
             created: self.creation_timestamp.0,
-            max_recovery: self.annotations.max_recovery.clone(),
-            min_serving: self.annotations.min_serving(),
-            importance: self.annotations.importance.clone(),
+            annotations: self.annotations.to_model(shared),
             ..Owner::default()
         }
     }

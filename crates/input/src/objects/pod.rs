@@ -146,9 +146,7 @@ impl Object<Spec, Status> {
             bound_at,
             ready_changed: ready.and_then(|ready| ready.last_transition_time.0),
             startup: status.startup(bound_at),
-            min_serving: metadata.annotations.min_serving(),
-            max_recovery: metadata.annotations.max_recovery.clone(),
-            importance: metadata.annotations.importance.clone(),
+            annotations: metadata.annotations.to_model(shared),
             owner,
             node,
         };

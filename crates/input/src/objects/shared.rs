@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::RandomState;
-use nodeloss_model::{Labels, PodSpec, Text};
+use nodeloss_model::{Annotations, Labels, OwnerRef, PodSpec, Text};
 
 use super::fields::StringMap;
 
@@ -20,6 +20,8 @@ pub(crate) struct Shared {
     texts: Known<Text>,
     labels: Known<Labels>,
     specs: Known<Arc<PodSpec>>,
+    owners: Known<Arc<OwnerRef>>,
+    annotations: Known<Arc<Annotations>>,
 }
 
 impl Shared {
@@ -50,14 +52,26 @@ impl Shared {
     }
 
     pub(super) fn labels(&self, labels: &StringMap) -> Labels {
-        let labels = labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect();
+        let labels = labels.iter().map(|(key, value)| (common(key), self.text(value))).collect();
         share(&mut lock(&self.labels), labels)
     }
 
     pub(super) fn spec(&self, spec: PodSpec) -> Arc<PodSpec> {
-        let mut known = lock(&self.specs);
-        known.get(&spec).cloned().unwrap_or_else(|| share(&mut known, Arc::new(spec)))
+        one_of(&self.specs, spec)
     }
+
+    pub(super) fn owner_reference(&self, owner: OwnerRef) -> Arc<OwnerRef> {
+        one_of(&self.owners, owner)
+    }
+
+    pub(super) fn annotations(&self, annotations: Annotations) -> Arc<Annotations> {
+        one_of(&self.annotations, annotations)
+    }
+}
+
+fn one_of<T: Eq + Hash>(known: &Known<Arc<T>>, value: T) -> Arc<T> {
+    let mut known = lock(known);
+    known.get(&value).cloned().unwrap_or_else(|| share(&mut known, Arc::new(value)))
 }
 
 /// For words of which a cluster has few, such as the names of resources. Each core keeps its own, and

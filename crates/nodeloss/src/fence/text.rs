@@ -101,7 +101,7 @@ fn pod_line(Deleted { pod, replaces, lacks, restarted_by, is_primary }: &Deleted
         Replaces::AsJob(_) => {
             Some("its Job may retry it; nodeloss does not wait for that".to_owned())
         }
-        Replaces::Unknown => pod.owner.as_ref().map(unknown),
+        Replaces::Unknown => pod.owner.as_deref().map(unknown),
         Replaces::OnDeletion | Replaces::OnRemoval { .. } => None,
     };
     let flags = [
