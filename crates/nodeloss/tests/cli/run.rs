@@ -19,7 +19,7 @@ pub fn repository() -> PathBuf {
 
 /// `None` if it is missing, which in CI is a failure.
 pub fn program(name: &'static str) -> Option<PathBuf> {
-    if is_quick() {
+    if has_no_server() {
         return None;
     }
     let found = Programs::locate(name).ok();
@@ -29,9 +29,9 @@ pub fn program(name: &'static str) -> Option<PathBuf> {
     found
 }
 
-/// `scripts/test --quick` leaves out each test that needs a server or another program.
-pub fn is_quick() -> bool {
-    std::env::var_os("NODELOSS_QUICK").is_some()
+/// `scripts/test --no-server` leaves out each test that needs a server or another program.
+pub fn has_no_server() -> bool {
+    std::env::var_os("NODELOSS_NO_SERVER").is_some()
 }
 
 pub fn skip(because: &str) {

@@ -36,7 +36,7 @@ fn free_turn() -> MutexGuard<'static, ()> {
 
 /// `None` if the programs are missing, which in CI is a failure.
 pub fn take_turn() -> Option<(Programs, MutexGuard<'static, ()>)> {
-    if crate::run::is_quick() {
+    if crate::run::has_no_server() {
         return None;
     }
     let programs = match Programs::locate("helm").and_then(|_| Programs::find()) {
