@@ -29,6 +29,8 @@ pub(crate) struct Partition<'a> {
     pub scenario: &'a ResolvedScenario<'a>,
     /// The followed pods, in order of their workloads.
     by_workload: Vec<PodId>,
+    /// Of each of those.
+    workload_of: Vec<WorkloadId>,
     competition: RefCell<Competition<'a>>,
     headrooms: RefCell<FxHashMap<PodClassId, Headroom>>,
     relations: OnceCell<Relations>,
@@ -38,8 +40,9 @@ impl<'a> Partition<'a> {
     pub fn new(scenario: &'a ResolvedScenario<'a>) -> Self {
         let (index, scheduler, all) =
             (scenario.index, &scenario.baseline.scheduler, &scenario.followed.all);
-        let mut by_workload = all.clone();
-        by_workload.sort_by_key(|pod| index.workload_id(*pod));
+        let mut pairs = Vec::from_iter(all.iter().map(|pod| (index.workload_id(*pod), *pod)));
+        pairs.sort_unstable();
+        let (workload_of, by_workload) = pairs.into_iter().unzip();
         let competing = all.iter().filter(|pod| scenario.competes(**pod));
         let classes = competing.map(|pod| scheduler.replacement_class(*pod)).collect();
         let affected =
@@ -47,7 +50,7 @@ impl<'a> Partition<'a> {
         let competition =
             Competition::new(scheduler, &affected, classes, all.len() > MOST_JOINT_PODS);
         let (competition, (headrooms, relations)) = (competition.into(), Default::default());
-        Self { scenario, by_workload, competition, headrooms, relations }
+        Self { scenario, by_workload, workload_of, competition, headrooms, relations }
     }
 
     /// Whether it has too many pods to play them together for each workload.
@@ -62,17 +65,16 @@ impl<'a> Partition<'a> {
 
     /// Each workload that the scenario can change, with its followed pods. Both are in order.
     pub fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &[PodId])> {
-        let workload = |pod: &PodId| self.scenario.index.workload_id(*pod);
-        self.by_workload
-            .chunk_by(move |a, b| workload(a) == workload(b))
-            .map(move |pods| (workload(&pods[0]), pods))
+        let mut pods = &self.by_workload[..];
+        let runs = self.workload_of.chunk_by(|a, b| a == b);
+        runs.filter_map(move |run| Some((run[0], pods.split_off(..run.len())?)))
     }
 
     /// The workload's followed pods, in order.
     pub fn pods_of(&self, workload: WorkloadId) -> &[PodId] {
-        let of = |pod: &PodId| self.scenario.index.workload_id(*pod);
-        let from = &self.by_workload[self.by_workload.partition_point(|pod| of(pod) < workload)..];
-        &from[..from.partition_point(|pod| of(pod) == workload)]
+        let start = self.workload_of.partition_point(|it| *it < workload);
+        let length = self.workload_of[start..].iter().take_while(|it| **it == workload).count();
+        &self.by_workload[start..start + length]
     }
 
     /// What holds for all of these pods' replacements. They fit alone only if, besides, it makes no

@@ -197,7 +197,7 @@ impl<'a> Competition<'a> {
     }
 
     fn judge(&mut self, area: &Area) -> Headroom {
-        let nodes = area.free.len();
+        let nodes = area.free.len_up_to(self.pods.len().max(2 + area.closing));
         // Each other pod spoils at most one node, and none can take capacity that is not there.
         let is_safe =
             nodes >= self.pods.len() || area.fitting.is_empty() || self.outlasts_rivals(area);
@@ -213,7 +213,7 @@ impl<'a> Competition<'a> {
         let (requests, open) =
             (&scheduler.classes[area.class].requests, &scheduler.fixed(area.class).open);
         let (competing, itself) = (self.competing(open), self.demand(area.class));
-        if area.free.len() >= competing.pods || competing.pods <= 1 {
+        if area.free.len_up_to(competing.pods) == competing.pods || competing.pods <= 1 {
             return true;
         }
         let per_unit: SmallVec<[f64; 4]> =

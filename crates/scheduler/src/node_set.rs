@@ -15,6 +15,11 @@ impl Clone for NodeSet {
     fn clone(&self) -> Self {
         Self(SmallVec::from_slice(&self.0))
     }
+
+    fn clone_from(&mut self, other: &Self) {
+        self.0.clear();
+        self.0.extend_from_slice(&other.0);
+    }
 }
 
 impl NodeSet {
@@ -34,6 +39,14 @@ impl NodeSet {
     /// How many nodes it has.
     pub fn len(&self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// Its length, or `enough` if it has at least so many. That is quicker than to count them all.
+    pub(crate) fn len_up_to(&self, enough: usize) -> usize {
+        let counted = self.0.iter().try_fold(0, |count, word| {
+            Some(count + word.count_ones() as usize).filter(|count| *count < enough)
+        });
+        counted.unwrap_or(enough)
     }
 
     /// Whether it has none.
@@ -103,6 +116,7 @@ mod tests {
                 let (earlier, later) =
                     members.split_at(members.partition_point(|it| it.position() < start));
                 assert_eq!(Vec::from_iter(set.iter_from(start)), [later, earlier].concat());
+                assert_eq!(set.len_up_to(start), members.len().min(start));
             }
         }
     }

@@ -49,8 +49,14 @@ struct NodeChanges {
 /// The nodes that have passed the filters so far.
 struct Filtering<'a> {
     nodes: NodeSet,
-    /// How many they are, and how many each filter took out. Only a diagnosis counts them.
-    counted: Option<(usize, &'a mut Diagnosis)>,
+    /// Only a diagnosis counts them.
+    counted: Option<Counted<'a>>,
+}
+
+struct Counted<'a> {
+    /// As they were before the last filter, and how many. Most filters take none out.
+    nodes: (NodeSet, usize),
+    diagnosis: &'a mut Diagnosis,
 }
 
 impl Filtering<'_> {
@@ -59,11 +65,12 @@ impl Filtering<'_> {
             return;
         }
         filter(&mut self.nodes);
-        if let Some((left, diagnosis)) = &mut self.counted {
-            let before = std::mem::replace(left, self.nodes.len());
-            if before > *left {
-                *diagnosis.reasons.entry(reason()).or_default() += before - *left;
-            }
+        if let Some(Counted { nodes: (before, left), diagnosis }) = &mut self.counted
+            && *before != self.nodes
+        {
+            before.clone_from(&self.nodes);
+            let taken_out = std::mem::replace(left, self.nodes.len()) - *left;
+            *diagnosis.reasons.entry(reason()).or_default() += taken_out;
         }
     }
 }
@@ -142,10 +149,9 @@ impl<'a> Snapshot<'a> {
         let (class, fixed) = (&scheduler.classes[id], scheduler.fixed(id));
         let tolerated = self.states.tolerated(scheduler, class.admitted.tolerations);
         let counted = diagnosis.map(|diagnosis| {
-            for (reason, nodes) in tolerated.refused.iter().filter(|(_, nodes)| !nodes.is_empty()) {
-                *diagnosis.reasons.entry(reason.clone()).or_default() += nodes.len();
-            }
-            (tolerated.nodes.len(), diagnosis)
+            let (allowed, refused) = tolerated.diagnosis();
+            diagnosis.clone_from(refused);
+            Counted { nodes: (tolerated.nodes.clone(), *allowed), diagnosis }
         });
         let mut filtering = Filtering { nodes: tolerated.nodes.clone(), counted };
         filtering.apply(|| Unschedulable::NodeSelector, |nodes| nodes.keep(&fixed.selected));

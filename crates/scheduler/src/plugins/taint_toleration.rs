@@ -1,7 +1,7 @@
 //! `TaintToleration` and `NodeUnschedulable`. To the scheduler, a toleration with seconds is a toleration.
 
 use std::cell::{OnceCell, RefCell};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use nodeloss_engine::{Fault, first_match, rescue};
 use nodeloss_index::{NodeState, TolerationsId, condition_taint};
@@ -9,13 +9,14 @@ use nodeloss_model::{Effect, NodeId, OUT_OF_SERVICE, Taint, Toleration, UNSCHEDU
 use rustc_hash::FxHashMap;
 
 use crate::provisioning::PoolState;
-use crate::{NodeSet, PodClassId, Scheduler, Unschedulable};
+use crate::{Diagnosis, NodeSet, PodClassId, Scheduler, Unschedulable};
 
 /// The nodes whose taints one list of tolerations allows, and the others by what keeps it off.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Tolerated {
     pub nodes: NodeSet,
-    pub refused: Vec<(Unschedulable, NodeSet)>,
+    refused: Vec<(Unschedulable, NodeSet)>,
+    diagnosis: OnceLock<(usize, Diagnosis)>,
 }
 
 /// The nodes that are not as they were in the dump. Many snapshots can share one.
@@ -66,7 +67,7 @@ impl Scheduler<'_> {
     /// With the taints that the nodes have in the dump.
     pub(crate) fn tolerated(&self, id: TolerationsId) -> Arc<Tolerated> {
         self.memos.tolerated.get(id, |_, _| {
-            let mut tolerated = Tolerated { nodes: self.all_nodes.clone(), refused: Vec::new() };
+            let mut tolerated = Tolerated { nodes: self.all_nodes.clone(), ..Tolerated::default() };
             for node_id in self.index.node_ids() {
                 let node = self.index.node(node_id);
                 let cordon = if node.cordoned { condition_taint(UNSCHEDULABLE) } else { None };
@@ -79,7 +80,19 @@ impl Scheduler<'_> {
 }
 
 impl Tolerated {
+    /// How many nodes it allows, and why not the others.
+    pub fn diagnosis(&self) -> &(usize, Diagnosis) {
+        self.diagnosis.get_or_init(|| {
+            let mut diagnosis = Diagnosis::default();
+            for (reason, nodes) in self.refused.iter().filter(|(_, nodes)| !nodes.is_empty()) {
+                diagnosis.reasons.insert(reason.clone(), nodes.len());
+            }
+            (self.nodes.len(), diagnosis)
+        })
+    }
+
     fn set(&mut self, scheduler: &Scheduler<'_>, node: NodeId, reason: Option<Unschedulable>) {
+        self.diagnosis.take();
         self.nodes.set(node, reason.is_none());
         if let Some(new) =
             reason.as_ref().filter(|new| self.refused.iter().all(|(old, _)| old != *new))
