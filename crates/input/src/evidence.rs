@@ -13,7 +13,7 @@ use serde_json::Result;
 
 use crate::Tapped;
 pub use event::{Event, Reason};
-use fields::{Head, Object, time};
+use fields::{Head, Object};
 pub use pod::{Disruption, PodDetail};
 
 /// A node's clock counts as wrong beyond this.
@@ -210,8 +210,9 @@ impl Evidence {
             }
             ("" | "coordination.k8s.io", "Lease") => self.leases.read(json, |head, lease| {
                 let fields::Lease { spec } = lease;
-                let acquired = time(spec.and_then(|spec| spec.acquire_time));
-                Some(LeaseDetail { acquired, written: head.last_write_to("f:renewTime", |_| true) })
+                let acquired = spec.and_then(|spec| spec.acquire_time.0);
+                let written = head.last_write_to("/f:spec/f:renewTime", |_| true);
+                Some(LeaseDetail { acquired, written })
             }),
             ("" | "policy", "PodDisruptionBudget") => {
                 self.budgets.read(json, |_, budget: fields::Budget| {

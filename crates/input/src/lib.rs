@@ -22,6 +22,7 @@ mod reader;
 mod scenario;
 mod terminal_noise;
 mod text;
+mod wire;
 pub mod witnesses;
 mod yaml;
 

@@ -15,7 +15,6 @@ mod pod;
 mod pod_spec;
 mod quota;
 mod resize;
-mod scalar;
 mod selectors;
 mod shared;
 mod storage;
@@ -38,9 +37,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use crate::Piece;
 use crate::error::{Flaw, TEMPLATE};
 use crate::limits::MOST_OBJECTS;
+use crate::wire::{List, Or, Stamp, Word, version_number};
 pub use control_plane::ETCD_NAMESPACES;
-use fields::{Meta, Stamp};
-pub(crate) use fields::{Or, condition_status, version_number};
+use fields::Meta;
 use lease::LeaseSpec;
 pub use new_pod::NewPod;
 pub use owner::{read_job, read_template};
@@ -53,7 +52,7 @@ struct Object<Spec, Status = IgnoredAny> {
     metadata: Meta,
     spec: Or<Spec>,
     status: Or<Status>,
-    webhooks: fields::List<webhook::Fields>,
+    webhooks: List<webhook::Fields>,
 }
 
 /// What is kept of one object, with its `resourceVersion`.
@@ -378,7 +377,7 @@ struct Named {
 
 #[derive(Deserialize)]
 struct OwnName {
-    name: fields::Word,
+    name: Word,
 }
 
 impl Named {

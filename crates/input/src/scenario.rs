@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::Error;
 use crate::document::Format;
 use crate::error::Flaw;
-use crate::objects::Or;
+use crate::wire::Or;
 
 const FORMAT: Format = Format {
     name: "scenario",

@@ -1,10 +1,10 @@
 //! Events, in the shapes of both `v1` and `events.k8s.io/v1`.
 
-use jiff::Timestamp;
 use nodeloss_model::{Name, Text, Time};
 use serde::Deserialize;
 
-use super::fields::{Head, Reference, name, time};
+use super::fields::{Head, Reference, name};
+use crate::wire::Stamp;
 
 /// The reasons that bear on node loss.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -55,8 +55,8 @@ impl Event {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Fields {
     reason: Option<Reason>,
     #[serde(alias = "note")]
@@ -68,12 +68,12 @@ pub(super) struct Fields {
     #[serde(alias = "reportingController")]
     reporting_component: Option<String>,
     #[serde(alias = "deprecatedFirstTimestamp")]
-    first_timestamp: Option<Timestamp>,
+    first_timestamp: Stamp,
     #[serde(alias = "deprecatedLastTimestamp")]
-    last_timestamp: Option<Timestamp>,
+    last_timestamp: Stamp,
     #[serde(alias = "deprecatedCount")]
     count: Option<usize>,
-    event_time: Option<Timestamp>,
+    event_time: Stamp,
     series: Option<Series>,
 }
 
@@ -84,10 +84,10 @@ struct Reporter {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 struct Series {
     count: Option<usize>,
-    last_observed_time: Option<Timestamp>,
+    last_observed_time: Stamp,
 }
 
 impl Event {
@@ -95,8 +95,8 @@ impl Event {
         let reason = fields.reason.filter(|reason| *reason != Reason::Other)?;
         let (about, series) = (fields.involved_object?, fields.series.unwrap_or_default());
         let Reporter { component, host } = fields.source.unwrap_or_default();
-        let first = fields.first_timestamp.or(fields.event_time).or(fields.last_timestamp);
-        let first = time(first.or(head.creation_timestamp))?;
+        let first = fields.first_timestamp.0.or(fields.event_time.0).or(fields.last_timestamp.0);
+        let first = first.or(head.creation_timestamp.0)?;
         Some(Self {
             reason,
             message: fields.message.unwrap_or_default(),
@@ -106,7 +106,7 @@ impl Event {
             from_kubelet: [component, fields.reporting_component].contains(&Some("kubelet".into())),
             host,
             first,
-            last: time(series.last_observed_time.or(fields.last_timestamp)).unwrap_or(first),
+            last: series.last_observed_time.0.or(fields.last_timestamp.0).unwrap_or(first),
             count: series.count.or(fields.count).unwrap_or(1).max(1),
         })
     }

@@ -1,16 +1,12 @@
-//! The API's own shapes. Any field may be missing or null.
+//! The fields that only evidence needs. Any of them may be missing or null.
 
-use jiff::Timestamp;
 use nodeloss_model::{Name, Text, Time};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Slice, VolumeAttachment};
-use crate::objects::{condition_status, version_number};
-
-pub(super) fn time(stamp: Option<Timestamp>) -> Option<Time> {
-    stamp.map(|stamp| Time(stamp.as_millisecond()))
-}
+use crate::wire::{
+    AttachmentSpec, Condition, List, ManagedFieldsEntry, Stamp, condition_that_is, version_number,
+};
 
 #[derive(Deserialize)]
 pub(super) struct Object {
@@ -19,32 +15,24 @@ pub(super) struct Object {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Head {
     name: Option<Text>,
     namespace: Option<Text>,
     pub uid: Option<Text>,
-    resource_version: Option<serde_json::Value>,
+    resource_version: serde_json::Value,
     pub generation: Option<i64>,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
+    pub creation_timestamp: Stamp,
+    pub deletion_timestamp: Stamp,
     pub deletion_grace_period_seconds: Option<i64>,
     labels: Option<Labels>,
-    managed_fields: Option<Vec<Manager>>,
+    managed_fields: List<ManagedFieldsEntry>,
 }
 
 #[derive(Deserialize)]
 struct Labels {
     #[serde(rename = "kubernetes.io/service-name")]
     service: Option<Text>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Manager {
-    manager: Option<String>,
-    time: Option<Timestamp>,
-    fields_v1: Option<Box<RawValue>>,
 }
 
 pub(super) fn name(namespace: Option<&str>, name: Option<&str>) -> Name {
@@ -58,47 +46,22 @@ impl Head {
     }
 
     pub fn version(&self) -> u64 {
-        self.resource_version.as_ref().map_or(0, version_number)
+        version_number(&self.resource_version)
     }
 
-    /// The last write by whoever owns `field`, among the managers that `counts`.
-    pub fn last_write_to(&self, field: &str, counts: impl Fn(&str) -> bool) -> Option<Time> {
-        let owns = |entry: &&Manager| {
-            counts(entry.manager.as_deref().unwrap_or_default())
-                && entry.fields_v1.as_ref().is_some_and(|fields| fields.get().contains(field))
-        };
-        time(self.managed_fields.iter().flatten().filter(owns).filter_map(|entry| entry.time).max())
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Condition {
-    pub r#type: Option<String>,
-    #[serde(default, deserialize_with = "condition_status")]
-    status: Option<bool>,
-    pub reason: Option<String>,
-    pub message: Option<String>,
-    pub last_transition_time: Option<Timestamp>,
-}
-
-impl Condition {
-    pub fn is(&self, kind: &str, holds: bool) -> bool {
-        self.r#type.as_deref() == Some(kind) && self.status == Some(holds)
+    /// The last write by whoever owns the field at `path`, among the managers that `counts`.
+    pub fn last_write_to(&self, path: &str, counts: impl Fn(&str) -> bool) -> Option<Time> {
+        let owners = self.managed_fields.iter().filter(|it| counts(&it.manager) && it.owns(path));
+        owners.filter_map(|entry| entry.time.0).max()
     }
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 pub(super) struct Status {
-    conditions: Option<Vec<Condition>>,
-    pub reason: Option<serde_json::Value>,
-    pub message: Option<serde_json::Value>,
-}
-
-impl Status {
-    pub fn condition(&self, kind: &str, holds: bool) -> Option<&Condition> {
-        self.conditions.iter().flatten().find(|condition| condition.is(kind, holds))
-    }
+    pub conditions: List<Condition<Option<String>>>,
+    pub reason: serde_json::Value,
+    pub message: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -108,7 +71,8 @@ pub(super) struct Node {
 
 impl Node {
     pub fn complaint(self) -> Option<String> {
-        self.status?.condition("Ready", false)?.message.clone().filter(|text| !text.is_empty())
+        let conditions = self.status?.conditions;
+        condition_that_is(&conditions, "Ready", false)?.message.clone().filter(|it| !it.is_empty())
     }
 }
 
@@ -117,10 +81,10 @@ pub(super) struct Lease {
     pub spec: Option<LeaseSpec>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct LeaseSpec {
-    pub acquire_time: Option<Timestamp>,
+    pub acquire_time: Stamp,
 }
 
 #[derive(Deserialize)]
@@ -172,19 +136,6 @@ pub(super) struct AttachmentFields {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AttachmentSpec {
-    node_name: Option<Text>,
-    source: Option<AttachmentSource>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AttachmentSource {
-    persistent_volume_name: Option<Text>,
-}
-
-#[derive(Deserialize)]
 struct AttachmentStatus {
     attached: Option<bool>,
 }
@@ -192,8 +143,8 @@ struct AttachmentStatus {
 pub(super) fn attachment(fields: AttachmentFields) -> Option<VolumeAttachment> {
     let (spec, attached) = (fields.spec?, fields.status.and_then(|status| status.attached));
     Some(VolumeAttachment {
-        volume: spec.source?.persistent_volume_name?,
-        node: spec.node_name?,
+        volume: spec.source.0.persistent_volume_name?,
+        node: Some(spec.node_name.0).filter(|node| !node.is_empty())?,
         attached: attached.unwrap_or(false),
     })
 }
@@ -203,11 +154,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_a_status_and_a_version_as_the_model_does() {
-        for status in [r#""False""#, r#""false""#, "false"] {
-            let json = format!(r#"{{"type": "Ready", "status": {status}}}"#);
-            assert!(serde_json::from_str::<Condition>(&json).unwrap().is("Ready", false));
-        }
+    fn a_version_may_lack_its_quotes() {
         for version in [r#""12""#, "12"] {
             let json = format!(r#"{{"resourceVersion": {version}}}"#);
             assert_eq!(serde_json::from_str::<Head>(&json).unwrap().version(), 12);

@@ -3,7 +3,8 @@
 use nodeloss_model::{Span, Text, Time};
 use serde::Deserialize;
 
-use super::fields::{Head, Status, time};
+use super::fields::{Head, Status};
+use crate::wire::{Or, ReadinessGates, condition_that_is};
 
 #[derive(Debug, Clone, Default)]
 pub struct PodDetail {
@@ -34,43 +35,27 @@ impl Disruption {
     pub const BY_KUBELET: &str = "TerminationByKubelet";
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(super) struct Fields {
-    #[serde(default)]
     pub metadata: Head,
-    spec: Option<Spec>,
-    status: Option<Status>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec {
-    readiness_gates: Option<Vec<Gate>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Gate {
-    condition_type: String,
+    spec: Or<ReadinessGates>,
+    status: Or<Status>,
 }
 
 impl PodDetail {
     pub(super) fn new(Fields { metadata: head, spec, status }: Fields) -> Self {
-        let status = status.unwrap_or_default();
-        let gates = spec.and_then(|spec| spec.readiness_gates).unwrap_or_default();
-        let holds = |kind: &str| status.condition(kind, true).is_some();
         let grace = Span::secs(head.deletion_grace_period_seconds.unwrap_or(0));
-        let created = time(head.creation_timestamp);
-        let written =
-            head.last_write_to("f:tolerations", |manager| manager != "kube-controller-manager");
-        let refusal = status.condition("PodScheduled", false);
+        let created = head.creation_timestamp.0;
+        let written = head
+            .last_write_to("/f:spec/f:tolerations", |manager| manager != "kube-controller-manager");
+        let refusal = condition_that_is(&status.conditions, "PodScheduled", false);
         Self {
             uid: head.uid.clone(),
             created,
-            deleted: time(head.deletion_timestamp).map(|due| due - grace),
+            deleted: head.deletion_timestamp.0.map(|due| due - grace),
             disruption: disruption(&status).map(Box::new),
-            should_be_ready: holds("ContainersReady")
-                && gates.iter().all(|gate| holds(&gate.condition_type)),
+            should_be_ready: spec.are_met_by(&status.conditions),
             was_edited: head
                 .generation
                 .filter(|generation| *generation > 0)
@@ -84,25 +69,18 @@ impl PodDetail {
 }
 
 fn disruption(status: &Status) -> Option<Disruption> {
-    if let Some(condition) = status.condition("DisruptionTarget", true) {
+    if let Some(condition) = condition_that_is(&status.conditions, "DisruptionTarget", true) {
         return Some(Disruption {
-            reason: condition.reason.clone().unwrap_or_default(),
+            reason: condition.reason.to_string(),
             message: condition.message.clone().unwrap_or_default(),
-            at: time(condition.last_transition_time),
+            at: condition.last_transition_time.0,
         });
     }
     // Old kubelets set no condition.
-    status.reason.as_ref().filter(|reason| *reason == "Evicted")?;
-    Some(Disruption {
+    (status.reason == "Evicted").then(|| Disruption {
         reason: Disruption::BY_KUBELET.to_owned(),
-        message: status
-            .message
-            .as_ref()
-            .and_then(|message| message.as_str())
-            .unwrap_or("")
-            .to_owned(),
-        at: status
-            .condition("Ready", false)
-            .and_then(|condition| time(condition.last_transition_time)),
+        message: status.message.as_str().unwrap_or_default().to_owned(),
+        at: condition_that_is(&status.conditions, "Ready", false)
+            .and_then(|condition| condition.last_transition_time.0),
     })
 }

@@ -4,9 +4,9 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::fields::List;
 use super::pod_spec::TolerationFields;
 use crate::Piece;
+use crate::wire::List;
 
 /// Any level on the way to a pod's spec, or to that of an owner's template.
 #[derive(Deserialize)]

@@ -1,68 +1,17 @@
-//! Field types that many kinds share.
+//! An object's metadata, quantities and taint effects, as the model needs them.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use nodeloss_model::{
-    Effect, Owner, OwnerRef, PolicyMarks, Quantity, Resources, Text, Time, Toleration, group_of,
+    Effect, Owner, OwnerRef, PolicyMarks, Quantity, Resources, Text, Toleration, group_of,
 };
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::scalar::Scalar;
 use super::shared::common;
-
-/// Reads `null` as the default, as the API server does.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Or<T>(pub T);
-
-impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Or<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Option::deserialize(deserializer).map(|value| Self(value.unwrap_or_default()))
-    }
-}
-
-impl<T> Deref for Or<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// Short ones cost no allocation.
-pub(crate) type Word = compact_str::CompactString;
-pub(super) type List<T> = Or<Vec<T>>;
-pub(super) type StringMap = Or<BTreeMap<Word, Or<Word>>>;
-
-/// An RFC 3339 instant.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Stamp(pub Option<Time>);
-
-impl<'de> Deserialize<'de> for Stamp {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Or::<Word>::deserialize(deserializer)?.0;
-        match text.parse::<jiff::Timestamp>() {
-            Ok(stamp) => Ok(Self(Some(Time(stamp.as_millisecond())))),
-            Err(_) if text.is_empty() => Ok(Self(None)),
-            Err(_) => {
-                Err(Error::custom(format!("{text:?} is not a time such as 2026-01-05T09:00:00Z")))
-            }
-        }
-    }
-}
-
-/// The text of a string or a number.
-pub(super) fn scalar_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
-    const EXPECTED: &str = "a number or a string";
-    match Scalar::read(deserializer, EXPECTED)? {
-        Scalar::Text(text) | Scalar::Number(text) => Ok(text),
-        Scalar::Null => Ok("0".into()),
-        Scalar::Bool(_) => Err(Error::custom(format!("expected {EXPECTED}"))),
-    }
-}
+use crate::wire::{List, Or, Stamp, StringMap, Word, scalar_text};
 
 struct Amount(Quantity);
 
@@ -189,11 +138,6 @@ pub(super) fn controlling(references: &[Reference]) -> Option<&Reference> {
     references.iter().find(|owner| *owner.controller).or(references.first())
 }
 
-/// A `resourceVersion`, with or without its quotes, or else 0.
-pub(crate) fn version_number(written: &Value) -> u64 {
-    written.as_u64().or_else(|| written.as_str()?.parse().ok()).unwrap_or(0)
-}
-
 impl Meta {
     pub fn owner(&self, shared: &super::Shared) -> Option<Arc<OwnerRef>> {
         let owner = controlling(&self.owner_references)?;
@@ -220,33 +164,4 @@ impl Meta {
             && !self.resource_version.is_null()
             && self.creation_timestamp.0.is_some()
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Condition {
-    pub r#type: Or<Word>,
-    pub reason: Or<Word>,
-    #[serde(deserialize_with = "condition_status")]
-    pub status: Option<bool>,
-    pub last_heartbeat_time: Stamp,
-    pub last_transition_time: Stamp,
-}
-
-/// `None` is Unknown. People who edit YAML by hand drop the quotes from "True".
-pub(crate) fn condition_status<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<bool>, D::Error> {
-    const EXPECTED: &str = "True, False or Unknown";
-    match Scalar::read(deserializer, EXPECTED)? {
-        Scalar::Bool(status) => Ok(Some(status)),
-        Scalar::Text(text) if text.eq_ignore_ascii_case("true") => Ok(Some(true)),
-        Scalar::Text(text) if text.eq_ignore_ascii_case("false") => Ok(Some(false)),
-        Scalar::Text(_) | Scalar::Null => Ok(None),
-        Scalar::Number(_) => Err(Error::custom(format!("expected {EXPECTED}"))),
-    }
-}
-
-pub(super) fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| *condition.r#type == name)
 }

@@ -4,12 +4,13 @@ use nodeloss_model::{NODE_POOL, Name, NodeClaim, NodePool, Text};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::fields::{Condition, List, Meta, ResourceList, condition};
+use super::fields::{Meta, ResourceList};
 use super::node::TaintFields;
 use super::selectors::{Expression, expressions};
-use super::{Object, Objects, Or, Shared};
+use super::{Object, Objects, Shared};
 use crate::Piece;
 use crate::error::Flaw;
+use crate::wire::{Condition, List, Or, condition};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

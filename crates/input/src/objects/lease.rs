@@ -3,11 +3,11 @@
 use nodeloss_model::{Hold, Lease, Name, Span, Text, Time, WITNESS_LEASE, WitnessReport};
 use serde::Deserialize;
 
-use super::fields::Stamp;
 use super::stored::{Stored, StoredLease};
 use super::{Object, Objects};
 use crate::declaration::Declaration;
 use crate::holds::{self, Holds};
+use crate::wire::Stamp;
 use crate::{Piece, witnesses};
 
 #[derive(Default, Deserialize)]

@@ -3,8 +3,9 @@
 use nodeloss_model::{Component, ControlPlanePod, Name, Node, Ready, Taint, Text, Time};
 use serde::Deserialize;
 
-use super::fields::{Condition, EffectName, List, ResourceList, Stamp, condition};
-use super::{Object, Objects, Or, control_plane};
+use super::fields::{EffectName, ResourceList};
+use super::{Object, Objects, control_plane};
+use crate::wire::{Condition, List, Or, Stamp, condition};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

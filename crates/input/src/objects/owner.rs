@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::fields::{List, StringMap, is_false};
-use super::{Object, Or, Shared, pod_spec};
+use super::fields::is_false;
+use super::{Object, Shared, pod_spec};
 use crate::Piece;
 use crate::error::Flaw;
 use crate::policy::opts_out;
+use crate::wire::{List, Or, StringMap};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

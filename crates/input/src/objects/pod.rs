@@ -4,9 +4,10 @@ use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time, is
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::fields::{Condition, List, Stamp, Word, condition, is_false};
+use super::fields::is_false;
 use super::pod_spec::Spec;
-use super::{Object, Or, Shared, control_plane};
+use super::{Object, Shared, control_plane};
+use crate::wire::{Condition, List, Or, Stamp, Word, condition};
 
 /// A pod that turned Ready longer than this after its containers started has probably flapped.
 const SLOWEST_PROBE: Span = Span::secs(600);

@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Or;
-use super::fields::{EffectName, List, ResourceList, StringMap, Word};
+use super::fields::{EffectName, ResourceList};
 use super::selectors::{LabelSelector, NodeTerms, equalities};
 use super::shared::common;
+use crate::wire::{List, Or, StringMap, Word};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -3,9 +3,10 @@
 use nodeloss_model::{Name, Operator, Quota, Requirement, Selector, Text};
 use serde::Deserialize;
 
-use super::fields::{List, ResourceList};
+use super::fields::ResourceList;
 use super::selectors::{Expression, expressions};
-use super::{Object, Objects, Or};
+use super::{Object, Objects};
+use crate::wire::{List, Or};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

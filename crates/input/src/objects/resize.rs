@@ -4,11 +4,12 @@
 use nodeloss_model::Resources;
 use serde::Deserialize;
 
-use super::fields::{Condition, List, ResourceList, Word, condition};
+use super::Object;
+use super::fields::ResourceList;
 use super::pod_spec::Spec;
-use super::{Object, Or};
 use crate::Piece;
 use crate::error::Flaw;
+use crate::wire::{Condition, List, Or, Word, condition};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -3,8 +3,8 @@
 use nodeloss_model::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Text};
 use serde::Deserialize;
 
-use super::fields::{List, StringMap, Word};
 use super::shared::common;
+use crate::wire::{List, StringMap, Word};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

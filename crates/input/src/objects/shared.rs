@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::fast::RandomState;
 use nodeloss_model::{Annotations, Labels, OwnerRef, PodSpec, Text};
 
-use super::fields::StringMap;
+use crate::wire::StringMap;
 
 type Known<T> = Mutex<HashSet<T, RandomState>>;
 

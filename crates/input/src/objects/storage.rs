@@ -6,9 +6,9 @@ use nodeloss_model::{Backing, Claim, Name, Text, Volume};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::fields::List;
 use super::selectors::NodeTerms;
-use super::{Object, Objects, Or};
+use super::{Object, Objects};
+use crate::wire::{List, Or};
 
 const ATTACHED_DISKS: [&str; 10] = [
     "awsElasticBlockStore",

@@ -13,9 +13,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::fields::{Condition, List, Reference, Stamp, condition, controlling};
+use super::fields::{Reference, controlling};
 use super::pod_spec::TolerationFields;
-use super::{LeaseSpec, Object, Or, Shared, control_plane, node, pod, pod_spec};
+use super::{LeaseSpec, Object, Shared, control_plane, node, pod, pod_spec};
+use crate::wire::{
+    AttachmentSpec, Condition, List, ManagedFieldsEntry, Or, Stamp, condition_that_is,
+};
 use crate::{Error, Piece};
 pub use rescue::{MARKED_BY_RESCUE, RESCUED_AT, WholePod, cluster_of};
 use rescue::{NodeAnnotations, NodeEndpoints};
@@ -140,50 +143,27 @@ pub struct StoredNode {
 }
 
 #[derive(Deserialize)]
-struct Managed<'a> {
-    #[serde(borrow)]
-    metadata: Managers<'a>,
+struct Managed {
+    metadata: ManagedFields,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Managers<'a> {
-    #[serde(borrow, default)]
-    managed_fields: Vec<Manager<'a>>,
+/// Read apart from the rest, and only when it is needed: it can be most of an object.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    managed_fields: List<ManagedFieldsEntry>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Manager<'a> {
-    #[serde(default)]
-    manager: String,
-    #[serde(borrow)]
-    fields_v1: Option<&'a RawValue>,
-}
-
-/// The fields of an object that the chosen writers were the last to set.
-struct WrittenFields(Vec<serde_json::Value>);
-
-impl WrittenFields {
-    fn parse(kind: &str, json: &[u8], is_chosen: impl Fn(&str) -> bool) -> Result<Self, Error> {
-        let text = Piece { json, line: 1 }.text();
-        let Managed { metadata } = text.parse().map_err(|flaw| flaw.in_file(kind))?;
-        let chosen = metadata.managed_fields.iter().filter(|entry| is_chosen(&entry.manager));
-        Ok(Self(
-            chosen.filter_map(|entry| serde_json::from_str(entry.fields_v1?.get()).ok()).collect(),
-        ))
-    }
-
-    fn has(&self, path: &str) -> bool {
-        self.0.iter().any(|fields| fields.pointer(path).is_some())
-    }
+fn managed_fields(kind: &str, json: &[u8]) -> Result<Vec<ManagedFieldsEntry>, Error> {
+    parse::<Managed>(kind, json).map(|object| object.metadata.managed_fields.0)
 }
 
 impl Stored for StoredNode {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let object: Object<node::Spec, node::Status> = parse("Node", json)?;
-        let built_in =
-            WrittenFields::parse("Node", json, |writer| BUILT_IN_WRITERS.contains(&writer))?;
+        let mut built_in = managed_fields("Node", json)?;
+        built_in.retain(|entry| BUILT_IN_WRITERS.contains(&entry.manager.as_str()));
+        let built_in_set = |path| built_in.iter().any(|entry| entry.owns(path));
         let k3s = object.metadata.annotations.k3s_arguments.as_deref();
         let manager = (k3s.into_iter().flat_map(control_plane::k3s_flags))
             .find(|(component, _)| *component == Component::ControllerManager)
@@ -202,9 +182,10 @@ impl Stored for StoredNode {
                 .collect(),
             node: object.into_model(&Shared::default()),
             manager,
-            manager_set_taints: built_in.has("/f:spec/f:taints"),
-            manager_set_ready: built_in
-                .has(r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#),
+            manager_set_taints: built_in_set("/f:spec/f:taints"),
+            manager_set_ready: built_in_set(
+                r#"/f:status/f:conditions/k:{"type":"Ready"}/f:status"#,
+            ),
         })
     }
 }
@@ -259,16 +240,15 @@ fn controller_manager(metadata: &Meta<Skipped>, json: &[u8]) -> Option<ControlPl
 impl Stored for StoredPod {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let Lean::<PodSpec, PodStatus> { metadata, spec: Or(spec), status } = parse("Pod", json)?;
-        let holds = |name| {
-            condition(&status.conditions, name).filter(|condition| condition.status == Some(true))
-        };
+        let holds = |name| condition_that_is(&status.conditions, name, true);
         let condemned =
             holds("DisruptionTarget").is_some_and(|target| *target.reason == DELETION_BY_TAINT);
         let reason = r#"/f:status/f:conditions/k:{"type":"DisruptionTarget"}/f:reason"#;
         Ok(Self {
             identity: metadata.identity(),
             condemned_by_another: condemned
-                && WrittenFields::parse("Pod", json, |writer| writer != "nodeloss")?.has(reason),
+                && (managed_fields("Pod", json)?.iter())
+                    .any(|entry| *entry.manager != "nodeloss" && entry.owns(reason)),
             manager: controller_manager(&metadata, json),
             node: spec.node_name,
             workload: metadata.workload(),
@@ -316,26 +296,13 @@ pub struct StoredAttachment {
     pub volume: Text,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AttachmentSpec {
-    node_name: Text,
-    source: AttachmentSource,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AttachmentSource {
-    persistent_volume_name: Option<Text>,
-}
-
 impl Stored for StoredAttachment {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         let Lean::<AttachmentSpec> { metadata, spec: Or(spec), .. } =
             parse("VolumeAttachment", json)?;
         Ok(Self {
-            node: spec.node_name,
-            volume: spec.source.persistent_volume_name.unwrap_or(metadata.name),
+            node: spec.node_name.0,
+            volume: spec.source.0.persistent_volume_name.unwrap_or(metadata.name),
         })
     }
 }

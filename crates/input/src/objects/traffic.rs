@@ -4,9 +4,9 @@ use nodeloss_model::{Amount, Budget, Exposure, Name, Service};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::fields::{StringMap, scalar_text};
 use super::selectors::{LabelSelector, equalities};
-use super::{Object, Objects, Or};
+use super::{Object, Objects};
+use crate::wire::{Or, StringMap, scalar_text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

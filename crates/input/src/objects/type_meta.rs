@@ -3,10 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Or;
-use super::fields::Word;
 use crate::Piece;
 use crate::error::Flaw;
+use crate::wire::{Or, Word};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -4,9 +4,8 @@ use nodeloss_model::{Calls, Name, Patch, Text, Webhook};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Or;
-use super::fields::List;
 use super::selectors::LabelSelector;
+use crate::wire::{List, Or};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -9,8 +9,9 @@ use super::work::{Parsed, Workers, parse};
 use super::{Reader, Tapped};
 use crate::error::{Flaw, TRUNCATED};
 use crate::limits::{MOST_KINDLESS_BYTES, MOST_WARNINGS};
-use crate::objects::{Or, TypeMeta};
+use crate::objects::TypeMeta;
 use crate::text::Syntax;
+use crate::wire::Or;
 use crate::{Item, Piece, Sink, json};
 
 const LONGEST_QUOTE: usize = 160;

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use nodeloss_model::{Cluster, Pod, Text};
+use nodeloss_model::{Cluster, Pod};
 use serde::Deserialize;
 
-use super::{Identity, Lean, Skipped, Stored, parse};
-use crate::objects::fields::{Condition, List, Word, condition};
-use crate::objects::{Object, Objects, Or, Shared, TypeMeta, pod, pod_spec};
+use super::{Identity, Lean, PodStatus, Skipped, Stored, parse};
+use crate::objects::{Object, Objects, Shared, TypeMeta, pod, pod_spec};
+use crate::wire::{List, Or, ReadinessGates, Word, condition_that_is};
 use crate::{Error, Piece};
 
 /// On a Node, from its rescue until its pods are restored. Its value is when the rescue began.
@@ -73,43 +73,19 @@ impl NodeEndpoints {
 pub struct WholePod {
     pub identity: Identity,
     pub pod: Pod,
-    /// It bears a rescue's mark, and the kubelet would call it Ready (`GeneratePodReadyCondition`
-    /// in `pkg/kubelet/status/generate.go`).
+    /// It bears a rescue's mark, and the kubelet would call it Ready.
     pub is_restorable: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Gates {
-    readiness_gates: List<Gate>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Gate {
-    condition_type: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Conditions {
-    conditions: List<Condition>,
 }
 
 impl Stored for WholePod {
     fn parse(json: &[u8]) -> Result<Self, Error> {
-        let Lean::<Gates, Conditions> { metadata, spec, status } = parse("Pod", json)?;
+        let Lean::<ReadinessGates, PodStatus> { metadata, spec, status } = parse("Pod", json)?;
         let identity = metadata.identity();
         let object: Object<pod_spec::Spec, pod::Status> = parse("Pod", json)?;
         let (pod, _) = object.into_model(identity.name.clone(), None, &Shared::default());
-        let holds =
-            |name| condition(&status.conditions, name).is_some_and(|it| it.status == Some(true));
-        let is_marked = condition(&status.conditions, "Ready")
-            .is_some_and(|it| it.status == Some(false) && *it.reason == MARKED_BY_RESCUE);
-        let is_restorable = is_marked
-            && !pod.finished
-            && holds("ContainersReady")
-            && spec.readiness_gates.iter().all(|gate| holds(&gate.condition_type));
+        let is_marked = condition_that_is(&status.conditions, "Ready", false)
+            .is_some_and(|it| *it.reason == MARKED_BY_RESCUE);
+        let is_restorable = is_marked && !pod.finished && spec.are_met_by(&status.conditions);
         Ok(Self { identity, pod, is_restorable })
     }
 }

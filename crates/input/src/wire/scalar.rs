@@ -4,7 +4,7 @@ use compact_str::ToCompactString;
 use serde::Deserializer;
 use serde::de::{Error, Visitor};
 
-use super::fields::Word;
+use super::Word;
 
 pub(super) enum Scalar {
     Null,
