@@ -12,6 +12,8 @@ use crate::process::{eventually, pause};
 
 /// Seconds of delay in the API and in watches, on a host that also emulates a CPU.
 const SLACK: f64 = 3.0;
+/// Seconds between a kubelet's tries to report on its node (`nodeStatusUpdateFrequency`).
+const NODE_STATUS_PERIOD: f64 = 10.0;
 /// The events that a [`Recorder`] times.
 const KINDS: &str = "node-unknown node-not-ready node-ready node-tainted node-untainted \
     pod-not-ready endpoint-removed pod-evicted pod-gone";
@@ -38,7 +40,7 @@ pub fn hung_runtime(cluster: &mut Cluster) {
     recover(cluster);
 }
 
-/// A forecast's `recover` is when the kubelet reaches the API server again.
+/// A forecast's `recover` is when the kubelet reports its node Ready again.
 pub fn return_from_a_partition(cluster: &mut Cluster) {
     let loss = Loss::begin(cluster);
     cluster.machine.disconnect();
@@ -63,6 +65,19 @@ pub fn recover(cluster: &Cluster) {
 fn first(events: &[Recorded], kind: &str) -> f64 {
     let found = events.iter().find(|event| event.kind == kind && event.object == NODE);
     found.unwrap_or_else(|| panic!("no {kind} in {events:#?}")).at
+}
+
+/// A kubelet that returns does two things which `docs/limits.md` lists as not forecast. It may report
+/// on its pods before it reports on its node, and it calls them Ready for a moment before it stops them.
+fn allow_for_return(events: &mut Vec<Recorded>) {
+    let Some(ready) = events.iter().find(|it| it.kind == "node-ready").map(|it| it.at) else {
+        return;
+    };
+    let may_be_back = ready - NODE_STATUS_PERIOD;
+    events.retain(|it| it.kind != "pod-not-ready" || it.at < may_be_back);
+    for gone in events.iter_mut().filter(|it| it.kind == "pod-gone" && it.at >= may_be_back) {
+        gone.at = gone.at.max(ready);
+    }
 }
 
 /// A dump of the healthy cluster, and a recording of what follows.
@@ -100,9 +115,7 @@ impl<'a> Loss<'a> {
         let until = self.recorder.started.elapsed().as_secs_f64();
         let mut events = self.recorder.finish();
         events.retain(|event| self.originals.contains(&event.object));
-        // A kubelet that returns reports its old pods as Ready for a moment, before it stops them.
-        let returned = events.iter().find(|it| it.kind == "node-ready").map(|it| it.at);
-        events.retain(|it| it.kind != "pod-not-ready" || returned.is_none_or(|at| it.at < at));
+        allow_for_return(&mut events);
         let step =
             |(at, action): (f64, &str)| json!({"at": at as u64, "action": action, "nodes": [NODE]});
         let scenario = json!({"steps": Vec::from_iter(steps(&events).into_iter().map(step))});
