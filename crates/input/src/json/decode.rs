@@ -53,7 +53,7 @@ impl<'a> Piece<'a> {
             });
             Cow::Owned(parts.collect())
         };
-        let text = std::str::from_utf8(self.json).map_or_else(marked, Cow::Borrowed);
+        let text = simdutf8::basic::from_utf8(self.json).map_or_else(marked, Cow::Borrowed);
         JsonText { text, line: self.line }
     }
 }

@@ -9,8 +9,9 @@ use crate::objects::{Kept, Shared, TypeMeta};
 use crate::text::Syntax;
 use crate::{Item, Piece, yaml};
 
-const BATCH_BYTES: usize = 256 << 10;
-const MOST_BATCHES: usize = 32;
+/// Small, so that a batch is still in the processor's cache when its turn comes.
+const BATCH_BYTES: usize = 64 << 10;
+const MOST_BATCHES: usize = 64;
 /// Counted for each item, so that a batch of tiny ones is small too.
 const OVERHEAD: usize = 512;
 
@@ -53,7 +54,7 @@ impl Workers {
     pub fn take_surplus(&mut self) -> Option<Vec<Parsed>> {
         let bytes: usize = self.under_way.iter().map(|(_, bytes)| bytes).sum();
         let is_full =
-            bytes > 0 && bytes > BATCH_BYTES * (rayon::current_num_threads() * 8).min(MOST_BATCHES);
+            bytes > 0 && bytes > BATCH_BYTES * (rayon::current_num_threads() * 4).min(MOST_BATCHES);
         self.under_way.pop_front_if(|_| is_full)?.0.recv().ok()
     }
 
