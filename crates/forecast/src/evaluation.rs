@@ -295,8 +295,9 @@ impl<'a> Evaluation<'a> {
         let runs = trials.map(|trial| self.search(&part, trial, &focus, false));
         let mut runs: Vec<Rc<Run>> = runs.chain(shared.iter().cloned()).collect();
         // One packing in a hundred may leave a pod over, so a pod that only just found a node gets more trials.
+        let in_focus = Vec::from_iter((0..focus.len()).filter(|pod| focus[*pod]));
         let fewest_choices = |run: &Rc<Run>| {
-            let new = run.pods.iter().filter(|pod| pod.generation > 0 && focus[pod.origin]);
+            let new = in_focus.iter().flat_map(|pod| run.with_replacements(*pod).skip(1));
             new.map(|pod| pod.binding.map_or(0, |binding| binding.choices))
                 .min()
                 .unwrap_or(usize::MAX)

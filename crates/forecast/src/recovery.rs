@@ -84,7 +84,7 @@ enum Task {
 }
 
 /// When a task is due, and its place among those at that instant.
-type Planned = (Time, (bool, u64), Task);
+type Planned = (Time, u64, Task);
 
 struct Simulation<'a> {
     given: Given<'a>,
@@ -314,21 +314,19 @@ impl<'a> Simulation<'a> {
         if self.run.pods[pod].delay_fraction < 0.5 { Span::ZERO } else { RETRY_BACKOFF }
     }
 
-    /// Pods whose events come first at one instant have a lower value.
+    /// Pods whose events come first at one instant have a lower value. The top bit is clear.
     fn precedence(&self, pod: usize) -> u64 {
         let origin = self.run.pods[pod].origin;
         let goes_late =
             self.trial.at_front.is_some_and(|at_front| at_front != self.is_in_focus(origin));
-        u64::from(goes_late) << 63 | Rng::with_seed(self.salt ^ origin as u64).u64(..) >> 2
+        u64::from(goes_late) << 62 | Rng::with_seed(self.salt ^ origin as u64).u64(..) >> 2
     }
 
     fn plan(&mut self, at: Time, task: Task) {
         let order = match task {
-            Task::Deleted(pod) | Task::Gone(pod) | Task::Replace(pod) => {
-                (false, self.precedence(pod))
-            }
-            Task::Schedule(pod) => (self.is_batched, self.precedence(pod)),
-            _ => (true, u64::MAX),
+            Task::Deleted(pod) | Task::Gone(pod) | Task::Replace(pod) => self.precedence(pod),
+            Task::Schedule(pod) => u64::from(self.is_batched) << 63 | self.precedence(pod),
+            _ => u64::MAX,
         };
         self.agenda.push(Reverse((at.max(self.now), order, task)));
     }

@@ -76,6 +76,8 @@ pub struct NodeTemplate<'a> {
     pub certainty: Certainty,
     /// Without a host name.
     pub labels: Labels,
+    /// As its labels give it.
+    pub zone: Option<Text>,
     /// Those that stay.
     pub taints: Vec<Taint>,
     /// The node that it is like. With none, its size and its other labels are chosen to suit the pod.
@@ -127,6 +129,9 @@ impl<'a> NodePools<'a> {
             index.node_ids().map(|it| (index.node(it).first_label(&ZONE_LABELS), it)).collect();
         all.add_karpenter_pools(index);
         all.add_node_groups(index);
+        for NodeTemplate { zone, labels, .. } in &mut all.templates {
+            *zone = ZONE_LABELS.iter().find_map(|key| labels.get(key)).cloned();
+        }
         all.templates.sort_by_key(|template| template.certainty);
         all.gaps.extend(all.malformed.iter().cloned());
         if cluster.autoscaling.pools.is_empty() && cluster.autoscaling.groups.is_none() {
@@ -161,17 +166,13 @@ impl NodeTemplate<'_> {
             pool,
             certainty: Certainty::Sure,
             labels: labels.into_iter().collect(),
+            zone: None,
             taints: Vec::new(),
             like: Some(id),
             free: index.left_by_daemons(id),
             capacity,
             choices: None,
         }
-    }
-
-    /// Its zone.
-    pub fn zone(&self) -> Option<&Text> {
-        ZONE_LABELS.iter().find_map(|key| self.labels.get(key))
     }
 
     /// Whether such a node would meet the requirement.

@@ -8,7 +8,8 @@ use nodeloss_forecast::{Error, Loss, forecast, require_namespace};
 use nodeloss_index::Overrides;
 use nodeloss_model::{Action, Cluster, Scenario, Selector, Span};
 
-use crate::output::{PageFormat, Presentation, print, print_json, until_exit};
+use crate::memory::until_exit;
+use crate::output::{PageFormat, Presentation, print, print_json};
 use crate::settings::SettingFlags;
 use crate::source::Source;
 use crate::what_if::WhatIf;

@@ -11,6 +11,7 @@ mod hold;
 mod incident;
 mod install;
 mod log;
+mod memory;
 mod output;
 mod plan;
 mod review;
@@ -55,26 +56,9 @@ enum Command {
     Install(install::Command),
 }
 
-/// Reading a large dump frees on one core what another allocated, at which the system's is slow.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Huge pages speed a large read up, but would add half to a process that stays small for months.
-fn stay_small() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
-}
-
 const COULD_NOT: u8 = 2;
 
-/// A very large loss frees tens of megabytes at a time, which would otherwise stay for seconds.
-fn return_large_blocks_at_once() {
-    const KIB: std::ffi::c_long = 2000;
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, KIB);
-}
-
 fn main() -> ExitCode {
-    return_large_blocks_at_once();
     if let Some(status) = nodeloss_controller::agent::run_as_helper() {
         return status;
     }
@@ -112,7 +96,7 @@ fn run(called: &'static str) -> anyhow::Result<ExitCode> {
         Command::Incident(command) => incident::run(command),
         Command::Triage(command) => triage::run(command),
         Command::Controller(arguments) => {
-            stay_small();
+            memory::stay_small();
             controller::run(arguments).map(fine)
         }
         Command::Fence(arguments) => fence::fence(arguments),

@@ -85,11 +85,6 @@ fn delivered(written: io::Result<()>) -> anyhow::Result<()> {
     }
 }
 
-/// Freeing a large cluster or report takes a while, and the process is about to end.
-pub fn until_exit<T>(large: T) -> &'static T {
-    Box::leak(Box::new(large))
-}
-
 /// A line on stderr, if that is a terminal, which goes when it is dropped.
 pub fn progress(template: &str) -> ProgressBar {
     let style =

@@ -13,7 +13,8 @@ use nodeloss_plan::Objects;
 use nodeloss_render::Review;
 
 use crate::forecast::Failure;
-use crate::output::{self, Presentation, print, print_json, until_exit};
+use crate::memory::{prepare_to_sweep, until_exit};
+use crate::output::{self, Presentation, print, print_json};
 use crate::plan;
 use crate::review::{ReviewFormat, hand_on};
 use crate::settings::SettingFlags;
@@ -124,6 +125,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => source.read()?,
     };
     let cluster = until_exit(cluster);
+    prepare_to_sweep(cluster);
     let configuration = changes.configure(cluster, &settings.0)?;
     let play = |cluster: &Cluster, configuration: &Configuration| {
         with_progress(|progress| sweep(cluster, configuration, &options, progress))

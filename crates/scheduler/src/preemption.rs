@@ -38,11 +38,19 @@ pub struct Victim {
     started: Time,
 }
 
+impl Victim {
+    /// Lower for the more important (`MoreImportantPod` in `pkg/scheduler/util/utils.go`).
+    fn rank(&self) -> (Reverse<i32>, Time) {
+        (Reverse(self.priority), self.started)
+    }
+}
+
 /// The PodDisruptionBudgets of a cluster. They rank the victims, and forbid none.
 pub(crate) struct Budgets {
     /// For each, the pods that must stay Ready, and the node of each that is.
     each: Vec<(usize, Vec<NodeId>)>,
-    of_class: FxHashMap<PodClassId, SmallVec<[usize; 2]>>,
+    /// By class.
+    of_class: Vec<SmallVec<[usize; 2]>>,
 }
 
 #[derive(Default)]
@@ -134,21 +142,22 @@ impl Scheduler<'_> {
         Victim { class, pod: id, is_terminating, priority: self.priority(class), started }
     }
 
+    /// The most important first.
     fn residents(&self, node: NodeId) -> &[Victim] {
         self.memos.residents[node].get_or_init(|| {
             let pods =
                 self.index.pods_on[node].iter().filter(|pod| !self.index.pod(**pod).finished);
             let mut all: Vec<_> =
                 pods.map(|pod| self.victim(self.class_of(*pod), Some(*pod))).collect();
-            all.sort_by_key(|pod| pod.priority);
+            all.sort_by_key(Victim::rank);
             all.into()
         })
     }
 
     fn budgets(&self) -> &Budgets {
         self.memos.budgets.get_or_init(|| {
-            let (index, mut all) =
-                (self.index, Budgets { each: Vec::new(), of_class: FxHashMap::default() });
+            let of_class = vec![SmallVec::new(); self.classes.len()];
+            let (index, mut all) = (self.index, Budgets { each: Vec::new(), of_class });
             for (name, budget) in &index.cluster.budgets {
                 let Some(selector) = budget.selector.as_ref().filter(|it| !it.0.is_empty()) else {
                     continue;
@@ -157,7 +166,7 @@ impl Scheduler<'_> {
                 for class in
                     pods.iter().flat_map(|it| [self.class_of(*it), self.replacement_class(*it)])
                 {
-                    let budgets = all.of_class.entry(class).or_default();
+                    let budgets = &mut all.of_class[class];
                     budgets.extend((!budgets.contains(&all.each.len())).then_some(all.each.len()));
                 }
                 let ready =
@@ -224,7 +233,7 @@ impl Snapshot<'_> {
         for victim in preemption.victims.iter().filter(|victim| !victim.is_terminating) {
             self.apply(Change::Terminate, victim.class, preemption.node);
             self.preemption.victims.extend(victim.pod);
-            for budget in scheduler.budgets().of_class.get(&victim.class).into_iter().flatten() {
+            for budget in &scheduler.budgets().of_class[victim.class] {
                 *self.allowed(*budget) -= 1;
             }
         }
@@ -256,11 +265,11 @@ impl Snapshot<'_> {
         if !load.meets_rules() {
             return None;
         }
-        lower.sort_by_key(|pod| (Reverse(pod.priority), pod.started));
+        lower.sort_by_key(Victim::rank);
         let mut charged: SmallVec<[usize; 16]> = SmallVec::new();
         let budgets = &scheduler.budgets().of_class;
         let mut violates = |pod: &Victim| {
-            budgets.get(&pod.class).into_iter().flatten().fold(false, |violates, budget| {
+            budgets[pod.class].iter().fold(false, |violates, budget| {
                 charged.push(*budget);
                 let taken = charged.iter().filter(|other| *other == budget).count();
                 violates | (taken as i64 > *self.allowed(*budget))
@@ -278,7 +287,7 @@ impl Snapshot<'_> {
                 }
             }
         }
-        victims.sort_by_key(|pod| (Reverse(pod.priority), pod.started));
+        victims.sort_by_key(Victim::rank);
         let sum = victims.iter().map(|pod| i64::from(pod.priority) + (1 << 31)).sum();
         let top = *victims.first()?;
         Some(((violations, top.priority, sum, victims.len(), Reverse(top.started)), victims))
@@ -288,7 +297,7 @@ impl Snapshot<'_> {
     fn pods_below(&self, priority: i32, node: NodeId) -> SmallVec<[Victim; 32]> {
         let (scheduler, dumped) = (self.scheduler, self.scheduler.residents(node));
         let mut pods: SmallVec<[Victim; 32]> =
-            SmallVec::from_slice(&dumped[..dumped.partition_point(|it| it.priority < priority)]);
+            SmallVec::from_slice(&dumped[dumped.partition_point(|it| it.priority >= priority)..]);
         for &(change, class) in
             self.history(node).iter().filter(|it| scheduler.priority(it.1) < priority)
         {

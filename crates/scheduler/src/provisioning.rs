@@ -100,8 +100,9 @@ impl<'a> Snapshot<'a> {
         rng: &mut Rng,
     ) -> Result<usize, NoNewNode> {
         let (scheduler, pools) = (self.scheduler, self.scheduler.index.node_pools());
-        let is_lost =
-            |it: &NodeTemplate<'_>| it.zone().is_some_and(|zone| now.lost_zones.contains(&zone));
+        let is_lost = |it: &NodeTemplate<'_>| {
+            it.zone.as_ref().is_some_and(|zone| now.lost_zones.contains(&zone))
+        };
         let mut why = match pools.gaps.is_empty() || scheduler.is_tied_down(id, now.lost_zones) {
             true => NoNewNode::NoPool,
             false => NoNewNode::Unjudged,
@@ -113,7 +114,7 @@ impl<'a> Snapshot<'a> {
             let gives_way_to = |other: &usize| {
                 let other = &pools.templates[*other];
                 (other.pool, other.certainty) != (template.pool, template.certainty)
-                    || other.zone() == template.zone()
+                    || other.zone == template.zone
             };
             if choices.iter().any(gives_way_to)
                 || !scheduler.fits_beside(id, &scheduler.free_on_new_node(id, at), &[])

@@ -155,6 +155,16 @@ pub(crate) enum Wait {
     JobFailed,
 }
 
+impl Run {
+    /// One of the problem's pods, its replacement, the replacement of that, and so on.
+    pub fn with_replacements(&self, origin: usize) -> impl Iterator<Item = &PodTimeline> {
+        let next = move |pod: &&PodTimeline| {
+            Some(&self.pods[pod.successor?]).filter(|it| it.origin == origin)
+        };
+        std::iter::successors(Some(&self.pods[origin]), next)
+    }
+}
+
 impl PodTimeline {
     pub(super) fn set_wait(&mut self, wait: Wait) {
         if let Wait::Prerequisite(prerequisite, stage) = wait {

@@ -110,7 +110,7 @@ pub(crate) struct ReplicaCounts(SmallVec<[(Time, Counts); 8]>);
 
 impl Subject {
     pub fn timelines<'a>(&self, run: &'a Run) -> impl Iterator<Item = &'a PodTimeline> {
-        self.pods.iter().flat_map(|origin| with_replacements(run, *origin))
+        self.pods.iter().flat_map(|origin| run.with_replacements(*origin))
     }
 
     pub fn count(&self, run: &Run) -> ReplicaCounts {
@@ -128,7 +128,7 @@ impl Subject {
         let joining = handover
             .filter(|(it, _)| !it.selects_primary)
             .into_iter()
-            .flat_map(|(it, _)| with_replacements(run, it.primary));
+            .flat_map(|(it, _)| run.with_replacements(it.primary));
         for pod in self.timelines(run).chain(joining) {
             let (from, until) = match handover.filter(|(it, _)| it.primary == pod.origin) {
                 Some((it, at)) if it.selects_primary => (pod.created, at),
@@ -170,12 +170,6 @@ impl Subject {
         }
         ReplicaCounts(changes)
     }
-}
-
-fn with_replacements(run: &Run, origin: usize) -> impl Iterator<Item = &PodTimeline> {
-    let next =
-        move |pod: &&PodTimeline| Some(&run.pods[pod.successor?]).filter(|it| it.origin == origin);
-    std::iter::successors(Some(&run.pods[origin]), next)
 }
 
 impl ReplicaCounts {

@@ -87,6 +87,7 @@ impl<'a> NodePools<'a> {
                 pool: id,
                 certainty: Certainty::Perhaps,
                 labels: zone_labels(index, neighbour).cloned().collect(),
+                zone: None,
                 taints: Vec::new(),
                 like: None,
                 free: Resources::default(),

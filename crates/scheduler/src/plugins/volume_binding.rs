@@ -24,8 +24,9 @@ impl VolumeTopology {
     pub fn admits(&self, node: &NodeTemplate<'_>) -> bool {
         let mut zones = self.labels[0].iter().flatten();
         self.affinity.as_ref().is_none_or(|affinity| node.matches(affinity))
-            && zones
-                .all(|all| node.zone().is_none_or(|zone| all.split("__").any(|it| *it == **zone)))
+            && zones.all(|all| {
+                node.zone.as_ref().is_none_or(|zone| all.split("__").any(|it| *it == **zone))
+            })
     }
 }
 
