@@ -67,7 +67,7 @@ impl Owner {
             (pattern!(r"^\[( *[0-9]+\.[0-9]+|\w{3} \w{3} [ 0-9:]+)\] "), Self::Kernel),
             (
                 pattern!(
-                    r#"^containerd: |msg="(starting containerd|(loading|failed to load) plugin|Failed to run CRI service|Starting CRI-O)"#
+                    r#"^containerd: |\blibcontainerd: |^failed to start daemon: |msg="(starting containerd|(loading|failed to load) plugin|Failed to run CRI service|Starting CRI-O)"#
                 ),
                 Self::Runtime,
             ),

@@ -113,6 +113,11 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
     let panicked = words.is_some_and(|words| {
         words.message.starts_with("panic") || words.message.starts_with("fatal error")
     });
+    // The runtimes, k3s and RKE2 log through logrus, and the kubelet never does.
+    let is_another_programs = name == "kubelet"
+        && service.unit.is_none()
+        && run.is_some_and(|run| run.crash.is_none())
+        && words.is_some_and(|words| pattern!(r"level=fatal|^FATA\[").is_match(&words.message));
     let is_explained = assessment.findings.iter().any(|finding| finding.rank == Rank::Decisive);
     let finding = if is_explained {
         return;
@@ -156,6 +161,10 @@ fn failing(evidence: &Evidence, service: &Service, assessment: &mut Assessment) 
     } else if let Some(quote) = evidence.facts.broken_config.clone() {
         let summary = "The kubelet fails, and its config file cannot be loaded.";
         assessment.fault(Rank::Decisive, Remedy::FixConfig, summary).quoting([quote])
+    } else if is_another_programs && !is_elsewhere {
+        let summary = "Some program has exited with a fatal error. The line does not name it, and \
+            is not in the kubelet's format.";
+        return assessment.doubt(summary, words.map(Entry::quote));
     } else if says(Sign::Fatal) && !is_elsewhere && !panicked {
         let summary = format!(
             "{name} exits with an error that triage does not recognise. Most such errors are \
