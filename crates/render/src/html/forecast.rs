@@ -99,7 +99,9 @@ pub fn forecast(forecast: &Forecast, cluster: &Cluster) -> Result<String, Error>
         Row { cells, ..Row::default() }
     });
     let keys = |of_pods: bool| {
-        let wanted = WINDOWS.iter().filter(move |(kind, _)| kind.is_namespaced() == of_pods);
+        let occurs = |kind: Kind| forecast.events.iter().any(|event| event.kind == kind);
+        let wanted =
+            WINDOWS.iter().filter(|(kind, _)| kind.is_namespaced() == of_pods && occurs(*kind));
         BANDS.into_iter().chain(wanted.map(|(_, key)| *key)).collect::<Vec<_>>()
     };
     let knock_on = forecast.knock_on.iter().map(|knock_on| knock_on.detail.clone());
