@@ -15,7 +15,7 @@ use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 use kube::{Client, Config};
-use nodeloss_input::stored::{Identity, Stored};
+use nodeloss_input::stored::{Identity, Stored, WatchEvent, Watched};
 use nodeloss_model::Span;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -97,13 +97,6 @@ struct Position {
     r#continue: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 pub struct Watch<T, Message> {
     api: Api,
     path: String,
@@ -112,7 +105,7 @@ pub struct Watch<T, Message> {
     wrap: Box<dyn Fn(Change<T>) -> Message + Send + Sync>,
 }
 
-impl<T: Stored, Message> Watch<T, Message> {
+impl<T: Watched, Message> Watch<T, Message> {
     /// `fields` is a field selector. `wrap` makes each change into a message for `sender`.
     pub fn new(
         client: &Client,
@@ -200,41 +193,53 @@ impl<T: Stored, Message> Watch<T, Message> {
         let (began, mut lines) = (Instant::now(), stream.into_async_read().lines());
         while let Some(line) = lines.next().await {
             let line = line?;
-            let Event { r#type, object } = serde_json::from_str(&line)?;
-            let Ok(identity) = Identity::parse(object.get().as_bytes()) else {
-                return Err(Interrupted::Expired);
-            };
-            match r#type {
+            let WatchEvent { r#type, object } = WatchEvent::parse(&line)?;
+            let identity = || Identity::parse(object.get().as_bytes()).ok();
+            let reached = match r#type {
                 "ADDED" | "MODIFIED" => self.forward(object, Change::Applied).await?,
-                "DELETED" => self.send(Change::Deleted(identity.clone())).await?,
-                "BOOKMARK" => {}
-                _ => return Err(Interrupted::Expired),
-            }
-            *version = identity.version;
+                "DELETED" => self.forward_deletion(identity()).await?,
+                "BOOKMARK" => identity().map(|it| it.version),
+                _ => None,
+            };
+            *version = reached.ok_or(Interrupted::Expired)?;
         }
         // A server that is shutting down ends each new watch at once.
         sleep((RETRY / 5).saturating_sub(began.elapsed())).await;
         Ok(())
     }
 
+    /// Returns the object's version, if that much can be read.
     async fn forward(
         &self,
         object: &RawValue,
         change: fn(T) -> Change<T>,
-    ) -> Result<(), Interrupted> {
+    ) -> Result<Option<String>, Interrupted> {
         let json = object.get().as_bytes();
         match T::parse(json) {
-            Ok(parsed) => self.send(change(parsed)).await,
+            Ok(parsed) => {
+                let version = parsed.identity().version.clone();
+                self.send(change(parsed)).await.map(|()| Some(version))
+            }
             Err(error) => {
-                let Ok(identity) = Identity::parse(json) else { return Ok(()) };
-                tracing::error!(
-                    object = identity.name.to_string(),
-                    error = error.to_string(),
-                    "cannot parse object; ignoring it until it changes"
-                );
-                self.send(Change::Deleted(identity)).await
+                let identity = Identity::parse(json).ok().inspect(|identity| {
+                    tracing::error!(
+                        object = identity.name.to_string(),
+                        error = error.to_string(),
+                        "cannot parse object; ignoring it until it changes"
+                    )
+                });
+                self.forward_deletion(identity).await
             }
         }
+    }
+
+    async fn forward_deletion(
+        &self,
+        identity: Option<Identity>,
+    ) -> Result<Option<String>, Interrupted> {
+        let Some(identity) = identity else { return Ok(None) };
+        let version = identity.version.clone();
+        self.send(Change::Deleted(identity)).await.map(|()| Some(version))
     }
 
     async fn send(&self, change: Change<T>) -> Result<(), Interrupted> {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// A fact is noticed at most this much later.
-const LONGEST: Duration = Duration::from_millis(50);
+const LONGEST: Duration = Duration::from_millis(100);
 
 thread_local! {
     static IDLE_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };

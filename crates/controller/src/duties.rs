@@ -8,7 +8,7 @@ pub mod rescue;
 use nodeloss_client::api::Api;
 use nodeloss_client::clock::Clock;
 use nodeloss_client::watch::{Change, Watch};
-use nodeloss_input::stored::Stored;
+use nodeloss_input::stored::Watched;
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::mpsc;
 
@@ -31,7 +31,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn watch<T: Stored>(
+    pub fn watch<T: Watched>(
         &self,
         path: &str,
         fields: Option<String>,

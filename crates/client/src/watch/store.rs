@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use nodeloss_input::evidence::Evidence;
-use nodeloss_input::stored::{Identity, Stored};
+use nodeloss_input::stored::{Identity, Stored, Watched};
 use nodeloss_input::{Error, Reader, Tapped, holds};
 use nodeloss_model::{Cluster, Name, PodSpec, Text, is_built_in};
 
@@ -19,6 +19,12 @@ pub(super) struct Raw {
 impl Stored for Raw {
     fn parse(json: &[u8]) -> Result<Self, Error> {
         Ok(Self { identity: Identity::parse(json)?, json: json.to_vec() })
+    }
+}
+
+impl Watched for Raw {
+    fn identity(&self) -> &Identity {
+        &self.identity
     }
 }
 

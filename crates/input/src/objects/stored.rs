@@ -1,6 +1,7 @@
 //! Single objects as an API server sends them, with the identity that a safe write needs.
 
 mod rescue;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -22,6 +23,7 @@ use crate::wire::{
 use crate::{Error, Piece};
 pub use rescue::{MARKED_BY_RESCUE, RESCUED_AT, WholePod, cluster_of};
 use rescue::{NodeAnnotations, NodeEndpoints};
+pub use watch::{WatchEvent, Watched};
 
 /// The reason in a `DisruptionTarget` condition, for a pod that a taint evicts.
 pub const DELETION_BY_TAINT: &str = "DeletionByTaintManager";
@@ -43,7 +45,7 @@ impl Identity {
     }
 }
 
-/// What a watch needs of a kind.
+/// A kind that is read from an API server's answer.
 pub trait Stored: Sized + Send + 'static {
     fn parse(json: &[u8]) -> Result<Self, Error>;
 }

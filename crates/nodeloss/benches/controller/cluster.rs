@@ -10,7 +10,7 @@ use crate::common::pod_spec::pod_spec;
 pub const TOLERATION_SECONDS: u32 = 10;
 const NAMESPACE: &str = "prod";
 const PODS: &str = "/api/v1/pods";
-/// Loading waits for the kubelets after so many nodes, since no single wait may be long.
+/// The kubelets are awaited for so many nodes at a time, since no single wait may be long.
 const BATCH: usize = 50;
 
 pub struct Cluster {
@@ -28,16 +28,19 @@ impl Cluster {
         sandbox.kubectl(["create", "namespace", NAMESPACE])?;
         let names = (0..nodes).map(|number| format!("node-{number}")).collect();
         let cluster = Self { sandbox, nodes: names, pods_per_node };
-        for number in 0..nodes {
-            let refusals = cluster.sandbox.load(&cluster.node_with_pods(number))?;
-            ensure!(refusals.is_empty(), "the API server refused {refusals:?}");
-            let loaded = number + 1;
-            if loaded % BATCH == 0 || loaded == nodes {
-                let starting = format!("{PODS}?fieldSelector=status.phase%3DPending");
-                cluster.sandbox.wait_until("the pods to run", &starting, <[Value]>::is_empty)?;
-                eprintln!("Loaded {loaded} of {nodes} nodes");
-            }
+        eprintln!("Loading {nodes} nodes and their pods");
+        let mut objects =
+            Vec::from_iter((0..nodes).flat_map(|number| cluster.node_with_pods(number)));
+        // The nodes go first, since each new kubelet searches all the pods for its own.
+        objects.sort_by_key(|object| object["kind"] != "Node");
+        let refusals = cluster.sandbox.load(&objects)?;
+        ensure!(refusals.is_empty(), "the API server refused {refusals:?}");
+        let starting = format!("{PODS}?fieldSelector=status.phase%3DPending");
+        for node in cluster.nodes.iter().step_by(BATCH) {
+            let on_node = format!("{starting},spec.nodeName%3D{node}");
+            cluster.sandbox.wait_until("the pods to run", &on_node, <[Value]>::is_empty)?;
         }
+        cluster.sandbox.wait_until("the pods to run", &starting, <[Value]>::is_empty)?;
         Ok(cluster)
     }
 
