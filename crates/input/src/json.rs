@@ -1,5 +1,6 @@
 //! Cuts a stream of JSON documents into list items, by brackets alone. Serde checks the rest.
 
+mod cursor;
 mod decode;
 mod extent;
 mod margins;
@@ -11,6 +12,7 @@ use crate::limits::{DEEPEST, LARGEST_OBJECT};
 use crate::terminal_noise::noise_in;
 use crate::text::{BYTE_ORDER_MARK, LOG_BEGINS, Syntax, count_lines, read_line, skip_log};
 use crate::{Item, Piece, Sink};
+pub(crate) use cursor::Cursor;
 use extent::Extent;
 pub(crate) use margins::Unindented;
 

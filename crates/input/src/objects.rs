@@ -14,6 +14,7 @@ mod patch;
 mod pod;
 mod pod_spec;
 mod quota;
+mod replicas;
 mod resize;
 mod selectors;
 mod shared;
@@ -23,9 +24,10 @@ mod traffic;
 mod type_meta;
 mod webhook;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use nodeloss_model::{
     AUTOSCALER_STATUS, Cluster, ControlPlanePod, Name, Node, OwnerKind, Patch, Pod, RESCUE, Text,
     group_of, is_built_in,
@@ -105,14 +107,7 @@ impl Shared {
             return self.parse_custom(group, kind, object);
         }
         let kept = match kind {
-            "Pod" => {
-                let (name, version, pod) =
-                    self.identify::<pod_spec::Spec, pod::Status>(kind, object)?;
-                let held = pod.status.is_resizing().then(|| resize::held(object)).transpose()?;
-                let devices = pod.status.device_resources();
-                let (pod, control_plane) = pod.into_model(name, held, self);
-                Ok(Kept(version, Content::Pod(Box::new((pod, control_plane, devices)))))
-            }
+            "Pod" => self.pod(object),
             "Node" => self.keep(kind, object, Objects::add_node),
             "Service" => self.keep(kind, object, Objects::add_service),
             "PodDisruptionBudget" => self.keep(kind, object, Objects::add_budget),

@@ -13,18 +13,12 @@ const PROGRAMS: [(&str, Component); 3] = [
     ("kube-controller-manager", Component::ControllerManager),
 ];
 
-pub(super) fn flags(
-    namespace: &str,
-    is_static: bool,
-    spec: &Spec,
-) -> Option<(Component, Vec<(String, String)>)> {
-    // In other pods these programs run other clusters, as hosted control planes do.
-    if !is_static
-        && !ETCD_NAMESPACES.contains(&namespace)
-        && !namespace.starts_with("openshift-kube-")
-    {
-        return None;
-    }
+/// In other pods these programs run other clusters, as hosted control planes do.
+pub(super) fn is_own(namespace: &str, is_static: bool) -> bool {
+    is_static || ETCD_NAMESPACES.contains(&namespace) || namespace.starts_with("openshift-kube-")
+}
+
+pub(super) fn flags(spec: &Spec) -> Option<(Component, Vec<(String, String)>)> {
     spec.containers.iter().find_map(|container| {
         // Splitting at spaces also finds the flags inside `sh -c`.
         let words: Vec<&str> = [&container.command, &container.args]

@@ -10,7 +10,7 @@ use super::selectors::{Expression, expressions};
 use super::{Object, Objects, Shared};
 use crate::Piece;
 use crate::error::Flaw;
-use crate::wire::{Condition, List, Or, condition};
+use crate::wire::{Condition, List, Or, condition, condition_that_is};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,8 +64,7 @@ pub(super) fn pool(object: Piece<'_>, shared: &Shared) -> Result<NodePool, Strin
 impl Objects {
     pub(super) fn add_node_claim(&mut self, name: Name, claim: Object<IgnoredAny, Status>) {
         let Object { metadata, status: Or(status), .. } = claim;
-        let initialized = condition(&status.conditions, "Initialized");
-        let since = initialized.filter(|it| it.status == Some(true));
+        let since = condition_that_is(&status.conditions, "Initialized", true);
         let times =
             since.and_then(|it| it.last_transition_time.0).zip(metadata.creation_timestamp.0);
         let claim = NodeClaim {

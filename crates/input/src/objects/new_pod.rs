@@ -4,7 +4,7 @@ use nodeloss_model::{Name, Pod};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Object, Shared, pod, pod_spec};
+use super::{Object, pod, pod_spec};
 use crate::error::Flaw;
 use crate::{Error, Piece};
 
@@ -32,7 +32,7 @@ impl NewPod {
             let (given, prefix) = (&object.metadata.name, &object.metadata.generate_name);
             let name = Name::new(namespace, if given.is_empty() { prefix } else { given });
             Ok(Self {
-                pod: object.into_model(name, None, &Shared::default()).0,
+                pod: object.into_model(name).0,
                 has_annotations: piece.parse::<Outline>()?.metadata.annotations.is_some(),
             })
         };

@@ -1,13 +1,17 @@
 //! Pods.
 
-use nodeloss_model::{ControlPlanePod, Name, Pod, Resources, Span, Text, Time, is_built_in};
+use std::sync::Arc;
+
+use nodeloss_model::{
+    Component, ControlPlanePod, Name, Pod, PodSpec, Resources, Span, Text, Time, is_built_in,
+};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::fields::is_false;
 use super::pod_spec::Spec;
 use super::{Object, Shared, control_plane};
-use crate::wire::{Condition, List, Or, Stamp, Word, condition};
+use crate::wire::{Condition, List, Or, Stamp, Word, condition, condition_that_is};
 
 /// A pod that turned Ready longer than this after its containers started has probably flapped.
 const SLOWEST_PROBE: Span = Span::secs(600);
@@ -79,9 +83,7 @@ impl Status {
     }
 
     fn startup(&self, bound: Option<Time>) -> Option<Span> {
-        let ready =
-            condition(&self.conditions, "Ready").filter(|ready| ready.status == Some(true))?;
-        let ready_at = ready.last_transition_time.0?;
+        let ready_at = condition_that_is(&self.conditions, "Ready", true)?.last_transition_time.0?;
         let containers = || self.container_statuses.iter();
         let started = containers().filter_map(|c| c.state.running.started_at.0).max().or(bound)?;
         let took = ready_at - bound?;
@@ -92,12 +94,32 @@ impl Status {
     }
 }
 
+/// All that is kept of a spec, but for its node.
+pub(super) struct DecodedSpec {
+    pub model: Arc<PodSpec>,
+    control_plane: Option<(Component, Vec<(String, String)>)>,
+}
+
+impl DecodedSpec {
+    pub fn new(spec: &Spec, shared: &Shared) -> Self {
+        Self { model: shared.spec(spec.to_model()), control_plane: control_plane::flags(spec) }
+    }
+}
+
 impl Object<Spec, Status> {
+    /// For a pod that is read alone.
+    pub(super) fn into_model(self, name: Name) -> (Pod, Option<ControlPlanePod>) {
+        let shared = Shared::default();
+        let decoded = DecodedSpec::new(&self.spec, &shared);
+        self.with_spec(name, None, &decoded, &shared)
+    }
+
     /// `held` is what it holds on its node, if that may not be what its spec requests.
-    pub(super) fn into_model(
+    pub(super) fn with_spec(
         self,
         name: Name,
         held: Option<Resources>,
+        decoded: &DecodedSpec,
         shared: &Shared,
     ) -> (Pod, Option<ControlPlanePod>) {
         let Object { metadata, spec, status, .. } = self;
@@ -111,17 +133,15 @@ impl Object<Spec, Status> {
             || owner
                 .as_ref()
                 .is_some_and(|owner| is_built_in(&owner.group) && &*owner.kind == "Node");
-        let control_plane =
-            control_plane::flags(&name.namespace, mirror, &spec).filter(|_| !finished);
-        let control_plane = control_plane.map(|(component, flags)| ControlPlanePod {
-            component,
-            node: node.clone(),
-            flags,
-        });
-        let mut spec = spec.to_model();
-        spec.requests = held.unwrap_or(spec.requests);
-        spec.opts_out_of_rescue = is_false(&metadata.annotations.rescue);
-        let spec = shared.spec(spec);
+        let control_plane = (decoded.control_plane.clone())
+            .filter(|_| !finished && control_plane::is_own(&name.namespace, mirror))
+            .map(|(component, flags)| ControlPlanePod { component, node: node.clone(), flags });
+        let opts_out_of_rescue = is_false(&metadata.annotations.rescue);
+        let mut spec = decoded.model.clone();
+        if held.is_some() || opts_out_of_rescue {
+            let requests = held.unwrap_or_else(|| spec.requests.clone());
+            spec = shared.spec(PodSpec { requests, opts_out_of_rescue, ..PodSpec::clone(&spec) });
+        }
         let pod = Pod {
             name,
             labels: shared.labels(&metadata.labels),

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::fast::RandomState;
 use nodeloss_model::{Annotations, Labels, OwnerRef, PodSpec, Text};
 
+use super::replicas::RecentSpecs;
 use crate::wire::StringMap;
 
 type Known<T> = Mutex<HashSet<T, RandomState>>;
@@ -17,6 +18,7 @@ pub(crate) struct Shared {
     default_namespace: Option<Text>,
     pub(super) passes_bad_tolerations: bool,
     pub(super) takes_patches: bool,
+    pub(super) recent_specs: RecentSpecs,
     texts: Known<Text>,
     labels: Known<Labels>,
     specs: Known<Arc<PodSpec>>,
@@ -86,7 +88,7 @@ pub(super) fn common(text: &str) -> Text {
     })
 }
 
-fn lock<T>(known: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(known: &Mutex<T>) -> MutexGuard<'_, T> {
     known.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

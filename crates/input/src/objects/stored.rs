@@ -235,7 +235,7 @@ fn controller_manager(metadata: &Meta<Skipped>, json: &[u8]) -> Option<ControlPl
         return None;
     }
     let object: Object<pod_spec::Spec, pod::Status> = parse("Pod", json).ok()?;
-    let (_, program) = object.into_model(metadata.identity().name, None, &Shared::default());
+    let (_, program) = object.into_model(metadata.identity().name);
     program.filter(|program| program.component == Component::ControllerManager)
 }
 

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 
 use crate::Piece;
 use crate::error::Flaw;
+use crate::json::Cursor;
 use crate::wire::{Or, Word};
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -60,21 +61,11 @@ impl TypeMeta {
 
 /// Where the first two fields are the version and the kind, as kubectl and the API write them.
 fn leading(json: &[u8]) -> Option<TypeMeta> {
-    let mut rest = json;
-    let mut string_after = |mark: u8| {
-        let text = rest
-            .trim_ascii_start()
-            .strip_prefix(&[mark])?
-            .trim_ascii_start()
-            .strip_prefix(b"\"")?;
-        let (text, after) = text.split_at(memchr::memchr2(b'"', b'\\', text)?);
-        rest = after.strip_prefix(b"\"")?;
-        std::str::from_utf8(text).ok()
-    };
-    let fields =
-        [string_after(b'{')?, string_after(b':')?, string_after(b',')?, string_after(b':')?];
-    match fields {
-        ["apiVersion", version, "kind", kind] | ["kind", kind, "apiVersion", version] => {
+    let mut cursor = Cursor(json);
+    let mut field = |mark| Some((cursor.key_after(mark)?, str::from_utf8(cursor.string()?).ok()?));
+    match [field(b'{')?, field(b',')?] {
+        [(b"apiVersion", version), (b"kind", kind)]
+        | [(b"kind", kind), (b"apiVersion", version)] => {
             Some(TypeMeta { api_version: Or(version.into()), kind: Or(kind.into()) })
         }
         _ => None,

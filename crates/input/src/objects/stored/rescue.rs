@@ -6,7 +6,7 @@ use nodeloss_model::{Cluster, Pod};
 use serde::Deserialize;
 
 use super::{Identity, Lean, PodStatus, Skipped, Stored, parse};
-use crate::objects::{Object, Objects, Shared, TypeMeta, pod, pod_spec};
+use crate::objects::{Object, Objects, TypeMeta, pod, pod_spec};
 use crate::wire::{List, Or, ReadinessGates, Word, condition_that_is};
 use crate::{Error, Piece};
 
@@ -82,7 +82,7 @@ impl Stored for WholePod {
         let Lean::<ReadinessGates, PodStatus> { metadata, spec, status } = parse("Pod", json)?;
         let identity = metadata.identity();
         let object: Object<pod_spec::Spec, pod::Status> = parse("Pod", json)?;
-        let (pod, _) = object.into_model(identity.name.clone(), None, &Shared::default());
+        let (pod, _) = object.into_model(identity.name.clone());
         let is_marked = condition_that_is(&status.conditions, "Ready", false)
             .is_some_and(|it| *it.reason == MARKED_BY_RESCUE);
         let is_restorable = is_marked && !pod.finished && spec.are_met_by(&status.conditions);
