@@ -294,7 +294,6 @@ impl<'a> Evaluation<'a> {
             TrialCount::joint(self, pods.len(), part.pods.len()).trials(&self.scenario.nodes);
         let runs = trials.map(|trial| self.search(&part, trial, &focus, false));
         let mut runs: Vec<Rc<Run>> = runs.chain(shared.iter().cloned()).collect();
-        // One packing in a hundred may leave a pod over, so a pod that only just found a node gets more trials.
         let in_focus = Vec::from_iter((0..focus.len()).filter(|pod| focus[*pod]));
         let fewest_choices = |run: &Rc<Run>| {
             let new = in_focus.iter().flat_map(|pod| run.with_replacements(*pod).skip(1));
@@ -302,6 +301,7 @@ impl<'a> Evaluation<'a> {
                 .min()
                 .unwrap_or(usize::MAX)
         };
+        // One packing in a hundred may leave a pod over, so a pod that only just found a node gets more trials.
         if matches!(runs.iter().map(fewest_choices).min(), Some(1..=CLOSE_CALL)) {
             let mut more = trials::last_in_queue(self, pods.len(), part.pods.len())
                 .map(|trial| self.search(&part, trial, &focus, false));

@@ -81,7 +81,9 @@ impl<'a> Snapshot<'a> {
         node.pods.push(id);
         class.requests.each.iter().for_each(|it| node.free[it.resource.position()] -= it.amount);
         class.terms.iter().for_each(|term| self.counts.record_on_new_node(*term, node.template));
-        Ok(Provisioned { number, pool: pools.templates[node.template].pool })
+        let pool = pools.templates[node.template].pool;
+        self.outdate_diagnosis();
+        Ok(Provisioned { number, pool })
     }
 
     /// Whether preemption or an autoscaler may give a node to a pod that fits nowhere. It takes that node.

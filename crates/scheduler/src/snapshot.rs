@@ -37,6 +37,17 @@ pub struct Snapshot<'a> {
     nodes: FxHashMap<NodeId, NodeChanges>,
     /// For each request, the nodes with that much free once so much of the log had happened.
     fits: FxHashMap<usize, (NodeSet, usize)>,
+    explained: Option<Explained>,
+}
+
+/// The last diagnosis. A Pending pod is tried again and again, mostly in vain.
+struct Explained {
+    class: PodClassId,
+    /// Those that passed.
+    nodes: NodeSet,
+    diagnosis: Diagnosis,
+    /// Nothing has changed since.
+    is_current: bool,
 }
 
 #[derive(Default)]
@@ -84,12 +95,28 @@ impl<'a> Snapshot<'a> {
     /// The dump's pods, on nodes in these states.
     pub fn with_nodes(scheduler: &'a Scheduler<'a>, states: Rc<NodeStates>) -> Self {
         let (log, next_node, nodes, counts, fits, preemption, new_nodes) = Default::default();
-        Self { scheduler, log, next_node, states, nodes, counts, fits, preemption, new_nodes }
+        Self {
+            scheduler,
+            log,
+            next_node,
+            states,
+            nodes,
+            counts,
+            fits,
+            preemption,
+            new_nodes,
+            explained: None,
+        }
     }
 
     /// From now on the nodes are in these states.
     pub fn set_nodes(&mut self, states: Rc<NodeStates>) {
         self.states = states;
+        self.outdate_diagnosis();
+    }
+
+    pub(crate) fn outdate_diagnosis(&mut self) {
+        self.explained.iter_mut().for_each(|last| last.is_current = false);
     }
 
     /// Makes one change.
@@ -101,6 +128,7 @@ impl<'a> Snapshot<'a> {
             Change::Remove => (-1, 0),
         };
         self.log.push((change, id, node));
+        self.outdate_diagnosis();
         for term in &class.terms {
             self.counts.record(*term, Delta { node, all, not_terminating });
         }
@@ -129,14 +157,30 @@ impl<'a> Snapshot<'a> {
 
     /// The nodes that pass every filter.
     pub fn feasible(&mut self, class: PodClassId) -> NodeSet {
-        self.filter(class, None)
+        match self
+            .explained
+            .as_ref()
+            .is_some_and(|last| last.class == class && last.nodes.is_empty())
+        {
+            // It will be asked why again, so one pass serves for both.
+            true => self.explain(class).nodes.clone(),
+            false => self.filter(class, None),
+        }
     }
 
     /// Why the nodes that do not take the pod refuse it.
     pub fn diagnose(&mut self, class: PodClassId) -> Diagnosis {
-        let mut diagnosis = Diagnosis::default();
-        self.filter(class, Some(&mut diagnosis));
-        diagnosis
+        self.explain(class).diagnosis.clone()
+    }
+
+    fn explain(&mut self, class: PodClassId) -> &Explained {
+        let last = self.explained.take().filter(|last| last.class == class && last.is_current);
+        let explained = last.unwrap_or_else(|| {
+            let mut diagnosis = Diagnosis::default();
+            let nodes = self.filter(class, Some(&mut diagnosis));
+            Explained { class, nodes, diagnosis, is_current: true }
+        });
+        self.explained.insert(explained)
     }
 
     /// [`Snapshot::diagnose`], or `None` if some node takes the pod.

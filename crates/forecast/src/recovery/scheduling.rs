@@ -129,13 +129,16 @@ impl Simulation<'_> {
                 continue;
             }
             let class = self.class(pod);
-            let known = refused.get(&class).filter(|_| class.is_some());
-            let Err(wait) = known.cloned().map_or_else(|| self.place(pod, class), Err) else {
-                continue;
+            let wait = match refused.get(&class) {
+                Some(wait) => wait.clone(),
+                None => {
+                    let Err(wait) = self.place(pod, class) else { continue };
+                    if pods.len() > 1 && class.is_some() {
+                        refused.insert(class, wait.clone());
+                    }
+                    wait
+                }
             };
-            if pods.len() > 1 {
-                refused.insert(class, wait.clone());
-            }
             self.wait(pod, wait, Task::Schedule(pod));
         }
     }
