@@ -24,10 +24,10 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use nodeloss_forecast::what_if::preview;
 use nodeloss_index::Configuration;
 use nodeloss_input::manifest::{KustomizeRole, Manifests, Object};
 use nodeloss_model::{Name, Span, TolerationPolicy, listed};
+use nodeloss_what_if::preview;
 
 use baseline::Assessment;
 pub use baseline::{BaselineState, Change, Comparison, Direction, Impact, Outcome, Recovery};

@@ -15,9 +15,10 @@
 //! | `evaluation` | Workload and loss | The choice of trials that cover it |
 //! | `report` | Row that is shown | Names, sentences and the JSON |
 //!
-//! [`forecast`], [`sweep`], [`drain`] and [`what_if`] are built on those.
+//! [`forecast`], [`sweep`] and [`drain`] are built on those.
 
 mod baseline;
+mod direction;
 pub mod drain;
 mod evaluation;
 mod forecast;
@@ -32,8 +33,8 @@ mod report;
 mod scenario;
 mod summary;
 pub mod sweep;
-pub mod what_if;
 
+pub use direction::{Direction, Harm};
 pub use forecast::forecast;
 pub use rate_limits::deletion_lags;
 pub use recovery::FORCE_DETACH;

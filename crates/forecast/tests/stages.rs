@@ -16,7 +16,7 @@ const MODULES: [&str; 14] = [
     "evaluation",
     "report",
     "forecast",
-    "what_if",
+    "direction",
     "sweep",
     "drain",
 ];

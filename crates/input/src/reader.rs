@@ -137,7 +137,7 @@ impl<'t> Reader<'t> {
             let path = entry.path().map_err(broken)?.into_owned();
             if entry.header().entry_type().is_file() && !folder::is_hidden(&path) {
                 let inner = format!("{name}:{}", path.display());
-                let plain = Plain::open_member(entry, &self.gzip)
+                let plain = Plain::open_member(Box::new(entry), &self.gzip)
                     .map_err(|error| Flaw::from(error).in_file(&inner))?;
                 self.read_if_objects(&inner, &path, plain)?;
             }

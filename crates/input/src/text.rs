@@ -39,11 +39,11 @@ pub(crate) struct Plain<'a> {
 
 impl<'a> Plain<'a> {
     pub fn open(bytes: impl Read + 'a, budget: &GzipBudget) -> io::Result<Self> {
-        Self::open_member(budget.count_stored(bytes), budget)
+        Self::open_member(Box::new(budget.count_stored(bytes)), budget)
     }
 
     /// A file in an archive, whose stored bytes have been counted.
-    pub fn open_member(bytes: impl Read + 'a, budget: &GzipBudget) -> io::Result<Self> {
+    pub fn open_member(bytes: Box<dyn Read + 'a>, budget: &GzipBudget) -> io::Result<Self> {
         let (magic, bytes) = peek(bytes, gzip::MAGIC.len() as u64)?;
         let bytes: Box<dyn Read + 'a> =
             if magic == gzip::MAGIC { Box::new(budget.gunzip(bytes)) } else { Box::new(bytes) };

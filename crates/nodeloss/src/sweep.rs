@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::bail;
+use nodeloss_forecast::Direction;
 use nodeloss_forecast::require_namespace;
 use nodeloss_forecast::sweep::{self, Domain, Options, Sweep, sweep};
-use nodeloss_forecast::what_if::Direction;
 use nodeloss_index::Configuration;
 use nodeloss_model::{Cluster, Span};
 use nodeloss_plan::Objects;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_forecast::what_if::Proposal;
 use nodeloss_index::{Configuration, Overrides, configure};
 use nodeloss_input::Reader;
 use nodeloss_input::policy::read_policy;
 use nodeloss_model::Cluster;
+use nodeloss_what_if::Proposal;
 
 use crate::source::{Source, read_files};
 

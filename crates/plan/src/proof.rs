@@ -1,12 +1,12 @@
 //! Sweeps the cluster with some drafts applied, as `sweep` does with their files and flags.
 
 use nodeloss_forecast::sweep::{self, Progress, Sweep, sweep};
-use nodeloss_forecast::what_if::Proposal;
 use nodeloss_index::{Configuration, configure};
 use nodeloss_input::Reader;
 use nodeloss_input::manifest::yaml;
 use nodeloss_input::policy::parse_policy;
 use nodeloss_model::Cluster;
+use nodeloss_what_if::Proposal;
 
 use crate::draft::Draft;
 use crate::{Error, Options};

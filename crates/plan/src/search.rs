@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use nodeloss_forecast::Direction;
 use nodeloss_forecast::Verdict;
 use nodeloss_forecast::sweep::{Change, changes};
-use nodeloss_forecast::what_if::Direction;
 use nodeloss_index::Index;
 use nodeloss_model::{Text, listed};
 

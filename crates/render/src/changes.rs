@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use nodeloss_forecast::Direction;
 use nodeloss_forecast::sweep::{Change, Domain};
-use nodeloss_forecast::what_if::Direction;
 use nodeloss_forecast::{Verdict, WorkloadForecast};
 
 use crate::Detail;

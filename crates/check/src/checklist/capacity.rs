@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use nodeloss_forecast::what_if::overlay;
 use nodeloss_forecast::{Forecast, Kind, Verdict, forecast};
 use nodeloss_index::Index;
 use nodeloss_model::{Action, Cluster, Name, Owner, Scenario, Step, Text, Time};
 use nodeloss_model::{PodId, Replaces, count, listed};
 use nodeloss_scheduler::{Scheduler, Snapshot};
+use nodeloss_what_if::overlay;
 
 use super::{Answer, Status};
 use crate::context::Context;

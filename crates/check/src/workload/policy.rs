@@ -1,9 +1,9 @@
 //! What a toleration policy does to a workload's pods.
 
 use nodeloss_engine::policy::{AdmittedPod, Decision};
-use nodeloss_forecast::what_if::{PolicyChanges, missing_policy, readmit};
 use nodeloss_input::policy::marks;
 use nodeloss_model::{BARE, ByTaint, KEEP_TOLERATIONS, Owner, POLICY_RECORD, Replaces};
+use nodeloss_what_if::{PolicyChanges, missing_policy, readmit};
 use serde_json::Value;
 
 use super::{CheckedWorkload, Tolerations};

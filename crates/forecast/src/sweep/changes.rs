@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::report::{Domain, Exposure, Worst};
-use crate::what_if::{Direction, Harm};
+use crate::direction::{Direction, Harm};
 
 /// One workload's worst loss of a node, or of a zone.
 #[derive(Debug, Clone, Serialize, JsonSchema)]

@@ -55,11 +55,10 @@ impl Extent {
         let [mut quotes, mut backslashes, mut opens, mut closes] = [0_u64; 4];
         for (number, lane) in block.as_chunks::<16>().0.iter().enumerate() {
             let bits = |lane: u8x16, byte| {
-                u64::from(lane.simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * number)
+                u64::from(lane.cmp_eq(u8x16::splat(byte)).move_mask() as u16) << (16 * number)
             };
             // One bit tells a square bracket from a curly one.
-            let (lane, curled) =
-                (u8x16::from_array(*lane), u8x16::from_array(*lane) | u8x16::splat(0x20));
+            let (lane, curled) = (u8x16::new(*lane), u8x16::new(*lane) | u8x16::splat(0x20));
             quotes |= bits(lane, b'"');
             backslashes |= bits(lane, b'\\');
             opens |= bits(curled, b'{');

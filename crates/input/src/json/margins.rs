@@ -80,7 +80,7 @@ fn trim(chunk: &[u8], in_margin: &mut bool, lean: &mut [u8]) -> usize {
 
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
     block.as_chunks::<16>().0.iter().rev().fold(0, |later, lane| {
-        later << 16 | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask())
+        later << 16 | u64::from(u8x16::new(*lane).cmp_eq(u8x16::splat(byte)).move_mask() as u16)
     })
 }
 

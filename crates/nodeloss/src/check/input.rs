@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::bail;
-use nodeloss_forecast::what_if::overlay;
 use nodeloss_index::{Overrides, configure};
 use nodeloss_model::{count, did_you_mean};
+use nodeloss_what_if::overlay;
 
 use nodeloss_check::{Finding, Location, Options, Report};
 use nodeloss_client::Resource;

@@ -8,7 +8,7 @@ use nodeloss_index::{Configuration, Index};
 use nodeloss_model::{ByTaint, Cluster, Pod, PodId, PodSpec, Toleration, TolerationPolicy, count};
 use rustc_hash::FxHashSet;
 
-use super::PolicyChanges;
+use crate::PolicyChanges;
 
 /// Takes back what an earlier policy has `given`, and applies this one.
 pub fn readmit<'a>(

@@ -8,11 +8,11 @@ use nodeloss_model::{
     Cluster, Name, Owner, OwnerRef, Pod, PodSpec, PolicyMarks, ReportedPods, Text, listed,
 };
 
-use super::placement::place;
-use super::{operated, patches};
+use crate::placement::place;
+use crate::{operated, patches};
 
 /// Far above what a cluster can run.
-pub(super) const MOST_REPLICAS: usize = 150_000;
+pub(crate) const MOST_REPLICAS: usize = 150_000;
 
 /// The cluster after the rollout, and notes on it. A workload's new pods stay on its old pods'
 /// nodes where their rules allow, and are spread over the emptiest nodes otherwise.

@@ -53,7 +53,7 @@ impl<'a> PolicyChanges<'a> {
         self.left.entry(reason).or_default().insert(workload.to_owned());
     }
 
-    pub(super) fn saw_default(&mut self, key: &'static str, seconds: i64) {
+    pub(crate) fn saw_default(&mut self, key: &'static str, seconds: i64) {
         if seconds != self.policy.cluster_default.of(key) {
             self.other_default = Some((key, seconds));
         }

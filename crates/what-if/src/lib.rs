@@ -1,6 +1,6 @@
 //! The cluster as it would be after a change: new manifests, patches, or a toleration policy.
+//! Internal to nodeloss.
 
-mod direction;
 mod operated;
 mod overlay;
 mod patches;
@@ -11,7 +11,6 @@ mod preview;
 use nodeloss_index::Configuration;
 use nodeloss_model::{Cluster, TolerationPolicy};
 
-pub use direction::{Direction, Harm};
 pub use overlay::overlay;
 pub use policy_changes::PolicyChanges;
 pub use preview::{missing_policy, preview, readmit};

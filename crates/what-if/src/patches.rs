@@ -9,8 +9,8 @@ use nodeloss_model::{
     Annotations, Cluster, Name, Owner, Patch, Pod, PodId, PodSpec, ReportedPods, Text,
 };
 
-use super::operated::{self, set_tolerations};
-use super::overlay::MOST_REPLICAS;
+use crate::operated::{self, set_tolerations};
+use crate::overlay::MOST_REPLICAS;
 
 type Setter = fn(&mut PodSpec, &PodSpec);
 
@@ -35,7 +35,7 @@ const FIELDS: [(&str, bool, Setter); 9] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Patched {
+pub(crate) struct Patched {
     /// The pods that need a node, each with the one that it had.
     pub old_nodes: BTreeMap<Name, Option<Text>>,
     /// What had no effect, each with the reason.
@@ -43,7 +43,7 @@ pub(super) struct Patched {
 }
 
 /// Turns each patch of an operator's resource into the whole resource that it leads to.
-pub(super) fn with_whole_resources<'a>(
+pub(crate) fn with_whole_resources<'a>(
     cluster: &Cluster,
     changes: &'a Cluster,
 ) -> Cow<'a, Cluster> {
@@ -75,7 +75,7 @@ fn merge(owner: &mut Owner, values: &Owner) {
     });
 }
 
-pub(super) fn apply(
+pub(crate) fn apply(
     cluster: &mut Cluster,
     patches: &[Patch],
     configuration: &Configuration,

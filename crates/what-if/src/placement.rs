@@ -7,7 +7,7 @@ use nodeloss_model::{Cluster, Name, PodId, Replaces, Text, count, listed};
 use nodeloss_scheduler::{Change, Scheduler, Snapshot};
 
 /// `old_nodes` has each such pod, which is unbound, with the node that it would rather have.
-pub(super) fn place(
+pub(crate) fn place(
     cluster: &mut Cluster,
     old_nodes: &BTreeMap<Name, Option<Text>>,
     configuration: &Configuration,

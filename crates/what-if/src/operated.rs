@@ -16,7 +16,7 @@ type Key = (Text, Name);
 type Scaled = (Key, Owner, Vec<PodId>);
 
 #[derive(Default)]
-pub(super) struct Applied {
+pub(crate) struct Applied {
     /// The StatefulSets and the like that an operator would scale.
     pub scaled: Vec<Scaled>,
     /// The resources that change nothing, each with the reason.
@@ -28,12 +28,12 @@ pub(super) struct Applied {
 }
 
 /// Whether it is such a resource, and nothing else owns it.
-pub(super) fn is(owner: &Owner) -> bool {
+pub(crate) fn is(owner: &Owner) -> bool {
     owner.owner.is_none() && owner.row.is_some_and(|row| row.template.is_none())
 }
 
 /// `after` must still have the pods of `index`, in their order.
-pub(super) fn apply(index: &Index<'_>, changes: &Cluster, after: &mut Cluster) -> Applied {
+pub(crate) fn apply(index: &Index<'_>, changes: &Cluster, after: &mut Cluster) -> Applied {
     let mut applied = Applied::default();
     for (key @ (kind, name), new) in changes.owners.iter().filter(|(_, owner)| is(owner)) {
         let Some(row) = new.row else { continue };
@@ -166,7 +166,7 @@ fn retolerated(own: &[Toleration], old: &[Toleration], new: &[Toleration]) -> Ve
 }
 
 /// As though it were made again, with `new` written where `old` was.
-pub(super) fn set_tolerations(pod: &mut Pod, old: &[Toleration], new: &[Toleration]) {
+pub(crate) fn set_tolerations(pod: &mut Pod, old: &[Toleration], new: &[Toleration]) {
     let tolerations = retolerated(&pod.spec.tolerations, old, new);
     Arc::make_mut(&mut pod.spec).tolerations = tolerations;
     pod.admitted = false;
