@@ -8,14 +8,14 @@ use std::hash::Hash;
 use std::path::Path;
 
 use nodeloss_engine::Fault;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Finding, Report, words};
 pub(crate) use outcome::Assessment;
 pub use outcome::{Impact, Outcome, Recovery};
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Comparison {
     /// Of the workloads that are on both sides. The worse come first.
     pub changes: Vec<Change>,
@@ -23,7 +23,8 @@ pub struct Comparison {
     pub resolved: Vec<Finding>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Change {
     pub object: String,
     pub kind: String,
@@ -36,14 +37,16 @@ pub struct Change {
     pub fault: Fault,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     Worse,
     Better,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum BaselineState {
     /// The baseline does not have it, or has it as less severe.

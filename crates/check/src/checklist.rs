@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use nodeloss_engine::{Fault, Stay};
 use nodeloss_model::{Replaces, Text, count, did_you_mean, listed};
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::context::Context;
@@ -16,7 +15,8 @@ use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 use crate::{Finding, Severity, words};
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Checklist {
     pub object: String,
     pub kind: String,
@@ -24,7 +24,8 @@ pub struct Checklist {
     pub commands: Vec<Command>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Line {
     pub item: &'static str,
     pub status: Status,
@@ -32,7 +33,8 @@ pub struct Line {
 }
 
 /// The worst last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pass,
@@ -43,7 +45,8 @@ pub enum Status {
 }
 
 /// It verifies a line on the running pods.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Command {
     pub shows: &'static str,
     pub command: String,

@@ -7,14 +7,14 @@ use std::ops::Range;
 use nodeloss_engine::Fault;
 use nodeloss_forecast::Lasting;
 use nodeloss_input::manifest::{Edit, Field, Object, Place};
-use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::baseline::Assessment;
 use crate::rules::DEPENDENCIES;
 use crate::{BaselineState, Checklist, Comparison, Suppression};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Note,
@@ -34,7 +34,8 @@ impl Severity {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Report {
     pub schema: &'static str,
     /// The most severe first, then what other workloads depend on, then in the order of the input.
@@ -109,7 +110,8 @@ impl Report {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub rule: &'static str,
@@ -124,7 +126,7 @@ pub struct Finding {
     /// `--fix` corrects it.
     pub fixable: bool,
     #[serde(serialize_with = "as_text", skip_serializing_if = "is_root")]
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     pub field: Field,
     #[serde(flatten)]
     pub location: Option<Location>,
@@ -172,7 +174,8 @@ pub(crate) fn plain_name(title: &str) -> &str {
 }
 
 /// Lines and columns count from 1, and columns count characters.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
     pub file: String,
@@ -215,7 +218,8 @@ impl Location {
 }
 
 /// The fixes for one workload, proven together.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Repair {
     pub object: String,
     pub kind: String,

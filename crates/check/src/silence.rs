@@ -1,7 +1,6 @@
 //! The findings that a user has asked not to see.
 
 use nodeloss_input::manifest::Field;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -27,7 +26,8 @@ pub struct Ignore {
 }
 
 /// How a finding was silenced.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Suppression {
     pub kind: SuppressionKind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,7 +35,8 @@ pub struct Suppression {
 }
 
 /// With SARIF's names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum SuppressionKind {
     /// By an annotation.

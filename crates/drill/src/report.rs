@@ -6,11 +6,11 @@ use nodeloss_forecast::{Lasting, Range};
 pub use nodeloss_incident::fit::{Fit, Step, Subject, Window};
 use nodeloss_incident::postmortem::Postmortem;
 use nodeloss_triage::verify::Checklist;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 /// A rehearsed loss. Times are seconds from the loss, as measured.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Drill {
     pub schema: &'static str,
     /// Whether it ran on a copy of the cluster.
@@ -30,7 +30,8 @@ impl Drill {
 }
 
 /// The loss under one controller.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Run {
     /// `upstream` or `nodeloss`.
     pub controller: String,
@@ -47,7 +48,8 @@ pub struct Run {
     pub checklist: Option<Checklist>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     Completed,
@@ -59,7 +61,8 @@ pub enum Ending {
     Failed,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Score {
     /// How long the loss was scored for.
@@ -81,7 +84,8 @@ pub struct Score {
 }
 
 /// Pods count as serving while they are Ready, not being deleted, and on a node that is up.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadScore {
     pub name: String,
@@ -102,7 +106,8 @@ pub struct WorkloadScore {
 }
 
 /// What a client of one URL saw, until the node was back.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Probe {
     pub url: String,

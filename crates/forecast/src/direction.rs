@@ -1,6 +1,5 @@
 //! Whether a change makes a workload fare worse or better.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Verdict;
@@ -11,7 +10,8 @@ const QUEUEING: i64 = 15;
 /// A longer toleration or start-up moves the whole window, which counts from this many seconds.
 const SHIFT: i64 = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Direction {
     Worse,

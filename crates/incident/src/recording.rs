@@ -6,7 +6,6 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
 use nodeloss_model::Time;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Entry, History, Stamp};
@@ -17,13 +16,15 @@ const FILE_PREFIX: &str = "recording-";
 /// The forecast of a large loss is one line.
 const LONGEST_LINE: u64 = 64 << 20;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Header {
     schema: String,
 }
 
 /// One line of a recording. The first is the header.
-#[derive(JsonSchema)]
+#[cfg(feature = "schemas")]
+#[derive(schemars::JsonSchema)]
 #[serde(untagged)]
 pub enum Line {
     Header(Header),

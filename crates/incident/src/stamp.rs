@@ -2,15 +2,16 @@
 
 use jiff::Timestamp;
 use nodeloss_model::{Span, Time};
-use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An instant that is stored as RFC 3339, and shown as a time of day in UTC.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
-pub struct Stamp(#[schemars(with = "Timestamp")] pub Time);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+pub struct Stamp(#[cfg_attr(feature = "schemas", schemars(with = "Timestamp"))] pub Time);
 
 /// The earliest and the latest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Window(pub Stamp, pub Stamp);
 
 impl Stamp {

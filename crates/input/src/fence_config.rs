@@ -13,7 +13,6 @@ use std::fs::File;
 use std::path::Path;
 
 use nodeloss_model::{FencedNodes, NamePattern, Node, Selector, Span};
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,30 +31,31 @@ const PROTECTED: &str = "node-restriction.kubernetes.io";
 const LONGEST: Span = Span::secs(24 * 3600);
 
 /// Which nodes may be fenced, and how each is switched.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FenceConfig {
     /// The format: 1.
-    #[schemars(range(min = 1, max = 1))]
+    #[cfg_attr(feature = "schemas", schemars(range(min = 1, max = 1)))]
     version: u32,
     /// How long a controller waits to fence a node after it is marked Unknown, such as `30s`.
     /// A controller that fences requires it.
     #[serde(default, deserialize_with = "duration")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<String>"))]
     pub after: Option<Span>,
     /// A controller fences nothing while more than this percentage of all nodes is down.
     /// By default `40%`.
     #[serde(default, rename = "max-down", deserialize_with = "percent")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<String>"))]
     pub max_down_percent: Option<u32>,
     /// A controller starts no fence while this many nodes are still fenced. By default 1.
     pub max_fenced: Option<usize>,
     /// How often a controller asks every node's method for its status. By default `15m`.
     #[serde(default, deserialize_with = "duration")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<String>"))]
     pub check_every: Option<Span>,
     /// The first entry that selects a node applies.
-    #[schemars(with = "Vec<RuleFields>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Vec<RuleFields>"))]
     nodes: Vec<Rule>,
 }
 
@@ -70,9 +70,10 @@ struct Rule {
 }
 
 /// Some nodes, by `names`, `selector` or both, and how to switch them.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "Entry")]
+#[cfg_attr(feature = "schemas", schemars(rename = "Entry"))]
 struct RuleFields {
     /// Node names. A trailing `*` matches any ending.
     #[serde(default)]
@@ -80,7 +81,7 @@ struct RuleFields {
     /// A label selector, of labels under `node-restriction.kubernetes.io/` only.
     selector: Option<String>,
     /// Tried in order, until one confirms.
-    #[schemars(with = "Vec<method::Fields>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Vec<method::Fields>"))]
     methods: Vec<Method>,
 }
 

@@ -1,6 +1,8 @@
 //! Policy files. They may hold no unknown key, and no empty one, since that would match every pod.
 
 mod marks;
+#[cfg(feature = "schemas")]
+mod schema;
 mod values;
 
 use std::collections::HashSet;
@@ -8,7 +10,6 @@ use std::fs::File;
 use std::path::Path;
 
 use nodeloss_model::{ByTaint, PolicyRule, Settings, TolerationPolicy, Version};
-use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
@@ -41,12 +42,13 @@ pub fn parse_policy(name: &str, bytes: impl std::io::Read) -> Result<TolerationP
 }
 
 /// The tolerations of `not-ready` and `unreachable` that new pods get.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PolicyFile {
     /// The format of this file: 1.
     #[serde(default, rename = "version")]
-    #[schemars(with = "Option<u32>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<u32>"))]
     _version: Option<IgnoredAny>,
     /// The API server's default toleration, if it is not 300 s. The policy replaces a toleration of
     /// exactly this length, and treats any other as the choice of the pod's author.
@@ -56,21 +58,22 @@ pub struct PolicyFile {
 }
 
 /// A pod matches if it meets every condition that is given.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a rule, such as `{namespaces: [prod], seconds: 60}`")]
 struct Rule {
     /// The name that is recorded in each pod's annotation. By default `rule-1`, `rule-2` and so on.
     name: Option<RuleName>,
     /// The pod is in one of these. A name may end in `*`.
     #[serde(default, deserialize_with = "some_items")]
-    #[schemars(length(min = 1))]
+    #[cfg_attr(feature = "schemas", schemars(length(min = 1)))]
     namespaces: Vec<Namespace>,
     /// The pod's labels match this, written as for `kubectl -l`.
     #[serde(default)]
     selector: LabelSelector,
     /// The pod's owner is of one of these kinds. `Pod` stands for no owner.
     #[serde(default, deserialize_with = "some_items")]
-    #[schemars(length(min = 1))]
+    #[cfg_attr(feature = "schemas", schemars(length(min = 1)))]
     owners: Vec<OwnerKind>,
     /// The rule also covers the pods of StatefulSets, and pods with persistent volumes.
     #[serde(default)]

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use nodeloss_model::{Action, FLAGS, Scenario, Settings, Span, Step, Text, Time, did_you_mean};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use nodeloss_model::{Action, Scenario, Settings, Span, Step, Text, Time, did_you_mean};
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -42,25 +41,27 @@ pub fn read_scenario(path: &Path) -> Result<Scenario, Error> {
 }
 
 /// What happens to the nodes, and when.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ScenarioFile {
     #[serde(default, rename = "version")]
-    #[schemars(range(min = FORMAT.version, max = FORMAT.version))]
+    #[cfg_attr(feature = "schemas", schemars(range(min = FORMAT.version, max = FORMAT.version)))]
     _version: Option<u32>,
     #[serde(default)]
-    #[schemars(with = "Option<Heartbeats>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<Heartbeats>"))]
     heartbeats: Or<Heartbeats>,
     #[serde(default)]
-    #[schemars(schema_with = "flags_schema")]
+    #[cfg_attr(feature = "schemas", schemars(schema_with = "flags_schema"))]
     settings: Or<Flags>,
-    #[schemars(with = "Vec<StepFields>", length(max = Scenario::MOST_STEPS))]
+    #[cfg_attr(feature = "schemas", schemars(with = "Vec<StepFields>", length(max = Scenario::MOST_STEPS)))]
     steps: Vec<CheckedStep>,
     /// The end of the timeline. By default, when nothing changes any more.
     until: Option<Seconds>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Heartbeats {
     /// A silenced node's last heartbeat is at `at`, and one that recovers hears about its pods then.
@@ -73,7 +74,11 @@ enum Heartbeats {
 #[derive(Default)]
 struct Flags(BTreeMap<String, String>);
 
-fn flags_schema(_: &mut SchemaGenerator) -> Schema {
+#[cfg(feature = "schemas")]
+fn flags_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    use nodeloss_model::FLAGS;
+    use schemars::json_schema;
+
     let kinds = ["string", "number", "boolean"];
     let described =
         |flag: &nodeloss_model::Flag| json_schema!({"description": flag.help, "type": kinds});
@@ -112,9 +117,10 @@ impl<'de> Visitor<'de> for Flags {
 }
 
 /// A number of seconds, or a Go duration.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(try_from = "Value")]
-#[schemars(with = "f64", extend("type" = ["number", "string"], "minimum" = 0))]
+#[cfg_attr(feature = "schemas", schemars(with = "f64", extend("type" = ["number", "string"], "minimum" = 0)))]
 struct Seconds(Time);
 
 impl TryFrom<Value> for Seconds {
@@ -136,9 +142,10 @@ pub(crate) fn span(value: &Value) -> Option<Span> {
     span.filter(|span| (Span::ZERO..=Scenario::LONGEST).contains(span))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
-#[schemars(with = "String", extend("enum" = Action::NAMES.map(|(name, _)| name)))]
+#[cfg_attr(feature = "schemas", schemars(with = "String", extend("enum" = Action::NAMES.map(|(name, _)| name))))]
 struct ActionName(Action);
 
 impl TryFrom<String> for ActionName {
@@ -153,13 +160,14 @@ impl TryFrom<String> for ActionName {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct StepFields {
     at: Seconds,
     action: ActionName,
     #[serde(default)]
-    #[schemars(with = "Option<Vec<Text>>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<Vec<Text>>"))]
     nodes: Or<Vec<Text>>,
 }
 

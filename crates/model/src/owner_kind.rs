@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Job, Labels, ParseError, Replaces, Selector, Span};
 
 /// A kind that owns pods, itself or through another kind.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct OwnerKind {
     /// Its API group, without the version. Kubernetes' own kinds have none here.
@@ -57,7 +57,8 @@ pub struct OwnerKind {
 }
 
 /// When an owner replaces a deleted pod.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum ReplacementRule {
     /// At once, as a ReplicaSet does.
@@ -74,7 +75,8 @@ pub enum ReplacementRule {
 }
 
 /// What an object does differently, if one of its fields has one of some values.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Exception {
     /// A path such as `spec.runStrategy`.
@@ -91,7 +93,8 @@ pub struct Exception {
 }
 
 /// How to find an operator's pods: any one selector or image is enough.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct OperatorPods {
     /// How reports name it.
@@ -104,7 +107,8 @@ pub struct OperatorPods {
 }
 
 /// Pods that are all deleted and made again when their leader is gone, or their Job fails.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RestartGroups {
     /// A workload's pods with the same values of these labels are one group.
@@ -116,7 +120,8 @@ pub struct RestartGroups {
 }
 
 /// The operator promotes a standby once the primary is not Ready, and moves a label to it.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Failover {
     /// The keys of the label that has a pod's role.
@@ -151,7 +156,8 @@ impl<T: FromStr<Err = ParseError>> TryFrom<Value> for Parsed<T> {
     }
 }
 
-impl<T> JsonSchema for Parsed<T> {
+#[cfg(feature = "schemas")]
+impl<T> schemars::JsonSchema for Parsed<T> {
     fn schema_name() -> std::borrow::Cow<'static, str> {
         "TextOrNumber".into()
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodeloss_model::Quantity;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Quote;
@@ -14,7 +13,8 @@ use crate::view::View;
 pub(crate) const SCHEMA: &str = "nodeloss.evidence/1";
 
 /// `facts.json` in saved evidence.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Facts {
     pub schema: String,
@@ -93,7 +93,8 @@ impl Facts {
 }
 
 /// The kubelet's own, from its flags and config files.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub source: String,
@@ -104,7 +105,8 @@ pub struct Settings {
 }
 
 /// A connection from the node to the server in the kubelet's kubeconfig.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ApiPath {
     pub server: String,
     pub failure: Option<String>,
@@ -114,7 +116,8 @@ pub struct ApiPath {
 }
 
 /// How busy the node is.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Load {
     /// Over the last minute. It also counts the tasks that wait for a disk.
@@ -129,7 +132,8 @@ pub struct Load {
     pub task_limit: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ClockOffset {
     /// Positive if the node is ahead.
     pub seconds: i64,

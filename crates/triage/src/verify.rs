@@ -3,7 +3,6 @@
 mod node;
 
 use nodeloss_model::shell_word;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Evidence;
@@ -15,14 +14,16 @@ const KUBERNETES_PREFIX: &str = "node.kubernetes.io/";
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 const MOST_COMMANDS: usize = 5;
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Checklist {
     pub schema: &'static str,
     pub node: Option<String>,
     pub checks: Vec<Check>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Check {
     pub check: &'static str,
     pub result: Outcome,
@@ -30,7 +31,8 @@ pub struct Check {
     pub commands: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Pass,

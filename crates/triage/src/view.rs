@@ -1,7 +1,6 @@
 //! One node as the API shows it. Ages are seconds before [`View::as_of`].
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Quote;
@@ -9,7 +8,8 @@ use crate::words::{roughly, some_of};
 
 const EVENTS_SHOWN: usize = 4;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct View {
     pub name: String,
@@ -42,7 +42,8 @@ pub struct View {
     pub is_described: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Condition {
     #[serde(rename = "type")]
@@ -53,14 +54,16 @@ pub struct Condition {
     pub age: Option<i64>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Lease {
     /// By the date that the node gave its last renewal.
     pub age: i64,
     pub heartbeat: Heartbeat,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Heartbeat {
     Fresh,
@@ -70,7 +73,8 @@ pub enum Heartbeat {
     Stale,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Event {
     pub reason: String,
@@ -80,7 +84,8 @@ pub struct Event {
 }
 
 /// What becomes of the node's pods if nothing is done.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Eviction {
     pub as_of: Option<Timestamp>,

@@ -6,7 +6,6 @@ use nodeloss_engine::Fault;
 use nodeloss_forecast::{Lasting, Range, Verdict};
 use nodeloss_input::manifest::Field;
 use nodeloss_model::Span;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Finding;
@@ -16,7 +15,8 @@ use crate::sites::TemplateKind;
 use crate::workload::CheckedWorkload;
 
 /// The fields of `Recovery` at its top are for a node that goes silent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     /// `None` for what has no replicas, such as a Job.
@@ -28,7 +28,8 @@ pub struct Outcome {
 }
 
 /// What is left while the lost pods are replaced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Impact {
     Degraded,
@@ -39,7 +40,8 @@ pub enum Impact {
 }
 
 /// In seconds from the node's failure.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Recovery {
     /// `None` if the pod is never deleted, or a patch does not say.

@@ -1,13 +1,13 @@
 //! The report of `fence --check`.
 
 use nodeloss_engine::fencing::Finding;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 pub const SCHEMA: &str = "nodeloss.fence-check/1";
 
 /// What each node's fence methods said when they were asked for their status.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub schema: &'static str,
@@ -20,7 +20,8 @@ pub struct Report {
     pub not_selected: Vec<String>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct NodeResult {
     pub name: String,
     pub passed: bool,
@@ -28,7 +29,8 @@ pub struct NodeResult {
     pub methods: Vec<MethodResult>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct MethodResult {
     pub program: String,
     pub status: Status,
@@ -37,7 +39,8 @@ pub struct MethodResult {
     pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     On,

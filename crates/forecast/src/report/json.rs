@@ -7,14 +7,14 @@ use std::fmt;
 use nodeloss_index::Importance;
 use nodeloss_model::{Action, Name, Text};
 use rayon::slice::ParallelSliceMut;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hindrance::Hindered;
 use crate::summary::cost::Cost;
 use crate::summary::values::{Lasting, Outcome, Partition, Range, Rank, Serving, Verdict, rank};
 
-#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
     pub schema: &'static str,
@@ -99,7 +99,8 @@ pub struct StepSummary {
     pub serving_pods: Vec<Name>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Event {
     pub kind: Kind,
     pub object: String,
@@ -120,9 +121,8 @@ pub struct Event {
 }
 
 /// In the order in which they tend to happen.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     NodeNotReady,
@@ -152,7 +152,8 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadForecast {
     pub name: String,
@@ -167,7 +168,7 @@ pub struct WorkloadForecast {
     pub down_for: Lasting,
     /// With fewer serving pods than before.
     pub degraded_for: Lasting,
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     pub why: Why,
     /// `backAfter` if the instances are gone and the cloud deletes their Nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -176,7 +177,7 @@ pub struct WorkloadForecast {
     pub partition: Option<Partition>,
     /// Why it matters as much as it does, in words for people.
     #[serde(serialize_with = "in_words")]
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     pub importance: Importance,
     #[serde(skip)]
     pub hindrances: Vec<Hindered>,
@@ -228,7 +229,8 @@ impl WorkloadForecast {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct KnockOn {
     pub kind: Dependency,
     pub certain: bool,
@@ -237,7 +239,8 @@ pub struct KnockOn {
 }
 
 /// The worst to lose first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Dependency {
     ApiServer,
@@ -262,7 +265,8 @@ pub struct Startup {
     pub basis: Basis,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceForecast {
     pub name: String,
@@ -290,7 +294,8 @@ impl ServiceForecast {
 }
 
 /// The nodes that take a NodePort's or a load balancer's traffic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct External {
     pub load_balancer: bool,
@@ -302,7 +307,8 @@ pub struct External {
     pub drops_unready: bool,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetForecast {
     pub name: String,
@@ -311,7 +317,8 @@ pub struct BudgetForecast {
     pub broken_for: Lasting,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Setting {
     pub name: &'static str,
     pub value: String,
@@ -323,7 +330,8 @@ pub struct Setting {
     pub is_default: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     Given,

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use nodeloss_model::Span;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 /// The least and the most, over every way that things may go. Times are whole seconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Range<T>(pub T, pub T);
 
 impl<T: Ord + Copy> Range<T> {
@@ -28,7 +28,8 @@ impl<T: Ord + Copy> Range<T> {
 
 /// How long something lasts. The longest is `None` if it may never end, and so is the shortest
 /// if it never does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Lasting(pub Option<i64>, pub Option<i64>);
 
 impl Range<i64> {
@@ -59,7 +60,8 @@ impl Lasting {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Outcome {
     pub ready: Range<usize>,
     pub pending: Range<usize>,
@@ -67,7 +69,8 @@ pub struct Outcome {
 }
 
 /// The worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     NeverRecovers,
@@ -83,7 +86,8 @@ pub enum Verdict {
 }
 
 /// Pods that are Ready, not being deleted, and on a node that is up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Serving {
     pub before: usize,
     pub lowest: Range<usize>,
@@ -91,7 +95,8 @@ pub struct Serving {
 }
 
 /// What a node that was only cut off finds when it returns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Partition {
     /// Pods that were deleted meanwhile.

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use nodeloss_model::Text;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::report::{Domain, Exposure, Worst};
 use crate::direction::{Direction, Harm};
 
 /// One workload's worst loss of a node, or of a zone.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Change {
     pub name: Text,
     pub domain: Domain,

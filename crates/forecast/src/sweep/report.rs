@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use nodeloss_index::Importance;
 use nodeloss_model::{Action, Text};
-use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::Change;
 use crate::report::json::in_words;
 use crate::{Cost, Dependency, KnockOn, Lasting, Setting, Verdict, Why, WorkloadForecast};
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Sweep {
     pub schema: &'static str,
@@ -45,14 +45,16 @@ pub struct Sweep {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Domain {
     Node,
     Zone,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Loss {
     pub domain: Domain,
@@ -76,7 +78,8 @@ pub struct Loss {
 }
 
 /// The replacements that find no capacity on the existing nodes, at the most.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Shortage {
     pub pods: i64,
@@ -130,7 +133,8 @@ impl Loss {
 }
 
 /// Workloads by verdict.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub never_recovers: usize,
@@ -170,13 +174,14 @@ impl Deref for Outcome {
 }
 
 /// The part of a workload's forecast that a sweep gives.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 struct Brief<'a> {
     verdict: Verdict,
     back_after: Lasting,
     down_for: Lasting,
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     why: &'a Why,
 }
 
@@ -187,19 +192,21 @@ impl Serialize for Outcome {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Harmed {
     pub name: Text,
     #[serde(flatten)]
-    #[schemars(with = "Brief<'static>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Brief<'static>"))]
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub misses_objective: bool,
 }
 
 /// A workload's worst loss of one node, and of one zone.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Exposure {
     pub name: Text,
@@ -211,7 +218,7 @@ pub struct Exposure {
     pub slowest: [i64; 2],
     /// Why it matters as much as it does, in words for people.
     #[serde(serialize_with = "in_words")]
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     pub importance: Importance,
     /// Its objective, in seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -241,17 +248,19 @@ impl Exposure {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Worst {
     /// The node's or the zone's name.
     pub loss: Text,
     #[serde(flatten)]
-    #[schemars(with = "Brief<'static>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Brief<'static>"))]
     pub outcome: Outcome,
 }
 
 /// A zone's outcome against the number of its nodes that are lost at once.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Cliff {
     pub zone: String,
@@ -260,7 +269,8 @@ pub struct Cliff {
     pub bands: Vec<Band>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Band {
     /// Nodes lost: the least and the most.
@@ -277,7 +287,8 @@ pub struct Band {
     pub covered_by: Option<Cover>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Cover {
     /// Of the pods with a negative priority, such as placeholders.
@@ -286,7 +297,8 @@ pub enum Cover {
     Autoscaler,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Eviction {
     Normal,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use nodeloss_forecast::{ServiceForecast, WorkloadForecast};
 use nodeloss_model::{Span, Text};
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Outlook;
 use crate::{Stamp, Window};
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Explanation {
     pub schema: &'static str,
     /// `None` for a dump that bears no date at all.
@@ -51,7 +51,8 @@ pub struct Explanation {
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, JsonSchema)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+        #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)* }
 
         impl $name {
@@ -146,7 +147,8 @@ named! {
     }
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ZoneReport {
     pub state: ZoneState,
     /// Those that count towards its health.
@@ -159,7 +161,8 @@ pub struct ZoneReport {
     pub silent: usize,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
     pub state: NodeState,
@@ -182,7 +185,8 @@ pub struct NodeReport {
     pub is_troubled: bool,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct PodReport {
     pub state: PodState,
@@ -205,7 +209,8 @@ pub struct PodReport {
     pub is_bystander: bool,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct TolerationReport {
     /// The taint that it tolerates.
     pub taint: Text,
@@ -214,7 +219,8 @@ pub struct TolerationReport {
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Finding {
     pub kind: FindingKind,
     /// A node, a workload, or `cluster`.
@@ -224,7 +230,8 @@ pub struct Finding {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Step {
     pub stage: Stage,
     /// It names no object, so that like steps can be shown as one.

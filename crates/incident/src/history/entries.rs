@@ -6,13 +6,13 @@ use std::sync::Arc;
 use nodeloss_forecast::Kind;
 use nodeloss_model::Replaces;
 use nodeloss_model::{Effect, Text, Time, Toleration, TolerationOperator};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Stamp;
 
 /// A later setup or profile replaces an earlier one.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
     Setup(Setup),
@@ -24,7 +24,8 @@ pub enum Entry {
     Fact(Fact),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Setup {
     pub version: String,
     pub settings: BTreeMap<String, String>,
@@ -32,7 +33,8 @@ pub struct Setup {
     pub zones: BTreeMap<String, usize>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct NodeProfile {
     pub name: Text,
     /// `None` if the Node was gone before it was ever seen.
@@ -41,7 +43,8 @@ pub struct NodeProfile {
     pub excluded: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct PodProfile {
     /// Its UID, since a StatefulSet uses a name again. Its name if it has none.
@@ -67,7 +70,8 @@ pub struct PodProfile {
 }
 
 /// A workload is down while fewer than `pods` serve.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Needs {
     pub pods: usize,
     /// The pods that it should have.
@@ -78,7 +82,8 @@ pub struct Needs {
 }
 
 /// A Service that selects a pod.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Membership {
     /// `namespace/name`.
@@ -92,7 +97,8 @@ pub struct Membership {
 }
 
 /// What was forecast as a loss began. Its times are seconds from its fact's.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Expectation {
     pub nodes: Vec<Text>,
     pub events: Vec<ForecastEvent>,
@@ -102,7 +108,8 @@ pub struct Expectation {
     pub unjudged: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ForecastEvent {
     pub kind: Kind,
     pub object: String,
@@ -111,14 +118,16 @@ pub struct ForecastEvent {
     pub certain: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct UsedSetting {
     pub value: String,
     pub assumed: bool,
 }
 
 /// When its owner makes another.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Replaced {
     AtOnce,
@@ -144,14 +153,16 @@ impl Replaced {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Tolerations {
     /// `None` for those that it had when it was first seen.
     pub since: Option<Stamp>,
     pub list: Vec<StoredToleration>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct StoredToleration {
     key: Text,
     #[serde(with = "Operator")]
@@ -160,7 +171,8 @@ pub struct StoredToleration {
     seconds: Option<i64>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(remote = "TolerationOperator")]
 enum Operator {
     Equal,
@@ -220,7 +232,8 @@ impl PodProfile {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Fact {
     pub at: Stamp,
@@ -240,9 +253,8 @@ pub struct Fact {
     pub forecast: Option<Box<Expectation>>,
 }
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum What {
     /// The watch lost the API. The detail is the cause.
@@ -283,7 +295,8 @@ pub enum What {
 }
 
 /// Where a fact comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Lease,

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use nodeloss_forecast::Lasting;
 use nodeloss_model::Text;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::explain::named;
 use crate::fit::Step;
 use crate::{Source, Stamp, Window};
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Postmortem {
     pub schema: &'static str,
     /// The last moment that the evidence covers.
@@ -44,7 +44,8 @@ pub struct Postmortem {
 
 /// Each length is the least and the most seconds, from the loss until at most the evidence's end.
 /// The most is null where nothing shows when the loss began.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceDowntime {
     pub name: String,
@@ -59,7 +60,8 @@ pub struct ServiceDowntime {
 }
 
 /// The lengths are as a Service's.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadDowntime {
     pub name: String,
@@ -73,7 +75,8 @@ pub struct WorkloadDowntime {
 }
 
 /// A loss, against what was forecast from the cluster just before it.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ForecastScore {
     pub nodes: Vec<Text>,
@@ -92,7 +95,8 @@ pub struct ForecastScore {
 }
 
 /// The setting that decides the first kind of event that missed its window.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Suspect {
     /// A flag's name.
     pub setting: &'static str,
@@ -101,7 +105,8 @@ pub struct Suspect {
     pub text: String,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Gap {
     pub from: Stamp,
     /// Null if it lasts to the recording's end.
@@ -109,7 +114,8 @@ pub struct Gap {
     pub cause: String,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct NodeChain {
     pub name: Text,
@@ -125,7 +131,8 @@ pub struct NodeChain {
     pub steps: Vec<Link>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct PodChain {
     pub name: String,
@@ -148,7 +155,8 @@ pub struct PodChain {
 }
 
 /// One step in a chain of evidence.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     pub step: Happening,
@@ -169,7 +177,8 @@ pub struct Link {
     pub gap: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Spent {
     pub pod_seconds: i64,
@@ -177,7 +186,8 @@ pub struct Spent {
     pub longest: i64,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Saving {
     pub change: &'static str,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nodeloss_model::Span;
-use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -58,9 +57,10 @@ pub struct SecretKey {
 }
 
 /// One way to switch a machine, with either `agent` or `command`. `{node}` stands for the node's name.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "Method")]
+#[cfg_attr(feature = "schemas", schemars(rename = "Method"))]
 pub(super) struct Fields {
     /// A ClusterLabs fence agent, such as `fence_ipmilan`.
     agent: Option<String>,
@@ -69,21 +69,22 @@ pub(super) struct Fields {
     command: Vec<String>,
     /// Each is written to its standard input as `key=value`.
     #[serde(default, deserialize_with = "unquoted")]
-    #[schemars(with = "BTreeMap<String, Written>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "BTreeMap<String, Written>"))]
     options: BTreeMap<String, Value>,
     /// The time limit for each run of the program. By default `60s`, or longer for an agent that
     /// waits longer.
     #[serde(default, deserialize_with = "super::duration")]
-    #[schemars(with = "Option<String>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<String>"))]
     timeout: Option<Span>,
     /// From 1 to 10. By default 2.
     attempts: Option<u32>,
 }
 
 /// An option's value, or where to read it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(untagged, deny_unknown_fields)]
-#[schemars(rename = "OptionValue")]
+#[cfg_attr(feature = "schemas", schemars(rename = "OptionValue"))]
 enum Written {
     Text(String),
     Number(i64),

@@ -1,14 +1,14 @@
 //! The two annotations on a pod that concern the policy.
 
 use nodeloss_model::{ByTaint, Effect, PolicyMarks, Toleration};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const FORMAT: u32 = 1;
 
 /// The annotation `nodeloss.io/tolerations`: what a policy gave a pod.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub struct PolicyRecord {
     /// The format of this annotation: 1.

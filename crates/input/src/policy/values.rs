@@ -1,9 +1,6 @@
 //! The values in a policy file. Each is checked as it is read, so that an error has its line.
 
-use std::borrow::Cow;
-
 use nodeloss_model::{BARE, ByTaint, NamePattern, Operator, PER_NODE_OWNERS, ParseError, Selector};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,7 +26,8 @@ pub fn namespace_name(text: &str) -> Result<String, ParseError> {
     is_valid.then(|| text.to_owned()).ok_or_else(|| ParseError::new(text, "a namespace's name"))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(super) struct RuleName(pub String);
 
@@ -44,9 +42,12 @@ impl TryFrom<String> for RuleName {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
-pub(super) struct Namespace(#[schemars(with = "String")] pub NamePattern);
+pub(super) struct Namespace(
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))] pub NamePattern,
+);
 
 impl TryFrom<String> for Namespace {
     type Error = ParseError;
@@ -83,7 +84,8 @@ impl TryFrom<Value> for LabelSelector {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(super) struct OwnerKind(pub String);
 
@@ -160,46 +162,5 @@ impl TryFrom<Value> for Allowance {
         }
         let times = Times::try_from(value).map_err(|cause| format!("{cause}, or `keep`"))?;
         Ok(Self(Some(times.0)))
-    }
-}
-
-impl JsonSchema for LabelSelector {
-    fn schema_name() -> Cow<'static, str> {
-        "LabelSelector".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "minLength": 1})
-    }
-}
-
-impl JsonSchema for Times {
-    fn schema_name() -> Cow<'static, str> {
-        "Times".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let time = json_schema!({
-            "description": "Whole seconds, or a duration such as 2m.",
-            "type": ["integer", "string"],
-            "minimum": 0,
-            "pattern": "^[0-9.]",
-        });
-        json_schema!({"anyOf": [time, {
-            "type": "object",
-            "properties": {"not-ready": time, "unreachable": time},
-            "required": ["not-ready", "unreachable"],
-            "additionalProperties": false,
-        }]})
-    }
-}
-
-impl JsonSchema for Allowance {
-    fn schema_name() -> Cow<'static, str> {
-        "Allowance".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [generator.subschema_for::<Times>(), {"const": "keep"}]})
     }
 }
