@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nodeloss_model::{
-    Effect, Owner, OwnerRef, PolicyMarks, Quantity, Resources, Text, Toleration, group_of,
+    Effect, Labels, Owner, OwnerRef, PolicyMarks, Quantity, Resources, Text, Toleration, group_of,
 };
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -146,6 +146,18 @@ impl Meta {
             name: owner.name.as_str().into(),
             group: common(group_of(&owner.api_version)),
         }))
+    }
+
+    pub fn has_owner(&self, OwnerRef { kind, name, group }: &OwnerRef) -> bool {
+        controlling(&self.owner_references).is_some_and(|it| {
+            [it.kind.as_str(), &it.name, group_of(&it.api_version)] == [&**kind, name, group]
+        })
+    }
+
+    /// Those and no others.
+    pub fn has_labels(&self, labels: &Labels) -> bool {
+        let own = self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        own.eq(labels.iter().map(|(key, value)| (&**key, &**value)))
     }
 
     /// An owner of which nothing else is known.

@@ -111,19 +111,23 @@ impl Object<Spec, Status> {
     pub(super) fn into_model(self, name: Name) -> (Pod, Option<ControlPlanePod>) {
         let shared = Shared::default();
         let decoded = DecodedSpec::new(&self.spec, &shared);
-        self.with_spec(name, None, &decoded, &shared)
+        self.with_spec(name, None, &decoded, None, &shared)
     }
 
-    /// `held` is what it holds on its node, if that may not be what its spec requests.
+    /// `held` is what it holds on its node, if that may not be what its spec requests. A `replica`
+    /// mostly has the same labels and owner, which then need not be looked up.
     pub(super) fn with_spec(
         self,
         name: Name,
         held: Option<Resources>,
         decoded: &DecodedSpec,
+        replica: Option<&Pod>,
         shared: &Shared,
     ) -> (Pod, Option<ControlPlanePod>) {
         let Object { metadata, spec, status, .. } = self;
-        let owner = metadata.owner(shared);
+        let owner = replica.and_then(|it| it.owner.as_ref()).filter(|it| metadata.has_owner(it));
+        let owner = owner.cloned().or_else(|| metadata.owner(shared));
+        let labels = replica.map(|it| &it.labels).filter(|it| metadata.has_labels(it));
         let node = (!spec.node_name.is_empty()).then(|| shared.text(&spec.node_name));
         let ready = condition(&status.conditions, "Ready");
         let scheduled = condition(&status.conditions, "PodScheduled");
@@ -144,7 +148,7 @@ impl Object<Spec, Status> {
         }
         let pod = Pod {
             name,
-            labels: shared.labels(&metadata.labels),
+            labels: labels.cloned().unwrap_or_else(|| shared.labels(&metadata.labels)),
             marks: metadata.annotations.marks(&spec.tolerations),
             spec,
             admitted: metadata.was_stored(),

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use memchr::memmem;
+use nodeloss_model::Pod;
 
 use super::pod::{DecodedSpec, Status};
 use super::pod_spec::Spec;
@@ -21,7 +22,14 @@ const MOST_RECENT: usize = 8;
 
 /// The newest is first.
 #[derive(Default)]
-pub(super) struct RecentSpecs(Mutex<VecDeque<Arc<(Pattern, DecodedSpec)>>>);
+pub(super) struct RecentSpecs(Mutex<VecDeque<Arc<Known>>>);
+
+struct Known {
+    pattern: Pattern,
+    decoded: DecodedSpec,
+    /// The pod that had the spec first.
+    pod: Pod,
+}
 
 /// A spec's text, cut where its replicas differ. [`DecodedSpec`] depends on none of those names.
 struct Pattern {
@@ -36,7 +44,7 @@ impl Shared {
         let replica = halves.and_then(|(before, spec)| {
             let (known, (node, after)) = lock(recent)
                 .iter()
-                .find_map(|known| known.0.find(spec).map(|found| (known.clone(), found)))?;
+                .find_map(|known| known.pattern.find(spec).map(|found| (known.clone(), found)))?;
             let json = [before, b"{\"nodeName\":\"", node, b"\"}", after].concat();
             // An error is left to the whole text, which has the right lines.
             Some((known, self.identify("Pod", Piece { json: &json, ..piece }).ok()?))
@@ -48,12 +56,12 @@ impl Shared {
         let held = pod.status.is_resizing().then(|| resize::held(piece)).transpose()?;
         let devices = pod.status.device_resources();
         let (pod, control_plane) = match known {
-            Some(known) => pod.with_spec(name, held, &known.1, self),
+            Some(known) => pod.with_spec(name, held, &known.decoded, Some(&known.pod), self),
             None => {
                 let decoded = DecodedSpec::new(&pod.spec, self);
-                let model = pod.with_spec(name, held, &decoded, self);
+                let model = pod.with_spec(name, held, &decoded, None, self);
                 if let Some((_, spec)) = halves {
-                    self.recent_specs.add(spec, decoded);
+                    self.recent_specs.add(spec, decoded, &model.0);
                 }
                 model
             }
@@ -64,11 +72,11 @@ impl Shared {
 
 impl RecentSpecs {
     /// `text` begins with the spec.
-    fn add(&self, text: &[u8], decoded: DecodedSpec) {
+    fn add(&self, text: &[u8], decoded: DecodedSpec, pod: &Pod) {
         let mut containers = decoded.model.stated_requests.containers.iter();
         let reads_token_name = containers.any(|it| it.name.starts_with(TOKEN_VOLUME));
         if let Some(pattern) = Pattern::of(text).filter(|_| !reads_token_name) {
-            let known = Arc::new((pattern, decoded));
+            let known = Arc::new(Known { pattern, decoded, pod: pod.clone() });
             let mut recent = lock(&self.0);
             recent.truncate(MOST_RECENT - 1);
             recent.push_front(known);
@@ -134,7 +142,6 @@ impl Pattern {
 
 #[cfg(test)]
 mod tests {
-    use nodeloss_model::Pod;
     use serde_json::{Value, json};
 
     use super::*;
@@ -142,7 +149,11 @@ mod tests {
 
     fn replica(number: usize) -> Value {
         let token = format!("kube-api-access-ab{number:03}");
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("web-{number}")}, "spec": {
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {
+            "labels": {"app": "web", "tier": "front"},
+            "name": format!("web-{number}"),
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-a"}],
+        }, "spec": {
             "containers": [{"name": "web", "resources": {"requests": {"cpu": "1"}}, "volumeMounts": [{"name": token}]}],
             "hostname": format!("web-{number}"),
             "nodeName": format!("node-{number}"),
@@ -174,6 +185,12 @@ mod tests {
         let first = replica(1).to_string();
         let edits = [
             ("", ""),
+            (r#""tier":"front""#, r#""tier":"back""#),
+            (r#","tier":"front""#, ""),
+            ("apps/v1", "example.com/v1"),
+            ("ReplicaSet", "StatefulSet"),
+            ("web-a", "web-b"),
+            ("ownerReferences", "formerOwners"),
             (r#""cpu":"1""#, r#""cpu":"2""#),
             (r#""nodeName":"a""#, r#""nodeName":"b""#),
             (r#""nodeName":"node-2","#, ""),
