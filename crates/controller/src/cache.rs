@@ -44,7 +44,8 @@ pub struct Cache {
     nodes: Vec<NodeSlot>,
     free_nodes: Vec<NodeKey>,
     pod_keys: HashMap<Text, PodKey>,
-    pods: HashMap<PodKey, PodSlot>,
+    /// Boxed, since up to half of a map is empty.
+    pods: HashMap<PodKey, Box<PodSlot>>,
     pods_made: usize,
     /// Whether each has been listed once.
     has_nodes: bool,
@@ -230,7 +231,7 @@ impl Cache {
             self.pods_made += 1;
             PodKey(self.pods_made)
         });
-        let new = || PodSlot { identity: identity.clone(), listed: true };
+        let new = || Box::new(PodSlot { identity: identity.clone(), listed: true });
         let slot = self.pods.entry(key).or_insert_with(new);
         slot.listed = true;
         if identity.is_older_than(&slot.identity) {

@@ -35,7 +35,7 @@ const STORED_PRECISION: Span = Span::secs(1);
 pub struct Controller<'a> {
     settings: &'a Settings,
     nodes: FxHashMap<NodeKey, NodeEntry>,
-    pods: FxHashMap<PodKey, PodEntry>,
+    pods: FxHashMap<PodKey, Box<PodEntry>>,
     pods_by_node: BTreeSet<(NodeKey, PodKey)>,
     pods_by_workload: BTreeSet<(WorkloadKey, PodKey)>,
     leases: FxHashMap<NodeKey, Time>,

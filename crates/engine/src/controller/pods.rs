@@ -38,7 +38,7 @@ impl Controller<'_> {
             .map_or(Self::dated(now, Some(stored), witnessed), |entry| entry.bound);
         self.pods_by_node.insert((view.node, pod));
         let workload = view.workload;
-        if let Some(before) = self.pods.insert(pod, PodEntry { view, bound }) {
+        if let Some(before) = self.pods.insert(pod, Box::new(PodEntry { view, bound })) {
             self.pods_by_workload.remove(&(before.view.workload, pod));
         }
         self.pods_by_workload.insert((workload, pod));
@@ -70,7 +70,8 @@ impl Controller<'_> {
     }
 
     pub(super) fn introduce_pod(&mut self, now: Time, pod: PodKey) {
-        let (Some(duty), Some(PodEntry { view, bound })) = (&mut self.duty, self.pods.get(&pod))
+        let (Some(duty), Some(PodEntry { view, bound })) =
+            (&mut self.duty, self.pods.get(&pod).map(Box::as_ref))
         else {
             return;
         };

@@ -107,7 +107,8 @@ type Skipped = serde::de::IgnoredAny;
 
 impl<Annotations: Default> Meta<Annotations> {
     fn identity(&self) -> Identity {
-        let name = Name { namespace: self.namespace.clone(), name: self.name.clone() };
+        let name =
+            Name { namespace: super::shared::common(&self.namespace), name: self.name.clone() };
         Identity { name, uid: self.uid.clone(), version: self.resource_version.clone() }
     }
 
