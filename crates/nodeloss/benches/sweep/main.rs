@@ -127,7 +127,7 @@ fn easy_mix(Settings { nodes, rounds, dumps, .. }: &Settings) -> Result<Vec<Targ
     let [jq, full, piped, gzip, yaml, tenth] = side_by_side(*rounds, runs)?;
     let peak = [full, piped, gzip, yaml].iter().map(|cost| cost.bytes).fold(0.0, f64::max);
     Ok(vec![
-        Target::new("Easy: sweep over jq", full.seconds / jq.seconds, 1.0 / 16.0),
+        Target::new("Easy: sweep over jq", full.seconds / jq.seconds, 1.0 / 17.0),
         Target::new(
             "Easy: sweep of YAML over jq on the JSON",
             yaml.seconds / jq.seconds,
