@@ -137,8 +137,9 @@ impl Object<Spec, Status> {
             || owner
                 .as_ref()
                 .is_some_and(|owner| is_built_in(&owner.group) && &*owner.kind == "Node");
-        let control_plane = (decoded.control_plane.clone())
+        let control_plane = (decoded.control_plane.as_ref())
             .filter(|_| !finished && control_plane::is_own(&name.namespace, mirror))
+            .cloned()
             .map(|(component, flags)| ControlPlanePod { component, node: node.clone(), flags });
         let opts_out_of_rescue = is_false(&metadata.annotations.rescue);
         let mut spec = decoded.model.clone();
